@@ -1,0 +1,159 @@
+// Package cloud is the boundary between deciding and Azure: groups, instances and templates
+// as plain values, typed errors, and the one interface that changes them.
+package cloud
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Provider reads and resizes node groups. It is safe for concurrent use, and no method waits
+// for a long-running operation to end.
+type Provider interface {
+	// Refresh re-reads whatever has expired. A fault in one group goes to that group's Err.
+	// The returned error is a fault common to all; Groups stays valid after it.
+	Refresh(ctx context.Context) error
+
+	// Groups answers from the cache, sorted by ID, and includes the effect of every accepted
+	// write. Neither side modifies what it returns, so unchanged parts may be shared.
+	Groups() []Group
+
+	// Grow carries out the increases together, with one write per Azure resource, and returns
+	// one outcome for each, in order, once Azure has accepted or refused them.
+	Grow(ctx context.Context, increases []Increase) []Outcome
+
+	// Delete removes the named instances, which lowers the target, and returns once Azure has
+	// accepted. Instances that are gone or already deleting are skipped. The caller is
+	// responsible for the group's minimum.
+	Delete(ctx context.Context, groupID string, providerIDs []string) error
+
+	// Changed signals, without queueing, that a background operation has ended.
+	Changed() <-chan struct{}
+}
+
+// Increase asks for a group that was seen at target From to reach To. If a fresh read shows To
+// or more, nothing is written, so repeating an increase is harmless. If it shows less than
+// From, the group grows by To-From.
+type Increase struct {
+	GroupID  string
+	From, To int
+}
+
+// Outcome is the result of one Increase. When a quota leaves room for only part of it, Added
+// is that part and Err is the quota error.
+type Outcome struct {
+	Added int
+	Err   *Error
+}
+
+// Kind is the Azure resource behind a group.
+type Kind string
+
+// The kinds of group.
+const (
+	UniformScaleSet  Kind = "Uniform"
+	FlexibleScaleSet Kind = "Flexible"
+	VMsPool          Kind = "VMsPool"
+)
+
+// Group is a set of like machines with one target size.
+type Group struct {
+	// ID names the group in status, events, metrics and the priority expander.
+	ID      string `json:"id"`
+	AzureID string `json:"azureID,omitempty"`
+	Kind    Kind   `json:"kind,omitempty"`
+	VMSize  string `json:"vmSize,omitempty"`
+	Spot    bool   `json:"spot,omitempty"`
+
+	Min int `json:"min"`
+	Max int `json:"max"`
+	// Target is how many instances the group has or is creating, those being deleted aside.
+	// It includes failed and stopped ones.
+	Target    int        `json:"target"`
+	Instances []Instance `json:"instances,omitempty"`
+
+	// Err sets the group aside: it was not found, or its size or members are unknown. Target
+	// and Instances then hold the last known values, if any.
+	Err *Error `json:"error,omitempty"`
+
+	Template  Template  `json:"template"`
+	Overrides Overrides `json:"overrides,omitzero"`
+
+	// GrowFailure and DeleteFailure are the latest accepted operations that failed afterwards.
+	GrowFailure   *Failure `json:"growFailure,omitempty"`
+	DeleteFailure *Failure `json:"deleteFailure,omitempty"`
+}
+
+// Template is what the group's configuration says that a new node will look like.
+type Template struct {
+	// Nodes has one entry for each zone in which Azure may put a new machine, in zone order.
+	// They differ only in their zone labels. It is empty only when the group has an Err.
+	Nodes []*corev1.Node `json:"nodes,omitempty"`
+	// SizeErr says why Nodes lack CPU and memory. A live node of the group can stand in.
+	SizeErr *Error `json:"sizeError,omitempty"`
+	// Declared lists the resources that tags set, which outrank what live nodes report.
+	Declared []corev1.ResourceName `json:"declared,omitempty"`
+	// Unavailable says why Azure will create no machine of this size here at all.
+	Unavailable *Error `json:"unavailable,omitempty"`
+	// MaxDataDisks is the attach limit of the size, or 0 if it is unknown.
+	MaxDataDisks int `json:"maxDataDisks,omitempty"`
+	// NVMeBytes is the size's local NVMe space, or 0 if it has none or the OS disk lives there.
+	NVMeBytes int64 `json:"nvmeBytes,omitempty"`
+	// LocalStorage holds the unparsed resource tags whose decoded name starts with "capacity.",
+	// such as "capacity.topolvm.io/ssd": "100Gi". They are not resources of Nodes.
+	LocalStorage map[string]string `json:"localStorage,omitempty"`
+}
+
+// Overrides are a group's own scale-down settings. Nil means the flag's value.
+type Overrides struct {
+	UtilizationThreshold    *float64       `json:"utilizationThreshold,omitempty"`
+	GPUUtilizationThreshold *float64       `json:"gpuUtilizationThreshold,omitempty"`
+	UnneededTime            *time.Duration `json:"unneededTime,omitempty"`
+	UnreadyTime             *time.Duration `json:"unreadyTime,omitempty"`
+}
+
+// State is where an instance is in its life.
+type State string
+
+// The states of an instance.
+const (
+	Creating State = "Creating"
+	Running  State = "Running"
+	Deleting State = "Deleting"
+	// Failed is an instance whose creation failed, as Instance.Err explains. One that has a
+	// working Node is still drained before it is deleted.
+	Failed State = "Failed"
+	// Stopped is a deallocated instance, such as an evicted Spot VM. It will not come back.
+	Stopped State = "Stopped"
+)
+
+// Instance is one virtual machine.
+type Instance struct {
+	// ProviderID is spelt as the cloud controller writes it on the Node. Compare by Key.
+	ProviderID string `json:"providerID"`
+	// Name is the instance ID in a Uniform scale set and the VM's name elsewhere.
+	Name string `json:"name"`
+	// VMID tells apart two machines that had the same name at different times.
+	VMID string `json:"vmID,omitempty"`
+	// Hostname, in lower case, finds a Node that has no provider ID yet.
+	Hostname string `json:"hostname,omitempty"`
+	// Zone is the value of the Node's zone label, or empty outside zones.
+	Zone    string    `json:"zone,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	State   State     `json:"state"`
+	Err     *Error    `json:"error,omitempty"`
+}
+
+// Key makes provider IDs comparable: Azure and Kubernetes spell them in varying case.
+func Key(providerID string) string { return strings.ToLower(providerID) }
+
+// Failure is an operation that Azure accepted and that then failed.
+type Failure struct {
+	At  time.Time `json:"at"`
+	Err *Error    `json:"error"`
+	// ProviderIDs are the instances that a failed delete named.
+	ProviderIDs []string `json:"providerIDs,omitempty"`
+}
