@@ -13,6 +13,9 @@ type Options struct {
 	Policy   Policy
 	Drain    Drain
 	Report   Report
+
+	logging logging
+	ignored []string
 }
 
 // Policy holds the settings that a decision depends on. Snapshots store it as JSON.
