@@ -1,0 +1,143 @@
+package armsim
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Error is an error as Azure words it.
+type Error struct {
+	// Status is the HTTP status. The failure of an operation has none.
+	Status     int
+	Code       string
+	Message    string
+	RetryAfter time.Duration
+	// Bucket names the Compute bucket that ran out.
+	Bucket string
+}
+
+// Errors that refuse a request.
+var (
+	NotFound           = Error{Status: 404, Code: "ResourceNotFound", Message: "The resource was not found."}
+	Forbidden          = Error{Status: 403, Code: "AuthorizationFailed", Message: "The client has no authorization to perform this action."}
+	Conflict           = Error{Status: 409, Code: "Conflict", Message: "The request conflicts with a concurrent request."}
+	PoolBusy           = Error{Status: 409, Code: "OperationNotAllowed", Message: "Another operation is in progress on the agent pool."}
+	PreconditionFailed = Error{Status: 412, Code: "PreconditionFailed", Message: "The ETag in If-Match is not the resource's."}
+	SKUNotAvailable    = Error{Status: 409, Code: "SkuNotAvailable", Message: "The requested size is not available in this location."}
+	ForceDeleteRefused = Error{Status: 409, Code: "OperationNotAllowed", Message: "ForceDelete is not supported for these virtual machines."}
+	ServerError        = Error{Status: 500, Code: "InternalServerError", Message: "An internal error occurred."}
+)
+
+// Errors that end an operation that was accepted.
+var (
+	AllocationFailed      = Error{Code: "AllocationFailed", Message: "There is not enough capacity for the requested size in this region."}
+	ZonalAllocationFailed = Error{Code: "ZonalAllocationFailed", Message: "There is not enough capacity for the requested size in this zone."}
+	ExtensionFailed       = Error{Code: "VMExtensionProvisioningFailed", Message: "Extension vmssCSE ended with exit status 50."}
+	BootTimedOut          = Error{Code: "OSProvisioningTimedOut", Message: "OS provisioning did not finish in time."}
+	NetworkFailed         = Error{Code: "NetworkingInternalOperationError", Message: "A network resource could not be processed."}
+	SubnetFull            = Error{Status: 400, Code: "SubnetIsFull", Message: "The subnet has no free address."}
+	Preempted             = Error{Code: "OperationPreempted", Message: "The operation was preempted by a more recent operation."}
+)
+
+// Throttled is ARM's refusal of a client that calls too often.
+func Throttled(retryAfter time.Duration) Error {
+	return Error{Status: 429, Code: "SubscriptionRequestsThrottled", Message: "Too many requests for this subscription.", RetryAfter: retryAfter}
+}
+
+func invalid(message string) Error {
+	return Error{Status: http.StatusBadRequest, Code: "InvalidParameter", Message: message}
+}
+
+func (e *Error) leavesPowerOn() bool {
+	return e.Code == ExtensionFailed.Code || e.Code == BootTimedOut.Code
+}
+
+func (e *Error) document() object {
+	doc := object{"code": e.Code, "message": e.Message}
+	if e.Bucket != "" {
+		doc["details"] = []object{{"code": "TooManyRequests", "target": e.Bucket, "message": "The bucket is empty."}}
+	}
+	return doc
+}
+
+// errDropped is what an in-process client gets from a Fault with no Error.
+var errDropped = errors.New("armsim: connection dropped")
+
+// Fault makes matching requests fail.
+type Fault struct {
+	// Routes and Group (a scale set or pool) narrow the fault. Empty matches all.
+	Routes []Route
+	Group  string
+	// LaterPages spares the first page of a list.
+	LaterPages bool
+	// Times is how many requests fail. Zero is all of them, until ClearFaults.
+	Times int
+	// Error is the answer. Without one the connection is dropped.
+	Error Error
+	// AfterEffect carries the request out first, so that only its answer is lost.
+	AfterEffect bool
+}
+
+// OperationFailure makes accepted operations fail when they end.
+type OperationFailure struct {
+	// Group is a scale set, a pool or POOL/SIZE, which stands for its pool. Empty matches all.
+	Group string
+	// Delete picks deletes, whose VMs then stay. Otherwise it picks resizes.
+	Delete bool
+	// Times is how many operations fail. Zero is all of them, until ClearFaults.
+	Times int
+	Error Error
+	// Spare is how many of the new VMs come up all the same. The rest stay behind as Failed,
+	// unless LeaveNothing removes them and lowers the capacity.
+	Spare        int
+	LeaveNothing bool
+}
+
+// Inject adds a fault. The oldest one that matches a request applies.
+func (s *Sim) Inject(fault Fault) {
+	defer s.lock()()
+	s.faults = append(s.faults, &fault)
+}
+
+// FailOperations makes operations that are accepted from now on fail.
+func (s *Sim) FailOperations(failure OperationFailure) {
+	defer s.lock()()
+	s.failures = append(s.failures, &failure)
+}
+
+// ClearFaults undoes Inject and FailOperations, for what has not been accepted yet.
+func (s *Sim) ClearFaults() {
+	defer s.lock()()
+	s.faults, s.failures = nil, nil
+}
+
+func (s *Sim) takeFault(r *request) *Fault {
+	for i, fault := range s.faults {
+		if (len(fault.Routes) == 0 || slices.Contains(fault.Routes, r.route)) &&
+			(fault.Group == "" || strings.EqualFold(fault.Group, r.name)) &&
+			(!fault.LaterPages || r.URL.Query().Has("$skiptoken")) {
+			if fault.Times--; fault.Times == 0 {
+				s.faults = slices.Delete(s.faults, i, i+1)
+			}
+			return fault
+		}
+	}
+	return nil
+}
+
+func (s *Sim) takeFailure(f *fleet, deleting bool) *OperationFailure {
+	resource, _, _ := strings.Cut(f.id, "/")
+	for i, failure := range s.failures {
+		wanted, _, _ := strings.Cut(failure.Group, "/")
+		if failure.Delete == deleting && (wanted == "" || strings.EqualFold(wanted, resource)) {
+			if failure.Times--; failure.Times == 0 {
+				s.failures = slices.Delete(s.failures, i, i+1)
+			}
+			return failure
+		}
+	}
+	return nil
+}
