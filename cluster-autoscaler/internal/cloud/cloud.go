@@ -74,6 +74,10 @@ type Group struct {
 	// It includes failed and stopped ones.
 	Target    int        `json:"target"`
 	Instances []Instance `json:"instances,omitempty"`
+	// InstancesUnknown is set on a group from files that do not list its VMs. Its Nodes are then
+	// those whose provider ID starts with "azure://" + AzureID + "/" (Uniform), whose VM name
+	// starts with the scale set's name and "_" (Flexible), or with its pool label and size.
+	InstancesUnknown bool `json:"instancesUnknown,omitempty"`
 
 	// Err sets the group aside: it was not found, or its size or members are unknown. Target
 	// and Instances then hold the last known values, if any.

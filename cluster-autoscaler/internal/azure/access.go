@@ -1,0 +1,67 @@
+package azure
+
+import (
+	"context"
+	"slices"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+// Access is the result of trying one read permission.
+type Access struct {
+	// Action is the permission, as a role definition names it.
+	Action string
+	// Scope is where the role must be assigned.
+	Scope string
+	// Optional permissions only make templates more exact.
+	Optional bool
+	// Err is nil if the read worked. Its class is Forbidden if the permission is missing.
+	Err *cloud.Error
+}
+
+// CheckAccess tries each read that the configured groups need. Writes cannot be tried.
+func (p *Provider) CheckAccess(ctx context.Context) []Access {
+	// A refresh finds the groups. Its faults show up again below, one by one.
+	_ = p.Refresh(ctx)
+	ctx, cancel := context.WithTimeout(ctx, skuTimeout)
+	defer cancel()
+
+	var uniform, flexible *scaleSet
+	var sets, pools, wantsPools bool
+	var location string
+	p.locked(func() {
+		sets, pools, location = p.needsSets(), p.managesPools(), p.location()
+		wantsPools = p.cfg.vmsPools && p.cfg.discovery != nil || p.cfg.knowsCluster() && slices.ContainsFunc(p.groups, isAKSScaleSet)
+		for _, r := range p.managed() {
+			if r.found() && !r.isPool && kindOf(r.set) == cloud.FlexibleScaleSet {
+				flexible = r.set
+			} else if r.found() && !r.isPool {
+				uniform = r.set
+			}
+		}
+	})
+
+	var results []Access
+	nodes := "resource group " + p.cfg.resourceGroup
+	if sets {
+		_, err := p.client.scaleSets(ctx)
+		results = append(results, Access{Action: "Microsoft.Compute/virtualMachineScaleSets/read", Scope: nodes, Err: err})
+	}
+	if uniform != nil {
+		_, err := p.listMembers(ctx, uniform)
+		results = append(results, Access{Action: "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read", Scope: nodes, Err: err})
+	}
+	if flexible != nil || pools {
+		_, err := p.listMembers(ctx, flexible)
+		results = append(results, Access{Action: "Microsoft.Compute/virtualMachines/read", Scope: nodes, Err: err})
+	}
+	if pools || wantsPools {
+		_, err := p.client.agentPools(ctx)
+		results = append(results, Access{Action: "Microsoft.ContainerService/managedClusters/agentPools/read", Scope: "AKS cluster " + p.cfg.clusterName, Optional: !p.cfg.vmsPools, Err: err})
+	}
+	if location != "" {
+		_, err := p.client.skus(ctx, location)
+		results = append(results, Access{Action: "Microsoft.Compute/skus/read", Scope: "the subscription", Optional: len(p.cfg.fileSKUs) > 0, Err: err})
+	}
+	return results
+}

@@ -1,0 +1,306 @@
+package azure
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/textfile"
+)
+
+const (
+	configFileLimit   = 1 << 20
+	defaultSpotPeriod = 30 * time.Second
+)
+
+// Config is the checked Azure configuration. See Load.
+type Config struct {
+	cloudName, environmentFile              string
+	currentAPIsOnStack                      bool
+	subscription, resourceGroup, location   string
+	vmType, userAgentSuffix                 string
+	clusterName, clusterResourceGroup       string
+	hostedSubscription, hostedResourceGroup string
+	poolsURL, computeURL                    baseURL
+
+	tenant, clientID, authMethod          string
+	clientSecret, certificatePassword     secret
+	certificateFile, federatedTokenFile   string
+	managedIdentity, workloadIdentity     bool
+	userAssignedIdentity                  string
+	listTTL, membersTTL, membersJitter    seconds
+	spotPeriod                            period
+	flexible, vmsPools, forceDelete       bool
+	fastDelete, extensionErrors           bool
+	predictLabels                         bool
+	rateLimit, setRateLimit, vmsRateLimit rateLimit
+	backoff                               backoff
+
+	cloud    azcloud.Configuration
+	identity identityKind
+	selection
+	fileSKUs []SKU
+	// sources says where each setting that is not at its default came from, by its name.
+	sources  map[string]string
+	warnings []string
+}
+
+// Load reads and checks the --cloud-config file, the variables, the group flags and the SKU
+// file. It uses no network. Its error names the culprit and the right form.
+func Load(opts options.Cloud, getenv func(string) string) (*Config, error) {
+	c, err := loadAccount(opts.ConfigFile, getenv)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.loadGroups(opts); err != nil {
+		return nil, err
+	}
+	switch {
+	case c.resourceGroup == "":
+		return nil, errors.New("no resource group: set ARM_RESOURCE_GROUP, or resourceGroup in the --cloud-config file, to the one that holds the nodes")
+	case strings.EqualFold(c.vmType, "standard"):
+		return nil, fmt.Errorf("%s: vmType standard (availability sets) is not supported; use vmss, which covers scale sets and VMs pools", c.sources["vmType"])
+	case !strings.EqualFold(c.vmType, "vmss"):
+		return nil, fmt.Errorf("%s: %q is not a vmType; use vmss", c.sources["vmType"], c.vmType)
+	case c.vmsPools && !c.knowsCluster():
+		return nil, fmt.Errorf("%s: VMs pools also need CLUSTER_NAME and ARM_CLUSTER_RESOURCE_GROUP (clusterName and clusterResourceGroup in the file)", c.sources["enableVMsAgentPool"])
+	}
+	for _, d := range c.declared {
+		if d.size != "" && !c.vmsPools {
+			return nil, fmt.Errorf("--nodes names %s, a size of a VMs pool: set AZURE_ENABLE_VMS_AGENT_POOLS=true (enableVMsAgentPool in the file)", d.id)
+		}
+	}
+	if len(c.declared) == 0 && c.discovery == nil {
+		c.warnings = append(c.warnings, "neither --nodes nor --node-group-auto-discovery is given, so there is nothing to scale")
+	}
+	return c, nil
+}
+
+// loadAccount reads what it takes to call Azure at all.
+func loadAccount(path string, getenv func(string) string) (*Config, error) {
+	file := configFile{name: path}
+	if path != "" {
+		var err error
+		if file, err = readConfigFile(path); err != nil {
+			return nil, fmt.Errorf("--cloud-config: %w", err)
+		}
+	}
+	c := &Config{}
+	if err := c.readSettings(file, getenv); err != nil {
+		return nil, err
+	}
+	if c.backoff.enabled && c.backoff.steps == 0 {
+		return nil, fmt.Errorf("%s: backoff is on, so this must be 1 or more", c.sources["cloudProviderBackoffRetries"])
+	}
+	if err := c.chooseCloud(); err != nil {
+		return nil, err
+	}
+	return c, c.chooseIdentity()
+}
+
+func (c *Config) loadGroups(opts options.Cloud) (err error) {
+	if c.selection, err = parseSelection(opts); err != nil {
+		return err
+	}
+	if opts.SKUFile != "" {
+		if c.fileSKUs, err = ReadSKUFile(opts.SKUFile); err != nil {
+			return fmt.Errorf("--azure-sku-file: %w", err)
+		}
+	}
+	return nil
+}
+
+func (c *Config) knowsCluster() bool { return c.clusterName != "" && c.clusterResourceGroup != "" }
+
+func (s setting) name() string { return strings.Fields(s.keys + " " + s.variables)[0] }
+
+func (c *Config) readSettings(file configFile, getenv func(string) string) error {
+	c.sources = map[string]string{}
+	for _, section := range c.sections() {
+		for _, s := range section.settings {
+			if strings.HasPrefix(s.variables, "BACKOFF_") && !c.backoff.enabled {
+				s.variables = ""
+			}
+			source, err := c.read(s, file, getenv)
+			if err != nil {
+				return err
+			}
+			if source != "" {
+				c.sources[s.name()] = source
+			}
+		}
+	}
+	if c.spotPeriod == 0 {
+		c.spotPeriod = period(defaultSpotPeriod)
+		if source := c.sources["vmssCacheTTLInSeconds"]; source != "" {
+			c.spotPeriod, c.sources[periodKey] = period(c.listTTL), source
+		}
+	}
+	c.location = regionName(c.location)
+	return cmp.Or(
+		c.readRateLimit(&c.setRateLimit, file, "virtualMachineScaleSetRateLimit"),
+		c.readRateLimit(&c.vmsRateLimit, file, "virtualMachineRateLimit"),
+	)
+}
+
+// read fills in one setting and returns where its value came from, or "" for the default.
+// A value that another one overrides is checked all the same.
+func (c *Config) read(s setting, file configFile, getenv func(string) string) (source string, err error) {
+	type candidate struct{ source, text string }
+	var candidates []candidate
+	for key := range strings.FieldsSeq(s.keys) {
+		text, isScalar := file.text(key)
+		if !isScalar && form(s.into) != "anything" {
+			return "", fmt.Errorf("key %s in %s must be %s", key, file.name, form(s.into))
+		}
+		candidates = append(candidates, candidate{"key " + key + " in " + file.name, text})
+	}
+	for variable := range strings.FieldsSeq(s.variables) {
+		candidates = append(candidates, candidate{"variable " + variable, getenv(variable)})
+	}
+
+	winner := ""
+	for _, given := range candidates {
+		text := strings.TrimSpace(given.text)
+		if text == "" {
+			continue
+		}
+		if parse(s.into, text) != nil {
+			if _, mayHoldPassword := s.into.(*baseURL); mayHoldPassword {
+				return "", fmt.Errorf("%s must be %s", given.source, form(s.into))
+			}
+			return "", fmt.Errorf("%s is %q, but must be %s", given.source, text, form(s.into))
+		}
+		source, winner = given.source, text
+	}
+	if _, isPeriod := s.into.(*period); isPeriod && isNanoseconds(winner) {
+		c.warnings = append(c.warnings, fmt.Sprintf("%s is read as nanoseconds; write %s instead", source, show(s.into)))
+	}
+	if zeroMeansDefault(s.into) {
+		source = ""
+	}
+	if source == "" && s.byDefault != "" {
+		return "", parse(s.into, s.byDefault)
+	}
+	return source, nil
+}
+
+func zeroMeansDefault(into any) bool {
+	switch into := into.(type) {
+	case *seconds:
+		return *into == 0
+	case *period:
+		return *into == 0
+	}
+	return false
+}
+
+// readRateLimit reads a client's own block, whose gaps the general limit fills.
+func (c *Config) readRateLimit(limit *rateLimit, file configFile, key string) error {
+	*limit = c.rateLimit
+	raw, found := file.values[strings.ToLower(key)]
+	if !found || string(raw) == "null" {
+		return nil
+	}
+	block, err := parseConfigFile(key+" of "+file.name, raw)
+	if err != nil {
+		return err
+	}
+	for _, s := range limit.settings() {
+		s.variables, s.byDefault = "", ""
+		if _, err := c.read(s, block, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// LogSettings logs the effective settings and their sources, without secrets.
+func (c *Config) LogSettings(logger klog.Logger) {
+	pairs := []any{"identity", string(c.identity)}
+	for _, section := range c.sections() {
+		for _, s := range section.settings {
+			if source := c.sources[s.name()]; source != "" || s.byDefault != "" || s.name() == periodKey {
+				pairs = append(pairs, s.name(), show(s.into)+" ("+cmp.Or(source, "default")+")")
+			}
+		}
+	}
+	logger.Info("Azure settings", pairs...)
+	for _, warning := range c.warnings {
+		logger.Info("Check the Azure settings", "warning", warning)
+	}
+}
+
+// configFile is a JSON object whose keys match in any letter case.
+type configFile struct {
+	name   string
+	values map[string]json.RawMessage
+}
+
+func readConfigFile(path string) (configFile, error) {
+	data, err := textfile.Read(path, configFileLimit)
+	if err != nil {
+		return configFile{}, err
+	}
+	return parseConfigFile(path, data)
+}
+
+func parseConfigFile(name string, data []byte) (configFile, error) {
+	file := configFile{name: name, values: map[string]json.RawMessage{}}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return file, nil
+	}
+	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
+		return file, jsonError(name, data, err)
+	}
+	// Tokens keep the file's order, so that the last spelling of a key wins.
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if first, _ := decoder.Token(); first != json.Delim('{') {
+		return file, fmt.Errorf("%s must be one JSON object, {\"key\": value, ...}", name)
+	}
+	for decoder.More() {
+		key, err := decoder.Token()
+		var value json.RawMessage
+		if err = cmp.Or(err, decoder.Decode(&value)); err != nil {
+			return file, jsonError(name, data, err)
+		}
+		file.values[strings.ToLower(strings.TrimSpace(fmt.Sprint(key)))] = value
+	}
+	return file, nil
+}
+
+// text returns a key's value without its quotes, or "" if it is absent or null.
+func (f configFile) text(key string) (text string, isScalar bool) {
+	raw := f.values[strings.ToLower(key)]
+	switch {
+	case len(raw) == 0, json.Unmarshal(raw, &text) == nil:
+		return text, true
+	case raw[0] == '{' || raw[0] == '[':
+		return "", false
+	}
+	// Some writers spell the whole number 60 as 60.0.
+	return strings.TrimSuffix(string(raw), ".0"), true
+}
+
+// jsonError names the file and the line. It quotes nothing, since the file may hold secrets.
+func jsonError(name string, data []byte, err error) error {
+	offset := int64(len(data))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		offset = min(syntax.Offset, offset)
+	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s, line %d: %s cannot be a JSON %s", name, lineAt(data, mismatch.Offset), cmp.Or(mismatch.Field, "the file"), mismatch.Value)
+	}
+	return fmt.Errorf("%s, line %d: not valid JSON; look for a missing quote or bracket, a stray comma or a comment", name, lineAt(data, offset))
+}
+
+func lineAt(data []byte, offset int64) int {
+	return 1 + bytes.Count(data[:max(min(offset, int64(len(data)))-1, 0)], []byte("\n"))
+}

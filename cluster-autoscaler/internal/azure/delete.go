@@ -1,0 +1,170 @@
+package azure
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+// deleteRetries is how often a delete is sent again after a later write preempted it.
+const deleteRetries = 3
+
+// isolatedSizes refuse a force delete. Azure's refusal covers any that are missing here.
+var isolatedSizes = strings.Fields(`e80is_v4 e80ids_v4 e104i_v5 e104is_v5 e104id_v5 e104ids_v5
+	m192is_v2 m192ims_v2 m192ids_v2 m192idms_v2 f72s_v2 m128ms`)
+
+// Delete implements cloud.Provider.
+func (p *Provider) Delete(ctx context.Context, groupID string, providerIDs []string) error {
+	var g *group
+	var victims []member
+	var err *cloud.Error
+	p.locked(func() { g, victims, err = p.findVictims(groupID, providerIDs) })
+	if err != nil || len(victims) == 0 {
+		return asError(err)
+	}
+	return asError(p.asWriter(ctx, g.resource, func(ctx context.Context) *cloud.Error {
+		// Another caller may have got there while this one waited for its turn.
+		p.locked(func() { victims = slices.DeleteFunc(victims, g.fleet.isDeleting) })
+		op, named, err := p.sendDelete(ctx, g, victims)
+		if len(named) > 0 {
+			p.locked(func() { p.acceptDelete(ctx, g, named, op) })
+		}
+		return err
+	}))
+}
+
+// findVictims returns the VMs that the caller knows by these IDs.
+func (p *Provider) findVictims(groupID string, providerIDs []string) (*group, []member, *cloud.Error) {
+	g := p.group(groupID)
+	if g == nil {
+		return nil, nil, errorf(cloud.NotFound, "%s is not a managed group", groupID)
+	}
+	if !g.fleet.listed {
+		return nil, nil, p.trouble(g, p.deps.Clock.Now())
+	}
+	wanted := map[string]bool{}
+	for _, id := range providerIDs {
+		wanted[cloud.Key(id)] = true
+	}
+	var victims []member
+	for _, m := range g.fleet.members {
+		if key := cloud.Key(m.ProviderID); wanted[key] {
+			victims = append(victims, m)
+			delete(wanted, key)
+		}
+	}
+	for _, other := range p.groups {
+		for i := 0; len(wanted) > 0 && i < len(other.fleet.members); i++ {
+			if id := other.fleet.members[i].ProviderID; wanted[cloud.Key(id)] {
+				return nil, nil, errorf(cloud.Invalid, "%s belongs to %s, not to %s", id, other.id, g.id)
+			}
+		}
+	}
+	return g, slices.DeleteFunc(victims, g.fleet.isDeleting), nil
+}
+
+// standing lists the members afresh and returns the victims that are left. Azure refuses a
+// whole batch for one VM that has gone, and may have given its name to a new one.
+func (p *Provider) standing(ctx context.Context, g *group, victims []member) (left []member, err *cloud.Error) {
+	if len(victims) == 0 {
+		return nil, nil
+	}
+	if err = p.readMembers(ctx, []*armResource{g.resource}, p.deps.Clock.Now(), true); err == nil {
+		p.locked(func() { left = g.fleet.still(victims) })
+	}
+	return left, err
+}
+
+// sendDelete deletes the victims that are still there, and returns them if Azure accepted.
+// The operation is nil if the answer was lost.
+func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member) (*operation, []member, *cloud.Error) {
+	victims, err := p.standing(ctx, g, victims)
+	if len(victims) == 0 {
+		return nil, nil, err
+	}
+	var name string
+	var force bool
+	p.locked(func() { name, force = g.resource.azureName(), p.mayForce(g.resource.set) })
+	op, err := p.postDelete(ctx, g.resource.isPool, name, victims, force)
+	if err != nil && force && err.Code == "OperationNotAllowed" && err.Class == cloud.Invalid {
+		op, err = p.postDelete(ctx, false, name, victims, false)
+	}
+	switch {
+	case err == nil:
+		return op, victims, nil
+	case err.Class == cloud.Unreachable:
+		p.doubt(g.resource, err)
+		if left, readErr := p.standing(ctx, g, victims); readErr == nil && len(left) == 0 {
+			_ = p.readFresh(ctx, g.resource)
+			return nil, victims, nil
+		}
+	case err.Class == cloud.Invalid:
+		// One of them may have gone since the list. Each round has fewer, so this ends.
+		if left, readErr := p.standing(ctx, g, victims); readErr == nil && len(left) < len(victims) {
+			return p.sendDelete(ctx, g, left)
+		}
+	}
+	return nil, nil, err
+}
+
+func (p *Provider) mayForce(set *scaleSet) bool {
+	if set == nil || !p.cfg.forceDelete || p.cfg.oldAPIs() {
+		return false
+	}
+	size := strings.TrimPrefix(strings.ToLower(value(value(set.SKU).Name)), "standard_")
+	return value(set.Properties).HostGroup == nil && !slices.Contains(isolatedSizes, size)
+}
+
+func (p *Provider) postDelete(ctx context.Context, isPool bool, name string, victims []member, force bool) (*operation, *cloud.Error) {
+	var names []*string
+	for _, m := range victims {
+		names = append(names, new(m.Name))
+	}
+	if isPool {
+		return begin(ctx, p.client, deleteMachines, name, func(ctx context.Context, sdk *sdkClients) (*runtime.Poller[armcontainerservice.AgentPoolsClientDeleteMachinesResponse], error) {
+			return sdk.pools.BeginDeleteMachines(ctx, p.cfg.clusterResourceGroup, p.cfg.clusterName, name, armcontainerservice.AgentPoolDeleteMachinesParameter{MachineNames: names}, nil)
+		})
+	}
+	// Old API versions refuse the parameter even when it is false.
+	opts := &armcompute.VirtualMachineScaleSetsClientBeginDeleteInstancesOptions{ForceDeletion: either(force, &force, nil)}
+	return begin(ctx, p.client, deleteInstances, name, func(ctx context.Context, sdk *sdkClients) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientDeleteInstancesResponse], error) {
+		return sdk.sets.BeginDeleteInstances(ctx, p.cfg.resourceGroup, name, armcompute.VirtualMachineScaleSetVMInstanceRequiredIDs{InstanceIDs: names}, opts)
+	})
+}
+
+// acceptDelete records the write. The caller holds mu.
+func (p *Provider) acceptDelete(ctx context.Context, g *group, victims []member, op *operation) {
+	klog.FromContext(ctx).V(1).Info("Azure accepted a delete", "group", g.id, "count", len(victims))
+	g.fleet.recordDeletes(victims, deletion{})
+	p.follow(ctx, g.resource, func(ctx context.Context) *cloud.Error {
+		return p.awaitDelete(ctx, g, victims, op)
+	}, func(failure *cloud.Error, now time.Time) {
+		g.fleet.recordDeletes(victims, deletion{ended: now, failed: failure != nil})
+		if failure != nil {
+			g.fleet.deleteFailure = failureOf(failure, now, victims)
+		}
+	})
+}
+
+// awaitDelete sends a preempted delete again: its nodes are drained, and should not be paid for.
+func (p *Provider) awaitDelete(ctx context.Context, g *group, victims []member, op *operation) *cloud.Error {
+	failure := p.await(ctx, op)
+	for retries := 0; failure != nil && failure.Class == cloud.Preempted && retries < deleteRetries; retries++ {
+		failure = p.asWriter(ctx, g.resource, func(ctx context.Context) (err *cloud.Error) {
+			op, _, err = p.sendDelete(ctx, g, victims)
+			return err
+		})
+		if failure == nil {
+			failure = p.await(ctx, op)
+		}
+	}
+	return failure
+}

@@ -1,0 +1,173 @@
+package azure
+
+import (
+	"slices"
+	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+// settleTime is how long after a write Azure's reads may still show the time before it.
+const settleTime = time.Minute
+
+// fleet counts the machines of one group. It sets what Azure last said against what we have
+// written since: a read can lag behind a write, and Azure does not promise whether capacity
+// drops when a delete begins or when it ends.
+type fleet struct {
+	capacity int
+	members  []member
+	listed   bool
+
+	// owed is how many VMs were bought and have not been listed yet.
+	owed    int
+	deletes map[identity]deletion
+	// shortage is why the latest increase found no room, if it did not.
+	shortage                   *cloud.Error
+	growFailure, deleteFailure *cloud.Failure
+
+	// The rest follows from the above; see recount.
+	instances                []cloud.Instance
+	live, creating, deleting int
+	// departed VMs were deleted lately and restored ones failed to be. A lagging capacity may
+	// still include the first and lack the second.
+	departed, restored int
+}
+
+// deletion is our delete of one VM, remembered until it has settled.
+type deletion struct {
+	ended  time.Time
+	failed bool
+}
+
+// target is the best estimate of the group's size.
+func (f *fleet) target() int {
+	lowest := f.capacity - f.deleting - f.departed
+	return max(f.live, min(max(f.live+f.owed, lowest), f.capacity))
+}
+
+// lowestSafeCapacity is the least that can be written with no risk that Azure picks VMs to
+// destroy. It counts those being deleted, because a write can preempt their delete.
+func (f *fleet) lowestSafeCapacity() int {
+	return max(f.capacity+f.restored, f.live) + f.deleting
+}
+
+func (f *fleet) changing() bool {
+	return f.capacity != f.live || f.creating+f.deleting > 0
+}
+
+// observe takes a new list of members and reports whether it shows a change.
+func (f *fleet) observe(members []member, cfg *Config) bool {
+	previous := make(map[identity]*member, len(f.members))
+	for i := range f.members {
+		previous[f.members[i].identity()] = &f.members[i]
+	}
+	members = sortMembers(members)
+	for i := range members {
+		m := &members[i]
+		before := previous[m.identity()]
+		if before == nil {
+			f.owed = max(f.owed-1, 0)
+			m.newborn = f.listed || m.provisioning == "creating"
+		} else {
+			m.newborn = before.newborn
+		}
+		m.newborn = m.newborn && m.provisioning != "succeeded"
+		m.judge(before, f.shortage, cfg)
+	}
+	f.members, f.listed = members, true
+	return f.recount()
+}
+
+// recount lays our deletes over the members. It keeps the old slice of instances unless they
+// differ, and reports whether they do.
+func (f *fleet) recount() bool {
+	f.live, f.creating, f.deleting, f.departed, f.restored = 0, 0, 0, 0, 0
+	for _, d := range f.deletes {
+		if !d.failed {
+			f.departed++
+		}
+	}
+	instances := make([]cloud.Instance, len(f.members))
+	for i := range f.members {
+		instance := f.members[i].Instance
+		d, named := f.deletes[f.members[i].identity()]
+		if named && !d.failed {
+			instance.State, instance.Err = cloud.Deleting, nil
+			f.departed--
+		}
+		instances[i] = instance
+		if instance.State == cloud.Deleting {
+			f.deleting++
+			continue
+		}
+		f.live++
+		f.creating += either(instance.State == cloud.Creating, 1, 0)
+		f.restored += either(named, 1, 0)
+	}
+	if slices.Equal(instances, f.instances) {
+		return false
+	}
+	f.instances = instances
+	return true
+}
+
+func (f *fleet) recordGrowth(to int) {
+	f.capacity, f.owed, f.shortage = to, to-f.live, nil
+}
+
+func (f *fleet) recordDeletes(victims []member, d deletion) {
+	if f.deletes == nil {
+		f.deletes = map[identity]deletion{}
+	}
+	for i := range victims {
+		f.deletes[victims[i].identity()] = d
+	}
+	f.recount()
+}
+
+// still returns those of the victims that Azure still lists and is not deleting.
+func (f *fleet) still(victims []member) []member {
+	standing := make(map[identity]bool, len(f.members))
+	for i := range f.members {
+		standing[f.members[i].identity()] = f.members[i].State != cloud.Deleting
+	}
+	return slices.DeleteFunc(slices.Clone(victims), func(m member) bool { return !standing[m.identity()] })
+}
+
+// settle forgets the deletes that a list made at listedAt must have caught up with. A VM that
+// outlived a delete with no reported failure counts as a failure now.
+func (f *fleet) settle(listedAt time.Time) {
+	settled := func(d deletion) bool { return !d.ended.IsZero() && listedAt.Sub(d.ended) >= settleTime }
+	var survivors []member
+	for _, m := range f.members {
+		if d := f.deletes[m.identity()]; settled(d) && !d.failed && m.State != cloud.Deleting {
+			survivors = append(survivors, m)
+		}
+	}
+	if len(survivors) > 0 {
+		f.deleteFailure = failureOf(errorf(cloud.Other, "Azure accepted the delete, but the VM is still there"), listedAt, survivors)
+	}
+	before := len(f.deletes)
+	for id, d := range f.deletes {
+		if settled(d) {
+			delete(f.deletes, id)
+		}
+	}
+	if len(f.deletes) != before {
+		f.recount()
+	}
+}
+
+func failureOf(err *cloud.Error, at time.Time, victims []member) *cloud.Failure {
+	failure := &cloud.Failure{At: at, Err: err}
+	for _, m := range victims {
+		failure.ProviderIDs = append(failure.ProviderIDs, m.ProviderID)
+	}
+	return failure
+}
+
+// isDeleting reports whether Azure or we have begun to delete the VM.
+func (f *fleet) isDeleting(m member) bool {
+	d, named := f.deletes[m.identity()]
+	return m.State == cloud.Deleting || named && !d.failed
+}

@@ -1,0 +1,233 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+// growAttempts allows for a stale ETag or two, and for both quotas that an increase draws on.
+const growAttempts = 4
+
+// growth is one increase on its way to Azure.
+type growth struct {
+	cloud.Increase
+	group   *group
+	outcome *cloud.Outcome
+	// most is how many VMs it may add, which a quota can lower.
+	most int
+	// cores is what one VM takes of a quota, or 0 if that is unknown.
+	cores int
+	// base and goal are the sizes before and after the write that is being tried.
+	base, goal int
+}
+
+// Grow implements cloud.Provider.
+func (p *Provider) Grow(ctx context.Context, increases []cloud.Increase) []cloud.Outcome {
+	outcomes := make([]cloud.Outcome, len(increases))
+	batches := map[*armResource][]*growth{}
+	var jobs []func()
+	p.locked(func() {
+		for i, increase := range increases {
+			g := p.group(increase.GroupID)
+			switch {
+			case g == nil:
+				outcomes[i].Err = errorf(cloud.NotFound, "%s is not a managed group", increase.GroupID)
+			case increase.From < 0 || increase.To <= increase.From || increase.To > math.MaxInt32:
+				outcomes[i].Err = errorf(cloud.Invalid, "from %d to %d is not an increase", increase.From, increase.To)
+			case slices.ContainsFunc(batches[g.resource], func(other *growth) bool { return other.group == g }):
+				outcomes[i].Err = errorf(cloud.Invalid, "%s is increased twice in one call", g.id)
+			default:
+				r := g.resource
+				if batches[r] == nil {
+					jobs = append(jobs, func() { p.growResource(ctx, r, batches[r]) })
+				}
+				batches[r] = append(batches[r], &growth{Increase: increase, group: g, outcome: &outcomes[i], most: increase.To - increase.From})
+			}
+		}
+	})
+	p.inParallel(jobs)
+	return outcomes
+}
+
+// growResource makes one write for the batch, and fills in the outcomes.
+func (p *Provider) growResource(ctx context.Context, r *armResource, batch []*growth) {
+	err := p.asWriter(ctx, r, func(ctx context.Context) (err *cloud.Error) {
+		for range growAttempts {
+			if err = p.readFresh(ctx, r); err != nil {
+				return err
+			}
+			var send func() (*operation, *cloud.Error)
+			p.locked(func() {
+				if batch = p.planGrowth(batch); len(batch) > 0 {
+					send = p.prepareResize(ctx, r, batch)
+				}
+			})
+			if send == nil {
+				return nil
+			}
+			var op *operation
+			op, err = send()
+			switch {
+			case err == nil, err.Class == cloud.Unreachable && p.wasResized(ctx, r, batch, err):
+				p.locked(func() { p.acceptGrowth(ctx, r, batch, op) })
+				return nil
+			case err.Class == cloud.Quota && fitQuota(batch, err):
+			case err.Class != cloud.Conflict:
+				return err
+			}
+		}
+		return err
+	})
+	if err != nil {
+		for _, g := range batch {
+			g.outcome.Err = err
+		}
+	}
+}
+
+// planGrowth sets each goal from the fresh read, and returns the increases that need a write.
+func (p *Provider) planGrowth(batch []*growth) []*growth {
+	return slices.DeleteFunc(batch, func(g *growth) bool {
+		f := g.group.fleet
+		g.base, g.cores = f.target(), value(g.group.model.sku).QuotaVCPUs
+		g.goal = min(g.To, g.base+g.most)
+		refusal := p.unfit(g.group)
+		switch {
+		case refusal != nil:
+		case g.goal <= g.base:
+			return true
+		case g.group.resource.busy:
+			refusal = errorf(cloud.Conflict, "another operation is in progress on agent pool %s", g.group.name)
+		case g.goal <= f.capacity || g.goal < f.lowestSafeCapacity():
+			refusal = errorf(cloud.Conflict, "waiting for the deletes in %s to settle: until then, a capacity of %d could make Azure remove running VMs", g.group.id, g.goal)
+		default:
+			return false
+		}
+		g.outcome.Err = cmp.Or(g.outcome.Err, refusal)
+		return true
+	})
+}
+
+// fitQuota cuts the batch down to the cores that are left, and reports whether any VM fits.
+func fitQuota(batch []*growth, err *cloud.Error) (fits bool) {
+	left, asked, known := quotaRoom(err)
+	if !known {
+		return false
+	}
+	for _, g := range batch {
+		wanted := g.goal - g.base
+		// Azure's own figure is the surest, but it covers the whole batch.
+		cores := (asked + wanted - 1) / wanted
+		if len(batch) > 1 && g.cores > 0 {
+			cores = g.cores
+		}
+		g.most = min(wanted, left/cores)
+		left -= g.most * cores
+		if g.most < wanted {
+			g.outcome.Err = err
+		}
+		fits = fits || g.most > 0
+	}
+	return fits
+}
+
+// prepareResize builds the write from the present documents. The caller holds mu.
+func (p *Provider) prepareResize(ctx context.Context, r *armResource, batch []*growth) func() (*operation, *cloud.Error) {
+	name, ifMatch := r.azureName(), either(r.etag == "", nil, new(r.etag))
+	if !r.isPool {
+		// Azure keeps whatever the body leaves out.
+		body := scaleSet{
+			Location: r.set.Location, ExtendedLocation: r.set.ExtendedLocation,
+			SKU: &armcompute.SKU{Name: r.set.SKU.Name, Tier: r.set.SKU.Tier, Capacity: new(int64(batch[0].goal))},
+		}
+		return func() (*operation, *cloud.Error) {
+			return begin(ctx, p.client, resizeScaleSet, name, func(ctx context.Context, sdk *sdkClients) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientCreateOrUpdateResponse], error) {
+				return sdk.sets.BeginCreateOrUpdate(ctx, p.cfg.resourceGroup, name, body, &armcompute.VirtualMachineScaleSetsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch})
+			})
+		}
+	}
+	body := resizedPool(r, batch)
+	return func() (*operation, *cloud.Error) {
+		return begin(ctx, p.client, resizePool, name, func(ctx context.Context, sdk *sdkClients) (*runtime.Poller[armcontainerservice.AgentPoolsClientCreateOrUpdateResponse], error) {
+			return sdk.pools.BeginCreateOrUpdate(ctx, p.cfg.clusterResourceGroup, p.cfg.clusterName, name, body, &armcontainerservice.AgentPoolsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch})
+		})
+	}
+}
+
+// resizedPool is the whole pool as it was just read, since AKS may drop what a PUT leaves out.
+// The other sizes get the count that they really have, so that none gains or loses a VM.
+func resizedPool(r *armResource, batch []*growth) agentPool {
+	counts := map[string]int{}
+	for size, f := range r.fleets {
+		counts[size] = max(f.capacity, f.live, f.target())
+	}
+	for _, g := range batch {
+		counts[strings.ToLower(g.group.size)] = g.goal
+	}
+	var scale armcontainerservice.ScaleProfile
+	for _, profile := range scaleProfiles(r.pool) {
+		size := strings.ToLower(value(profile.Size))
+		scale.Manual = append(scale.Manual, &armcontainerservice.ManualScaleProfile{Size: profile.Size, Count: new(int32(counts[size]))})
+		counts[size] = 0
+	}
+	properties := *r.pool.Properties
+	properties.VirtualMachinesProfile = &armcontainerservice.VirtualMachinesProfile{Scale: &scale}
+	// These describe the pool and do not configure it.
+	properties.Count, properties.VirtualMachineNodesStatus, properties.Status = nil, nil, nil
+	properties.ProvisioningState, properties.ETag, properties.CurrentOrchestratorVersion = nil, nil, nil
+	return agentPool{Properties: &properties}
+}
+
+// wasResized looks for the effect of a write that got no answer.
+func (p *Provider) wasResized(ctx context.Context, r *armResource, batch []*growth, cause *cloud.Error) (resized bool) {
+	p.doubt(r, cause)
+	if p.readFresh(ctx, r) == nil {
+		p.locked(func() {
+			resized = !slices.ContainsFunc(batch, func(g *growth) bool { return g.group.fleet.capacity < g.goal })
+		})
+	}
+	return resized
+}
+
+// acceptGrowth records the write. op is nil if its answer was lost. The caller holds mu.
+func (p *Provider) acceptGrowth(ctx context.Context, r *armResource, batch []*growth, op *operation) {
+	if op != nil {
+		r.supersede(op.etag, p.deps.Clock.Now())
+		r.busy = r.isPool
+	}
+	var fleets []*fleet
+	for _, g := range batch {
+		f := g.group.fleet
+		f.recordGrowth(max(g.goal, f.capacity))
+		fleets = append(fleets, f)
+		g.outcome.Added = g.goal - g.base
+		klog.FromContext(ctx).V(1).Info("Azure accepted a resize", "group", g.group.id, "from", g.base, "to", g.goal)
+	}
+	r.membersRead.wanted = true
+	p.follow(ctx, r, func(ctx context.Context) *cloud.Error {
+		// The write that preempts a resize takes over its goal.
+		if failure := p.await(ctx, op); failure != nil && failure.Class != cloud.Preempted {
+			return failure
+		}
+		return nil
+	}, func(failure *cloud.Error, now time.Time) {
+		if failure == nil {
+			return
+		}
+		for _, f := range fleets {
+			f.growFailure = failureOf(failure, now, nil)
+			f.shortage = either(isShortage(failure), failure, nil)
+		}
+	})
+}

@@ -1,0 +1,273 @@
+package azure
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+// inventory turns Azure's documents into groups. It does no I/O, so that the live provider and
+// FromDocuments share it.
+type inventory struct {
+	cfg *Config
+	// sets and pools are the latest lists, by lower-case name.
+	sets              map[string]*scaleSet
+	pools             map[string]*agentPool
+	setList, poolList reading
+	liveSKUs          catalog
+	fileSKUs          catalog
+	// seenLocation stands in for a location that is not configured.
+	seenLocation string
+
+	resources map[resourceKey]*armResource
+	groups    []*group
+	published []cloud.Group
+
+	warned   map[string]bool
+	warnings []string
+}
+
+type resourceKey struct {
+	name   string
+	isPool bool
+}
+
+// group is a managed group.
+type group struct {
+	declaration
+	resource *armResource
+	fleet    *fleet
+
+	// built is what the model was last made from.
+	built     sources
+	model     model
+	template  cloud.Template
+	overrides cloud.Overrides
+	err       *cloud.Error
+}
+
+type sources struct {
+	set                 *scaleSet
+	pool                *agentPool
+	poolsRead, skusRead time.Time
+	location            string
+}
+
+func newInventory(cfg *Config) inventory {
+	return inventory{cfg: cfg, fileSKUs: catalogOf(cfg.fileSKUs), resources: map[resourceKey]*armResource{}, warned: map[string]bool{}}
+}
+
+// warn queues a warning, unless it has been given before.
+func (inv *inventory) warn(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !inv.warned[text] {
+		inv.warned[text] = true
+		inv.warnings = append(inv.warnings, text)
+	}
+}
+
+func (inv *inventory) location() string { return cmp.Or(inv.cfg.location, inv.seenLocation) }
+
+func byName[T any](docs []*T, name func(*T) *string) map[string]*T {
+	named := make(map[string]*T, len(docs))
+	for _, doc := range docs {
+		if key := strings.ToLower(value(name(doc))); key != "" {
+			named[key] = doc
+		}
+	}
+	return named
+}
+
+func (inv *inventory) takeSets(sets []*scaleSet) {
+	inv.sets = byName(sets, func(set *scaleSet) *string { return set.Name })
+	for _, set := range sets {
+		inv.seenLocation = cmp.Or(inv.seenLocation, regionName(value(set.Location)))
+	}
+}
+
+func (inv *inventory) takePools(pools []*agentPool) {
+	inv.pools = byName(pools, func(pool *agentPool) *string { return pool.Name })
+}
+
+// observeListed gives a resource its entry of the latest list.
+func (inv *inventory) observeListed(r *armResource, now time.Time) {
+	name := strings.ToLower(r.name)
+	switch {
+	case r.isPool && inv.pools[name] != nil:
+		r.observePool(inv.pools[name], now)
+	case !r.isPool && inv.sets[name] != nil:
+		r.observeSet(inv.sets[name], now)
+	default:
+		r.missing = true
+	}
+}
+
+// discover returns the groups that --nodes names, and then those whose tags match.
+func (inv *inventory) discover() []declaration {
+	found := slices.Clone(inv.cfg.declared)
+	d := inv.cfg.discovery
+	if d == nil {
+		return found
+	}
+	add := func(name, size string, t tags) {
+		id := strings.TrimSuffix(name+"/"+size, "/")
+		if !d.matches(t) || slices.ContainsFunc(found, func(other declaration) bool { return strings.EqualFold(other.id, id) }) {
+			return
+		}
+		if low, high, err := d.bounds(t); err != nil {
+			inv.warn("%s matches the discovery tags but is skipped: %v", name, err)
+		} else {
+			found = append(found, declaration{id: id, name: name, size: size, min: low, max: high})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(inv.sets)) {
+		add(value(inv.sets[name].Name), "", tagsOf(inv.sets[name].Tags))
+	}
+	for _, name := range slices.Sorted(maps.Keys(inv.pools)) {
+		pool := inv.pools[name]
+		for _, profile := range scaleProfiles(pool) {
+			if inv.cfg.vmsPools && value(profile.Size) != "" {
+				add(value(pool.Name), *profile.Size, tagsOf(value(pool.Properties).Tags))
+			}
+		}
+	}
+	return found
+}
+
+// regroup brings the set of managed groups in line with the latest lists.
+func (inv *inventory) regroup(now time.Time) {
+	resources := map[resourceKey]*armResource{}
+	var groups []*group
+	for _, d := range inv.discover() {
+		key := resourceKey{strings.ToLower(d.name), d.size != ""}
+		r := cmp.Or(resources[key], inv.resources[key])
+		if r == nil {
+			r = newResource(d.name, key.isPool)
+			inv.observeListed(r, now)
+		}
+		resources[key] = r
+		g := inv.group(d.id)
+		if g == nil {
+			g = &group{resource: r, fleet: r.fleet(d.size)}
+		}
+		g.declaration = d
+		groups = append(groups, g)
+	}
+	slices.SortFunc(groups, func(a, b *group) int { return strings.Compare(a.id, b.id) })
+	inv.resources, inv.groups = resources, groups
+}
+
+func (inv *inventory) group(id string) *group {
+	for _, g := range inv.groups {
+		if strings.EqualFold(g.id, id) {
+			return g
+		}
+	}
+	return nil
+}
+
+// remodel rebuilds the group's template if what it is made from has changed.
+func (inv *inventory) remodel(g *group, skusRead time.Time) {
+	r := g.resource
+	from := sources{r.set, r.pool, inv.poolList.at, skusRead, inv.location()}
+	if from == g.built || r.set == nil && r.pool == nil {
+		return
+	}
+	g.built = from
+	var m model
+	if r.isPool {
+		m = poolModel(r.pool, g.size, inv.location())
+	} else {
+		m = scaleSetModel(r.set, inv.pools)
+	}
+	m.sku = cmp.Or(inv.liveSKUs.find(m.size, m.location), inv.fileSKUs.find(m.size, m.location))
+	if !reflect.DeepEqual(m, g.model) {
+		g.model = m
+		g.template, g.overrides = m.template(g.id, inv.cfg.predictLabels, func(text string) { inv.warn("%s: %s", r.name, text) })
+	}
+}
+
+// unfit says why the group cannot be managed as it is configured.
+func (inv *inventory) unfit(g *group) *cloud.Error {
+	r := g.resource
+	switch {
+	case !r.found() && r.isPool:
+		return errorf(cloud.NotFound, "the AKS cluster has no agent pool %s", r.name)
+	case !r.found() && inv.pools[strings.ToLower(r.name)] != nil:
+		return errorf(cloud.NotFound, "%s is an agent pool: name its scale set, or POOL/SIZE for a VMs pool", r.name)
+	case !r.found():
+		return errorf(cloud.NotFound, "the resource group has no scale set %s", r.name)
+	case !r.isPool && value(r.set.SKU).Capacity == nil:
+		return errorf(cloud.Invalid, "scale set %s has no capacity to set", r.name)
+	case !r.isPool && kindOf(r.set) == cloud.FlexibleScaleSet && !inv.cfg.flexible:
+		return errorf(cloud.Invalid, "scale set %s is Flexible: set AZURE_ENABLE_VMSS_FLEX=true (enableVmssFlex in the file)", r.name)
+	case !r.isPool:
+		return nil
+	case !isVMsPool(r.pool):
+		return errorf(cloud.Invalid, "agent pool %s is not a VMs pool: name its scale set instead", r.name)
+	case scaleOf(r.pool).Autoscale != nil || value(value(r.pool.Properties).EnableAutoScaling):
+		return errorf(cloud.Invalid, "AKS's own autoscaler scales agent pool %s: give it manual scale profiles", r.name)
+	}
+	for _, profile := range scaleProfiles(r.pool) {
+		if strings.EqualFold(value(profile.Size), g.size) {
+			return nil
+		}
+	}
+	return errorf(cloud.NotFound, "agent pool %s has no scale profile of size %s", r.name, g.size)
+}
+
+var errNotRead = &cloud.Error{Class: cloud.Unreachable, Message: "the group has not been read from Azure yet"}
+
+func (inv *inventory) listOf(r *armResource) *reading {
+	return either(r.isPool, &inv.poolList, &inv.setList)
+}
+
+// trouble says why the group is set aside, if it is.
+func (inv *inventory) trouble(g *group, now time.Time) *cloud.Error {
+	r := g.resource
+	list := inv.listOf(r)
+	if list.at.IsZero() && !r.found() {
+		return cmp.Or(list.err, errNotRead)
+	}
+	if err := cmp.Or(inv.unfit(g), r.membersRead.unknown(now), r.doubt); err != nil {
+		return err
+	}
+	// The resource's own GET can stand in for the list.
+	if err := list.unknown(now); err != nil && now.Sub(r.sizeRead.at) >= patience {
+		return err
+	}
+	if r.membersRead.at.IsZero() {
+		return errNotRead
+	}
+	return nil
+}
+
+// publish renews the answer of Groups. It shares all that is unchanged with the last one.
+func (inv *inventory) publish(now, skusRead time.Time) {
+	groups := make([]cloud.Group, len(inv.groups))
+	for i, g := range inv.groups {
+		inv.remodel(g, skusRead)
+		g.err = keep(g.err, inv.trouble(g, now))
+		groups[i] = cloud.Group{
+			ID: g.id, AzureID: g.model.azureID, Kind: g.model.kind, VMSize: cmp.Or(g.model.size, g.size), Spot: g.model.spot,
+			Min: g.min, Max: g.max, Target: g.fleet.target(), Instances: g.fleet.instances, Err: g.err,
+			Template: g.template, Overrides: g.overrides, GrowFailure: g.fleet.growFailure, DeleteFailure: g.fleet.deleteFailure,
+		}
+	}
+	if !slices.EqualFunc(groups, inv.published, identical) {
+		inv.published = groups
+	}
+}
+
+// identical relies on every change of a model giving new template nodes.
+func identical(a, b cloud.Group) bool {
+	return a.ID == b.ID && a.Min == b.Min && a.Max == b.Max && a.Target == b.Target && a.Err == b.Err &&
+		a.GrowFailure == b.GrowFailure && a.DeleteFailure == b.DeleteFailure &&
+		slices.Equal(a.Template.Nodes, b.Template.Nodes) &&
+		len(a.Instances) == len(b.Instances) && (len(a.Instances) == 0 || &a.Instances[0] == &b.Instances[0])
+}

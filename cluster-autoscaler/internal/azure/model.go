@@ -1,0 +1,150 @@
+package azure
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+const aksPoolTag = "aks-managed-poolName"
+
+// model is all that a group's configuration says about its machines. A template is rebuilt
+// only when its model changes.
+type model struct {
+	kind              cloud.Kind
+	azureID, location string
+	size              string
+	sku               *SKU
+	zones             []string
+	spot, windows     bool
+	tags              tags
+	// vCPUs is set when the group cuts down the cores of its size.
+	vCPUs, maxPods, osDiskGB    int
+	ephemeralDisk, osDiskOnNVMe bool
+	storageTier                 string
+
+	// aks is true if AKS runs the kubelet. Other tools name their pools too.
+	aks         bool
+	pool        string
+	mode, osSKU string
+	fips        bool
+	labels      map[string]string
+	taints      []string
+}
+
+func kindOf(set *scaleSet) cloud.Kind {
+	if strings.EqualFold(string(value(value(set.Properties).OrchestrationMode)), "Flexible") {
+		return cloud.FlexibleScaleSet
+	}
+	return cloud.UniformScaleSet
+}
+
+func profileOf(set *scaleSet) armcompute.VirtualMachineScaleSetVMProfile {
+	return value(value(set.Properties).VirtualMachineProfile)
+}
+
+func isSpot(priority string) bool {
+	return strings.EqualFold(priority, "Spot") || strings.EqualFold(priority, "Low")
+}
+
+func scaleSetModel(set *scaleSet, pools map[string]*agentPool) model {
+	profile := profileOf(set)
+	disk := value(value(profile.StorageProfile).OSDisk)
+	m := model{
+		kind:          kindOf(set),
+		azureID:       computePath(value(set.ID)) + "/virtualMachineScaleSets/" + value(set.Name),
+		location:      regionName(value(set.Location)),
+		size:          value(value(set.SKU).Name),
+		zones:         slices.Sorted(slices.Values(values(set.Zones))),
+		spot:          isSpot(string(value(profile.Priority))),
+		windows:       value(profile.OSProfile).WindowsConfiguration != nil || strings.EqualFold(string(value(disk.OSType)), "Windows"),
+		tags:          tagsOf(set.Tags),
+		vCPUs:         int(value(value(value(profile.HardwareProfile).VMSizeProperties).VCPUsAvailable)),
+		osDiskGB:      int(value(disk.DiskSizeGB)),
+		ephemeralDisk: strings.EqualFold(string(value(value(disk.DiffDiskSettings).Option)), "Local"),
+		osDiskOnNVMe:  strings.EqualFold(string(value(value(disk.DiffDiskSettings).Placement)), "NvmeDisk"),
+		storageTier:   string(value(value(disk.ManagedDisk).StorageAccountType)),
+	}
+	m.pool, m.aks = poolNameOf(m.tags)
+	if !m.aks {
+		return m
+	}
+	// With classic Azure CNI, AKS reserves one address for the node and one for each pod.
+	for _, nic := range present(value(profile.NetworkProfile).NetworkInterfaceConfigurations) {
+		if addresses := len(value(nic.Properties).IPConfigurations); addresses > 10 {
+			m.maxPods = addresses - 1
+		}
+	}
+	if pool := pools[strings.ToLower(m.pool)]; pool != nil {
+		m.addKubelet(pool)
+	}
+	return m
+}
+
+func poolNameOf(t tags) (name string, byAKS bool) {
+	if name, byAKS = t.get(aksPoolTag); !byAKS {
+		name, _ = t.get("poolName")
+	}
+	return name, byAKS
+}
+
+func poolModel(pool *agentPool, size, location string) model {
+	properties := value(pool.Properties)
+	m := model{
+		kind:          cloud.VMsPool,
+		azureID:       strings.ToLower(value(pool.ID)),
+		location:      location,
+		size:          size,
+		zones:         slices.Sorted(slices.Values(values(properties.AvailabilityZones))),
+		spot:          isSpot(string(value(properties.ScaleSetPriority))),
+		windows:       strings.EqualFold(string(value(properties.OSType)), "Windows"),
+		tags:          tagsOf(properties.Tags),
+		osDiskGB:      int(value(properties.OSDiskSizeGB)),
+		ephemeralDisk: strings.EqualFold(string(value(properties.OSDiskType)), "Ephemeral"),
+		aks:           true,
+		pool:          value(pool.Name),
+	}
+	// A pool does not say where its ephemeral OS disk lives, so the NVMe may not be free.
+	m.osDiskOnNVMe = m.ephemeralDisk
+	for _, profile := range scaleProfiles(pool) {
+		if strings.EqualFold(value(profile.Size), size) {
+			m.size = value(profile.Size)
+		}
+	}
+	m.addKubelet(pool)
+	return m
+}
+
+func (m *model) addKubelet(pool *agentPool) {
+	properties := value(pool.Properties)
+	m.maxPods = cmp.Or(int(value(properties.MaxPods)), m.maxPods)
+	m.mode, m.osSKU, m.fips = strings.ToLower(string(value(properties.Mode))), string(value(properties.OSSKU)), value(properties.EnableFIPS)
+	m.labels, m.taints = tagsOf(properties.NodeLabels), values(properties.NodeTaints)
+}
+
+func scaleOf(pool *agentPool) armcontainerservice.ScaleProfile {
+	return value(value(value(pool.Properties).VirtualMachinesProfile).Scale)
+}
+
+func scaleProfiles(pool *agentPool) []*armcontainerservice.ManualScaleProfile {
+	return present(scaleOf(pool).Manual)
+}
+
+func isVMsPool(pool *agentPool) bool {
+	return value(value(pool.Properties).Type) == armcontainerservice.AgentPoolTypeVirtualMachines || len(scaleProfiles(pool)) > 0
+}
+
+// computePath spells the start of a compute ID as the cloud controller does. Azure's own
+// spelling of the resource group varies from call to call.
+func computePath(id string) string {
+	parts := strings.Split(strings.ToLower(id), "/")
+	if len(parts) < 5 {
+		return ""
+	}
+	return "/subscriptions/" + parts[2] + "/resourceGroups/" + parts[4] + "/providers/Microsoft.Compute"
+}

@@ -1,0 +1,151 @@
+// Package azure implements cloud.Provider on scale sets and AKS VMs pools.
+//
+// Reading flows one way: client fetches Azure's documents, inventory sorts them into groups,
+// fleet counts each group's machines, and model predicts its next node. Grow and Delete are
+// the only writers. Each reads afresh before it writes, and leaves the rest to a poller.
+package azure
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+// Deps are a provider's links to the world. All are optional.
+type Deps struct {
+	Clock clock.Clock
+	// Transport carries ARM calls and logins.
+	Transport policy.Transporter
+	// Credential replaces the configured identity.
+	Credential azcore.TokenCredential
+	Registerer prometheus.Registerer
+	// Rand is the source of jitter. The provider must be its only user.
+	Rand *rand.Rand
+	// Parallel is how many resources are read or written at once. At 1, calls keep one order.
+	Parallel int
+}
+
+func (d Deps) withDefaults() Deps {
+	if d.Clock == nil {
+		d.Clock = clock.RealClock{}
+	}
+	if d.Rand == nil {
+		d.Rand = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
+	}
+	if d.Parallel <= 0 {
+		d.Parallel = 8
+	}
+	return d
+}
+
+// Provider is the Azure side of the autoscaler.
+type Provider struct {
+	deps    Deps
+	client  *client
+	changed chan struct{}
+	// refreshing admits one Refresh at a time.
+	refreshing chan struct{}
+
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+
+	// mu guards the rest. It is never held during a call to Azure.
+	mu sync.Mutex
+	inventory
+	skuList      reading
+	fetchingSKUs bool
+	// tick orders reads and writes, which a clock cannot do when they fall in one instant.
+	tick uint64
+}
+
+var _ cloud.Provider = (*Provider)(nil)
+
+// New returns a provider that has not called Azure yet. Close it when done.
+func New(cfg *Config, deps Deps) (*Provider, error) {
+	deps = deps.withDefaults()
+	c, err := newClient(cfg, deps)
+	if err != nil {
+		return nil, err
+	}
+	p := &Provider{deps: deps, client: c, changed: make(chan struct{}, 1), refreshing: make(chan struct{}, 1), inventory: newInventory(cfg)}
+	p.life, p.end = context.WithCancel(context.Background())
+	p.update(func() { p.regroup(deps.Clock.Now()) })
+	return p, nil
+}
+
+// Close ends the background work and waits for it. Azure finishes what it has accepted.
+func (p *Provider) Close() {
+	p.locked(p.end)
+	p.background.Wait()
+}
+
+// Groups implements cloud.Provider. While nothing changes it returns the same slice.
+func (p *Provider) Groups() []cloud.Group {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.published
+}
+
+// Changed implements cloud.Provider.
+func (p *Provider) Changed() <-chan struct{} { return p.changed }
+
+func (p *Provider) signal() {
+	select {
+	case p.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (p *Provider) locked(do func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	do()
+}
+
+// update makes a change and shows it in Groups.
+func (p *Provider) update(change func()) {
+	p.locked(func() {
+		change()
+		p.publish(p.deps.Clock.Now(), p.skuList.at)
+	})
+}
+
+// spawn starts work that outlives the call. The caller holds mu.
+func (p *Provider) spawn(ctx context.Context, work func(context.Context)) {
+	if p.life.Err() == nil {
+		ctx := klog.NewContext(p.life, klog.FromContext(ctx))
+		p.background.Go(func() { work(ctx) })
+	}
+}
+
+func (p *Provider) inParallel(jobs []func()) {
+	var running errgroup.Group
+	running.SetLimit(p.deps.Parallel)
+	for _, job := range jobs {
+		running.Go(func() error {
+			job()
+			return nil
+		})
+	}
+	_ = running.Wait()
+}
+
+// acquire waits for a turn, which the caller gives back by receiving from the channel.
+func acquire(ctx context.Context, turn chan struct{}) *cloud.Error {
+	select {
+	case turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return errorf(cloud.Conflict, "gave up waiting for an earlier call to Azure: %v", ctx.Err())
+	}
+}

@@ -1,0 +1,159 @@
+package azure
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"tideline.internal/cluster-autoscaler/internal/options"
+)
+
+// selection says which groups are managed.
+type selection struct {
+	declared  []declaration
+	discovery *discovery
+}
+
+// declaration names a scale set, or one size of a VMs pool, with its bounds.
+type declaration struct {
+	id, name, size string
+	min, max       int
+}
+
+// discovery is all the --node-group-auto-discovery flags, which must match together.
+type discovery struct {
+	tags [][2]string
+	// min and max stand in for missing tags.
+	min, max *int
+	// matchesNothing is set by a flag with no tag in it.
+	matchesNothing bool
+	// everyBounded takes whatever has both bounds, and passes over the rest in silence.
+	everyBounded bool
+}
+
+func parseSelection(opts options.Cloud) (selection, error) {
+	var s selection
+	seen := map[string]declaration{}
+	for _, flag := range opts.Nodes {
+		d, err := parseDeclaration(flag)
+		if err != nil {
+			return s, fmt.Errorf("--nodes=%s: %w; the form is MIN:MAX:SCALESET or MIN:MAX:POOL/SIZE", flag, err)
+		}
+		earlier, repeated := seen[strings.ToLower(d.id)]
+		if repeated && (earlier.min != d.min || earlier.max != d.max) {
+			return s, fmt.Errorf("--nodes=%s: %s is already given with other bounds", flag, d.id)
+		}
+		if !repeated {
+			seen[strings.ToLower(d.id)] = d
+			s.declared = append(s.declared, d)
+		}
+	}
+	for _, flag := range opts.AutoDiscovery {
+		if s.discovery == nil {
+			s.discovery = &discovery{}
+		}
+		if err := s.discovery.add(flag); err != nil {
+			return s, fmt.Errorf("--node-group-auto-discovery=%s: %w; the form is label:KEY=VALUE[,KEY=VALUE...][,min=N][,max=N]", flag, err)
+		}
+	}
+	return s, nil
+}
+
+func parseDeclaration(flag string) (d declaration, err error) {
+	parts := strings.Split(flag, ":")
+	if len(parts) != 3 {
+		return d, errors.New("it must have three parts")
+	}
+	if d.min, err = parseBound("MIN", parts[0]); err != nil {
+		return d, err
+	}
+	if d.max, err = parseBound("MAX", parts[1]); err != nil {
+		return d, err
+	}
+	d.id = strings.TrimSpace(parts[2])
+	name, size, isPool := strings.Cut(d.id, "/")
+	d.name, d.size = name, size
+	switch {
+	case d.max < d.min:
+		return d, errors.New("MAX is below MIN")
+	case name == "" || isPool && size == "" || strings.ContainsAny(name+size, "/ \t,"):
+		return d, fmt.Errorf("%q is not the name of a group", d.id)
+	}
+	return d, nil
+}
+
+func parseBound(name, text string) (int, error) {
+	bound, err := strconv.ParseInt(strings.TrimSpace(text), 10, 32)
+	if err != nil || bound < 0 {
+		return 0, fmt.Errorf("%s is %q, not a whole number of 0 or more", name, text)
+	}
+	return int(bound), nil
+}
+
+func (d *discovery) add(flag string) error {
+	kind, pairs, _ := strings.Cut(flag, ":")
+	if strings.TrimSpace(kind) != "label" || strings.Count(flag, ":") != 1 {
+		return errors.New("it must start with label: and have no other colon")
+	}
+	tagsBefore := len(d.tags)
+	for pair := range strings.SplitSeq(pairs, ",") {
+		key, value, _ := strings.Cut(pair, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if key == "" || value == "" || strings.Contains(value, "=") {
+			return fmt.Errorf("%q is not KEY=VALUE", pair)
+		}
+		if key = strings.ToLower(key); key != "min" && key != "max" {
+			d.tags = append(d.tags, [2]string{key, value})
+			continue
+		}
+		bound, err := parseBound(key, value)
+		switch {
+		case err != nil:
+			return err
+		case key == "min" && (d.min == nil || bound > *d.min):
+			d.min = &bound
+		case key == "max" && (d.max == nil || bound < *d.max):
+			d.max = &bound
+		}
+	}
+	if d.min != nil && d.max != nil && *d.max < *d.min {
+		return errors.New("max is below min")
+	}
+	d.matchesNothing = d.matchesNothing || len(d.tags) == tagsBefore
+	return nil
+}
+
+func (d *discovery) matches(t tags) bool {
+	for _, pair := range d.tags {
+		if value, _ := t.get(pair[0]); value != pair[1] {
+			return false
+		}
+	}
+	if d.everyBounded {
+		_, hasMin := t.get("min")
+		_, hasMax := t.get("max")
+		return hasMin && hasMax
+	}
+	return !d.matchesNothing
+}
+
+// bounds reads the min and max tags of something that matches.
+func (d *discovery) bounds(t tags) (low, high int, err error) {
+	bound := func(name string, fallback *int) (int, error) {
+		if text, tagged := t.get(name); tagged {
+			return parseBound("tag "+name, text)
+		}
+		if fallback == nil {
+			return 0, fmt.Errorf("it has no tag %s, and --node-group-auto-discovery has no %[1]s=", name)
+		}
+		return *fallback, nil
+	}
+	if low, err = bound("min", d.min); err != nil {
+		return 0, 0, err
+	}
+	if high, err = bound("max", d.max); err == nil && high < low {
+		err = fmt.Errorf("max %d is below min %d", high, low)
+	}
+	return low, high, err
+}

@@ -1,0 +1,162 @@
+package azure
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+const templateTagPrefix = "k8s.io_cluster-autoscaler_node-template_"
+
+// Tag names cannot hold a slash. Upstream decodes resource names differently from the other
+// keys, and existing tags rely on that.
+var (
+	decodeKey      = strings.NewReplacer("_", "/", "~2", "_")
+	decodeResource = strings.NewReplacer("_", "/", "~2", "/")
+)
+
+// tags are a resource's tags. Their names match in any letter case, as in Azure.
+type tags map[string]string
+
+func tagsOf(raw map[string]*string) tags {
+	t := make(tags, len(raw))
+	for name, text := range raw {
+		t[name] = value(text)
+	}
+	return t
+}
+
+func (t tags) get(name string) (string, bool) {
+	if text, found := t[name]; found {
+		return text, true
+	}
+	for other, text := range t {
+		if strings.EqualFold(other, name) {
+			return text, true
+		}
+	}
+	return "", false
+}
+
+// promises are what a group's node-template tags declare.
+type promises struct {
+	labels       map[string]string
+	taints       []corev1.Taint
+	resources    corev1.ResourceList
+	localStorage map[string]string
+	overrides    cloud.Overrides
+}
+
+// promises reads the node-template tags. One that cannot be read is skipped, with a warning.
+func (t tags) promises(warn func(string)) promises {
+	p := promises{labels: map[string]string{}, resources: corev1.ResourceList{}}
+	for _, name := range slices.Sorted(maps.Keys(t)) {
+		if !hasPrefixFold(name, templateTagPrefix) {
+			continue
+		}
+		kind, key, _ := strings.Cut(name[len(templateTagPrefix):], "_")
+		if err := p.add(strings.ToLower(kind), key, strings.TrimSpace(t[name])); err != nil {
+			warn(fmt.Sprintf("tag %s=%q is skipped: %v", name, t[name], err))
+		}
+	}
+	return p
+}
+
+func (p *promises) add(kind, key, text string) error {
+	switch kind {
+	case "label":
+		key = decodeKey.Replace(key)
+		if !isLabel(key, text) {
+			return fmt.Errorf("%s=%s is not a valid label", key, text)
+		}
+		p.labels[key] = text
+	case "taint":
+		taint, err := parseTaint(decodeKey.Replace(key) + "=" + text)
+		if err != nil {
+			return err
+		}
+		p.taints = append(p.taints, taint)
+	case "resources":
+		return p.addResource(decodeResource.Replace(key), text)
+	case "autoscaling-options":
+		return p.addOverride(strings.ToLower(key), strings.ToLower(text))
+	default:
+		return errors.New("label_, taint_, resources_ or autoscaling-options_ must follow the prefix")
+	}
+	return nil
+}
+
+func (p *promises) addResource(name, text string) error {
+	if strings.HasPrefix(name, "capacity.") {
+		if p.localStorage == nil {
+			p.localStorage = map[string]string{}
+		}
+		p.localStorage[name] = text
+		return nil
+	}
+	// A long exponent would take the parser minutes.
+	_, exponent, _ := strings.Cut(strings.ToLower(text), "e")
+	if len(exponent) <= 3 && name != "" {
+		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
+			p.resources[corev1.ResourceName(name)] = quantity
+			return nil
+		}
+	}
+	return errors.New("it must name a resource and give a quantity, such as 4 or 16Gi")
+}
+
+func (p *promises) addOverride(option, text string) error {
+	shares := map[string]**float64{
+		"scaledownutilizationthreshold":    &p.overrides.UtilizationThreshold,
+		"scaledowngpuutilizationthreshold": &p.overrides.GPUUtilizationThreshold,
+	}
+	times := map[string]**time.Duration{
+		"scaledownunneededtime": &p.overrides.UnneededTime,
+		"scaledownunreadytime":  &p.overrides.UnreadyTime,
+	}
+	switch {
+	case shares[option] != nil:
+		if share, err := strconv.ParseFloat(text, 64); err == nil && share >= 0 && share <= 1 {
+			*shares[option] = &share
+			return nil
+		}
+		return errors.New("it must be a number from 0 to 1")
+	case times[option] != nil:
+		if duration, err := time.ParseDuration(text); err == nil && duration >= 0 {
+			*times[option] = &duration
+			return nil
+		}
+		return errors.New("it must be a duration, such as 10m")
+	}
+	return errors.New("there is no such option")
+}
+
+// parseTaint reads KEY=VALUE:EFFECT or KEY:EFFECT.
+func parseTaint(text string) (corev1.Taint, error) {
+	pair, effect, _ := strings.Cut(text, ":")
+	key, val, _ := strings.Cut(pair, "=")
+	for _, known := range []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute, corev1.TaintEffectPreferNoSchedule} {
+		if strings.EqualFold(effect, string(known)) && isLabel(key, val) {
+			return corev1.Taint{Key: key, Value: val, Effect: known}, nil
+		}
+	}
+	return corev1.Taint{}, fmt.Errorf("%s is not KEY=VALUE:EFFECT, with an effect of NoSchedule, NoExecute or PreferNoSchedule", text)
+}
+
+func isLabel(key, text string) bool {
+	return len(validation.IsQualifiedName(key)) == 0 && len(validation.IsValidLabelValue(text)) == 0
+}
+
+func hasPrefixFold(text, prefix string) bool {
+	return len(text) >= len(prefix) && strings.EqualFold(text[:len(prefix)], prefix)
+}

@@ -1,0 +1,216 @@
+package azure
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+const (
+	aksPrefix = "kubernetes.azure.com/"
+	// GPULabel marks a node that has GPUs.
+	GPULabel = aksPrefix + "accelerator"
+
+	templateLabel = "cluster-autoscaler.kubernetes.io/template-node"
+	diskZoneLabel = "topology.disk.csi.azure.com/zone"
+	spotLabel     = aksPrefix + "scalesetpriority"
+
+	nvidiaGPU  corev1.ResourceName = "nvidia.com/gpu"
+	amdGPU     corev1.ResourceName = "amd.com/gpu"
+	xilinxFPGA corev1.ResourceName = "xilinx.com/fpga-xilinx_u250_gen3x16_xdma_shell_2_1-0"
+
+	defaultMaxPods = 110
+)
+
+// The SKU list counts every accelerator as a GPU and names no vendor.
+var amdSizes = regexp.MustCompile(`(?i)^Standard_(NV\d+as_v4|NG\d|.*_(V620|V710|MI\d+X?)_)`)
+
+func acceleratorOf(size string) corev1.ResourceName {
+	switch {
+	case hasPrefixFold(size, "Standard_NP"):
+		return xilinxFPGA
+	case amdSizes.MatchString(size):
+		return amdGPU
+	}
+	return nvidiaGPU
+}
+
+// template predicts the node that the model's next machine registers.
+func (m model) template(name string, predictLabels bool, warn func(string)) (cloud.Template, cloud.Overrides) {
+	promised := m.tags.promises(warn)
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: strings.ToLower(strings.NewReplacer("/", "-", "_", "-").Replace(name)) + "-template"},
+		Spec:       corev1.NodeSpec{Taints: m.nodeTaints(promised.taints, warn)},
+		Status: corev1.NodeStatus{
+			Capacity:   m.capacity(),
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
+	}
+	node.Status.Allocatable = m.allocatable(node.Status.Capacity)
+	maps.Copy(node.Status.Capacity, promised.resources)
+	maps.Copy(node.Status.Allocatable, promised.resources)
+
+	t := cloud.Template{Declared: slices.Sorted(maps.Keys(promised.resources)), LocalStorage: promised.localStorage}
+	if node.Status.Capacity.Cpu().IsZero() || node.Status.Capacity.Memory().IsZero() {
+		t.SizeErr = errorf(cloud.NotFound, "the CPU and memory of size %q are unknown: it is in neither Azure's SKU list nor --azure-sku-file, and no resource tags give them", m.size)
+	}
+	if m.sku != nil {
+		t.MaxDataDisks = m.sku.MaxDataDisks
+		if !m.osDiskOnNVMe {
+			t.NVMeBytes = int64(m.sku.NVMeMiB) << 20
+		}
+	}
+	var zones []string
+	zones, t.Unavailable = m.usableZones()
+	for _, zone := range zones {
+		inZone := node.DeepCopy()
+		inZone.Labels = m.nodeLabels(zone, promised.labels, predictLabels)
+		// Label tags may pin the zone, which leaves nothing to choose between.
+		if !slices.ContainsFunc(t.Nodes, func(other *corev1.Node) bool { return maps.Equal(other.Labels, inZone.Labels) }) {
+			t.Nodes = append(t.Nodes, inZone)
+		}
+	}
+	return t, promised.overrides
+}
+
+// usableZones returns where Azure may put a machine; "" is outside zones. If there is no such
+// place, it says why and returns the configured ones.
+func (m model) usableZones() ([]string, *cloud.Error) {
+	zones, sku := m.zones, value(m.sku)
+	usable := slices.DeleteFunc(slices.Clone(zones), func(zone string) bool { return !sku.OffersZone(zone) })
+	if len(zones) == 0 {
+		zones, usable = []string{""}, []string{""}
+	}
+	var refusal *cloud.Error
+	switch {
+	case sku.Restricted != "":
+		refusal = errorf(cloud.NoCapacity, "size %s is closed to this subscription in %s (%s)", m.size, m.location, sku.Restricted)
+	case len(usable) == 0:
+		refusal = errorf(cloud.NoCapacity, "size %s is not offered to this subscription in zone %s of %s", m.size, strings.Join(zones, ", "), m.location)
+	default:
+		return usable, nil
+	}
+	refusal.Code = "SkuNotAvailable"
+	return zones, refusal
+}
+
+func (m model) capacity() corev1.ResourceList {
+	capacity := corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(int64(cmp.Or(m.maxPods, defaultMaxPods)), resource.DecimalSI)}
+	if m.osDiskGB > 0 {
+		capacity[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(int64(m.osDiskGB)<<30, resource.BinarySI)
+	}
+	if m.sku == nil {
+		return capacity
+	}
+	capacity[corev1.ResourceCPU] = *resource.NewQuantity(int64(cmp.Or(m.vCPUs, m.sku.VCPUs)), resource.DecimalSI)
+	capacity[corev1.ResourceMemory] = *resource.NewQuantity(int64(m.sku.MemoryGiB*1024)<<20, resource.BinarySI)
+	if m.sku.GPUs > 0 {
+		capacity[acceleratorOf(m.size)] = *resource.NewQuantity(int64(m.sku.GPUs), resource.DecimalSI)
+	}
+	return capacity
+}
+
+// allocatable takes off what AKS 1.29 and later reserve. Other kubelets' reservations are unknown.
+func (m model) allocatable(capacity corev1.ResourceList) corev1.ResourceList {
+	allocatable := maps.Clone(capacity)
+	if !m.aks || m.sku == nil {
+		return allocatable
+	}
+	cores, memory := capacity.Cpu().Value(), capacity.Memory().Value()
+	reservedCPU := 20 + 40*min(cores, 2) + 20*max(min(cores, 4)-2, 0) + 10*max(cores-4, 0)
+	const evictionThreshold = 100 << 20
+	reservedMemory := min((20*capacity.Pods().Value()+50)<<20, memory/4) + evictionThreshold
+	if m.windows {
+		reservedMemory += 2 << 30
+	}
+	allocatable[corev1.ResourceCPU] = *resource.NewMilliQuantity(cores*1000-reservedCPU, resource.DecimalSI)
+	allocatable[corev1.ResourceMemory] = *resource.NewQuantity(max(memory-reservedMemory, 0), resource.BinarySI)
+	return allocatable
+}
+
+func (m model) nodeTaints(tagged []corev1.Taint, warn func(string)) []corev1.Taint {
+	var taints []corev1.Taint
+	add := func(taint corev1.Taint) {
+		taints = append(slices.DeleteFunc(taints, func(other corev1.Taint) bool { return other.MatchTaint(&taint) }), taint)
+	}
+	if m.aks && m.spot {
+		add(corev1.Taint{Key: spotLabel, Value: "spot", Effect: corev1.TaintEffectNoSchedule})
+	}
+	for _, text := range m.taints {
+		if taint, err := parseTaint(text); err == nil {
+			add(taint)
+		} else {
+			warn("a taint of the agent pool is skipped: " + err.Error())
+		}
+	}
+	for _, taint := range tagged {
+		add(taint)
+	}
+	return taints
+}
+
+func (m model) nodeLabels(zone string, tagged map[string]string, predict bool) map[string]string {
+	labels := map[string]string{templateLabel: "true"}
+	set := func(text string, keys ...string) {
+		for _, key := range keys {
+			if text != "" {
+				labels[key] = text
+			}
+		}
+	}
+	// Upstream takes a scale set's plain tags for labels, and some clusters rely on that.
+	for name, text := range m.tags {
+		bookkeeping := strings.EqualFold(name, "min") || strings.EqualFold(name, "max") || hasPrefixFold(name, "aks-managed-") || hasPrefixFold(name, templateTagPrefix)
+		if m.kind != cloud.VMsPool && !bookkeeping && isLabel(name, text) {
+			labels[name] = text
+		}
+	}
+	set(cmp.Or(value(m.sku).Architecture, "amd64"), corev1.LabelArchStable, "beta.kubernetes.io/arch")
+	set(either(m.windows, "windows", "linux"), corev1.LabelOSStable, "beta.kubernetes.io/os")
+	set(m.size, corev1.LabelInstanceTypeStable, corev1.LabelInstanceType)
+	set(m.location, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion)
+	labels[diskZoneLabel] = zoneLabel(m.location, zone)
+	// Outside zones, the cloud controller writes the fault domain.
+	set(cmp.Or(labels[diskZoneLabel], "0"), corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone)
+
+	if predict || m.kind == cloud.VMsPool {
+		set(m.pool, aksPrefix+"agentpool", "agentpool")
+	}
+	if predict {
+		set(either(m.ephemeralDisk, "ephemeral", "managed"), aksPrefix+"storageprofile", "storageprofile")
+		set(m.storageTier, aksPrefix+"storagetier", "storagetier")
+		set(either(value(m.sku).GPUs > 0 && acceleratorOf(m.size) == nvidiaGPU, "nvidia", ""), GPULabel, "accelerator")
+	}
+	if predict && m.aks {
+		set(either(m.spot, "spot", "regular"), aksPrefix+"priority")
+		set(either(m.spot, "spot", ""), spotLabel)
+		set(m.mode, aksPrefix+"mode")
+		set(m.osSKU, aksPrefix+"os-sku")
+		set(either(m.fips, "true", ""), aksPrefix+"fips_enabled")
+	}
+	maps.Copy(labels, m.labels)
+	maps.Copy(labels, tagged)
+	return labels
+}
+
+func zoneLabel(location, zone string) string {
+	if zone == "" {
+		return ""
+	}
+	return location + "-" + zone
+}
+
+func either[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
