@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // object is a JSON object with its keys in lower case.
@@ -84,7 +85,7 @@ func decodeStruct(raw any, into reflect.Value, path string) error {
 	}
 	for i := range into.NumField() {
 		name := into.Type().Field(i).Name
-		field, fieldPath := fields[strings.ToLower(name)], strings.TrimPrefix(path+"."+strings.ToLower(name[:1])+name[1:], ".")
+		field, fieldPath := fields[strings.ToLower(name)], strings.TrimPrefix(path+"."+keyOf(name), ".")
 		if items, isList := field.([]any); isList && len(items) == 0 {
 			continue
 		}
@@ -121,4 +122,13 @@ func decodeScalar(raw any, into reflect.Value, path string) error {
 		into.SetInt(number)
 	}
 	return nil
+}
+
+// keyOf spells a field of the SDK as its JSON key, for messages: SKU is sku, and OSDisk osDisk.
+func keyOf(field string) string {
+	capitals := len(field) - len(strings.TrimLeftFunc(field, unicode.IsUpper))
+	if capitals > 1 && capitals < len(field) {
+		capitals--
+	}
+	return strings.ToLower(field[:capitals]) + field[capitals:]
 }

@@ -47,6 +47,11 @@ func (s SKU) OffersZone(zone string) bool {
 	return !slices.Contains(s.RestrictedZones, zone) && (len(s.Zones) == 0 || slices.Contains(s.Zones, zone))
 }
 
+// In reports whether the entry is that of the location. An empty one, on either side, matches all.
+func (s SKU) In(location string) bool {
+	return location == "" || s.Location == "" || s.Location == regionName(location)
+}
+
 func (s SKU) usable() bool {
 	return s.Name != "" && s.VCPUs > 0 && s.VCPUs < 1<<20 && s.MemoryGiB > 0 && s.MemoryGiB < 1<<24 &&
 		min(s.GPUs, s.MaxDataDisks, s.NVMeMiB, s.QuotaVCPUs) >= 0
@@ -116,7 +121,7 @@ func catalogOf(skus []SKU) catalog {
 func (c catalog) find(size, location string) *SKU {
 	size = strings.ToLower(size)
 	for _, sku := range c[size] {
-		if sku.Location == location || sku.Location == "" {
+		if sku.In(location) {
 			return &sku
 		}
 	}

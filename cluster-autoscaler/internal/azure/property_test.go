@@ -1,0 +1,124 @@
+package azure_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/test/armsim"
+)
+
+// TestNoVMIsEverLost mixes our writes with all that Azure and other people can do meanwhile.
+// TIDELINE_SEEDS asks for a longer run.
+func TestNoVMIsEverLost(t *testing.T) {
+	seeds := 150
+	if more, err := strconv.Atoi(os.Getenv("TIDELINE_SEEDS")); err == nil {
+		seeds = more
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(uint64(seed), 0))
+			flip := func() bool { return random.IntN(2) == 0 }
+			upTo := func(seconds int) time.Duration { return time.Duration(random.IntN(seconds+1)) * time.Second }
+			simulateWith(t, armsim.Options{
+				Throttle: flip(),
+				Timing:   armsim.Timing{Boot: upTo(60), Operation: upTo(40), Delete: upTo(40), Stale: upTo(15) * time.Duration(random.IntN(2))},
+				Quirks: armsim.Quirks{
+					LateCapacityDrop: flip(), DeletesKeepETag: flip(), ResizePreempts: flip(), PreemptedFails: flip(), BlankDeletingIDs: flip(),
+					ReuseInstanceIDs: flip(), VaryCase: flip(), PoolDeleteKeepsCount: flip(), IgnoreUnknownInstances: flip(),
+				},
+			}, func(r *rig) { storm(r, random) })
+		})
+	}
+}
+
+func storm(r *rig, random *rand.Rand) {
+	// Most steps go to one group, so that they meet.
+	ids := []string{"uniform", "flex", "spot", small, large}
+	favourite := ids[random.IntN(len(ids))]
+	r.sim.AddScaleSet(armsim.ScaleSet{Name: "uniform", Size: d2, Capacity: 4})
+	r.sim.AddScaleSet(armsim.ScaleSet{Name: "flex", Size: d2, Capacity: 2, Flexible: true})
+	r.sim.AddScaleSet(armsim.ScaleSet{Name: "spot", Size: d2, Capacity: 2, Spot: true, Deallocate: random.IntN(2) == 0})
+	r.sim.AddPool(twoSizes())
+	r.start("0:99:uniform", "0:99:flex", "0:99:spot", "0:99:"+small, "0:99:"+large)
+	settings := r.sim.PoolSettings("pool")
+
+	meant := map[string]bool{}
+	var unmeant []string
+	r.sim.OnDelete(func(m armsim.Machine) {
+		if !meant[m.ProviderID] {
+			unmeant = append(unmeant, m.ProviderID)
+		}
+	})
+	for range 50 {
+		g := r.group([]string{favourite, favourite, ids[random.IntN(len(ids))]}[random.IntN(3)])
+		switch random.IntN(12) {
+		case 0, 1, 2:
+			before, to := len(r.sim.Writes()), g.Target+1+random.IntN(4)
+			r.Grow(r.ctx, []cloud.Increase{{GroupID: g.ID, From: g.Target, To: to}})
+			for _, write := range r.sim.Writes()[before:] {
+				if write.Group == g.ID {
+					require.LessOrEqual(r, write.To, to, "bought more than was asked for")
+				}
+			}
+		case 3, 4:
+			var victims []string
+			for _, i := range random.Perm(len(g.Instances))[:min(len(g.Instances), 1+random.IntN(3))] {
+				victims = append(victims, g.Instances[i].ProviderID)
+				meant[g.Instances[i].ProviderID] = true
+			}
+			_ = r.Delete(r.ctx, g.ID, victims)
+		case 5:
+			if machines := r.machines(g.ID); len(machines) > 0 {
+				r.sim.Evict(machines[random.IntN(len(machines))])
+			}
+		case 6:
+			r.sim.Resize(g.ID, max(0, r.sim.Capacity(g.ID)+random.IntN(6)-1))
+		case 7:
+			failures := []armsim.OperationFailure{
+				{Error: armsim.AllocationFailed, Spare: 1}, {Error: armsim.AllocationFailed, LeaveNothing: true},
+				{Error: armsim.NetworkFailed, Delete: true}, {Error: armsim.Preempted, Delete: true},
+			}
+			failure := failures[random.IntN(len(failures))]
+			failure.Times = 1
+			r.sim.FailOperations(failure)
+		case 8:
+			routes := [][]armsim.Route{armsim.Reads, on(armsim.PutScaleSet, armsim.PutPool), on(armsim.DeleteInstances, armsim.DeleteMachines)}
+			fault := []armsim.Fault{{AfterEffect: true}, {Error: armsim.ServerError}, {Error: armsim.Throttled(5 * time.Second)}}[random.IntN(3)]
+			fault.Routes, fault.Times = routes[random.IntN(len(routes))], 1+random.IntN(2)
+			r.sim.Inject(fault)
+		default:
+			time.Sleep(time.Duration(random.IntN(20_000)) * time.Millisecond)
+			synctest.Wait()
+			_ = r.Refresh(r.ctx)
+		}
+		require.Empty(r, r.sim.Lost())
+	}
+
+	r.sim.ClearFaults()
+	for range 15 {
+		time.Sleep(30 * time.Second)
+		r.run(time.Second)
+	}
+	require.Empty(r, r.sim.Lost())
+	require.Empty(r, unmeant)
+	require.Equal(r, settings, r.sim.PoolSettings("pool"))
+	for _, g := range r.Groups() {
+		var listed []string
+		for _, instance := range g.Instances {
+			listed = append(listed, instance.ProviderID)
+		}
+		require.Nil(r, g.Err, g.ID)
+		require.ElementsMatch(r, r.machines(g.ID), listed, "the cache catches up with %s", g.ID)
+		require.Equal(r, len(listed), g.Target, g.ID)
+		require.False(r, slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool { return i.State == cloud.Deleting || i.State == cloud.Creating }), g.ID)
+	}
+}
