@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Permission is one thing that we ask of the API server.
+type Permission struct {
+	Verb, Group, Resource string
+	// Namespace and Name narrow the permission, if set.
+	Namespace, Name string
+	// Without says what is lost if an optional permission is missing. It is empty for a
+	// required one.
+	Without string
+}
+
+func (p Permission) String() string {
+	text := p.Verb + " " + p.Resource
+	if p.Group != "" {
+		text += "." + p.Group
+	}
+	if p.Name != "" {
+		text += " named " + p.Name
+	}
+	if p.Namespace != "" {
+		text += " in namespace " + p.Namespace
+	}
+	return text
+}
+
+// ReadPermissions returns what watching the kinds takes.
+func ReadPermissions(kinds []*Kind, namespace string) (permissions []Permission) {
+	for _, kind := range kinds {
+		permission := Permission{Group: kind.Group, Resource: kind.Resource}
+		if kind == ConfigMaps {
+			permission.Namespace, permission.Name = namespace, PriorityConfigMap
+		}
+		if kind.Optional {
+			permission.Without = "decisions do without " + kind.Resource
+		}
+		for _, permission.Verb = range []string{"list", "watch"} {
+			permissions = append(permissions, permission)
+		}
+	}
+	return permissions
+}
+
+// Readable returns the kinds that none of the missing permissions is needed for.
+func Readable(kinds []*Kind, missing []Permission) []*Kind {
+	return slices.DeleteFunc(slices.Clone(kinds), func(kind *Kind) bool {
+		return slices.ContainsFunc(missing, func(p Permission) bool {
+			return p.Resource == kind.Resource && (p.Verb == "list" || p.Verb == "watch")
+		})
+	})
+}
+
+// Missing asks the API server which of the permissions we lack.
+func Missing(ctx context.Context, clients kubernetes.Interface, permissions []Permission) ([]Permission, error) {
+	allowed := make([]bool, len(permissions))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for i, p := range permissions {
+		group.Go(func() error {
+			resource, subresource, _ := strings.Cut(p.Resource, "/")
+			review, err := clients.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+					Verb: p.Verb, Group: p.Group, Resource: resource, Subresource: subresource, Namespace: p.Namespace, Name: p.Name,
+				}},
+			}, metav1.CreateOptions{})
+			if err != nil {
+				return fmt.Errorf("ask whether we may %s: %w", p, err)
+			}
+			allowed[i] = review.Status.Allowed
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	var missing []Permission
+	for i, p := range permissions {
+		if !allowed[i] {
+			missing = append(missing, p)
+		}
+	}
+	return missing, nil
+}

@@ -1,0 +1,93 @@
+package cluster
+
+import (
+	"reflect"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+// Kind is one kind of object in a view.
+type Kind struct {
+	// Group and Resource name the kind to RBAC. Its version is always v1.
+	Group, Resource string
+	// Optional kinds refine decisions, and are done without if we may not read them.
+	Optional bool
+
+	example runtime.Object
+	table   func(*View) table
+}
+
+// The kinds that need naming outside the table.
+var (
+	Pods       = &Kind{Resource: "pods", example: &corev1.Pod{}, table: func(v *View) table { return &v.Pods }}
+	Services   = &Kind{Resource: "services", example: &corev1.Service{}, table: func(v *View) table { return &v.Services }}
+	ConfigMaps = &Kind{Resource: "configmaps", Optional: true, example: &corev1.ConfigMap{}, table: func(v *View) table { return &v.ConfigMaps }}
+)
+
+// Kinds lists every kind in a view.
+var Kinds = []*Kind{
+	{Resource: "nodes", example: &corev1.Node{}, table: func(v *View) table { return &v.Nodes }},
+	Pods, Services, ConfigMaps,
+	{Resource: "namespaces", example: &corev1.Namespace{}, table: func(v *View) table { return &v.Namespaces }},
+	{Resource: "replicationcontrollers", example: &corev1.ReplicationController{}, table: func(v *View) table { return &v.Replications }},
+	{Resource: "persistentvolumeclaims", example: &corev1.PersistentVolumeClaim{}, table: func(v *View) table { return &v.Claims }},
+	{Resource: "persistentvolumes", example: &corev1.PersistentVolume{}, table: func(v *View) table { return &v.Volumes }},
+	{Group: "policy", Resource: "poddisruptionbudgets", example: &policyv1.PodDisruptionBudget{}, table: func(v *View) table { return &v.Budgets }},
+	{Group: "apps", Resource: "daemonsets", example: &appsv1.DaemonSet{}, table: func(v *View) table { return &v.DaemonSets }},
+	{Group: "apps", Resource: "replicasets", example: &appsv1.ReplicaSet{}, table: func(v *View) table { return &v.ReplicaSets }},
+	{Group: "apps", Resource: "statefulsets", example: &appsv1.StatefulSet{}, table: func(v *View) table { return &v.StatefulSets }},
+	{Group: "batch", Resource: "jobs", example: &batchv1.Job{}, table: func(v *View) table { return &v.Jobs }},
+	{Group: storagev1.GroupName, Resource: "storageclasses", example: &storagev1.StorageClass{}, table: func(v *View) table { return &v.Classes }},
+	{Group: storagev1.GroupName, Resource: "csinodes", example: &storagev1.CSINode{}, table: func(v *View) table { return &v.CSINodes }},
+	{Group: storagev1.GroupName, Resource: "csidrivers", example: &storagev1.CSIDriver{}, table: func(v *View) table { return &v.CSIDrivers }},
+	{Group: storagev1.GroupName, Resource: "csistoragecapacities", example: &storagev1.CSIStorageCapacity{}, table: func(v *View) table { return &v.Capacities }},
+	{Group: storagev1.GroupName, Resource: "volumeattachments", Optional: true, example: &storagev1.VolumeAttachment{}, table: func(v *View) table { return &v.Attachments }},
+}
+
+// Name returns the kind as manifests spell it, such as "Pod".
+func (k *Kind) Name() string { return reflect.TypeOf(k.example).Elem().Name() }
+
+// APIVersion returns the kind's apiVersion.
+func (k *Kind) APIVersion() string {
+	if k.Group == "" {
+		return "v1"
+	}
+	return k.Group + "/v1"
+}
+
+// New returns an empty object of the kind.
+func (k *Kind) New() runtime.Object { return k.example.DeepCopyObject() }
+
+var kindByType = func() map[reflect.Type]*Kind {
+	kinds := map[reflect.Type]*Kind{}
+	for _, kind := range Kinds {
+		kinds[reflect.TypeOf(kind.example)] = kind
+	}
+	kinds[reflect.TypeFor[*Pod]()] = Pods
+	kinds[reflect.TypeFor[*DaemonSet]()] = kinds[reflect.TypeFor[*appsv1.DaemonSet]()]
+	return kinds
+}()
+
+// KindOf returns the kind of an object, trimmed or not, or nil if views hold no such kind.
+func KindOf(object any) *Kind { return kindByType[reflect.TypeOf(object)] }
+
+func (k *Kind) client(clients kubernetes.Interface) rest.Interface {
+	switch k.Group {
+	case "policy":
+		return clients.PolicyV1().RESTClient()
+	case "apps":
+		return clients.AppsV1().RESTClient()
+	case "batch":
+		return clients.BatchV1().RESTClient()
+	case storagev1.GroupName:
+		return clients.StorageV1().RESTClient()
+	}
+	return clients.CoreV1().RESTClient()
+}

@@ -1,0 +1,104 @@
+package cluster
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Pod is a trimmed pod. Its maps and slices are shared with its replicas: never modify them.
+type Pod struct {
+	corev1.Pod
+	Shape *Shape `json:"-"`
+}
+
+// Shape is what replicas have in common: a pod's trimmed spec without its node and volumes.
+type Shape struct {
+	// ID is equal for equal shapes, also across restarts.
+	ID       string
+	Requests corev1.ResourceList
+	MilliCPU int64
+	Memory   int64
+	// Resizing is set while the kubelet holds other amounts than the spec asks for.
+	Resizing bool
+
+	spec corev1.PodSpec
+}
+
+// Key returns the pod's namespace and name.
+func (p *Pod) Key() Key { return Key{Namespace: p.Namespace, Name: p.Name} }
+
+// Controller returns the pod's controller, or nil.
+func (p *Pod) Controller() *metav1.OwnerReference { return metav1.GetControllerOfNoCopy(&p.Pod) }
+
+// IsDaemon reports whether the pod belongs to its node, as a DaemonSet's does.
+func (p *Pod) IsDaemon() bool {
+	owner := p.Controller()
+	return owner != nil && owner.Kind == "DaemonSet" || p.Annotations[DaemonSetPod] == "true"
+}
+
+// IsStatic reports whether the kubelet runs the pod from a file.
+func (p *Pod) IsStatic() bool {
+	if len(p.Annotations) == 0 {
+		return false
+	}
+	_, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]
+	source, hasSource := p.Annotations[podSource]
+	return mirror || hasSource && source != "api"
+}
+
+// Priority returns the pod's priority, which is 0 if it has none.
+func (p *Pod) Priority() int32 {
+	if p.Spec.Priority == nil {
+		return 0
+	}
+	return *p.Spec.Priority
+}
+
+// IsExpendable reports whether the pod's priority is too low to be worth a node.
+func (p *Pod) IsExpendable(cutoff int) bool {
+	return p.Spec.Priority != nil && int(*p.Spec.Priority) < cutoff
+}
+
+// CanPreempt reports whether the scheduler would evict lesser pods for this one.
+func (p *Pod) CanPreempt() bool {
+	return p.Spec.PreemptionPolicy == nil || *p.Spec.PreemptionPolicy != corev1.PreemptNever
+}
+
+// GraceSeconds returns the pod's own termination grace period.
+func (p *Pod) GraceSeconds() int64 {
+	if p.Spec.TerminationGracePeriodSeconds == nil {
+		return corev1.DefaultTerminationGracePeriodSeconds
+	}
+	return *p.Spec.TerminationGracePeriodSeconds
+}
+
+// StuckAt returns when a terminating pod counts as stuck, and is no longer waited for.
+func (p *Pod) StuckAt() time.Time {
+	return p.DeletionTimestamp.Add(time.Duration(p.GraceSeconds())*time.Second + 30*time.Second)
+}
+
+// Workload names what the pod belongs to, such as "ReplicaSet shop/web-6d4f".
+func (p *Pod) Workload() string {
+	if owner := p.Controller(); owner != nil {
+		return owner.Kind + " " + p.Namespace + "/" + owner.Name
+	}
+	return "Pod " + p.Key().String()
+}
+
+// ClaimOf returns the claim behind one of the pod's volumes, if there is one.
+func (p *Pod) ClaimOf(volume *corev1.Volume) (Key, bool) {
+	switch {
+	case volume.PersistentVolumeClaim != nil:
+		return Key{Namespace: p.Namespace, Name: volume.PersistentVolumeClaim.ClaimName}, true
+	case volume.Ephemeral != nil:
+		return Key{Namespace: p.Namespace, Name: p.Name + "-" + volume.Name}, true
+	}
+	return Key{}, false
+}
+
+// Finished reports whether the pod has ended for good. Such pods are left out of every view.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}

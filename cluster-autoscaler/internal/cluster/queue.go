@@ -1,0 +1,112 @@
+package cluster
+
+import (
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Queue collects changes until the next decision takes them. It keeps only the latest state of
+// each object, so it never outgrows the cluster.
+type Queue struct {
+	Trimmer
+	wake chan struct{}
+
+	mu    sync.Mutex
+	batch Batch
+	index map[queueKey]int
+}
+
+type queueKey struct {
+	kind *Kind
+	key  Key
+}
+
+// NewQueue returns an empty queue.
+func NewQueue() *Queue { return &Queue{wake: make(chan struct{}, 1)} }
+
+// Put records that the object exists. It ignores kinds that a view does not hold.
+func (q *Queue) Put(object metav1.Object) {
+	kind := KindOf(object)
+	if kind == nil {
+		return
+	}
+	trimmed := q.Trim(object)
+	q.mu.Lock()
+	q.record(Change{Kind: kind, Key: keyOf(object, trimmed), Object: trimmed})
+	q.mu.Unlock()
+	if pod, ok := trimmed.(*Pod); ok && pod.Spec.NodeName == "" {
+		select {
+		case q.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Remove records that the object is gone.
+func (q *Queue) Remove(object metav1.Object) {
+	if kind := KindOf(object); kind != nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.record(Change{Kind: kind, Key: cache.MetaObjectToName(object)})
+	}
+}
+
+// Replace records that these are all the objects of their kind. It is one step, since a
+// decision on half a list would take busy nodes for empty.
+func (q *Queue) Replace(kind *Kind, objects []any) {
+	changes := make([]Change, 0, len(objects))
+	for _, object := range objects {
+		if trimmed := q.Trim(object); trimmed != nil {
+			changes = append(changes, Change{Kind: kind, Key: cache.MetaObjectToName(trimmed), Object: trimmed})
+		}
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i := range q.batch.Changes {
+		if q.batch.Changes[i].Kind == kind {
+			q.batch.Changes[i].Object = nil
+		}
+	}
+	if !slices.Contains(q.batch.Relisted, kind) {
+		q.batch.Relisted = append(q.batch.Relisted, kind)
+	}
+	for _, change := range changes {
+		q.record(change)
+	}
+}
+
+// keyOf prefers the trimmed object's strings, which are shared.
+func keyOf(object, trimmed metav1.Object) Key {
+	if trimmed != nil {
+		object = trimmed
+	}
+	return cache.MetaObjectToName(object)
+}
+
+func (q *Queue) record(change Change) {
+	key := queueKey{change.Kind, change.Key}
+	if i, ok := q.index[key]; ok {
+		q.batch.Changes[i] = change
+		return
+	}
+	if q.index == nil {
+		q.index = map[queueKey]int{}
+	}
+	q.index[key] = len(q.batch.Changes)
+	q.batch.Changes = append(q.batch.Changes, change)
+}
+
+// Take empties the queue.
+func (q *Queue) Take() Batch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	batch := q.batch
+	q.batch, q.index = Batch{}, nil
+	return batch
+}
+
+// PodWaiting signals, without queueing, that a pod without a node has been seen.
+func (q *Queue) PodWaiting() <-chan struct{} { return q.wake }

@@ -1,0 +1,194 @@
+package cluster
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Trim returns the form in which a view holds the object, or nil if it holds no such object.
+// Trimmed objects have no resource version and no heartbeat, so an update that changes nothing
+// of interest compares equal. Trimming twice changes nothing.
+func (t *Trimmer) Trim(object any) metav1.Object {
+	switch o := object.(type) {
+	case *Pod:
+		return o
+	case *DaemonSet:
+		return o
+	case *corev1.Pod:
+		if Finished(o) {
+			return nil
+		}
+		return t.Pod(o)
+	case *corev1.Node:
+		return trimNode(o)
+	case *appsv1.DaemonSet:
+		return t.daemonSet(o)
+	case *appsv1.ReplicaSet:
+		return &appsv1.ReplicaSet{ObjectMeta: identity(o), Spec: appsv1.ReplicaSetSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}}
+	case *appsv1.StatefulSet:
+		return &appsv1.StatefulSet{ObjectMeta: identity(o), Spec: appsv1.StatefulSetSpec{Selector: o.Spec.Selector}}
+	case *corev1.ReplicationController:
+		return &corev1.ReplicationController{ObjectMeta: identity(o), Spec: corev1.ReplicationControllerSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}}
+	case *batchv1.Job:
+		return &batchv1.Job{ObjectMeta: identity(o)}
+	case *corev1.Service:
+		return &corev1.Service{ObjectMeta: identity(o), Spec: corev1.ServiceSpec{Selector: o.Spec.Selector}}
+	case *corev1.Namespace:
+		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.Name, Labels: o.Labels}}
+	case *corev1.ConfigMap:
+		if o.Name != PriorityConfigMap {
+			return nil
+		}
+		return &corev1.ConfigMap{ObjectMeta: identity(o), Data: keepKeys(o.Data, func(key string) bool { return key == "priorities" })}
+	case *policyv1.PodDisruptionBudget:
+		return &policyv1.PodDisruptionBudget{
+			ObjectMeta: identity(o),
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: o.Spec.Selector},
+			Status:     policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: o.Status.DisruptionsAllowed},
+		}
+	}
+	return trimStorage(object)
+}
+
+func trimStorage(object any) metav1.Object {
+	switch o := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		meta := storageMeta(o)
+		meta.OwnerReferences = o.OwnerReferences
+		return &corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: o.Spec, Status: corev1.PersistentVolumeClaimStatus{Phase: o.Status.Phase}}
+	case *corev1.PersistentVolume:
+		volume := &corev1.PersistentVolume{ObjectMeta: storageMeta(o), Spec: o.Spec, Status: corev1.PersistentVolumeStatus{Phase: o.Status.Phase}}
+		volume.Labels = internMap(o.Labels)
+		// Mount options and driver attributes can hold credentials.
+		volume.Spec.MountOptions = nil
+		volume.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{Local: o.Spec.Local, AzureDisk: o.Spec.AzureDisk}
+		if csi := o.Spec.CSI; csi != nil {
+			volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: intern(csi.Driver), VolumeHandle: csi.VolumeHandle}
+		}
+		return volume
+	case *storagev1.StorageClass:
+		return &storagev1.StorageClass{
+			ObjectMeta: storageMeta(o), Provisioner: o.Provisioner, VolumeBindingMode: o.VolumeBindingMode, AllowedTopologies: o.AllowedTopologies,
+			Parameters: keepKeys(o.Parameters, func(key string) bool {
+				return strings.HasSuffix(key, "/device-class") || key == "csi.storage.k8s.io/fstype" || key == "volumeGroup"
+			}),
+		}
+	case *storagev1.CSINode:
+		return &storagev1.CSINode{ObjectMeta: storageMeta(o), Spec: o.Spec}
+	case *storagev1.CSIDriver:
+		return &storagev1.CSIDriver{ObjectMeta: identity(o), Spec: o.Spec}
+	case *storagev1.CSIStorageCapacity:
+		return &storagev1.CSIStorageCapacity{
+			ObjectMeta: identity(o), NodeTopology: o.NodeTopology, StorageClassName: o.StorageClassName,
+			Capacity: o.Capacity, MaximumVolumeSize: o.MaximumVolumeSize,
+		}
+	case *storagev1.VolumeAttachment:
+		return &storagev1.VolumeAttachment{ObjectMeta: identity(o), Spec: storagev1.VolumeAttachmentSpec{
+			Attacher: o.Spec.Attacher, NodeName: o.Spec.NodeName,
+			Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: o.Spec.Source.PersistentVolumeName},
+		}}
+	}
+	return nil
+}
+
+func identity(o metav1.Object) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Name: o.GetName(), Namespace: intern(o.GetNamespace()), UID: o.GetUID(),
+		CreationTimestamp: o.GetCreationTimestamp(), DeletionTimestamp: o.GetDeletionTimestamp(),
+	}
+}
+
+func storageMeta(o metav1.Object) metav1.ObjectMeta {
+	meta := identity(o)
+	meta.Annotations = internMap(keepKeys(o.GetAnnotations(), func(key string) bool {
+		domain, _, _ := strings.Cut(key, "/")
+		return key == SafeToEvict || strings.HasSuffix(domain, ".kubernetes.io") &&
+			(strings.HasPrefix(domain, "volume.") || strings.HasPrefix(domain, "pv.") || strings.HasPrefix(domain, "storage"))
+	}))
+	return meta
+}
+
+// DaemonSet is a DaemonSet reduced to the pod that it would put on a new node.
+type DaemonSet struct {
+	appsv1.DaemonSet
+	Pod *Pod `json:"-"`
+}
+
+func (t *Trimmer) daemonSet(set *appsv1.DaemonSet) *DaemonSet {
+	pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
+	pod.Name, pod.Namespace = set.Name+"-template", set.Namespace
+	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}
+	trimmed := &DaemonSet{DaemonSet: appsv1.DaemonSet{ObjectMeta: identity(set)}, Pod: t.Pod(pod)}
+	trimmed.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: trimmed.Pod.Labels}, Spec: trimmed.Pod.Spec}
+	return trimmed
+}
+
+func trimNode(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{
+		ObjectMeta: identity(node),
+		Spec:       corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
+		Status: corev1.NodeStatus{
+			Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable, DeclaredFeatures: node.Status.DeclaredFeatures,
+		},
+	}
+	trimmed.Labels = internMap(node.Labels)
+	trimmed.Annotations = keepKeys(node.Annotations, func(key string) bool {
+		return strings.Contains(key, AnnotationPrefix) || strings.HasPrefix(key, Domain+"/") || strings.HasPrefix(key, "capacity.")
+	})
+	if edits := kubectlEdits(node.ManagedFields); len(edits) > 0 {
+		metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, handEdits, strings.Join(edits, ","))
+	}
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady || c.Status == corev1.ConditionTrue {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions,
+				corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
+		}
+	}
+	return trimmed
+}
+
+// kubectlEdits finds what `kubectl label`, `taint`, `edit` and `patch` changed on a node.
+func kubectlEdits(entries []metav1.ManagedFieldsEntry) (edits []string) {
+	for _, entry := range entries {
+		if !slices.Contains([]string{"kubectl-label", "kubectl-taint", "kubectl-edit", "kubectl-patch"}, entry.Manager) || entry.FieldsV1 == nil {
+			continue
+		}
+		var fields struct {
+			Metadata struct {
+				Labels map[string]any `json:"f:labels"`
+			} `json:"f:metadata"`
+			Spec map[string]any `json:"f:spec"`
+		}
+		if raw, err := entry.FieldsV1.MarshalJSON(); err != nil || json.Unmarshal(raw, &fields) != nil {
+			continue
+		}
+		for field := range fields.Metadata.Labels {
+			if key, ok := strings.CutPrefix(field, "f:"); ok {
+				edits = append(edits, key)
+			}
+		}
+		if _, ok := fields.Spec["f:taints"]; ok {
+			edits = append(edits, handEditedTaints)
+		}
+	}
+	slices.Sort(edits)
+	return edits
+}
+
+// HandEdits returns the labels that someone set on the node with kubectl, and whether they
+// changed its taints too. A new node of the same group has none of this.
+func HandEdits(node *corev1.Node) (labels []string, taints bool) {
+	if node.Annotations[handEdits] == "" {
+		return nil, false
+	}
+	labels = strings.Split(node.Annotations[handEdits], ",")
+	return labels, slices.Contains(labels, handEditedTaints)
+}

@@ -1,0 +1,312 @@
+package cluster
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// sharedLimit bounds each table of shared values. A full table starts afresh, which only
+// costs one more copy of each value.
+const sharedLimit = 20_000
+
+// Trimmer cuts pods down to the fields that are read, and lets replicas share the rest. The
+// zero value is ready, and safe for concurrent use.
+type Trimmer struct {
+	mu      sync.Mutex
+	shapes  map[string]*Shape
+	maps    map[uint64]map[string]string
+	owners  map[types.UID][]metav1.OwnerReference
+	scratch []byte
+}
+
+// Pod returns the trimmed form of pod, which it does not modify.
+func (t *Trimmer) Pod(pod *corev1.Pod) *Pod {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+
+	trimmed := &Pod{}
+	trimmed.Status = resizeStatus(pod)
+	trimmed.Shape = t.shape(schedulingSpec(pod), trimmed.Status)
+	trimmed.Spec = trimmed.Shape.spec
+	trimmed.Spec.NodeName = intern(pod.Spec.NodeName)
+	trimmed.Spec.Volumes = schedulingVolumes(pod.Spec.Volumes)
+	trimmed.ObjectMeta = metav1.ObjectMeta{
+		Name:              pod.Name,
+		Namespace:         intern(pod.Namespace),
+		UID:               pod.UID,
+		CreationTimestamp: pod.CreationTimestamp,
+		DeletionTimestamp: pod.DeletionTimestamp,
+		Labels:            t.share(pod.Labels),
+		Annotations:       t.share(keepKeys(pod.Annotations, isPodAnnotation)),
+		OwnerReferences:   t.owner(pod),
+	}
+	if trimmed.UID == "" {
+		// Hand-written manifests have none, and the scheduler tells pods apart by it.
+		trimmed.UID = types.UID(pod.Namespace + "/" + pod.Name)
+	}
+	if pod.Spec.NodeName == "" {
+		trimmed.Status.NominatedNodeName = pod.Status.NominatedNodeName
+		for _, c := range pod.Status.Conditions {
+			if c.Type == corev1.PodScheduled {
+				trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
+			}
+		}
+	}
+	return trimmed
+}
+
+func isPodAnnotation(key string) bool {
+	return strings.HasPrefix(key, AnnotationPrefix) || key == corev1.MirrorPodAnnotationKey || key == podSource
+}
+
+func (t *Trimmer) shape(spec corev1.PodSpec, status corev1.PodStatus) *Shape {
+	resizing := len(status.ContainerStatuses)+len(status.InitContainerStatuses) > 0 || status.Resources != nil
+	// Generated encoders cannot fail on a buffer of their own size.
+	size := spec.Size()
+	t.scratch = slices.Grow(t.scratch[:0], size)[:size]
+	_, _ = spec.MarshalToSizedBuffer(t.scratch)
+	if resizing {
+		encoded, _ := status.Marshal()
+		t.scratch = append(t.scratch, encoded...)
+	}
+	if shape, ok := t.shapes[string(t.scratch)]; ok {
+		return shape
+	}
+	requests := resourcehelper.PodRequests(&corev1.Pod{Spec: spec, Status: status}, resourcehelper.PodResourcesOptions{
+		UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true,
+	})
+	shape := &Shape{
+		ID: Digest(t.scratch), Requests: requests, MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(),
+		Resizing: resizing, spec: spec,
+	}
+	remember(&t.shapes, string(t.scratch), shape)
+	return shape
+}
+
+// Digest returns a short name for the data.
+func Digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
+}
+
+var mapSeed = maphash.MakeSeed()
+
+func (t *Trimmer) share(m map[string]string) map[string]string {
+	if len(m) == 0 {
+		return nil
+	}
+	var hash uint64
+	for key, value := range m {
+		hash += maphash.Comparable(mapSeed, [2]string{key, value})
+	}
+	if shared, ok := t.maps[hash]; ok && maps.Equal(shared, m) {
+		return shared
+	}
+	shared := internMap(m)
+	remember(&t.maps, hash, shared)
+	return shared
+}
+
+func (t *Trimmer) owner(pod *corev1.Pod) []metav1.OwnerReference {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return nil
+	}
+	if shared, ok := t.owners[owner.UID]; ok && shared[0].Name == owner.Name && shared[0].Kind == owner.Kind {
+		return shared
+	}
+	shared := []metav1.OwnerReference{*owner}
+	remember(&t.owners, owner.UID, shared)
+	return shared
+}
+
+func remember[K comparable, V any](table *map[K]V, key K, value V) {
+	if *table == nil || len(*table) >= sharedLimit {
+		*table = map[K]V{}
+	}
+	(*table)[key] = value
+}
+
+func intern(s string) string { return unique.Make(s).Value() }
+
+func internMap(m map[string]string) map[string]string {
+	if len(m) == 0 {
+		return nil
+	}
+	interned := make(map[string]string, len(m))
+	for key, value := range m {
+		interned[intern(key)] = intern(value)
+	}
+	return interned
+}
+
+func keepKeys(m map[string]string, keep func(string) bool) (kept map[string]string) {
+	for key, value := range m {
+		if keep(key) {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+// schedulingSpec keeps what the filters and the drain read. Preferences never rule a node
+// out, so they go too.
+func schedulingSpec(pod *corev1.Pod) corev1.PodSpec {
+	in := &pod.Spec
+	spec := corev1.PodSpec{
+		Containers:                    schedulingContainers(in.Containers, in.HostNetwork),
+		InitContainers:                schedulingContainers(in.InitContainers, in.HostNetwork),
+		NodeSelector:                  in.NodeSelector,
+		Affinity:                      requiredAffinity(pod),
+		Tolerations:                   in.Tolerations,
+		SchedulerName:                 in.SchedulerName,
+		Priority:                      in.Priority,
+		PriorityClassName:             in.PriorityClassName,
+		PreemptionPolicy:              in.PreemptionPolicy,
+		Overhead:                      in.Overhead,
+		Resources:                     in.Resources,
+		ResourceClaims:                in.ResourceClaims,
+		SchedulingGates:               in.SchedulingGates,
+		HostNetwork:                   in.HostNetwork,
+		HostUsers:                     in.HostUsers,
+		TerminationGracePeriodSeconds: in.TerminationGracePeriodSeconds,
+	}
+	for _, constraint := range in.TopologySpreadConstraints {
+		if constraint.WhenUnsatisfiable != corev1.ScheduleAnyway {
+			constraint.WhenUnsatisfiable = corev1.DoNotSchedule
+			spec.TopologySpreadConstraints = append(spec.TopologySpreadConstraints, constraint)
+		}
+	}
+	return spec
+}
+
+// schedulingContainers also applies the defaults that the API server gives a pod but not a
+// pod template.
+func schedulingContainers(containers []corev1.Container, hostNetwork bool) []corev1.Container {
+	if len(containers) == 0 {
+		return nil
+	}
+	kept := make([]corev1.Container, len(containers))
+	for i := range containers {
+		in, out := &containers[i], &kept[i]
+		out.Name, out.RestartPolicy, out.RestartPolicyRules = in.Name, in.RestartPolicy, in.RestartPolicyRules
+		out.Resources.Requests = in.Resources.Requests
+		for name := range in.Resources.Limits {
+			if _, ok := in.Resources.Requests[name]; !ok {
+				out.Resources.Requests = maps.Clone(in.Resources.Limits)
+				maps.Copy(out.Resources.Requests, in.Resources.Requests)
+				break
+			}
+		}
+		for _, port := range in.Ports {
+			if hostNetwork && port.HostPort == 0 {
+				port.HostPort = port.ContainerPort
+			}
+			if port.HostPort > 0 {
+				out.Ports = append(out.Ports, port)
+			}
+		}
+	}
+	return kept
+}
+
+func requiredAffinity(pod *corev1.Pod) *corev1.Affinity {
+	in := pod.Spec.Affinity
+	if in == nil {
+		return nil
+	}
+	var out corev1.Affinity
+	// A running DaemonSet pod's affinity names its node, which would make each one a shape.
+	owner := metav1.GetControllerOfNoCopy(pod)
+	boundDaemon := pod.Spec.NodeName != "" && owner != nil && owner.Kind == "DaemonSet"
+	if a := in.NodeAffinity; a != nil && a.RequiredDuringSchedulingIgnoredDuringExecution != nil && !boundDaemon {
+		out.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: a.RequiredDuringSchedulingIgnoredDuringExecution}
+	}
+	if a := in.PodAffinity; a != nil && len(a.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		out.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: a.RequiredDuringSchedulingIgnoredDuringExecution}
+	}
+	if a := in.PodAntiAffinity; a != nil && len(a.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		out.PodAntiAffinity = &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: a.RequiredDuringSchedulingIgnoredDuringExecution}
+	}
+	if out == (corev1.Affinity{}) {
+		return nil
+	}
+	return &out
+}
+
+// schedulingVolumes keeps claims, node-local data and inline disks. It names what it keeps,
+// since other sources can hold user data, such as mount options.
+func schedulingVolumes(volumes []corev1.Volume) (kept []corev1.Volume) {
+	for i := range volumes {
+		in := &volumes[i].VolumeSource
+		source := corev1.VolumeSource{
+			PersistentVolumeClaim: in.PersistentVolumeClaim, HostPath: in.HostPath, EmptyDir: in.EmptyDir,
+			AzureDisk: in.AzureDisk, ISCSI: in.ISCSI, RBD: in.RBD,
+		}
+		if in.Ephemeral != nil && in.Ephemeral.VolumeClaimTemplate != nil {
+			source.Ephemeral = &corev1.EphemeralVolumeSource{
+				VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: in.Ephemeral.VolumeClaimTemplate.Spec},
+			}
+		}
+		if source != (corev1.VolumeSource{}) {
+			kept = append(kept, corev1.Volume{Name: intern(volumes[i].Name), VolumeSource: source})
+		}
+	}
+	return kept
+}
+
+// resizeStatus keeps the resources in the pod's status only while they differ from its spec.
+func resizeStatus(pod *corev1.Pod) (status corev1.PodStatus) {
+	in := &pod.Status
+	if !resized(pod.Spec.Containers, in.ContainerStatuses) && !resized(pod.Spec.InitContainers, in.InitContainerStatuses) &&
+		(pod.Spec.Resources == nil || !differs(pod.Spec.Resources.Requests, in.AllocatedResources, in.Resources)) {
+		return status
+	}
+	keep := func(statuses []corev1.ContainerStatus) (kept []corev1.ContainerStatus) {
+		for _, s := range statuses {
+			kept = append(kept, corev1.ContainerStatus{Name: s.Name, AllocatedResources: s.AllocatedResources, Resources: s.Resources})
+		}
+		return kept
+	}
+	status.ContainerStatuses, status.InitContainerStatuses = keep(in.ContainerStatuses), keep(in.InitContainerStatuses)
+	status.Resources, status.AllocatedResources = in.Resources, in.AllocatedResources
+	for _, c := range in.Conditions {
+		if c.Type == corev1.PodResizePending {
+			status.Conditions = append(status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
+		}
+	}
+	return status
+}
+
+func resized(containers []corev1.Container, statuses []corev1.ContainerStatus) bool {
+	for i := range statuses {
+		for j := range containers {
+			if containers[j].Name == statuses[i].Name && differs(containers[j].Resources.Requests, statuses[i].AllocatedResources, statuses[i].Resources) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func differs(wanted, allocated corev1.ResourceList, actual *corev1.ResourceRequirements) bool {
+	other := func(list corev1.ResourceList) bool {
+		return list != nil && !maps.EqualFunc(wanted, list, resource.Quantity.Equal)
+	}
+	return other(allocated) || actual != nil && other(actual.Requests)
+}

@@ -1,0 +1,183 @@
+// Package cluster observes Kubernetes: it watches, trims what arrives, and keeps one view that
+// changes only between decisions.
+package cluster
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Key is an object's namespace and name.
+type Key = cache.ObjectName
+
+// CompareKeys orders keys by namespace, then name.
+func CompareKeys(a, b Key) int {
+	if a.Namespace != b.Namespace {
+		return cmp.Compare(a.Namespace, b.Namespace)
+	}
+	return cmp.Compare(a.Name, b.Name)
+}
+
+// Table holds the objects of one kind.
+type Table[T metav1.Object] map[Key]T
+
+// Named returns the cluster-scoped object of that name, or nil.
+func (t Table[T]) Named(name string) T { return t[Key{Name: name}] }
+
+// Sorted returns the objects in the order of their keys.
+func (t Table[T]) Sorted() []T {
+	objects := make([]T, 0, len(t))
+	for _, key := range t.keys() {
+		objects = append(objects, t[key])
+	}
+	return objects
+}
+
+func (t Table[T]) keys() []Key { return slices.SortedFunc(maps.Keys(t), CompareKeys) }
+
+func (t Table[T]) get(key Key) metav1.Object {
+	if object, ok := t[key]; ok {
+		return object
+	}
+	return nil
+}
+
+func (t *Table[T]) set(key Key, object metav1.Object) {
+	if object == nil {
+		delete(*t, key)
+		return
+	}
+	if *t == nil {
+		*t = Table[T]{}
+	}
+	(*t)[key] = object.(T)
+}
+
+type table interface {
+	keys() []Key
+	get(Key) metav1.Object
+	set(Key, metav1.Object)
+}
+
+// View is the trimmed state of the cluster. The zero value is an empty cluster.
+type View struct {
+	Nodes        Table[*corev1.Node]
+	Pods         Table[*Pod]
+	Namespaces   Table[*corev1.Namespace]
+	Budgets      Table[*policyv1.PodDisruptionBudget]
+	DaemonSets   Table[*DaemonSet]
+	ReplicaSets  Table[*appsv1.ReplicaSet]
+	StatefulSets Table[*appsv1.StatefulSet]
+	Replications Table[*corev1.ReplicationController]
+	Jobs         Table[*batchv1.Job]
+	Services     Table[*corev1.Service]
+	ConfigMaps   Table[*corev1.ConfigMap]
+	Claims       Table[*corev1.PersistentVolumeClaim]
+	Volumes      Table[*corev1.PersistentVolume]
+	Classes      Table[*storagev1.StorageClass]
+	CSINodes     Table[*storagev1.CSINode]
+	CSIDrivers   Table[*storagev1.CSIDriver]
+	Capacities   Table[*storagev1.CSIStorageCapacity]
+	Attachments  Table[*storagev1.VolumeAttachment]
+
+	// Unbound is the part of Pods that has no node.
+	Unbound Table[*Pod]
+	// claimUsers counts the pods that name each persistent claim.
+	claimUsers map[Key]int
+}
+
+// ClaimUsers returns how many pods name the claim as a persistent volume.
+func (v *View) ClaimUsers(claim Key) int { return v.claimUsers[claim] }
+
+// Change replaces, adds or (when Object is nil) removes one trimmed object.
+type Change struct {
+	Kind   *Kind
+	Key    Key
+	Object metav1.Object
+}
+
+// Batch is what has happened since the last batch.
+type Batch struct {
+	// Relisted are the kinds for which Changes holds every object that still exists.
+	Relisted []*Kind
+	Changes  []Change
+}
+
+// Apply updates the view, and calls changed for each object that really differs. Either of
+// its arguments can be nil.
+func (v *View) Apply(batch Batch, changed func(before, after metav1.Object)) {
+	for _, kind := range batch.Relisted {
+		existing := kind.table(v).keys()
+		if len(existing) == 0 {
+			continue
+		}
+		listed := map[Key]bool{}
+		for _, change := range batch.Changes {
+			if change.Kind == kind {
+				listed[change.Key] = true
+			}
+		}
+		for _, key := range existing {
+			if !listed[key] {
+				v.apply(Change{Kind: kind, Key: key}, changed)
+			}
+		}
+	}
+	for _, change := range batch.Changes {
+		v.apply(change, changed)
+	}
+}
+
+func (v *View) apply(change Change, changed func(before, after metav1.Object)) {
+	table := change.Kind.table(v)
+	before := table.get(change.Key)
+	if reflect.DeepEqual(before, change.Object) {
+		return
+	}
+	table.set(change.Key, change.Object)
+	if pod, ok := before.(*Pod); ok {
+		v.Unbound.set(change.Key, nil)
+		v.countClaims(pod, -1)
+	}
+	if pod, ok := change.Object.(*Pod); ok {
+		if pod.Spec.NodeName == "" {
+			v.Unbound.set(change.Key, pod)
+		}
+		v.countClaims(pod, 1)
+	}
+	changed(before, change.Object)
+}
+
+func (v *View) countClaims(pod *Pod, delta int) {
+	for i := range pod.Spec.Volumes {
+		if source := pod.Spec.Volumes[i].PersistentVolumeClaim; source != nil {
+			if v.claimUsers == nil {
+				v.claimUsers = map[Key]int{}
+			}
+			key := Key{Namespace: pod.Namespace, Name: source.ClaimName}
+			if v.claimUsers[key] += delta; v.claimUsers[key] == 0 {
+				delete(v.claimUsers, key)
+			}
+		}
+	}
+}
+
+// Objects returns the view's objects of one kind, in order.
+func (v *View) Objects(kind *Kind) []metav1.Object {
+	table := kind.table(v)
+	var objects []metav1.Object
+	for _, key := range table.keys() {
+		objects = append(objects, table.get(key))
+	}
+	return objects
+}
