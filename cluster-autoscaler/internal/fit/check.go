@@ -1,0 +1,179 @@
+package fit
+
+import (
+	"slices"
+	"strings"
+
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+)
+
+// Refusal is why a pod does not fit a node.
+type Refusal struct {
+	Plugin string
+	// Reasons are the scheduler's own words.
+	Reasons []string
+}
+
+func (r *Refusal) String() string { return strings.Join(r.Reasons, ", ") }
+
+// Fix says what would let the pod fit.
+func (r *Refusal) Fix() string {
+	switch r.Plugin {
+	case names.NodeResourcesFit:
+		return "lower the pod's requests, or use a larger VM size"
+	case names.NodeAffinity, names.NodeName:
+		return "change the pod's selector, or give the group that label"
+	case names.TaintToleration, names.NodeUnschedulable:
+		return "add a toleration, or remove the group's taint"
+	case names.PodTopologySpread:
+		return "let a group grow in the least used domain, or relax the spread constraint"
+	case names.InterPodAffinity:
+		return "relax the pod affinity rule, or add a group in another domain"
+	case names.NodePorts:
+		return "use a host port that no DaemonSet holds"
+	case names.VolumeBinding, names.VolumeZone, names.VolumeRestrictions, names.NodeVolumeLimits, localStorageName:
+		return "check the pod's claims, their classes and their zones"
+	}
+	return "change the pod or the group"
+}
+
+// ByLocalStorage reports whether only the pod's local volumes do not fit.
+func (r *Refusal) ByLocalStorage() bool { return r.Plugin == localStorageName }
+
+// verdict is a plugin's refusal, or the zero value if the pod fits.
+type verdict struct {
+	status *fwk.Status
+	plugin string
+	scope  scope
+}
+
+func (v verdict) fits() bool { return v.status.IsSuccess() }
+
+func (v verdict) refusal() *Refusal {
+	if v.fits() {
+		return nil
+	}
+	return &Refusal{Plugin: v.plugin, Reasons: v.status.Reasons()}
+}
+
+var notNamed = verdict{fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) didn't match Pod's node affinity/selector"), names.NodeAffinity, nodeOnly}
+
+// Check says why the pod does not fit the node, or returns nil.
+func (s *Snapshot) Check(pod *Pod, node *Node) *Refusal { return s.judge(pod)(node).refusal() }
+
+// CheckAlone is Check without the filters that look at other nodes. What it refuses on a new
+// node, no other placement can make fit.
+func (s *Snapshot) CheckAlone(pod *Pod, node *Node) *Refusal {
+	return s.filtersFor(pod).run(s, node).refusal()
+}
+
+// judge runs the PreFilter plugins, or takes their state from the pod's class, and returns the
+// function that runs the Filter plugins. That is valid until the snapshot changes.
+func (s *Snapshot) judge(pod *Pod) func(*Node) verdict {
+	if s.plain {
+		return s.judgePlainly(pod)
+	}
+	filters := s.filtersFor(pod)
+	var topology *topology
+	var synced bool
+	return func(node *Node) verdict {
+		if v := filters.run(s, node); !v.fits() {
+			return v
+		}
+		if !synced {
+			topology, synced = s.topologyOf(pod), true
+		}
+		return topology.run(node)
+	}
+}
+
+func (s *Snapshot) judgePlainly(pod *Pod) func(*Node) verdict {
+	state := newCycle(pod)
+	result, status, _ := s.scheduler.framework.RunPreFilterPlugins(s.scheduler.ctx, state, pod.object)
+	return func(node *Node) verdict {
+		switch {
+		case !status.IsSuccess():
+			return verdict{status, status.Plugin(), otherNodes}
+		case !result.AllNodes() && !result.NodeNames.Has(node.Name()):
+			return notNamed
+		}
+		status := s.scheduler.framework.RunFilterPlugins(s.scheduler.ctx, state, pod.object, node.infoFor(pod))
+		if status.IsSuccess() {
+			return verdict{}
+		}
+		return verdict{status, status.Plugin(), otherNodes}
+	}
+}
+
+// infoFor returns the node as the pod finds it. Only a pod that preempts can count on the room
+// of expendable pods.
+func (n *Node) infoFor(pod *Pod) *framework.NodeInfo {
+	if len(n.Expendable) == 0 || pod.Source.CanPreempt() {
+		return n.info
+	}
+	crowded := n.info.SnapshotConcrete()
+	for _, expendable := range n.Expendable {
+		crowded.AddPodInfo(expendable)
+	}
+	return crowded
+}
+
+// nodeFilters is the PreFilter state of the plugins that look at one node only.
+type nodeFilters struct {
+	// probe is the member that stands for the class.
+	probe   *Pod
+	state   *framework.CycleState
+	active  []scopedFilter
+	nodes   *fwk.PreFilterResult
+	refusal verdict
+}
+
+func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
+	class := pod.Class
+	// A probe that is on a node would find its own volumes attached there, and take no slot.
+	if f := class.filters; f != nil && !class.exclusive && (f.probe.placed == 0 || !pod.hasClaims()) {
+		return f
+	}
+	probe := pod
+	if last := class.members[len(class.members)-1]; last.placed == 0 {
+		probe = last
+	}
+	f := &nodeFilters{probe: probe, state: newCycle(probe), active: slices.Clone(s.scheduler.nodeFilters)}
+	skip := func(name string) {
+		f.active = slices.DeleteFunc(f.active, func(filter scopedFilter) bool { return filter.Name() == name })
+	}
+	if !probe.Demand.NeedsSpace() {
+		skip(localStorageName)
+	}
+	for _, plugin := range s.scheduler.preFilters {
+		result, status := plugin.PreFilter(s.scheduler.ctx, f.state, probe.object, nil)
+		if status.IsSkip() {
+			skip(plugin.Name())
+		} else if !status.IsSuccess() {
+			f.refusal = verdict{status, plugin.Name(), nodeOnly}
+			break
+		} else {
+			f.nodes = f.nodes.Merge(result)
+		}
+	}
+	class.filters = f
+	return f
+}
+
+func (f *nodeFilters) run(s *Snapshot, node *Node) verdict {
+	if !f.refusal.fits() {
+		return f.refusal
+	}
+	if !f.nodes.AllNodes() && !f.nodes.NodeNames.Has(node.Name()) {
+		return notNamed
+	}
+	info := node.infoFor(f.probe)
+	for _, filter := range f.active {
+		if status := filter.Filter(s.scheduler.ctx, f.state, f.probe.object, info); !status.IsSuccess() {
+			return verdict{status, filter.Name(), filter.scope}
+		}
+	}
+	return verdict{}
+}

@@ -1,0 +1,195 @@
+package fit
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+)
+
+// topology is a class's PreFilter state for pod affinity and spread. Building that state reads
+// the whole cluster, so it is built once, from the nodes that matter, and then follows the undo
+// log through the plugins' own AddPod and RemovePod.
+type topology struct {
+	snapshot *Snapshot
+	pod      *Pod
+	// seen is how much of the log the state reflects.
+	seen  int
+	stale bool
+
+	state    *framework.CycleState
+	active   []topologyPlugin
+	refusal  verdict
+	spreads  []*spread
+	concerns map[*kin]bool
+	// scratch presents a node to the plugins, which read only its object.
+	scratch *framework.NodeInfo
+}
+
+// topologyOf returns the class's state, up to date, or nil if no pod elsewhere concerns it.
+func (s *Snapshot) topologyOf(pod *Pod) *topology {
+	class := pod.Class
+	if class.topology == nil {
+		constrained := class.Spreads() || len(affinityTerms(&pod.object.Spec)) > 0
+		repellers := s.kins.repelling[class.repellersSeen:]
+		if !constrained && !slices.ContainsFunc(repellers, func(k *kin) bool { return pod.kin.mayMatch(k.repels) }) {
+			class.repellersSeen = len(s.kins.repelling)
+			return nil
+		}
+		class.topology = &topology{snapshot: s, pod: pod, stale: true, concerns: map[*kin]bool{}, scratch: framework.NewNodeInfo()}
+		s.tracked = append(s.tracked, class.topology)
+	}
+	t := class.topology
+	for ; !t.stale && t.seen < len(s.log); t.seen++ {
+		t.follow(&s.log[t.seen], 1)
+	}
+	if t.stale {
+		t.build()
+	}
+	for _, spread := range t.spreads {
+		if anchor := spread.leastUsed(); anchor != nil {
+			t.tell(s.scheduler.spread, t.pod, anchor, 1)
+			t.tell(s.scheduler.spread, t.pod, anchor, -1)
+		}
+	}
+	return t
+}
+
+func (t *topology) rewind(mark int) {
+	for ; !t.stale && t.seen > mark; t.seen-- {
+		t.follow(&t.snapshot.log[t.seen-1], -1)
+	}
+}
+
+func (t *topology) run(node *Node) verdict {
+	if t == nil {
+		return verdict{}
+	}
+	if !t.refusal.fits() {
+		return t.refusal
+	}
+	for _, plugin := range t.active {
+		if status := plugin.Filter(t.snapshot.scheduler.ctx, t.state, t.pod.object, node.info); !status.IsSuccess() {
+			return verdict{status, plugin.Name(), otherNodes}
+		}
+	}
+	return verdict{}
+}
+
+// affects reports whether pods of the kin can change the affinity plugin's verdict.
+func (t *topology) affects(k *kin) bool {
+	return k.mayMatch(t.pod.RequiredAffinityTerms) || k.mayMatch(t.pod.RequiredAntiAffinityTerms) || t.pod.kin.mayMatch(k.repels)
+}
+
+func (t *topology) concernedBy(k *kin) bool {
+	concerned, known := t.concerns[k]
+	if !known {
+		concerned = t.affects(k) || slices.ContainsFunc(t.spreads, func(s *spread) bool { return s.selects(k) })
+		t.concerns[k] = concerned
+	}
+	return concerned
+}
+
+func (t *topology) build() {
+	s := t.snapshot
+	t.seen, t.stale = len(s.log), false
+	t.state, t.active, t.refusal, t.spreads = framework.NewCycleState(), nil, verdict{}, nil
+
+	if plugin := s.scheduler.spread; plugin != nil && len(t.pod.object.Spec.TopologySpreadConstraints) > 0 {
+		nodes := nodeSet{}
+		for i := range t.pod.object.Spec.TopologySpreadConstraints {
+			t.spreads = append(t.spreads, newSpread(s, t.pod, i, nodes))
+		}
+		t.preFilter(plugin, nodes)
+	}
+	if plugin := s.scheduler.affinity; plugin != nil {
+		kins, nodes := s.kins.repelling, nodeSet{}
+		if len(t.pod.RequiredAffinityTerms)+len(t.pod.RequiredAntiAffinityTerms) > 0 {
+			kins = s.kins.all
+		}
+		for _, k := range kins {
+			if t.affects(k) {
+				nodes.addKin(k)
+			}
+		}
+		t.preFilter(plugin, nodes)
+	}
+}
+
+// preFilter runs a plugin's PreFilter on a cluster of only these nodes.
+func (t *topology) preFilter(plugin topologyPlugin, nodes nodeSet) {
+	s := t.snapshot
+	s.focus = make([]*Node, 0, len(nodes))
+	defer func() { s.focus = nil }()
+	infos := make([]fwk.NodeInfo, 0, len(nodes))
+	for node := range nodes {
+		s.focus, infos = append(s.focus, node), append(infos, node.info)
+	}
+	switch _, status := plugin.PreFilter(s.scheduler.ctx, t.state, t.pod.object, infos); {
+	case status.IsSuccess():
+		t.active = append(t.active, plugin)
+	case !status.IsSkip():
+		t.refusal, t.spreads = verdict{status, plugin.Name(), nodeOnly}, nil
+	}
+}
+
+// follow applies one step of the log, or takes it back if direction is -1.
+func (t *topology) follow(step *step, direction int) {
+	scheduler := t.snapshot.scheduler
+	if step.pod == nil {
+		comes, goes := step.object, step.previous
+		if direction < 0 {
+			comes, goes = goes, comes
+		}
+		for _, spread := range t.spreads {
+			anchor, kept := spread.replaceNode(goes, comes)
+			t.stale = t.stale || !kept || anchor != nil && !spread.selectsOwnPod
+			if anchor != nil && !t.stale {
+				// The plugin learns of a domain only by a pod that is added to it.
+				t.tell(scheduler.spread, t.pod, anchor, 1)
+				t.tell(scheduler.spread, t.pod, anchor, -1)
+			}
+		}
+		return
+	}
+	k, sign := step.pod.kin, step.sign*direction
+	if !t.refusal.fits() || !t.concernedBy(k) {
+		return
+	}
+	if len(t.spreads) > 0 && !k.terminating {
+		for _, spread := range t.spreads {
+			t.stale = !spread.count(k, step.object, sign) || t.stale
+		}
+		t.tell(scheduler.spread, step.pod, step.object, sign)
+	}
+	if slices.Contains(t.active, scheduler.affinity) {
+		t.tell(scheduler.affinity, step.pod, step.object, sign)
+	} else if scheduler.affinity != nil && t.affects(k) {
+		// The plugin found nothing to do at first, and so kept no state to update.
+		t.stale = true
+	}
+}
+
+func (t *topology) tell(plugin topologyPlugin, pod *Pod, node *corev1.Node, sign int) {
+	if t.scratch.Node() != node {
+		t.scratch.SetNode(node)
+	}
+	update := plugin.PreFilterExtensions().AddPod
+	if sign < 0 {
+		update = plugin.PreFilterExtensions().RemovePod
+	}
+	if !update(t.snapshot.scheduler.ctx, t.state, t.pod.object, pod, t.scratch).IsSuccess() {
+		t.stale = true
+	}
+}
+
+type nodeSet map[*Node]struct{}
+
+func (set nodeSet) addKin(k *kin) {
+	for node := range k.nodes {
+		if node.Object != nil {
+			set[node] = struct{}{}
+		}
+	}
+}
