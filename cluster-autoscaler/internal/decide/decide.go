@@ -1,0 +1,155 @@
+// Package decide turns a view of the cluster, the node groups and a time into a plan. It does
+// no I/O, and the same input gives the same plan.
+package decide
+
+import (
+	"context"
+	"math/rand/v2"
+	"reflect"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/deadline"
+	"tideline.internal/cluster-autoscaler/internal/fit"
+	"tideline.internal/cluster-autoscaler/internal/health"
+	"tideline.internal/cluster-autoscaler/internal/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/why"
+)
+
+// Input is what a decision depends on besides the view, the policy and the memory.
+type Input struct {
+	Groups []cloud.Group `json:"groups"`
+	// Running are the removals under way, by node.
+	Running map[string]scaledown.Removal `json:"running,omitempty"`
+	// Requested holds the keys of the provider IDs of nodes that someone wants removed.
+	Requested map[string]bool `json:"requested,omitempty"`
+}
+
+// Decider follows one cluster. It is not safe for concurrent use.
+type Decider struct {
+	View   *cluster.View
+	Policy options.Policy
+
+	snapshot *fit.Snapshot
+	memory   *Memory
+	// last can be given again while nothing has changed. It is nil otherwise.
+	last      *Plan
+	lastInput Input
+}
+
+// Config configures a Decider.
+type Config struct {
+	Policy  options.Policy
+	Profile *fit.Profile
+	// Plain uses no shortcut in checking what fits. It gives the same plans, far more slowly.
+	Plain bool
+}
+
+// New returns the decider of a cluster that is still empty.
+func New(ctx context.Context, config Config) (*Decider, error) {
+	d := &Decider{View: &cluster.View{}, Policy: config.Policy, memory: &Memory{}}
+	var err error
+	d.snapshot, err = fit.New(ctx, d.View, fit.Config{Profile: config.Profile, ExpendableCutoff: config.Policy.Pods.ExpendableCutoff, Plain: config.Plain})
+	return d, err
+}
+
+// Apply brings the view up to date.
+func (d *Decider) Apply(batch cluster.Batch) {
+	d.View.Apply(batch, func(before, after metav1.Object) {
+		d.last = nil
+		d.snapshot.Update(before, after)
+	})
+}
+
+// Memory returns what the decider remembers, to be read only.
+func (d *Decider) Memory() *Memory { return d.memory }
+
+// Remember changes what the decider remembers.
+func (d *Decider) Remember(change func(*Memory)) {
+	d.last = nil
+	change(d.memory)
+}
+
+// Decide makes the plan for this moment. fresh is false if nothing that the last plan depended
+// on has changed, time included, and that plan is returned again.
+func (d *Decider) Decide(input Input, now time.Time) (plan *Plan, fresh bool) {
+	if last := d.last; last != nil && (last.ValidUntil.IsZero() || now.Before(last.ValidUntil)) && reflect.DeepEqual(input, d.lastInput) {
+		return last, false
+	}
+	plan = &Plan{Version: PlanVersion, Time: now}
+	watch := stopwatch{plan: plan, last: time.Now()}
+
+	world := d.begin(input, now, d.memory)
+	defer d.snapshot.End()
+	watch.lap("updateClusterState")
+
+	up := scaleup.NewPlanner(world, &d.memory.ScaleUp, rand.New(rand.NewPCG(uint64(now.UnixNano()), 0)))
+	down := scaledown.NewPlanner(world, &d.memory.ScaleDown)
+	up.Settle()
+	down.Reserve("")
+	watch.lap("filterOutSchedulable")
+
+	growth := up.Grow()
+	watch.lap("scaleUp:estimate")
+
+	growing := map[string]bool{}
+	for _, increase := range growth.Increases {
+		growing[increase.Group] = true
+	}
+	shrinkage := down.Shrink(scaledown.Input{Running: input.Running, Requested: input.Requested, Growing: growing, Gathering: growth.Gathering})
+	watch.lap("findUnneeded")
+
+	plan.fill(world, growth, shrinkage)
+	d.last, d.lastInput = nil, input
+	if !plan.Acts() {
+		d.last = plan
+	}
+	return plan, true
+}
+
+func (d *Decider) begin(input Input, now time.Time, memory *Memory) *health.World {
+	world := &health.World{View: d.View, Snapshot: d.snapshot, Policy: d.Policy, Clock: &deadline.Clock{Now: now}, Journal: &why.Journal{}}
+	world.Ledger = localstorage.NewLedger(d.View, d.Policy.LocalStorage, &memory.LocalStorage, world.Clock, world.Journal)
+	d.snapshot.Begin(world.Ledger)
+	removing := make(map[string]bool, len(input.Running))
+	for name := range input.Running {
+		removing[name] = true
+	}
+	world.Assess(input.Groups, removing, &memory.Groups)
+	return world
+}
+
+// Recheck says why a removal under way must stop, or else returns the pods to evict. pods are
+// the node's, freshly read. It changes nothing.
+func (d *Decider) Recheck(input Input, now time.Time, removal scaledown.Removal, stage scaledown.Stage, pods []*cluster.Pod) (evict []*cluster.Pod, stop *why.Reason) {
+	memory := d.memory.Clone()
+	world := d.begin(input, now, memory)
+	defer d.snapshot.End()
+	if reason := world.Journal.Guard("node", removal.Node, func() {
+		scaleup.NewPlanner(world, &memory.ScaleUp, nil).Settle()
+		down := scaledown.NewPlanner(world, &memory.ScaleDown)
+		down.Reserve(removal.Node)
+		evict, stop = down.Recheck(removal, stage, pods)
+	}); reason != nil {
+		return nil, reason
+	}
+	return evict, stop
+}
+
+// stopwatch times the phases for the metrics. No decision reads it.
+type stopwatch struct {
+	plan *Plan
+	last time.Time
+}
+
+func (s *stopwatch) lap(phase string) {
+	now := time.Now()
+	s.plan.Phases = append(s.plan.Phases, Phase{phase, now.Sub(s.last)})
+	s.last = now
+}

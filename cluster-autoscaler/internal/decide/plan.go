@@ -1,0 +1,131 @@
+package decide
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/health"
+	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/why"
+)
+
+// PlanVersion is the version of a plan's JSON form.
+const PlanVersion = 1
+
+// Plan is one decision, with a reason for every pod without a node and for every node. It is
+// never modified once made.
+type Plan struct {
+	Version int       `json:"version"`
+	Time    time.Time `json:"time"`
+	// ValidUntil is when a timer next runs out.
+	ValidUntil time.Time `json:"validUntil,omitzero"`
+	// Halted says why nothing is scaled, and Cooldown why no node is removed.
+	Halted   *why.Reason `json:"halted,omitempty"`
+	Cooldown *why.Reason `json:"cooldown,omitempty"`
+
+	ScaleUp       []scaleup.Increase  `json:"scaleUp"`
+	UnneededNodes []string            `json:"unneededNodes"`
+	Removals      []scaledown.Removal `json:"removals"`
+	Strays        []health.Stray      `json:"strays,omitempty"`
+	Undo          []string            `json:"undo,omitempty"`
+	Mark          []string            `json:"mark,omitempty"`
+	Unmark        []string            `json:"unmark,omitempty"`
+
+	Counts health.Counts            `json:"counts"`
+	Groups []GroupStatus            `json:"groups"`
+	Pods   []*scaleup.PodOutcome    `json:"pods"`
+	Nodes  []*scaledown.NodeOutcome `json:"nodes"`
+
+	Failures []health.Failure `json:"failures,omitempty"`
+	why.Journal
+	PriorityNotices []why.Notice `json:"priorityNotices,omitempty"`
+	Dissimilar      []string     `json:"dissimilar,omitempty"`
+	// Limits holds the codes of the cluster-wide maxima that have kept a pod waiting.
+	Limits map[string]bool `json:"limits,omitempty"`
+
+	// Objects holds the Node object of each of Nodes.
+	Objects []*corev1.Node `json:"-"`
+	Phases  []Phase        `json:"-"`
+}
+
+// Phase is how long one part of deciding took.
+type Phase struct {
+	Name     string
+	Duration time.Duration
+}
+
+// GroupStatus is a group as the decision found it.
+type GroupStatus struct {
+	ID       string        `json:"id"`
+	Kind     cloud.Kind    `json:"kind,omitempty"`
+	VMSize   string        `json:"vmSize,omitempty"`
+	Min      int           `json:"min"`
+	Max      int           `json:"max"`
+	Target   int           `json:"target"`
+	Upcoming int           `json:"upcoming"`
+	Unneeded int           `json:"unneeded"`
+	Counts   health.Counts `json:"counts"`
+	Healthy  bool          `json:"healthy"`
+	// Blocked says why the group cannot grow, whatever its size.
+	Blocked *why.Reason    `json:"blocked,omitempty"`
+	Err     *cloud.Error   `json:"error,omitempty"`
+	Backoff health.Backoff `json:"backoff,omitzero"`
+
+	// Template is the group's next node, if that is known.
+	Template *corev1.Node `json:"-"`
+}
+
+// Acts reports whether carrying the plan out changes anything.
+func (p *Plan) Acts() bool {
+	return len(p.ScaleUp)+len(p.Removals)+len(p.Strays)+len(p.Undo)+len(p.Mark)+len(p.Unmark) > 0
+}
+
+// Group returns the status of the group with that ID, or nil.
+func (p *Plan) Group(id string) *GroupStatus {
+	for i := range p.Groups {
+		if p.Groups[i].ID == id {
+			return &p.Groups[i]
+		}
+	}
+	return nil
+}
+
+func (p *Plan) fill(world *health.World, up scaleup.Plan, down scaledown.Plan) {
+	p.ValidUntil, p.Halted, p.Cooldown = world.Clock.Next(), world.Halted, down.Cooldown
+	p.Counts, p.Strays, p.Failures, p.Journal = world.Counts, world.Strays, world.Failures, *world.Journal
+	p.ScaleUp, p.Pods, p.Limits = orEmpty(up.Increases), orEmpty(up.Pods), up.Limits
+	p.PriorityNotices, p.Dissimilar = up.PriorityNotices, up.Dissimilar
+	p.Removals, p.Nodes, p.Undo, p.Mark, p.Unmark = orEmpty(down.Removals), orEmpty(down.Nodes), down.Undo, down.Mark, down.Unmark
+
+	p.UnneededNodes, p.Groups = []string{}, []GroupStatus{}
+	unneeded := map[string]int{}
+	for i, node := range p.Nodes {
+		p.Objects = append(p.Objects, world.Nodes[i].Object)
+		if node.Unneeded() {
+			p.UnneededNodes = append(p.UnneededNodes, node.Name)
+			unneeded[node.Group]++
+		}
+	}
+	for _, g := range world.Groups {
+		status := GroupStatus{
+			ID: g.ID, Kind: g.Kind, VMSize: g.VMSize, Min: g.Min, Max: g.Max, Target: g.Target,
+			Upcoming: len(g.Upcoming) + g.Counts.Starting, Unneeded: unneeded[g.ID], Counts: g.Counts, Healthy: g.Healthy,
+			Blocked: g.Blocked, Err: g.Err, Backoff: g.Memory.Backoff,
+		}
+		if g.Template != nil {
+			status.Template = g.Template.Nodes[0]
+		}
+		p.Groups = append(p.Groups, status)
+	}
+}
+
+// orEmpty keeps null out of the JSON form, so that scripts need not test for it.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}

@@ -1,0 +1,162 @@
+package scaledown
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/fit"
+	"tideline.internal/cluster-autoscaler/internal/health"
+	"tideline.internal/cluster-autoscaler/internal/why"
+)
+
+// The codes of the reasons that keep a node.
+const (
+	NotManaged      = "NotManaged"
+	BeingRemoved    = "BeingRemoved"
+	SwitchedOff     = "ScaleDownOff"
+	Annotated       = "ScaleDownDisabled"
+	StillStarting   = "Starting"
+	UnreadyOff      = "UnreadyScaleDownOff"
+	AtMinimum       = "MinSize"
+	InUse           = "UtilizationTooHigh"
+	RecentlyFailed  = "RemovalFailedRecently"
+	PodArriving     = "PodArriving"
+	BlockedByPod    = "BlockedByPod"
+	BlockedByBudget = "BlockedByDisruptionBudget"
+	NoPlace         = "NoPlaceForPod"
+	NotExamined     = "NotExamined"
+	UnneededTimer   = "UnneededTimer"
+	UnreadyTimer    = "UnreadyTimer"
+	PodToComplete   = "PodToComplete"
+	InCooldown      = "Cooldown"
+	Parallelism     = "Parallelism"
+)
+
+var (
+	notManaged   = why.Because(NotManaged, "it is in no node group").WithFix("add its scale set or pool to --nodes or to discovery")
+	beingRemoved = why.Because(BeingRemoved, "it is being removed")
+	inUse        = why.Because(InUse, "its utilization is above the threshold").WithFix("raise --scale-down-utilization-threshold, or lower its pods' requests")
+	gpusInUse    = why.Because(InUse, "its GPU utilization is above the threshold").WithFix("raise --scale-down-gpu-utilization-threshold")
+)
+
+// screen says what keeps the node regardless of the other nodes, or returns nil.
+func (p *Planner) screen(c *candidate) *why.Reason {
+	if c.Group == nil {
+		return notManaged
+	}
+	c.outcome.Group, c.outcome.ProviderID = c.Group.ID, c.Instance.ProviderID
+	if c.Leaving || c.State == health.Deleting {
+		return beingRemoved
+	}
+	c.requested = len(p.input.Requested) > 0 && p.input.Requested[cloud.Key(c.Instance.ProviderID)]
+	threshold, overThreshold := p.Policy.ScaleDown.UtilizationThreshold, inUse
+	override := c.Group.Overrides.UtilizationThreshold
+	utilization, byGPU := p.utilization(c.Node)
+	if c.outcome.Utilization = utilization; byGPU {
+		threshold, overThreshold, override = p.Policy.ScaleDown.GPUUtilizationThreshold, gpusInUse, c.Group.Overrides.GPUUtilizationThreshold
+	}
+	if override != nil {
+		threshold = *override
+	}
+
+	if reason := p.forbidden(c.Node); reason != nil {
+		return reason
+	}
+	retry := p.memory.Failed[c.outcome.Name].Add(p.Policy.ScaleDown.RecheckTimeout)
+	switch {
+	case c.State == health.Starting:
+		return why.Because(StillStarting, "it is still starting: %s", c.Lacks).WithUntil(c.Object.CreationTimestamp.Add(p.Policy.Nodes.MaxStartupTime))
+	case p.spare[c.Group] <= 0:
+		return atMinimum(c.Group)
+	case utilization > threshold && !c.requested:
+		return overThreshold
+	case !p.Clock.Passed(retry):
+		return why.Because(RecentlyFailed, "its last removal failed").WithUntil(retry).WithFix("see the node's events, or shorten --unremovable-node-recheck-timeout")
+	}
+	var reason *why.Reason
+	c.load, reason = p.weigh(sourcesOf(c.Fit))
+	return reason
+}
+
+// forbidden says what rules out the node's removal at any stage, or returns nil.
+func (p *Planner) forbidden(node *health.Node) *why.Reason {
+	switch {
+	case !p.Policy.ScaleDown.Enabled:
+		return why.Because(SwitchedOff, "scale-down is switched off").WithFix("remove --scale-down-enabled=false")
+	case p.Halted != nil && p.Halted.Code == health.ClusterUnhealthy, p.Halted != nil && !node.Leaving:
+		return p.Halted
+	case node.Object.Annotations[cluster.ScaleDownDisabled] == "true":
+		return why.Because(Annotated, "it is annotated %s=true", cluster.ScaleDownDisabled).WithFix("remove the annotation")
+	case node.State != health.Ready && node.State != health.Starting && !p.Policy.ScaleDown.UnreadyEnabled:
+		return why.Because(UnreadyOff, "it is not ready, and such nodes are kept").WithFix("remove --scale-down-unready-enabled=false")
+	}
+	if reason := arrivalOn(node.Fit); reason != nil {
+		return reason
+	}
+	return p.Ledger.Protects(node.Object)
+}
+
+func atMinimum(g *health.Group) *why.Reason {
+	return why.Because(AtMinimum, "group %s would fall below its minimum of %d", g.ID, g.Min).WithFix("lower the minimum")
+}
+
+// arrivalOn finds a pod that this decision has put on the node.
+func arrivalOn(node *fit.Node) *why.Reason {
+	var first *fit.Pod
+	for pod := range node.Pods {
+		if pod.Class != nil && !pod.Source.IsDaemon() && (first == nil || fit.ComparePods(pod, first) < 0) {
+			first = pod
+		}
+	}
+	switch {
+	case first == nil:
+		return nil
+	case first.Source.Spec.NodeName == "":
+		return why.Because(PodArriving, "the pending pod %s is expected to run here", first.Source.Key()).WithFix("wait for it to be scheduled")
+	}
+	return why.Because(PodArriving, "it is to take pods from node %s", first.Source.Spec.NodeName).WithFix("wait until that node has gone")
+}
+
+// utilization is the requested share of the node's GPUs if it has any, or else the larger of
+// those of its CPU and memory.
+func (p *Planner) utilization(node *health.Node) (share float64, byGPU bool) {
+	policy, allocatable := &p.Policy.ScaleDown, node.Object.Status.Allocatable
+	resources := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
+	gpu, gpus := cluster.GPUs(allocatable)
+	if _, labelled := node.Object.Labels[cluster.GPULabel]; labelled || gpus > 0 {
+		resources, byGPU = []corev1.ResourceName{gpu}, true
+	}
+	var ignored, stuck []*cluster.Pod
+	for pod := range node.Fit.Pods {
+		switch source := pod.Source; {
+		case policy.IgnoreDaemonSets && source.IsDaemon(), policy.IgnoreMirrorPods && source.IsStatic():
+			ignored = append(ignored, source)
+		case p.isStuck(source):
+			stuck = append(stuck, source)
+		}
+	}
+	for _, name := range resources {
+		value := func(list corev1.ResourceList) int64 {
+			if amount := list[name]; name != corev1.ResourceCPU {
+				return amount.Value()
+			}
+			return list.Cpu().MilliValue()
+		}
+		used, total := node.Fit.Requested(name), value(allocatable)
+		for _, pod := range ignored {
+			used, total = used-value(pod.Shape.Requests), total-value(pod.Shape.Requests)
+		}
+		for _, pod := range stuck {
+			used -= value(pod.Shape.Requests)
+		}
+		if total > 0 {
+			share = max(share, float64(used)/float64(total))
+		}
+	}
+	return share, byGPU
+}
+
+func (p *Planner) isStuck(pod *cluster.Pod) bool {
+	return pod.DeletionTimestamp != nil && p.Clock.Passed(pod.StuckAt())
+}
