@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/test/armsim"
+	"tideline.internal/cluster-autoscaler/test/sandbox"
+)
+
+// roleLabel is on every node, so that a workload can pick its group.
+const roleLabel = "role"
+
+// group is a node group of the demo's cluster.
+type group struct {
+	id, role, about string
+	min, max        int
+}
+
+var groups = []group{
+	{id: "system", role: "system", about: "scale set, 2 cores", min: 1, max: 1},
+	{id: "web", role: "web", about: "scale set, 4 cores", max: 20},
+	{id: "batch/Standard_D8s_v3", role: "batch", about: "VMs pool, 8 cores", max: 20},
+	{id: "data", role: "data", about: "scale set, TopoLVM 100Gi", max: 20},
+}
+
+// cluster is the sandbox that the demo and `up` share, with its autoscaler.
+type cluster struct {
+	*sandbox.Sandbox
+	autoscaler *sandbox.Autoscaler
+	screen     *screen
+}
+
+// withCluster starts the cluster, runs the story and stops. After a failure the logs are kept.
+func withCluster(ctx context.Context, extra []string, story func(*cluster) error) error {
+	fmt.Println("Starting etcd, kube-apiserver, kube-scheduler, kube-controller-manager and a simulated Azure...")
+	box, err := sandbox.Start(ctx, sandbox.Config{
+		Azure:      armsim.Options{Timing: armsim.Timing{Boot: 4 * time.Second, Operation: 4 * time.Second, Delete: 2 * time.Second}},
+		ReadyDelay: time.Second,
+	})
+	if err != nil {
+		return err
+	}
+	defer box.Stop()
+	c := &cluster{Sandbox: box, screen: newScreen()}
+	if err = c.populate(ctx, extra); err == nil {
+		err = story(c)
+	}
+	if err != nil && ctx.Err() == nil {
+		if logs, keepErr := box.KeepLogs(); keepErr == nil {
+			err = fmt.Errorf("%w\nThe logs are in %s", err, logs)
+		}
+	}
+	return err
+}
+
+func (c *cluster) populate(ctx context.Context, extra []string) error {
+	const roleTag = sandbox.TagPrefix + "label_" + roleLabel
+	c.Azure.AddScaleSet(armsim.ScaleSet{Name: "system", Size: "Standard_D2s_v3", Capacity: 1, Tags: map[string]string{roleTag: "system"}})
+	c.Azure.AddScaleSet(armsim.ScaleSet{Name: "web", Size: "Standard_D4s_v3", Tags: map[string]string{roleTag: "web"}})
+	c.Azure.AddPool(armsim.Pool{Name: "batch", Sizes: []armsim.PoolSize{{Size: "Standard_D8s_v3"}}, Labels: map[string]string{roleLabel: "batch"}})
+	c.Azure.AddScaleSet(armsim.ScaleSet{Name: "data", Size: "Standard_L8s_v3", Tags: map[string]string{
+		roleTag: "data", sandbox.TagPrefix + "resources_capacity.topolvm.io_ssd": "100Gi",
+	}})
+	_, err := c.StartTopoLVM(ctx, sandbox.TopoLVMConfig{PublishDelay: 4 * time.Second, DeviceClasses: func(node *corev1.Node) []sandbox.DeviceClass {
+		if node.Labels[roleLabel] != "data" {
+			return nil
+		}
+		return []sandbox.DeviceClass{{Name: "ssd", Size: 100 << 30, Default: true}}
+	}})
+	if err != nil {
+		return err
+	}
+	args := append(sandbox.QuickFlags(), "--v=2", "--max-drain-parallelism=3")
+	for _, g := range groups {
+		args = append(args, fmt.Sprintf("--nodes=%d:%d:%s", g.min, g.max, g.id))
+	}
+	c.autoscaler, err = c.StartAutoscaler(ctx, sandbox.AutoscalerConfig{Args: slices.Concat(args, extra)})
+	return err
+}
+
+// watch shows the cluster until done returns nil.
+func (c *cluster) watch(ctx context.Context, timeout time.Duration, what string, done func([]row) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	return c.WaitFor(ctx, timeout, what, func() error {
+		if err := c.autoscaler.Err(); err != nil {
+			cancel(err)
+			return err
+		}
+		rows, err := c.observe(ctx)
+		if err != nil {
+			return err
+		}
+		c.screen.show(rows, c.Azure.Writes())
+		time.Sleep(150 * time.Millisecond)
+		return done(rows)
+	})
+}
+
+// up keeps the cluster running until Ctrl-C.
+func up(ctx context.Context, extra []string) error {
+	return withCluster(ctx, extra, func(c *cluster) error {
+		fmt.Printf(`
+The cluster is up. Ctrl-C stops it and removes its files. In another terminal:
+
+  export KUBECONFIG=%s
+  kubectl create deployment hello --image=anything --replicas=0
+  kubectl set resources deployment hello --requests=cpu=1500m
+  kubectl scale deployment hello --replicas=10
+
+Pods are scheduled but no container runs, so any image will do. The node label %s picks a group,
+and the StorageClass %s gives local volumes.
+
+  Autoscaler log  %s
+  Metrics         %s/metrics
+
+`, c.Kubeconfig, roleLabel, sandbox.TopoLVMClass, c.autoscaler.LogFile, c.autoscaler.URL)
+		err := c.watch(ctx, armsim.Forever, "Ctrl-C", func([]row) error { return errors.New("still running") })
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	})
+}

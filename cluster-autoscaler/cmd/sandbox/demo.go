@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"tideline.internal/cluster-autoscaler/test/sandbox"
+)
+
+// phaseTimeout is far more than a phase takes, so that a busy machine does not fail the demo.
+const phaseTimeout = 3 * time.Minute
+
+// wanted is a group's nodes and running pods.
+type wanted struct{ nodes, pods int }
+
+var (
+	grown  = map[string]wanted{"system": {1, 0}, "web": {4, 12}, "batch": {2, 4}, "data": {4, 10}}
+	shrunk = map[string]wanted{"system": {1, 0}, "web": {1, 3}}
+)
+
+func demo(ctx context.Context, extra []string) error {
+	return withCluster(ctx, extra, func(c *cluster) error {
+		for _, phase := range []func(context.Context) error{c.grow, c.shrink, c.checkRecord} {
+			if err := phase(ctx); err != nil {
+				return err
+			}
+		}
+		c.screen.say("Done: no node too many was bought, no VM was lost, and no request was forbidden.")
+		fmt.Println("\nTo try your own manifests: make sandbox")
+		return nil
+	})
+}
+
+func (c *cluster) grow(ctx context.Context) error {
+	c.screen.say("Creating web: 12 pods of 1.2 cores. Three fit on a node.")
+	c.screen.say("Creating batch: 4 pods of 3 cores. Two fit on a node.")
+	c.screen.say("Creating data: 10 pods with a 30Gi TopoLVM volume each. Three fit on a node's disk.")
+	if err := errors.Join(
+		c.Deploy(ctx, "web", 12, "1200m", sandbox.OnNodesWith(roleLabel, "web")),
+		c.Deploy(ctx, "batch", 4, "3", sandbox.OnNodesWith(roleLabel, "batch")),
+		// No selector: only the volume ties these pods to their group.
+		c.Deploy(ctx, "data", 10, "100m", sandbox.WithEphemeralClaim(sandbox.TopoLVMClass, "30Gi")),
+	); err != nil {
+		return err
+	}
+	return c.settle(ctx, "the cluster to grow", grown)
+}
+
+func (c *cluster) shrink(ctx context.Context) error {
+	if err := c.spareOnePodPerNode(ctx, "web", 3); err != nil {
+		return err
+	}
+	c.screen.say("Scaling web to 3 pods, which are left on three nodes, and batch and data to none.")
+	if err := errors.Join(c.Scale(ctx, "web", 3), c.Scale(ctx, "batch", 0), c.Scale(ctx, "data", 0)); err != nil {
+		return err
+	}
+	return c.settle(ctx, "the cluster to shrink", shrunk)
+}
+
+// spareOnePodPerNode makes the pods that survive a scale-in sit on different nodes, so that
+// there is always something to drain.
+func (c *cluster) spareOnePodPerNode(ctx context.Context, name string, count int) error {
+	const costly = `{"metadata":{"annotations":{"controller.kubernetes.io/pod-deletion-cost":"1"}}}`
+	pods, err := c.Pods(ctx, name)
+	taken := map[string]bool{}
+	for _, pod := range pods {
+		if err == nil && len(taken) < count && !taken[pod.Spec.NodeName] {
+			taken[pod.Spec.NodeName] = true
+			_, err = c.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte(costly), metav1.PatchOptions{})
+		}
+	}
+	// The ReplicaSet controller gives no sign of having seen the costs.
+	time.Sleep(time.Second)
+	return err
+}
+
+func (c *cluster) settle(ctx context.Context, what string, want map[string]wanted) error {
+	err := c.watch(ctx, phaseTimeout, what, func(rows []row) error {
+		var problems []error
+		for _, r := range rows {
+			w := want[r.role]
+			if r != (row{group: r.group, ready: w.nodes, running: w.pods}) {
+				problems = append(problems, fmt.Errorf("%s has %d nodes (%d ready), %d running and %d pending pods; want %d nodes and %d pods",
+					r.id, r.machines(), r.ready, r.running, r.pending, w.nodes, w.pods))
+			}
+		}
+		return errors.Join(problems...)
+	})
+	c.screen.keep()
+	return err
+}
+
+// checkRecord looks at how the cluster got to its end state.
+func (c *cluster) checkRecord(ctx context.Context) error {
+	requests, err := c.Requests(c.autoscaler.Account)
+	problems := []error{err, c.CheckNodes(ctx, 2)}
+	for _, g := range groups {
+		added := 0
+		for _, write := range c.Azure.Writes() {
+			if write.Group == g.id && len(write.Deleted) == 0 {
+				added += write.To - write.From
+			}
+		}
+		if want := grown[g.role].nodes - g.min; added != want {
+			problems = append(problems, fmt.Errorf("%d nodes were bought for %s; want %d", added, g.id, want))
+		}
+	}
+	if lost := c.Azure.Lost(); len(lost) > 0 {
+		problems = append(problems, fmt.Errorf("%d VMs were destroyed by a low capacity", len(lost)))
+	}
+	if forbidden := requests.Forbidden(); len(forbidden) > 0 {
+		problems = append(problems, fmt.Errorf("forbidden requests: %v", forbidden))
+	}
+	if len(requests.Where(func(r sandbox.Request) bool { return r.Resource == "pods/eviction" })) == 0 {
+		problems = append(problems, errors.New("no pod was evicted, so no node was drained"))
+	}
+	return errors.Join(problems...)
+}

@@ -1,0 +1,288 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
+
+	"tideline.internal/cluster-autoscaler/test/armsim"
+)
+
+const (
+	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+	shutdownTaint      = "node.cloudprovider.kubernetes.io/shutdown"
+	leaseInterval      = 10 * time.Second
+)
+
+// kubeletState is what the pods of a node can expect.
+type kubeletState int
+
+const (
+	// kubeletSilent is also the state of a Node that has no machine in armsim.
+	kubeletSilent kubeletState = iota
+	kubeletRunning
+	kubeletGone
+)
+
+// kubelets is the part of every kubelet, and of the cloud controller, that looks after Nodes.
+type kubelets struct {
+	sandbox   *Sandbox
+	byMachine map[string]*kubelet
+	// states and broken are keyed by node name.
+	states, broken sync.Map
+}
+
+type kubelet struct {
+	machine armsim.Machine
+	// name is empty until the Node exists.
+	name                          string
+	registered, renewed, vanished time.Time
+	initialized, ready, shutDown  bool
+}
+
+func (k *kubelets) state(node string) kubeletState {
+	value, _ := k.states.Load(node)
+	state, _ := value.(kubeletState)
+	return state
+}
+
+// SetNodeBroken makes a node's kubelet report that it is not ready, and neither start nor end
+// pods, until it is called again with false.
+func (s *Sandbox) SetNodeBroken(name string, broken bool) {
+	s.kubelets.broken.Store(name, broken)
+}
+
+func (k *kubelets) sync(ctx context.Context) error {
+	var live []*kubelet
+	gone := maps.Clone(k.byMachine)
+	for _, machine := range k.sandbox.Azure.Machines() {
+		delete(gone, machine.VMID)
+		if k.byMachine[machine.VMID] == nil {
+			if !machine.Booted || machine.Deleting || machine.Deallocated {
+				continue
+			}
+			k.byMachine[machine.VMID] = &kubelet{}
+		}
+		k.byMachine[machine.VMID].machine = machine
+		live = append(live, k.byMachine[machine.VMID])
+	}
+	// Removals come first, since a new machine may have the name of an old one.
+	var problems []error
+	for _, old := range gone {
+		problems = append(problems, k.remove(ctx, old))
+	}
+	results := make([]error, len(live))
+	_ = InParallel(len(live), func(i int) error {
+		results[i] = k.step(ctx, live[i])
+		return nil
+	})
+	return errors.Join(append(problems, results...)...)
+}
+
+func (k *kubelets) remove(ctx context.Context, old *kubelet) error {
+	if old.name != "" {
+		if old.vanished.IsZero() {
+			old.vanished = time.Now()
+			k.states.Store(old.name, kubeletSilent)
+		}
+		if time.Since(old.vanished) < k.sandbox.config.NodeDeleteDelay {
+			return nil
+		}
+		client, options := k.sandbox.Client, metav1.DeleteOptions{}
+		if err := errors.Join(
+			unlessGone(client.CoreV1().Nodes().Delete(ctx, old.name, options)),
+			unlessGone(client.StorageV1().CSINodes().Delete(ctx, old.name, options)),
+			unlessGone(client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Delete(ctx, old.name, options)),
+		); err != nil {
+			return err
+		}
+		k.states.Store(old.name, kubeletGone)
+	}
+	delete(k.byMachine, old.machine.VMID)
+	return nil
+}
+
+func (k *kubelets) step(ctx context.Context, l *kubelet) error {
+	config := k.sandbox.config
+	if l.name == "" {
+		return k.register(ctx, l)
+	}
+	if !l.initialized && time.Since(l.registered) >= config.CloudInitDelay {
+		if err := k.sandbox.UpdateNode(ctx, l.name, func(node *corev1.Node) { initialize(node, l.machine) }); err != nil {
+			return unlessGone(err)
+		}
+		l.initialized = true
+	}
+	if l.shutDown != l.machine.Deallocated {
+		if err := k.sandbox.UpdateNode(ctx, l.name, func(node *corev1.Node) { setTaint(node, shutdownTaint, l.machine.Deallocated) }); err != nil {
+			return unlessGone(err)
+		}
+		l.shutDown = l.machine.Deallocated
+	}
+	broken, _ := k.broken.Load(l.name)
+	ready := broken != true && !l.shutDown && time.Since(l.registered) >= config.ReadyDelay
+	// After a long silence, the node lifecycle controller will have overwritten the conditions.
+	silent := !config.APIOnly && !l.shutDown && !l.renewed.IsZero() && time.Since(l.renewed) > 4*leaseInterval
+	if ready != l.ready || silent {
+		if err := k.reportReady(ctx, l.name, ready); err != nil {
+			return unlessGone(err)
+		}
+		k.setReady(l, ready)
+	}
+	if config.APIOnly || l.shutDown || time.Since(l.renewed) < leaseInterval {
+		return nil
+	}
+	return k.renewLease(ctx, l)
+}
+
+func (k *kubelets) setReady(l *kubelet, ready bool) {
+	l.ready = ready
+	if ready {
+		k.states.Store(l.name, kubeletRunning)
+	} else {
+		k.states.Store(l.name, kubeletSilent)
+	}
+}
+
+func (k *kubelets) register(ctx context.Context, l *kubelet) error {
+	config, client, machine := k.sandbox.config, k.sandbox.Client, l.machine
+	node := newNode(machine, config.ReadyDelay == 0)
+	if l.initialized = config.CloudInitDelay == 0; l.initialized {
+		initialize(node, machine)
+	}
+	if config.BeforeRegister != nil && !config.BeforeRegister(machine, node) {
+		return nil
+	}
+	// The node's state is known before any pod can be bound to it.
+	k.states.Store(node.Name, kubeletSilent)
+	if err := unlessExists(client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})); err != nil {
+		return err
+	}
+	if err := unlessExists(client.StorageV1().CSINodes().Create(ctx, &storagev1.CSINode{
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name},
+		Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{
+			Name: "disk.csi.azure.com", NodeID: node.Name, TopologyKeys: []string{"topology.disk.csi.azure.com/zone"},
+			Allocatable: &storagev1.VolumeNodeResources{Count: ptr.To(int32(machine.MaxDataDisks))},
+		}}},
+	}, metav1.CreateOptions{})); err != nil {
+		return err
+	}
+	l.name, l.registered = node.Name, time.Now()
+	k.setReady(l, config.ReadyDelay == 0)
+	return nil
+}
+
+// cloudLabels are set by the cloud controller, not by the kubelet.
+var cloudLabels = []string{corev1.LabelInstanceTypeStable, corev1.LabelTopologyRegion, corev1.LabelTopologyZone}
+
+// newNode returns what the machine's kubelet registers.
+func newNode(machine armsim.Machine, ready bool) *corev1.Node {
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: machine.Hostname, Labels: maps.Clone(machine.Labels)},
+		Spec:       corev1.NodeSpec{Taints: slices.Clone(machine.Taints)},
+		Status: corev1.NodeStatus{
+			Capacity:    machine.Capacity.DeepCopy(),
+			Allocatable: machine.Allocatable.DeepCopy(),
+			Conditions:  conditions(ready),
+			Addresses:   []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: machine.Hostname}},
+			NodeInfo:    corev1.NodeSystemInfo{SystemUUID: machine.VMID, Architecture: machine.Arch, OperatingSystem: machine.Labels[corev1.LabelOSStable]},
+		},
+	}
+	for _, key := range cloudLabels {
+		delete(node.Labels, key)
+	}
+	setTaint(node, uninitializedTaint, true)
+	return node
+}
+
+// initialize does the cloud controller's part. That spells the resource group in lower case.
+func initialize(node *corev1.Node, machine armsim.Machine) {
+	parts := strings.Split(machine.ProviderID, "/")
+	if at := slices.Index(parts, "resourceGroups"); at >= 0 {
+		parts[at+1] = strings.ToLower(parts[at+1])
+	}
+	node.Spec.ProviderID = strings.Join(parts, "/")
+	for _, key := range cloudLabels {
+		node.Labels[key] = machine.Labels[key]
+	}
+	setTaint(node, uninitializedTaint, false)
+}
+
+func setTaint(node *corev1.Node, key string, present bool) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
+	if present {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Value: "true", Effect: corev1.TaintEffectNoSchedule})
+	}
+}
+
+func conditions(ready bool) []corev1.NodeCondition {
+	condition := func(kind corev1.NodeConditionType, status corev1.ConditionStatus, reason string) corev1.NodeCondition {
+		return corev1.NodeCondition{Type: kind, Status: status, Reason: reason, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now()}
+	}
+	readiness := condition(corev1.NodeReady, corev1.ConditionFalse, "KubeletNotReady")
+	if ready {
+		readiness = condition(corev1.NodeReady, corev1.ConditionTrue, "KubeletReady")
+	}
+	return []corev1.NodeCondition{
+		condition(corev1.NodeMemoryPressure, corev1.ConditionFalse, "KubeletHasSufficientMemory"),
+		condition(corev1.NodeDiskPressure, corev1.ConditionFalse, "KubeletHasNoDiskPressure"),
+		condition(corev1.NodePIDPressure, corev1.ConditionFalse, "KubeletHasSufficientPID"),
+		readiness,
+	}
+}
+
+func (k *kubelets) reportReady(ctx context.Context, name string, ready bool) error {
+	nodes := k.sandbox.Client.CoreV1().Nodes()
+	node, err := nodes.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	node.Status.Conditions = conditions(ready)
+	return errorOf(nodes.UpdateStatus(ctx, node, metav1.UpdateOptions{}))
+}
+
+func (k *kubelets) renewLease(ctx context.Context, l *kubelet) error {
+	leases := k.sandbox.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
+	spec := coordinationv1.LeaseSpec{HolderIdentity: &l.name, LeaseDurationSeconds: ptr.To[int32](40), RenewTime: ptr.To(metav1.NowMicro())}
+	lease, err := leases.Get(ctx, l.name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		_, err = leases.Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.name}, Spec: spec}, metav1.CreateOptions{})
+	case err == nil:
+		lease.Spec = spec
+		_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+	}
+	if err == nil {
+		l.renewed = time.Now()
+	}
+	return err
+}
+
+// UpdateNode edits a Node, and tries again if someone else wrote it in between.
+func (s *Sandbox) UpdateNode(ctx context.Context, name string, edit func(*corev1.Node)) error {
+	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		node, err := s.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		edit(node)
+		return errorOf(s.Client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{}))
+	})
+	if err != nil {
+		return fmt.Errorf("update node %s: %w", name, err)
+	}
+	return nil
+}
