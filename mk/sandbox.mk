@@ -1,22 +1,25 @@
 # The sandbox: a real control plane and a simulated Azure on loopback. See docs/sandbox.md.
 
 # AUTOSCALER=path runs that binary in place of the one that `make build` writes.
-SANDBOX_ENV = CONTROLPLANE='$(BIN)/controlplane' AUTOSCALER='$(if $(AUTOSCALER),$(abspath $(AUTOSCALER)),$(BIN)/cluster-autoscaler)'
+# With MODE=provider it reaches Azure through ours, which then cannot stand in for it.
+SANDBOX_ENV = CONTROLPLANE='$(BIN)/controlplane' PROVIDER='$(BIN)/cluster-autoscaler' \
+	AUTOSCALER='$(if $(AUTOSCALER),$(abspath $(AUTOSCALER)),$(if $(MODE),,$(BIN)/cluster-autoscaler))'
+SANDBOX_NEEDS_OURS = $(or $(MODE),$(if $(AUTOSCALER),,yes))
 
 .PHONY: sandbox-packages sandbox-binaries demo sandbox bench
 
 # Compiles what the binaries need, with a count, because the first time takes minutes.
 sandbox-packages:
-	@scripts/compile.sh cluster-autoscaler ./test/controlplane ./cmd/sandbox $(if $(AUTOSCALER),,./cmd/cluster-autoscaler)
+	@scripts/compile.sh cluster-autoscaler ./test/controlplane ./cmd/sandbox $(if $(SANDBOX_NEEDS_OURS),./cmd/cluster-autoscaler)
 
-sandbox-binaries: sandbox-packages $(if $(AUTOSCALER),,build)
+sandbox-binaries: sandbox-packages $(if $(SANDBOX_NEEDS_OURS),build)
 	@go -C cluster-autoscaler build -ldflags '-s -w' -o '$(BIN)/' ./test/controlplane ./cmd/sandbox
 
-demo: sandbox-binaries ## Watch a cluster grow and shrink
-	@$(SANDBOX_ENV) '$(BIN)/sandbox' demo -- $(ARGS)
+demo: sandbox-binaries ## Watch a cluster grow and shrink (AUTOSCALER=, MODE=provider, ARGS=)
+	@$(SANDBOX_ENV) '$(BIN)/sandbox' demo --mode='$(MODE)' -- $(ARGS)
 
 sandbox: sandbox-binaries ## Run a cluster for your own manifests, until Ctrl-C
-	@$(SANDBOX_ENV) '$(BIN)/sandbox' up -- $(ARGS)
+	@$(SANDBOX_ENV) '$(BIN)/sandbox' up --mode='$(MODE)' -- $(ARGS)
 
 bench: sandbox-binaries ## Measure the binary on large clusters (CASES=, SCALE=, AUTOSCALER=, ARGS=)
 	@$(SANDBOX_ENV) '$(BIN)/sandbox' bench --cases='$(CASES)' --scale='$(or $(SCALE),1)' -- $(ARGS)

@@ -29,15 +29,24 @@ var groups = []group{
 	{id: "data", role: "data", about: "scale set, TopoLVM 100Gi", max: 20},
 }
 
+// setup says how to run the autoscaler.
+type setup struct {
+	// viaProvider leaves Azure to our serve-provider.
+	viaProvider bool
+	extra       []string
+}
+
 // cluster is the sandbox that the demo and `up` share, with its autoscaler.
 type cluster struct {
 	*sandbox.Sandbox
 	autoscaler *sandbox.Autoscaler
-	screen     *screen
+	// provider is nil unless the autoscaler uses one.
+	provider *sandbox.Provider
+	screen   *screen
 }
 
 // withCluster starts the cluster, runs the story and stops. After a failure the logs are kept.
-func withCluster(ctx context.Context, extra []string, story func(*cluster) error) error {
+func withCluster(ctx context.Context, how setup, story func(*cluster) error) error {
 	fmt.Println("Starting etcd, kube-apiserver, kube-scheduler, kube-controller-manager and a simulated Azure...")
 	box, err := sandbox.Start(ctx, sandbox.Config{
 		Azure:      armsim.Options{Timing: armsim.Timing{Boot: 4 * time.Second, Operation: 4 * time.Second, Delete: 2 * time.Second}},
@@ -48,7 +57,7 @@ func withCluster(ctx context.Context, extra []string, story func(*cluster) error
 	}
 	defer box.Stop()
 	c := &cluster{Sandbox: box, screen: newScreen()}
-	if err = c.populate(ctx, extra); err == nil {
+	if err = c.populate(ctx, how); err == nil {
 		err = story(c)
 	}
 	if err != nil && ctx.Err() == nil {
@@ -59,7 +68,7 @@ func withCluster(ctx context.Context, extra []string, story func(*cluster) error
 	return err
 }
 
-func (c *cluster) populate(ctx context.Context, extra []string) error {
+func (c *cluster) populate(ctx context.Context, how setup) error {
 	const roleTag = sandbox.TagPrefix + "label_" + roleLabel
 	c.Azure.AddScaleSet(armsim.ScaleSet{Name: "system", Size: "Standard_D2s_v3", Capacity: 1, Tags: map[string]string{roleTag: "system"}})
 	c.Azure.AddScaleSet(armsim.ScaleSet{Name: "web", Size: "Standard_D4s_v3", Tags: map[string]string{roleTag: "web"}})
@@ -76,11 +85,18 @@ func (c *cluster) populate(ctx context.Context, extra []string) error {
 	if err != nil {
 		return err
 	}
-	args := append(sandbox.QuickFlags(), "--v=2", "--max-drain-parallelism=3")
+	var nodes []string
 	for _, g := range groups {
-		args = append(args, fmt.Sprintf("--nodes=%d:%d:%s", g.min, g.max, g.id))
+		nodes = append(nodes, fmt.Sprintf("--nodes=%d:%d:%s", g.min, g.max, g.id))
 	}
-	c.autoscaler, err = c.StartAutoscaler(ctx, sandbox.AutoscalerConfig{Args: slices.Concat(args, extra)})
+	if how.viaProvider {
+		if c.provider, err = c.StartProvider(ctx, nodes...); err != nil {
+			return err
+		}
+		nodes = nil
+	}
+	args := slices.Concat(sandbox.QuickFlags(), []string{"--v=2", "--max-drain-parallelism=3"}, nodes, how.extra)
+	c.autoscaler, err = c.StartAutoscaler(ctx, sandbox.AutoscalerConfig{Args: args, Provider: c.provider})
 	return err
 }
 
@@ -89,7 +105,11 @@ func (c *cluster) watch(ctx context.Context, timeout time.Duration, what string,
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	return c.WaitFor(ctx, timeout, what, func() error {
-		if err := c.autoscaler.Err(); err != nil {
+		err := c.autoscaler.Err()
+		if c.provider != nil {
+			err = errors.Join(c.provider.Err(), err)
+		}
+		if err != nil {
 			cancel(err)
 			return err
 		}
@@ -104,8 +124,8 @@ func (c *cluster) watch(ctx context.Context, timeout time.Duration, what string,
 }
 
 // up keeps the cluster running until Ctrl-C.
-func up(ctx context.Context, extra []string) error {
-	return withCluster(ctx, extra, func(c *cluster) error {
+func up(ctx context.Context, how setup) error {
+	return withCluster(ctx, how, func(c *cluster) error {
 		fmt.Printf(`
 The cluster is up. Ctrl-C stops it and removes its files. In another terminal:
 

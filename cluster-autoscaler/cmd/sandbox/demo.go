@@ -18,13 +18,19 @@ const phaseTimeout = 3 * time.Minute
 // wanted is a group's nodes and running pods.
 type wanted struct{ nodes, pods int }
 
-var (
-	grown  = map[string]wanted{"system": {1, 0}, "web": {4, 12}, "batch": {2, 4}, "data": {4, 10}}
-	shrunk = map[string]wanted{"system": {1, 0}, "web": {1, 3}}
-)
+var shrunk = map[string]wanted{"system": {1, 0}, "web": {1, 3}}
 
-func demo(ctx context.Context, extra []string) error {
-	return withCluster(ctx, extra, func(c *cluster) error {
+func (c *cluster) grown() map[string]wanted {
+	grown := map[string]wanted{"system": {1, 0}, "web": {4, 12}, "batch": {2, 4}, "data": {4, 10}}
+	if c.provider != nil {
+		// Scaling up for TopoLVM volumes is our core's work, which the provider cannot lend.
+		delete(grown, "data")
+	}
+	return grown
+}
+
+func demo(ctx context.Context, how setup) error {
+	return withCluster(ctx, how, func(c *cluster) error {
 		for _, phase := range []func(context.Context) error{c.grow, c.shrink, c.checkRecord} {
 			if err := phase(ctx); err != nil {
 				return err
@@ -39,16 +45,19 @@ func demo(ctx context.Context, extra []string) error {
 func (c *cluster) grow(ctx context.Context) error {
 	c.screen.say("Creating web: 12 pods of 1.2 cores. Three fit on a node.")
 	c.screen.say("Creating batch: 4 pods of 3 cores. Two fit on a node.")
-	c.screen.say("Creating data: 10 pods with a 30Gi TopoLVM volume each. Three fit on a node's disk.")
+	dataPods := c.grown()["data"].pods
+	if dataPods > 0 {
+		c.screen.say("Creating data: 10 pods with a 30Gi TopoLVM volume each. Three fit on a node's disk.")
+	}
 	if err := errors.Join(
 		c.Deploy(ctx, "web", 12, "1200m", sandbox.OnNodesWith(roleLabel, "web")),
 		c.Deploy(ctx, "batch", 4, "3", sandbox.OnNodesWith(roleLabel, "batch")),
 		// No selector: only the volume ties these pods to their group.
-		c.Deploy(ctx, "data", 10, "100m", sandbox.WithEphemeralClaim(sandbox.TopoLVMClass, "30Gi")),
+		c.Deploy(ctx, "data", dataPods, "100m", sandbox.WithEphemeralClaim(sandbox.TopoLVMClass, "30Gi")),
 	); err != nil {
 		return err
 	}
-	return c.settle(ctx, "the cluster to grow", grown)
+	return c.settle(ctx, "the cluster to grow", c.grown())
 }
 
 func (c *cluster) shrink(ctx context.Context) error {
@@ -106,7 +115,7 @@ func (c *cluster) checkRecord(ctx context.Context) error {
 				added += write.To - write.From
 			}
 		}
-		if want := grown[g.role].nodes - g.min; added != want {
+		if want := c.grown()[g.role].nodes - g.min; added != want {
 			problems = append(problems, fmt.Errorf("%d nodes were bought for %s; want %d", added, g.id, want))
 		}
 	}

@@ -19,6 +19,7 @@ const usage = `Usage: sandbox COMMAND [-- AUTOSCALER_FLAG...]
 
   demo    Grow and shrink a cluster, and check how it ends
   up      Keep a cluster running for your own manifests
+            --mode provider  for both: AUTOSCALER reaches Azure through our serve-provider
   bench   Measure the autoscaler on large clusters
             --cases LIST   some of burst,anti-affinity,mixed,idle
             --scale SHARE  a smaller cluster, such as 0.1
@@ -50,6 +51,7 @@ func run(ctx context.Context, args []string) error {
 	flags.Usage = func() {}
 	cases := flags.String("cases", "", "")
 	scale := flags.Float64("scale", 1, "")
+	mode := flags.String("mode", "", "")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -57,11 +59,18 @@ func run(ctx context.Context, args []string) error {
 	if dash := flags.ArgsLenAtDash(); dash >= 0 {
 		words, extra = words[:dash], words[dash:]
 	}
+	how := setup{viaProvider: *mode == "provider", extra: extra}
+	if *mode != "" && !how.viaProvider {
+		return fmt.Errorf("unknown mode %q: want provider, or none", *mode)
+	}
+	if how.viaProvider && os.Getenv("AUTOSCALER") == "" {
+		return errors.New("provider mode needs AUTOSCALER=path, a binary that supports --cloud-provider=externalgrpc")
+	}
 	switch command := strings.Join(words, " "); command {
 	case "demo":
-		return demo(ctx, extra)
+		return demo(ctx, how)
 	case "up":
-		return up(ctx, extra)
+		return up(ctx, how)
 	case "bench":
 		return bench(ctx, strings.Fields(strings.ReplaceAll(*cases, ",", " ")), *scale, extra)
 	case "":

@@ -37,6 +37,8 @@ type AutoscalerConfig struct {
 	Account Account
 	// Binary is AutoscalerBinary if empty.
 	Binary string
+	// Provider, if set, is its cloud provider, and it gets none of Azure's variables.
+	Provider *Provider
 	// Dir is the working directory. It is the sandbox's if empty.
 	Dir string
 	// SysProcAttr can, for one, run the process as another user.
@@ -77,8 +79,12 @@ func (s *Sandbox) StartAutoscaler(ctx context.Context, config AutoscalerConfig) 
 	if err != nil {
 		return nil, err
 	}
-	command := exec.Command(config.Binary, append([]string{"--cloud-provider=azure", "--kubeconfig=" + kubeconfig, "--address=" + address}, config.Args...)...)
-	command.Env = append(s.AzureEnv(), config.Env...)
+	cloud, env := []string{"--cloud-provider=azure"}, s.AzureEnv()
+	if config.Provider != nil {
+		cloud, env = []string{"--cloud-provider=externalgrpc", "--cloud-config=" + config.Provider.cloudConfig}, append(childEnv(), "HOME="+s.Dir)
+	}
+	command := exec.Command(config.Binary, slices.Concat(cloud, []string{"--kubeconfig=" + kubeconfig, "--address=" + address}, config.Args)...)
+	command.Env = append(env, config.Env...)
 	command.SysProcAttr = config.SysProcAttr
 	if command.Dir = config.Dir; command.Dir == "" {
 		command.Dir = s.Dir
