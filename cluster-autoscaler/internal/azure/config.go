@@ -295,8 +295,6 @@ func jsonError(name string, data []byte, err error) error {
 	offset := int64(len(data))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		offset = min(syntax.Offset, offset)
-	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s, line %d: %s cannot be a JSON %s", name, lineAt(data, mismatch.Offset), cmp.Or(mismatch.Field, "the file"), mismatch.Value)
 	}
 	return fmt.Errorf("%s, line %d: not valid JSON; look for a missing quote or bracket, a stray comma or a comment", name, lineAt(data, offset))
 }

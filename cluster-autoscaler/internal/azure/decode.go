@@ -27,7 +27,7 @@ func (o object) text(key string) string {
 	return strings.ToLower(text)
 }
 
-// decode fills one of the SDK's models from JSON as ARM or az writes it. The SDK cannot read
+// decode fills a model from JSON as ARM or az writes it. The SDK cannot read
 // the latter, which lifts "properties" into its parent and spells diskSizeGB as diskSizeGb.
 func decode(raw any, into reflect.Value, path string) error {
 	if raw == nil {
@@ -120,6 +120,12 @@ func decodeScalar(raw any, into reflect.Value, path string) error {
 			return fmt.Errorf("%s must be a whole number", path)
 		}
 		into.SetInt(number)
+	case into.CanFloat():
+		number, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			return fmt.Errorf("%s must be a number", path)
+		}
+		into.SetFloat(number)
 	}
 	return nil
 }
@@ -127,7 +133,7 @@ func decodeScalar(raw any, into reflect.Value, path string) error {
 // keyOf spells a field of the SDK as its JSON key, for messages: SKU is sku, and OSDisk osDisk.
 func keyOf(field string) string {
 	capitals := len(field) - len(strings.TrimLeftFunc(field, unicode.IsUpper))
-	if capitals > 1 && capitals < len(field) {
+	if capitals > 1 && capitals < len(field)-1 {
 		capitals--
 	}
 	return strings.ToLower(field[:capitals]) + field[capitals:]

@@ -146,9 +146,12 @@ func (found *findings) read(doc Document) error {
 		}
 		top, _ := objectOf(raw)
 		if _, ours := top["skus"]; ours {
-			skus, err := parseSKUFile(doc)
+			skus, err := parseSKUFile(doc.Name, raw)
+			if err != nil {
+				return err
+			}
 			found.skus = append(found.skus, skus...)
-			return err
+			continue
 		}
 		items, isList := raw.([]any)
 		if page, isPage := top["value"].([]any); isPage {

@@ -100,6 +100,12 @@ func TestDocumentsThatFallShortSayWhat(t *testing.T) {
 	assert.Contains(t, strings.Join(warnings, ""), "az vm list-skus --location eastus")
 }
 
+func TestASKUFileMaySpellItsNumbersAsText(t *testing.T) {
+	skus, err := azure.ReadSKUFile(writeFile(t, "skus.json", `{"Version": 1.0, "skus": [{"name": "a", "vcpus": "2", "memoryGiB": "3.5", "architecture": "ARM64"}]}`))
+	require.NoError(t, err)
+	assert.Equal(t, []azure.SKU{{Name: "a", VCPUs: 2, MemoryGiB: 3.5, Architecture: "arm64"}}, skus)
+}
+
 func FuzzFromDocuments(f *testing.F) {
 	docs := samples(f, "list-skus", "vmss-list", "nodepool-list", "list-instances")
 	for _, doc := range docs {

@@ -21,6 +21,10 @@ type fleet struct {
 	// owed is how many VMs were bought and have not been listed yet.
 	owed    int
 	deletes map[identity]deletion
+	// unconfirmed is a capacity whose write got no answer and had no ETag to guard the next one.
+	// It stands until unconfirmedUntil.
+	unconfirmed      int
+	unconfirmedUntil time.Time
 	// shortage is why the latest increase found no room, if it did not.
 	shortage                   *cloud.Error
 	growFailure, deleteFailure *cloud.Failure
@@ -48,7 +52,7 @@ func (f *fleet) target() int {
 // lowestSafeCapacity is the least that can be written with no risk that Azure picks VMs to
 // destroy. It counts those being deleted, because a write can preempt their delete.
 func (f *fleet) lowestSafeCapacity() int {
-	return max(f.capacity+f.restored, f.live) + f.deleting
+	return max(f.capacity+f.restored, f.live, f.unconfirmed) + f.deleting
 }
 
 func (f *fleet) changing() bool {
@@ -137,6 +141,9 @@ func (f *fleet) still(victims []member) []member {
 // settle forgets the deletes that a list made at listedAt must have caught up with. A VM that
 // outlived a delete with no reported failure counts as a failure now.
 func (f *fleet) settle(listedAt time.Time) {
+	if !listedAt.Before(f.unconfirmedUntil) {
+		f.unconfirmed = 0
+	}
 	settled := func(d deletion) bool { return !d.ended.IsZero() && listedAt.Sub(d.ended) >= settleTime }
 	var survivors []member
 	for _, m := range f.members {

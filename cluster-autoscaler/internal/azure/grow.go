@@ -110,7 +110,7 @@ func (p *Provider) planGrowth(batch []*growth) []*growth {
 		case g.group.resource.busy:
 			refusal = errorf(cloud.Conflict, "another operation is in progress on agent pool %s", g.group.name)
 		case g.goal <= f.capacity || g.goal < f.lowestSafeCapacity():
-			refusal = errorf(cloud.Conflict, "waiting for the deletes in %s to settle: until then, a capacity of %d could make Azure remove running VMs", g.group.id, g.goal)
+			refusal = errorf(cloud.Conflict, "waiting for earlier changes to %s to settle: until then, a capacity of %d could make Azure remove running VMs", g.group.id, g.goal)
 		default:
 			return false
 		}
@@ -192,6 +192,13 @@ func resizedPool(r *armResource, batch []*growth) agentPool {
 // wasResized looks for the effect of a write that got no answer.
 func (p *Provider) wasResized(ctx context.Context, r *armResource, batch []*growth, cause *cloud.Error) (resized bool) {
 	p.doubt(r, cause)
+	p.locked(func() {
+		for _, g := range batch {
+			if f := g.group.fleet; r.etag == "" {
+				f.unconfirmed, f.unconfirmedUntil = g.goal, p.deps.Clock.Now().Add(settleTime)
+			}
+		}
+	})
 	if p.readFresh(ctx, r) == nil {
 		p.locked(func() {
 			resized = !slices.ContainsFunc(batch, func(g *growth) bool { return g.group.fleet.capacity < g.goal })

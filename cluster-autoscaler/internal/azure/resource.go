@@ -36,6 +36,8 @@ type armResource struct {
 	lastChange time.Time
 	// doubt is the error of a write that may have been accepted, until fresh reads settle it.
 	doubt *cloud.Error
+	// Those reads may lag, so the resource counts as changing until watchUntil.
+	watchUntil time.Time
 
 	// turn admits one writer at a time. It is a channel so that the wait can be cancelled.
 	turn    chan struct{}
@@ -78,7 +80,8 @@ func (r *armResource) any(test func(*fleet) bool) bool {
 
 // changing reports whether the resource should be read more often than an idle one.
 func (r *armResource) changing() bool {
-	return r.operations > 0 || r.busy || r.doubt != nil || r.any(func(f *fleet) bool { return f.changing() || len(f.deletes) > 0 })
+	return r.operations > 0 || r.busy || r.doubt != nil || r.membersRead.at.Before(r.watchUntil) ||
+		r.any(func(f *fleet) bool { return f.changing() || len(f.deletes) > 0 })
 }
 
 // pace is the time between reads of a changing resource. It grows while nothing happens, so

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -160,20 +161,20 @@ func ReadSKUFile(path string) ([]SKU, error) {
 	return found.skus, nil
 }
 
-func parseSKUFile(doc Document) ([]SKU, error) {
+func parseSKUFile(name string, raw any) ([]SKU, error) {
 	var file skuFile
-	if err := json.Unmarshal(doc.Data, &file); err != nil {
-		return nil, jsonError(doc.Name, doc.Data, err)
+	if err := decode(raw, reflect.ValueOf(&file).Elem(), ""); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	if file.Version != skuFileVersion {
-		return nil, fmt.Errorf("%s has version %d, but this release reads version %d", doc.Name, file.Version, skuFileVersion)
+		return nil, fmt.Errorf("%s has version %d, but this release reads version %d", name, file.Version, skuFileVersion)
 	}
 	for i := range file.SKUs {
 		sku := &file.SKUs[i]
 		sku.Name, sku.Location = strings.TrimSpace(sku.Name), strings.ToLower(strings.TrimSpace(sku.Location))
 		sku.Architecture = cmp.Or(strings.ToLower(strings.TrimSpace(sku.Architecture)), "amd64")
 		if !sku.usable() || sku.Architecture != "amd64" && sku.Architecture != "arm64" {
-			return nil, fmt.Errorf("%s: entry %d (%q) needs a name, vCPUs and memoryGiB above 0, and an architecture of amd64 or arm64", doc.Name, i+1, sku.Name)
+			return nil, fmt.Errorf("%s: entry %d (%q) needs a name, vCPUs and memoryGiB above 0, and an architecture of amd64 or arm64", name, i+1, sku.Name)
 		}
 	}
 	return file.SKUs, nil

@@ -61,6 +61,7 @@ func (p *Provider) doubt(r *armResource, cause *cloud.Error) {
 	p.locked(func() {
 		r.doubt = errorf(cloud.Unreachable, "the size is unknown after a write that got no clear answer: %v", cause)
 		r.sizeRead.wanted, r.membersRead.wanted, r.lastChange = true, true, p.deps.Clock.Now()
+		r.watchUntil = r.lastChange.Add(settleTime)
 	})
 }
 

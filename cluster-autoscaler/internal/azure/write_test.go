@@ -173,6 +173,22 @@ func TestAWriteWhoseAnswerIsLost(t *testing.T) {
 	})
 }
 
+func TestWithoutETagsOurOwnIncreaseIsStillNotUndone(t *testing.T) {
+	simulateWith(t, armsim.Options{Timing: armsim.Timing{Stale: 20 * time.Second}, Quirks: armsim.Quirks{NoETags: true}}, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2})
+		r.start("0:20:a")
+		r.mustGrow("a", 3)
+		r.run(5 * time.Second)
+		r.sim.Inject(armsim.Fault{Routes: on(armsim.PutScaleSet), AfterEffect: true, Times: 1})
+		assert.Equal(r, cloud.Unreachable, classOf(r.grow("a", 5).Err))
+		assert.Equal(r, cloud.Conflict, classOf(r.grow("a", 1).Err))
+		r.run(30 * time.Second)
+		r.mustGrow("a", 1)
+		assert.Equal(r, 11, r.sim.Capacity("a"))
+		assert.Empty(r, r.sim.Lost())
+	})
+}
+
 func TestDeleteNamesOnlyTheMachinesThatWereMeant(t *testing.T) {
 	simulateWith(t, armsim.Options{Timing: usualTiming, Quirks: armsim.Quirks{ReuseInstanceIDs: true, BlankDeletingIDs: true}}, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3, Spot: true})

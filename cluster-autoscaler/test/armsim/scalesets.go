@@ -139,6 +139,9 @@ func (s *Sim) setDocument(set *scaleSet, rev revision) object {
 		"type": "Microsoft.Compute/virtualMachineScaleSets", "etag": quoted(rev.etag), "tags": set.fleet.kubelet.tags,
 		"sku": object{"name": set.Size, "tier": "Standard", "capacity": rev.capacity}, "properties": properties,
 	}
+	if s.opts.Quirks.NoETags {
+		delete(doc, "etag")
+	}
 	if len(set.Zones) > 0 {
 		doc["zones"] = set.Zones
 	}

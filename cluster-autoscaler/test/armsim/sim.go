@@ -48,6 +48,8 @@ type Quirks struct {
 	LateCapacityDrop bool
 	// DeletesKeepETag leaves the ETag alone on deletes and evictions.
 	DeletesKeepETag bool
+	// NoETags leaves them out of scale sets, as old API versions do.
+	NoETags bool
 	// ResizePreempts makes a resize cancel the scale set's running operations. The VMs of a
 	// cancelled delete stay, and count towards the new capacity.
 	ResizePreempts bool
