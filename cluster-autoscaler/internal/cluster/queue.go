@@ -12,7 +12,9 @@ import (
 // each object, so it never outgrows the cluster.
 type Queue struct {
 	Trimmer
-	wake chan struct{}
+	// Eager makes PodWaiting signal for pods that the scheduler has not refused yet.
+	Eager bool
+	wake  chan struct{}
 
 	mu    sync.Mutex
 	batch Batch
@@ -37,7 +39,7 @@ func (q *Queue) Put(object metav1.Object) {
 	q.mu.Lock()
 	q.record(Change{Kind: kind, Key: keyOf(object, trimmed), Object: trimmed})
 	q.mu.Unlock()
-	if pod, ok := trimmed.(*Pod); ok && pod.Spec.NodeName == "" {
+	if pod, ok := trimmed.(*Pod); ok && pod.Spec.NodeName == "" && (q.Eager || len(pod.Status.Conditions) > 0) {
 		select {
 		case q.wake <- struct{}{}:
 		default:
@@ -108,5 +110,5 @@ func (q *Queue) Take() Batch {
 	return batch
 }
 
-// PodWaiting signals, without queueing, that a pod without a node has been seen.
+// PodWaiting signals, without queueing, that a pod has been seen that the scheduler refused.
 func (q *Queue) PodWaiting() <-chan struct{} { return q.wake }

@@ -33,8 +33,9 @@ type Input struct {
 
 // Decider follows one cluster. It is not safe for concurrent use.
 type Decider struct {
-	View   *cluster.View
-	Policy options.Policy
+	View    *cluster.View
+	Policy  options.Policy
+	Profile *fit.Profile
 
 	snapshot *fit.Snapshot
 	memory   *Memory
@@ -53,7 +54,7 @@ type Config struct {
 
 // New returns the decider of a cluster that is still empty.
 func New(ctx context.Context, config Config) (*Decider, error) {
-	d := &Decider{View: &cluster.View{}, Policy: config.Policy, memory: &Memory{}}
+	d := &Decider{View: &cluster.View{}, Policy: config.Policy, Profile: config.Profile, memory: &Memory{}}
 	var err error
 	d.snapshot, err = fit.New(ctx, d.View, fit.Config{Profile: config.Profile, ExpendableCutoff: config.Policy.Pods.ExpendableCutoff, Plain: config.Plain})
 	return d, err
@@ -95,6 +96,8 @@ func (d *Decider) Decide(input Input, now time.Time) (plan *Plan, fresh bool) {
 	down.Reserve("")
 	watch.lap("filterOutSchedulable")
 
+	up.Group()
+	watch.lap("scaleUp:buildPodEquivalenceGroups")
 	growth := up.Grow()
 	watch.lap("scaleUp:estimate")
 

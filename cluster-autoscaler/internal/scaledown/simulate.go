@@ -77,9 +77,7 @@ func (p *Planner) relocate(node *health.Node, pods []*cluster.Pod, destinations 
 	tainted.Spec.Taints = append(slices.Clip(tainted.Spec.Taints), corev1.Taint{Key: cluster.DeletionTaint, Effect: corev1.TaintEffectNoSchedule})
 	p.Snapshot.Vacate(node.Fit, &tainted)
 
-	left := slices.SortedStableFunc(slices.Values(pods), func(a, b *cluster.Pod) int {
-		return cmp.Or(cmp.Compare(b.Shape.MilliCPU, a.Shape.MilliCPU), cmp.Compare(b.Shape.Memory, a.Shape.Memory))
-	})
+	left := largestFirst(pods)
 	for len(left) > 0 {
 		var later []*cluster.Pod
 		var refused *fit.Pod
@@ -100,6 +98,12 @@ func (p *Planner) relocate(node *health.Node, pods []*cluster.Pod, destinations 
 		left = later
 	}
 	return nil
+}
+
+func largestFirst(pods []*cluster.Pod) []*cluster.Pod {
+	return slices.SortedStableFunc(slices.Values(pods), func(a, b *cluster.Pod) int {
+		return cmp.Or(cmp.Compare(b.Shape.MilliCPU, a.Shape.MilliCPU), cmp.Compare(b.Shape.Memory, a.Shape.Memory))
+	})
 }
 
 func noPlace(pod *fit.Pod) *why.Reason {
@@ -178,7 +182,8 @@ func (p *Planner) Recheck(removal Removal, stage Stage, pods []*cluster.Pod) ([]
 	if _, reason := p.budgets.checkAlone(l.evict); reason != nil {
 		return nil, reason
 	}
-	return l.evict, p.relocate(node, l.move, p.allDestinations())
+	// Evicted in the order in which they were placed, the pods are likelier to land as planned.
+	return largestFirst(l.evict), p.relocate(node, l.move, p.allDestinations())
 }
 
 // holdsWithout checks the cluster's minima for a node that no longer counts towards them.

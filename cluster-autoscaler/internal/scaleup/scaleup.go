@@ -88,7 +88,7 @@ type Memory struct {
 	ZoneAttempts map[string]Attempts `json:"zoneAttempts,omitempty"`
 }
 
-// Planner makes one Plan, in two steps: Settle, then Grow. What it places stays in the
+// Planner makes one Plan, in three steps: Settle, Group and Grow. What it places stays in the
 // snapshot, where scale-down finds it.
 type Planner struct {
 	*health.World
@@ -123,14 +123,20 @@ func NewPlanner(world *health.World, memory *Memory, random *rand.Rand) *Planner
 	return p
 }
 
-// Grow plans new nodes for the pods that Settle has left over.
-func (p *Planner) Grow() Plan {
+// Group sorts the pods that Settle has left over by class, and finds the groups that suit each.
+func (p *Planner) Group() {
 	p.usage = p.Committed()
 	if p.Halted == nil && p.Policy.ScaleUp.EnforceMinSize {
 		p.raiseToMinimum()
 	}
 	if p.batches = p.leftovers(); len(p.batches) > 0 {
 		p.matchGroups()
+	}
+}
+
+// Grow plans new nodes for those pods.
+func (p *Planner) Grow() Plan {
+	if len(p.batches) > 0 {
 		p.solve()
 		p.explainUnhelped()
 	}

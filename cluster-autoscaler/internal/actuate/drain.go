@@ -1,0 +1,153 @@
+package actuate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/scaledown"
+)
+
+const (
+	pollInterval  = 2 * time.Second
+	evictionRetry = 10 * time.Second
+	// exitSlack is how long past its grace period a pod may take to go.
+	exitSlack = 30 * time.Second
+)
+
+// drain evicts the pods, and the node's DaemonSet pods if that is wanted, band by band.
+func (a *Actuator) drain(ctx context.Context, removal scaledown.Removal, evict, all []*cluster.Pod) error {
+	daemons := slices.DeleteFunc(slices.Clone(all), func(pod *cluster.Pod) bool { return !a.evictsDaemon(pod, removal.Empty) })
+	bands := a.Drain.Bands
+	if len(bands) > 0 && !removal.Empty {
+		evict, daemons = slices.Concat(evict, daemons), nil
+	}
+	if len(bands) == 0 {
+		bands = []options.DrainBand{{GraceSeconds: a.Drain.MaxGracefulSeconds}}
+	}
+	for i, band := range bands {
+		outside := func(pod *cluster.Pod) bool {
+			return i > 0 && pod.Priority() < band.Priority || i+1 < len(bands) && pod.Priority() >= bands[i+1].Priority
+		}
+		pods := slices.DeleteFunc(slices.Clone(evict), outside)
+		if err := a.evictAll(ctx, pods, band.GraceSeconds); err != nil {
+			return err
+		}
+		// These follow the others, which would be left without their agents if a budget stopped
+		// the drain. The node goes whether or not they do.
+		for _, daemon := range slices.DeleteFunc(slices.Clone(daemons), outside) {
+			a.Report.Evicted(daemon, a.evict(ctx, daemon, band.GraceSeconds))
+		}
+		if err := a.awaitExit(ctx, removal.Node, pods, band.GraceSeconds); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Actuator) evictsDaemon(pod *cluster.Pod, emptyNode bool) bool {
+	if !pod.IsDaemon() || pod.IsStatic() || pod.DeletionTimestamp != nil {
+		return false
+	}
+	if wish, ok := pod.Annotations[cluster.EvictDaemonSetPod]; ok {
+		return wish == "true"
+	}
+	return emptyNode && a.Drain.EvictDaemonSetsEmpty || !emptyNode && a.Drain.EvictDaemonSetsOccupied
+}
+
+// evictAll evicts the pods in order, and keeps asking for those that are refused.
+func (a *Actuator) evictAll(ctx context.Context, pods []*cluster.Pod, graceCap int) error {
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return pod.DeletionTimestamp != nil })
+	for _, pod := range pods {
+		a.Report.Evicting(pod)
+	}
+	for end := time.Now().Add(a.Drain.MaxEvictionTime); ; {
+		var refusal error
+		pods = slices.DeleteFunc(pods, func(pod *cluster.Pod) bool {
+			err := a.evict(ctx, pod, graceCap)
+			if err != nil {
+				refusal = fmt.Errorf("evict pod %s: %w", pod.Key(), err)
+			} else {
+				a.Report.Evicted(pod, nil)
+			}
+			return err == nil
+		})
+		if refusal == nil {
+			return nil
+		}
+		if !time.Now().Before(end) {
+			for _, pod := range pods {
+				a.Report.Evicted(pod, refusal)
+			}
+			return refusal
+		}
+		if !sleep(ctx, min(evictionRetry, time.Until(end))) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (a *Actuator) evict(ctx context.Context, pod *cluster.Pod, graceCap int) error {
+	// The UID spares a StatefulSet's new pod of the same name.
+	eviction := &policyv1.Eviction{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{
+			GracePeriodSeconds: new(graceOf(pod, graceCap)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
+		},
+	}
+	err := a.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, eviction)
+	if apierrors.IsConflict(err) {
+		current, getErr := a.Client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(getErr) || getErr == nil && current.UID != pod.UID {
+			return nil
+		}
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// graceOf caps the pod's grace period. A cap of 0 is none: a period of 0 would drop the pod from
+// the API while its containers still run.
+func graceOf(pod *cluster.Pod, graceCap int) int64 {
+	if graceCap <= 0 {
+		return pod.GraceSeconds()
+	}
+	return min(pod.GraceSeconds(), int64(graceCap))
+}
+
+func (a *Actuator) awaitExit(ctx context.Context, node string, pods []*cluster.Pod, graceCap int) error {
+	if len(pods) == 0 {
+		return nil
+	}
+	longest := int64(graceCap)
+	for _, pod := range pods {
+		longest = max(longest, graceOf(pod, graceCap))
+	}
+	for end := time.Now().Add(time.Duration(longest)*time.Second + exitSlack); ; {
+		remaining, err := a.podsOn(ctx, node)
+		if err == nil {
+			i := slices.IndexFunc(remaining, func(left *cluster.Pod) bool {
+				return slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return pod.UID == left.UID })
+			})
+			if i < 0 {
+				return nil
+			}
+			err = fmt.Errorf("pod %s did not stop in time", remaining[i].Key())
+		}
+		if !time.Now().Before(end) {
+			return err
+		}
+		if !sleep(ctx, pollInterval) {
+			return ctx.Err()
+		}
+	}
+}

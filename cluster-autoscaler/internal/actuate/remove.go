@@ -1,0 +1,161 @@
+// Package actuate carries plans out. It is the only code that taints a node, evicts a pod or
+// asks Azure to delete a machine. Every step is safe to repeat after a crash.
+package actuate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/why"
+)
+
+// Actuator acts on the cluster and on Azure. It is safe for concurrent use.
+type Actuator struct {
+	Client kubernetes.Interface
+	Cloud  cloud.Provider
+	Drain  options.Drain
+	Report *report.Reporter
+	// Recheck decides, on the latest state, whether a removal may go on, and which pods to evict.
+	Recheck func(scaledown.Removal, scaledown.Stage, []*cluster.Pod) ([]*cluster.Pod, *why.Reason)
+
+	trimmer cluster.Trimmer
+	mu      sync.Mutex
+	batches map[string]*batcher
+}
+
+// CalledOff is the error of a removal that a recheck stopped before any pod was evicted.
+type CalledOff struct{ *why.Reason }
+
+func (c CalledOff) Error() string { return c.Message }
+
+// ErrUnconfirmed marks a delete that Azure may have accepted. The node then stays closed until a
+// later decision has seen what became of its machine.
+var ErrUnconfirmed = errors.New("the delete may or may not have been accepted")
+
+// Begin announces a removal, and returns the function that carries it out. Announcing all of a
+// plan's removals first lets one call delete a group's empty nodes together.
+func (a *Actuator) Begin(removal scaledown.Removal) func(context.Context) error {
+	arrived := a.batcherOf(removal.Group).expect(removal.Empty)
+	return func(ctx context.Context) error {
+		defer arrived()
+		err := a.remove(ctx, removal, arrived)
+		// After a lost Lease or a signal the next leader decides, so nothing more is written.
+		if err == nil || ctx.Err() != nil || errors.Is(err, ErrUnconfirmed) {
+			return err
+		}
+		if errors.Is(err, errUndone) || errors.Is(err, errGone) {
+			return CalledOff{why.Because(scaledown.NotManaged, "%v", err)}
+		}
+		arrived()
+		if _, undoErr := a.Reopen(ctx, removal.Node); undoErr != nil {
+			klog.FromContext(ctx).Error(undoErr, "Could not undo the removal yet", "node", removal.Node)
+		}
+		return err
+	}
+}
+
+func (a *Actuator) remove(ctx context.Context, removal scaledown.Removal, arrived func()) error {
+	if err := a.close(ctx, removal); err != nil {
+		return fmt.Errorf("taint the node: %w", err)
+	}
+	a.Report.RemovalStarted(ctx, removal)
+	// The scheduler may still bind pods that it placed before it saw the taint.
+	if !sleep(ctx, a.Drain.DelayAfterTaint) {
+		return ctx.Err()
+	}
+
+	pods, err := a.podsOn(ctx, removal.Node)
+	if err != nil {
+		return err
+	}
+	evict, stop := a.Recheck(removal, scaledown.BeforeEviction, pods)
+	if stop != nil {
+		return CalledOff{stop}
+	}
+	if err := a.drain(ctx, removal, evict, pods); err != nil {
+		return err
+	}
+	if err := a.awaitRelease(ctx, removal.Node); err != nil {
+		return err
+	}
+	return a.batcherOf(removal.Group).delete(ctx, removal, arrived)
+}
+
+// podsOn asks the API server, not the view: a watch can lag, and a pod that it has not shown
+// yet would die undrained.
+func (a *Actuator) podsOn(ctx context.Context, node string) (pods []*cluster.Pod, err error) {
+	var list *corev1.PodList
+	for attempt := range 4 {
+		if attempt > 0 && !sleep(ctx, time.Second) {
+			break
+		}
+		list, err = a.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+			FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
+		})
+		if err == nil {
+			break
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list the node's pods: %w", err)
+	}
+	for i := range list.Items {
+		if pod := &list.Items[i]; pod.Spec.NodeName == node && !cluster.Finished(pod) {
+			pods = append(pods, a.trimmer.Pod(pod))
+		}
+	}
+	return pods, nil
+}
+
+// awaitRelease gives other controllers the time that their annotations ask for.
+func (a *Actuator) awaitRelease(ctx context.Context, name string) error {
+	for end := time.Now().Add(a.Drain.DeletionDelayTimeout); time.Now().Before(end); {
+		node, err := a.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err == nil && !hasKeyWithPrefix(node.Annotations, cluster.DelayDeletionPrefix) {
+			break
+		}
+		if !sleep(ctx, min(pollInterval, time.Until(end))) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func hasKeyWithPrefix(m map[string]string, prefix string) bool {
+	for key := range m {
+		if strings.HasPrefix(key, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// sleep reports whether it slept to the end.
+func sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

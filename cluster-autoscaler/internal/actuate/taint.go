@@ -1,0 +1,121 @@
+package actuate
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/scaledown"
+)
+
+// The values of cluster.RemovalAnnotation.
+const (
+	ourCordon  = "cordoned"
+	notOurs    = "tainted"
+	maxRetries = 7
+)
+
+var errGone = errors.New("the node is gone, or is another machine's now")
+
+// updateNode changes a node by get and update, since upstream's RBAC allows no patch. change
+// reports whether there is anything to write.
+func (a *Actuator) updateNode(ctx context.Context, name string, change func(*corev1.Node) (bool, error)) error {
+	pause := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: maxRetries}
+	for {
+		node, err := a.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err == nil {
+			var changed bool
+			if changed, err = change(node); err != nil || !changed {
+				return err
+			}
+			_, err = a.Client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+		}
+		if apierrors.IsNotFound(err) {
+			return errGone
+		}
+		if err == nil || apierrors.IsForbidden(err) || pause.Steps == 0 || !sleep(ctx, pause.Step()) {
+			return err
+		}
+	}
+}
+
+func addTaint(node *corev1.Node, key string, effect corev1.TaintEffect) bool {
+	if cluster.FindTaint(node, key) != nil {
+		return false
+	}
+	node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Value: strconv.FormatInt(time.Now().Unix(), 10), Effect: effect})
+	return true
+}
+
+func dropTaint(node *corev1.Node, key string) bool {
+	had := cluster.FindTaint(node, key) != nil
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
+	return had
+}
+
+// close keeps new pods off the node. One update sets the taint, the cordon and the note of
+// whose cordon it is, so a crash cannot leave one without the others.
+func (a *Actuator) close(ctx context.Context, removal scaledown.Removal) error {
+	return a.updateNode(ctx, removal.Node, func(node *corev1.Node) (bool, error) {
+		if id := node.Spec.ProviderID; id != "" && cloud.Key(id) != cloud.Key(removal.ProviderID) {
+			return false, errGone
+		}
+		if removal.Resumed && cluster.FindTaint(node, cluster.DeletionTaint) == nil {
+			return false, errUndone
+		}
+		if !addTaint(node, cluster.DeletionTaint, corev1.TaintEffectNoSchedule) {
+			return false, nil
+		}
+		note := notOurs
+		if a.Drain.Cordon && !node.Spec.Unschedulable {
+			note, node.Spec.Unschedulable = ourCordon, true
+		}
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cluster.RemovalAnnotation, note)
+		return true, nil
+	})
+}
+
+var errUndone = errors.New("the removal has been undone")
+
+// Reopen undoes the start of a removal, and reports whether there was one. Someone else's cordon
+// stays. A taint without our note is upstream's, which cordons under the same flag as we do.
+func (a *Actuator) Reopen(ctx context.Context, name string) (reopened bool, err error) {
+	err = a.updateNode(ctx, name, func(node *corev1.Node) (bool, error) {
+		if reopened = dropTaint(node, cluster.DeletionTaint); !reopened {
+			return false, nil
+		}
+		if note := node.Annotations[cluster.RemovalAnnotation]; note == ourCordon || note == "" && a.Drain.Cordon {
+			node.Spec.Unschedulable = false
+		}
+		delete(node.Annotations, cluster.RemovalAnnotation)
+		dropTaint(node, cluster.CandidateTaint)
+		return true, nil
+	})
+	if errors.Is(err, errGone) {
+		return false, nil
+	}
+	return reopened, err
+}
+
+// Mark adds or removes the taint that steers new pods away from an unneeded node.
+func (a *Actuator) Mark(ctx context.Context, name string, unneeded bool) error {
+	err := a.updateNode(ctx, name, func(node *corev1.Node) (bool, error) {
+		if unneeded {
+			return addTaint(node, cluster.CandidateTaint, corev1.TaintEffectPreferNoSchedule), nil
+		}
+		return dropTaint(node, cluster.CandidateTaint), nil
+	})
+	if errors.Is(err, errGone) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,171 @@
+// Package run is the autoscaler itself: the command without a subcommand.
+package run
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/azure"
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/dump"
+	"tideline.internal/cluster-autoscaler/internal/fit"
+	"tideline.internal/cluster-autoscaler/internal/kube"
+	"tideline.internal/cluster-autoscaler/internal/loop"
+	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/version"
+)
+
+// autoscaler is the process, once its settings have been checked.
+type autoscaler struct {
+	opts     *options.Options
+	rest     *rest.Config
+	decider  *decide.Decider
+	provider *azure.Provider
+	registry *prometheus.Registry
+	liveness *report.Liveness
+	dumps    *dump.Requests
+	// direct has no rate limit. It watches, and holds the Lease.
+	direct kubernetes.Interface
+	kinds  []*cluster.Kind
+}
+
+// Run scales the cluster until ctx ends. Every setting is checked before the election, so that a
+// bad rollout fails at once and not when the old pod has gone.
+func Run(ctx context.Context, args []string, _, _ io.Writer) error {
+	opts, stray, err := options.Parse(args, nil)
+	if err != nil {
+		return err
+	}
+	if err := opts.SetUpLogging(); err != nil {
+		return err
+	}
+	logger := klog.FromContext(ctx)
+	logger.Info("Starting Tideline", "version", version.Version, "commit", version.Commit, "built", version.BuildTime, "kubernetes", version.Kubernetes())
+	if len(stray) > 0 {
+		logger.Error(nil, "Arguments that are not flags are ignored; a bool takes its value only as --flag=false", "arguments", stray)
+	}
+	if ignored := opts.IgnoredFlags(); len(ignored) > 0 {
+		logger.Info("These flags have no effect", "flags", ignored)
+	}
+	if limit, err := memlimit.Set(); err == nil && limit > 0 {
+		logger.V(1).Info("Set Go's memory limit from the container's", "bytes", limit)
+	}
+
+	a, err := configure(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer a.provider.Close()
+	stopServing, err := a.serve(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+	if err := a.checkPermissions(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	if opts.Election.Enabled && !opts.Loop.DryRun {
+		return a.whileLeading(ctx, a.lead)
+	}
+	return a.lead(ctx)
+}
+
+func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) {
+	a := &autoscaler{opts: opts, registry: prometheus.NewRegistry(), liveness: &report.Liveness{Limits: opts.Server}}
+	settings, err := azure.Load(opts.Cloud, os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	profile, err := fit.LoadProfile(opts.Loop.SchedulerConfigFile)
+	if err != nil {
+		return nil, err
+	}
+	if a.decider, err = decide.New(ctx, decide.Config{Policy: opts.Policy, Profile: profile}); err != nil {
+		return nil, fmt.Errorf("--scheduler-config-file: %w", err)
+	}
+	a.kinds = kube.Kinds(opts, profile)
+	if a.rest, err = kube.Config(opts.Kube, false); err != nil {
+		return nil, err
+	}
+	if a.direct, err = kube.Unlimited(a.rest); err != nil {
+		return nil, fmt.Errorf("--kubeconfig: %w", err)
+	}
+	if opts.Server.Snapshots {
+		a.dumps = dump.NewRequests()
+	}
+	settings.LogSettings(klog.FromContext(ctx))
+	a.provider, err = azure.New(settings, azure.Deps{Registerer: a.registry})
+	return a, err
+}
+
+// checkPermissions waits for the API server, and drops the kinds that we may not read. A watch
+// that is forbidden would otherwise hang the start while the health check passes.
+func (a *autoscaler) checkPermissions(ctx context.Context) error {
+	logger := klog.FromContext(ctx)
+	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
+		attempt, cancel := context.WithTimeout(ctx, 30*time.Second)
+		missing, err := cluster.Missing(attempt, a.direct, kube.Permissions(a.opts, a.kinds))
+		cancel()
+		if err == nil {
+			var required []string
+			for _, permission := range missing {
+				if permission.Without == "" {
+					required = append(required, permission.String())
+				} else {
+					logger.Error(nil, "An optional permission is missing", "permission", permission.String(), "effect", permission.Without)
+				}
+			}
+			if len(required) > 0 {
+				return fmt.Errorf("the service account lacks permission to %s; add that to its role", strings.Join(required, ", "))
+			}
+			a.kinds = cluster.Readable(a.kinds, missing)
+			return nil
+		}
+		logger.Error(err, "The API server does not answer; trying again")
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// lead runs the loop until ctx ends.
+func (a *autoscaler) lead(ctx context.Context) error {
+	// Each has a rate limit of its own, so that a burst of events cannot hold up a drain.
+	var clients [3]kubernetes.Interface
+	for i := range clients {
+		var err error
+		if clients[i], err = kubernetes.NewForConfig(a.rest); err != nil {
+			return err
+		}
+	}
+	acting, status, events := clients[0], clients[1], clients[2]
+	config := loop.Config{
+		Options: a.opts, Decider: a.decider, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Liveness: a.liveness, Dumps: a.dumps,
+		Report: report.New(a.opts, report.NewMetrics(a.registry, a.opts), report.NewRecorder(ctx, events), status),
+	}
+	config.Queue.Eager = len(a.opts.Policy.Pods.BypassedSchedulers) > 0
+
+	// Azure is read while the cluster is listed. The first pass reports a failure.
+	warm := make(chan error, 1)
+	go func() { warm <- a.provider.Refresh(ctx) }()
+	err := cluster.Watch(ctx, a.direct, a.kinds, a.opts.Kube.Namespace, config.Queue)
+	if <-warm; err == nil {
+		klog.FromContext(ctx).Info("Listed the cluster; scaling begins", "dryRun", a.opts.Loop.DryRun)
+		loop.New(config).Run(ctx)
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/actuate"
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/why"
+)
+
+// act carries a plan out. Growth comes first, since pods are waiting for it.
+func (l *Loop) act(ctx context.Context, plan *decide.Plan) {
+	start := time.Now()
+	if len(plan.ScaleUp) > 0 {
+		l.grow(ctx, plan)
+	}
+	l.Report.Metrics.Took("scaleUp", time.Since(start))
+
+	start = time.Now()
+	if len(plan.Strays) > 0 {
+		for group := range l.actuator.Discard(ctx, plan.Strays) {
+			l.remember(func(m *decide.Memory) { m.Groups.DiscardFailed(group, time.Now()) })
+		}
+	}
+	for _, node := range plan.Undo {
+		if reopened, err := l.actuator.Reopen(ctx, node); reopened || err != nil {
+			l.Report.Reopened(ctx, node, err)
+		}
+	}
+	l.startRemovals(ctx, plan.Removals)
+	if len(plan.Mark)+len(plan.Unmark) > 0 && l.marking.TryLock() {
+		l.background.Go(func() {
+			defer l.marking.Unlock()
+			l.mark(ctx, plan)
+		})
+	}
+	l.Report.Metrics.Took("scaleDown", time.Since(start))
+}
+
+func (l *Loop) grow(ctx context.Context, plan *decide.Plan) {
+	// What the nodes are for is stored first, so that a crash after the write cannot lose it.
+	l.mu.Lock()
+	l.Decider.Asking(plan)
+	l.mu.Unlock()
+	l.publish(ctx)
+
+	l.Report.Growing(plan)
+	outcomes := l.Cloud.Grow(ctx, plan.Increases())
+	l.mu.Lock()
+	l.Decider.Answered(plan, outcomes, time.Now())
+	l.mu.Unlock()
+	l.Report.Grown(ctx, plan, outcomes)
+}
+
+func (l *Loop) mark(ctx context.Context, plan *decide.Plan) {
+	start := time.Now()
+	for i, node := range slices.Concat(plan.Unmark, plan.Mark) {
+		if err := l.actuator.Mark(ctx, node, i >= len(plan.Unmark)); err != nil && ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Could not change the candidate taint", "node", node)
+		}
+	}
+	l.Report.Metrics.Took("scaleDown:softTaintUnneeded", time.Since(start))
+}
+
+func (l *Loop) startRemovals(ctx context.Context, removals []scaledown.Removal) {
+	if len(removals) == 0 {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	start := time.Now()
+	runs := make([]func(context.Context) error, len(removals))
+	for i, removal := range removals {
+		l.running[removal.Node], runs[i] = removal, l.actuator.Begin(removal)
+		l.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.Removing(removal.Group, start) })
+	}
+	l.Report.Metrics.Removing(len(l.running))
+	for i, removal := range removals {
+		node := l.Decider.View.Nodes.Named(removal.Node)
+		l.background.Go(func() {
+			err := runs[i](ctx)
+			if ctx.Err() == nil {
+				l.Report.RemovalEnded(ctx, removal, node, time.Since(start), err)
+				l.endRemoval(removal, err)
+			}
+		})
+	}
+}
+
+func (l *Loop) endRemoval(removal scaledown.Removal, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.running, removal.Node)
+	l.Report.Metrics.Removing(len(l.running))
+	if errors.Is(err, actuate.ErrUnconfirmed) {
+		// The next pass takes it up again, but need not hurry to a server that did not answer.
+		return
+	}
+	if err != nil {
+		_, calledOff := errors.AsType[actuate.CalledOff](err)
+		l.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.RemovalFailed(removal, calledOff, time.Now()) })
+	}
+	select {
+	case l.ended <- struct{}{}:
+	default:
+	}
+}
+
+func (l *Loop) recheck(removal scaledown.Removal, stage scaledown.Stage, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.Decider.Recheck(l.observe(l.Cloud.Groups()), time.Now(), removal, stage, pods)
+}
+
+// pretend is act for a dry run.
+func (l *Loop) pretend(ctx context.Context, plan *decide.Plan) {
+	l.Report.Intended(ctx, plan)
+	for _, increase := range plan.ScaleUp {
+		l.remember(func(m *decide.Memory) { m.ScaleUp.Refused(increase.Group, plan.Time) })
+	}
+}

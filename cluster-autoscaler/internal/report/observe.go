@@ -1,0 +1,202 @@
+package report
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/health"
+	"tideline.internal/cluster-autoscaler/internal/limits"
+	"tideline.internal/cluster-autoscaler/internal/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/template"
+	"tideline.internal/cluster-autoscaler/internal/why"
+)
+
+// upstreamReasons gives upstream's number for each cause that keeps a node. Causes that it has
+// no number for count as otherReason.
+var upstreamReasons = map[string]int{
+	scaledown.Annotated: 1, scaledown.UnreadyOff: 2, scaledown.NotManaged: 3, scaledown.UnneededTimer: 4, scaledown.UnreadyTimer: 5,
+	scaledown.AtMinimum: 6, scaledown.Parallelism: 7, limits.MinCores: 9, limits.MinMemory: 9, limits.MinGPUs: 9,
+	scaledown.BeingRemoved: 10, scaledown.InUse: 11, scaledown.RecentlyFailed: 13, scaledown.NoPlace: 14,
+	scaledown.BlockedByPod: 15, scaledown.BlockedByBudget: 15, localstorage.PersistentVolume: 15, why.InternalError: 16, scaledown.PodToComplete: 18,
+}
+
+const otherReason, lastReason = 12, 18
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func (m *Metrics) observe(plan *decide.Plan) {
+	for _, phase := range plan.Phases {
+		m.Took(phase.Name, phase.Duration)
+	}
+	counts := plan.Counts
+	for state, count := range map[string]int{
+		"ready": counts.Ready, "unready": counts.Unready, "notStarted": counts.Starting, "suspended": counts.Suspended,
+		"unregistered": counts.Unregistered, "longUnregistered": counts.LongUnregistered,
+	} {
+		m.nodes.WithLabelValues(state).Set(float64(count))
+	}
+	m.safe.WithLabelValues().Set(oneIf(plan.Halted == nil))
+	m.cooldown.WithLabelValues().Set(oneIf(plan.Cooldown != nil))
+	m.unneeded.WithLabelValues().Set(float64(len(plan.UnneededNodes)))
+	m.panics.WithLabelValues().Add(float64(len(plan.Panics)))
+
+	var unschedulable, unprocessed float64
+	for _, pod := range plan.Pods {
+		unschedulable, unprocessed = unschedulable+oneIf(pod.Unschedulable), unprocessed+oneIf(pod.Unprocessed)
+	}
+	m.pending.WithLabelValues("unschedulable").Set(unschedulable)
+	m.pending.WithLabelValues("scheduler_unprocessed").Set(unprocessed)
+	m.skipped.WithLabelValues("up", "CpuResourceLimit").Add(oneIf(plan.Limits[limits.MaxCores]))
+	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(plan.Limits[limits.MaxMemory]))
+	m.observeNodes(plan)
+	m.observeGroups(plan)
+}
+
+func (m *Metrics) observeNodes(plan *decide.Plan) {
+	var kept [lastReason + 1]int
+	var usage limits.Usage
+	codes := map[string]bool{}
+	for kind := range m.taintTypes {
+		m.taintTypes[kind] = 0
+	}
+	for i, node := range plan.Nodes {
+		if node.Reason != nil {
+			number, ok := upstreamReasons[node.Reason.Code]
+			if !ok {
+				number = otherReason
+			}
+			kept[number]++
+			codes[node.Reason.Code] = true
+		}
+		object := plan.Objects[i]
+		if node.State != health.Deleting && cluster.FindTaint(object, cluster.DeletionTaint) == nil {
+			usage.Add(limits.SizeOf(object), 1)
+		}
+		for _, taint := range object.Spec.Taints {
+			m.taintTypes[m.taintType(taint.Key)]++
+		}
+	}
+	for number, count := range kept[1:] {
+		m.unremovable.WithLabelValues(strconv.Itoa(number + 1)).Set(float64(count))
+	}
+	for kind, count := range m.taintTypes {
+		m.taints.WithLabelValues(kind).Set(float64(count))
+	}
+	m.cores.WithLabelValues().Set(float64(usage.Cores))
+	m.memory.WithLabelValues().Set(float64(usage.Memory))
+	m.skipped.WithLabelValues("down", "CpuResourceLimit").Add(oneIf(codes[limits.MinCores]))
+	m.skipped.WithLabelValues("down", "MemoryResourceLimit").Add(oneIf(codes[limits.MinMemory]))
+}
+
+func (m *Metrics) taintType(key string) string {
+	switch policy := &m.options.Policy.Nodes; {
+	case slices.Contains(template.ConditionTaints, key):
+		return key
+	case strings.HasPrefix(key, template.IgnorePrefix):
+		return template.IgnorePrefix
+	case template.IsStartupTaint(key, policy):
+		return "startup-taint"
+	case template.IsStatusTaint(key, policy):
+		return "status-taint"
+	}
+	return "other"
+}
+
+func (m *Metrics) observeGroups(plan *decide.Plan) {
+	most := 0
+	for _, group := range plan.Groups {
+		most += group.Max
+	}
+	if limit := m.options.Policy.Limits.MaxNodes; limit > 0 {
+		most = min(most, limit)
+	}
+	m.maxNodes.WithLabelValues().Set(float64(most))
+	m.groups.WithLabelValues("autoscaled").Set(float64(len(plan.Groups)))
+	m.groups.WithLabelValues("autoprovisioned").Set(0)
+	if !m.options.Report.PerGroupMetrics {
+		return
+	}
+	for id := range m.backoffReasons {
+		if plan.Group(id) == nil {
+			delete(m.backoffReasons, id)
+			for _, series := range []*prometheus.GaugeVec{m.groupMin, m.groupMax, m.groupTarget, m.groupHealthy, m.groupBackoff} {
+				series.DeletePartialMatch(prometheus.Labels{"node_group": id})
+			}
+		}
+	}
+	for _, group := range plan.Groups {
+		m.groupMin.WithLabelValues(group.ID).Set(float64(group.Min))
+		m.groupMax.WithLabelValues(group.ID).Set(float64(group.Max))
+		m.groupTarget.WithLabelValues(group.ID).Set(float64(group.Target))
+		m.groupHealthy.WithLabelValues(group.ID).Set(oneIf(group.Healthy && group.Err == nil))
+		if m.backoffReasons[group.ID] == nil {
+			m.backoffReasons[group.ID] = map[string]bool{}
+		}
+		m.backoffReasons[group.ID][group.Backoff.Code] = true
+		for reason := range m.backoffReasons[group.ID] {
+			m.groupBackoff.WithLabelValues(group.ID, reason).Set(oneIf(reason == group.Backoff.Code && plan.Time.Before(group.Backoff.Until)))
+		}
+	}
+}
+
+// gpuLabels returns a node's GPU resource and the name of its type, or two empty strings.
+func gpuLabels(node *corev1.Node) (resource, name string) {
+	if node == nil {
+		return "", ""
+	}
+	found, count := cluster.GPUs(node.Status.Capacity)
+	switch label, labelled := node.Labels[cluster.GPULabel]; {
+	case !labelled && count == 0:
+		return "", ""
+	case count == 0:
+		return string(cluster.GPUResources[0]), "missing-gpu"
+	case label == "":
+		return string(found), "generic"
+	case slices.Contains([]string{"nvidia-tesla-a100", "nvidia-tesla-k80", "nvidia-tesla-p100", "nvidia-tesla-v100"}, label):
+		return string(found), label
+	}
+	return string(found), "not-listed"
+}
+
+func (m *Metrics) scaledUp(group *decide.GroupStatus, nodes int) {
+	resource, name := gpuLabels(group.Template)
+	m.added.WithLabelValues(resource, name, "").Add(float64(nodes))
+	if resource != "" {
+		m.addedGPU.WithLabelValues(resource, name).Add(float64(nodes))
+	}
+}
+
+func (m *Metrics) failedScaleUp(group *decide.GroupStatus, reason string, nodes int) {
+	resource, name := gpuLabels(group.Template)
+	m.failed.WithLabelValues(reason, resource, name, "").Inc()
+	m.failedNodes.WithLabelValues(reason).Add(float64(max(nodes, 0)))
+	if resource != "" {
+		m.failedGPU.WithLabelValues(reason, resource, name).Inc()
+	}
+}
+
+func (m *Metrics) scaledDown(removal scaledown.Removal, node *corev1.Node) {
+	reason := "underutilized"
+	if removal.Unready {
+		reason = "unready"
+	} else if removal.Empty {
+		reason = "empty"
+	}
+	resource, name := gpuLabels(node)
+	m.removed.WithLabelValues(reason, resource, name, "").Inc()
+	if resource != "" {
+		m.removedGPU.WithLabelValues(reason, resource, name).Inc()
+	}
+}

@@ -1,0 +1,279 @@
+// Package report tells people what was decided and done: logs, events, metrics, the status
+// ConfigMap and the health check.
+package report
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/health"
+	"tideline.internal/cluster-autoscaler/internal/limits"
+	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/scaleup"
+)
+
+// Reporter reports. What concerns a whole plan is for the loop alone to call; the rest is safe
+// for concurrent use.
+type Reporter struct {
+	Metrics *Metrics
+
+	options *options.Options
+	events  EventSink
+	client  kubernetes.Interface
+	repeats repeats
+	// logged holds back repeats of the same warning in the log.
+	logged    repeats
+	statusUID atomic.Value
+	status    statusWriter
+	// intended is what the last plan of a dry run would have done.
+	intended map[string]bool
+}
+
+// New returns a reporter. In a dry run it writes nothing, and uses client only to read.
+func New(opts *options.Options, metrics *Metrics, events EventSink, client kubernetes.Interface) *Reporter {
+	if opts.Loop.DryRun {
+		events = nil
+	}
+	return &Reporter{Metrics: metrics, options: opts, events: events, client: client}
+}
+
+const (
+	normal  = corev1.EventTypeNormal
+	warning = corev1.EventTypeWarning
+)
+
+func (r *Reporter) warn(ctx context.Context, reason, message string) {
+	if r.logged.isNew(repeatKey{reason: reason, text: message}) {
+		klog.FromContext(ctx).Error(nil, message, "reason", reason)
+	}
+	r.statusEvent(warning, reason, message)
+}
+
+// Decided reports what a fresh plan has found.
+func (r *Reporter) Decided(ctx context.Context, plan *decide.Plan, priorityConfig *corev1.ConfigMap) {
+	logger := klog.FromContext(ctx)
+	r.Metrics.observe(plan)
+	for _, panicked := range plan.Panics {
+		if r.logged.isNew(repeatKey{reason: "panic", text: panicked.Value}) {
+			logger.Error(errors.New(panicked.Value), "Set aside after a panic", "subject", panicked.Subject, "stack", panicked.Stack)
+		}
+	}
+	for _, notice := range plan.Notices {
+		r.warn(ctx, notice.Reason, notice.Message)
+	}
+	for _, notice := range plan.PriorityNotices {
+		r.configMapEvent(priorityConfig.Name, priorityConfig.UID, warning, notice.Reason, notice.Message)
+	}
+	for _, difference := range plan.Dissimilar {
+		if r.logged.isNew(repeatKey{text: difference}) {
+			logger.V(1).Info("Groups are not balanced with each other", "why", difference)
+		}
+	}
+	for _, failure := range plan.Failures {
+		r.warn(ctx, failure.Event, fmt.Sprintf("Scale-up of group %s failed with %s: %s", failure.Group, failure.Code, failure.Message))
+		r.Metrics.failedScaleUp(plan.Group(failure.Group), failure.Metric, failure.Nodes)
+	}
+	for _, group := range plan.Groups {
+		if group.Err != nil && r.logged.isNew(repeatKey{reason: group.ID, text: group.Err.Code}) {
+			logger.Error(group.Err, "Group is set aside", "group", group.ID)
+		}
+	}
+	if plan.Halted != nil {
+		r.warn(ctx, "ClusterUnhealthy", plan.Halted.String())
+	}
+	if plan.Limits[limits.MaxNodes] {
+		r.statusEvent(warning, "MaxNodesTotalReached", fmt.Sprintf("Max total nodes in cluster reached: %d", r.options.Policy.Limits.MaxNodes))
+	}
+	logger.V(4).Info("Decided", "pendingPods", len(plan.Pods), "nodes", len(plan.Nodes), "unneeded", len(plan.UnneededNodes))
+}
+
+// maxPodEvents keeps one pass from overflowing the recorder's queue of 1,000.
+const maxPodEvents = 400
+
+// Unhelped tells the pods that no group can help why not. The event repeats while that holds,
+// since events expire.
+func (r *Reporter) Unhelped(plan *decide.Plan) {
+	written := 0
+	for _, pod := range plan.Pods {
+		if pod.Status == scaleup.Unhelped && written < maxPodEvents &&
+			r.emit(podReference(pod.Source), normal, "NotTriggerScaleUp", func() string { return UnhelpedMessage(pod) }) {
+			written++
+		}
+	}
+}
+
+// UnhelpedMessage keeps upstream's counts of groups by cause, which people search for, and then
+// names the groups and what to change.
+func UnhelpedMessage(pod *scaleup.PodOutcome) string {
+	message := "pod didn't trigger scale-up: "
+	var claims string
+	if len(pod.Claims) > 0 {
+		claims = "; claims: " + strings.Join(pod.Claims, ", ")
+	}
+	if pod.Reason != nil {
+		return message + pod.Reason.String() + claims
+	}
+	var causes []scaleup.GroupReason
+	groups := map[string][]string{}
+	for _, reason := range pod.Groups {
+		if groups[reason.Message] == nil {
+			causes = append(causes, reason)
+		}
+		groups[reason.Message] = append(groups[reason.Message], reason.Group)
+	}
+	var counts, details []string
+	for _, cause := range causes {
+		names := groups[cause.Message]
+		counts = append(counts, fmt.Sprintf("%d %s", len(names), cause.Message))
+		details = append(details, fmt.Sprintf("[%s: %s]", strings.Join(names, ", "), cause.Fix))
+	}
+	return message + strings.Join(counts, ", ") + claims + "; groups: " + strings.Join(details, " ")
+}
+
+// Growing reports the increases that are about to be sent.
+func (r *Reporter) Growing(plan *decide.Plan) {
+	for _, increase := range plan.ScaleUp {
+		r.statusEvent(normal, "ScaledUpGroup", fmt.Sprintf("Scale-up: setting group %s size to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
+	}
+}
+
+// Grown reports Azure's answers to the plan's increases.
+func (r *Reporter) Grown(ctx context.Context, plan *decide.Plan, outcomes []cloud.Outcome) {
+	grown := map[string]string{}
+	for i, increase := range plan.ScaleUp {
+		outcome, group := outcomes[i], plan.Group(increase.Group)
+		if outcome.Err != nil {
+			r.warn(ctx, "FailedToScaleUpGroup", fmt.Sprintf("Scale-up failed for group %s: %s", increase.Group, outcome.Err))
+			r.Metrics.failedScaleUp(group, "cloudProviderError", increase.To-increase.From-outcome.Added)
+			if increase.To = increase.From + outcome.Added; outcome.Added == 0 {
+				continue
+			}
+		}
+		klog.FromContext(ctx).Info("Scaled up", "group", increase.Group, "from", increase.From, "to", increase.To, "pods", increase.Pods)
+		r.statusEvent(normal, "ScaledUpGroup", fmt.Sprintf("Scale-up: group %s size set to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
+		r.Metrics.scaledUp(group, outcome.Added)
+		grown[increase.Group] = fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", increase.Group, increase.From, increase.To, increase.Max)
+	}
+	written := 0
+	for _, pod := range plan.Pods {
+		if message := grown[pod.Group]; pod.Status == scaleup.TriggersScaleUp && message != "" && written < maxPodEvents &&
+			r.emit(podReference(pod.Source), normal, "TriggeredScaleUp", text(message)) {
+			written++
+		}
+	}
+}
+
+func removalReason(removal scaledown.Removal) string {
+	if removal.Empty {
+		return "ScaleDownEmpty"
+	}
+	return "ScaleDown"
+}
+
+// RemovalStarted reports that a node has been tainted for deletion.
+func (r *Reporter) RemovalStarted(ctx context.Context, removal scaledown.Removal) {
+	klog.FromContext(ctx).Info("Removing node", "node", removal.Node, "group", removal.Group, "empty", removal.Empty, "resumed", removal.Resumed)
+	r.nodeEvent(removal.Node, normal, "ScaleDown", "the node is tainted, and is about to be removed")
+	r.statusEvent(normal, removalReason(removal), "Scale-down: removing node "+removal.Node)
+}
+
+// RemovalEnded reports that Azure has accepted a node's deletion, or why it did not come to that.
+func (r *Reporter) RemovalEnded(ctx context.Context, removal scaledown.Removal, node *corev1.Node, took time.Duration, err error) {
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Node was not removed", "node", removal.Node, "group", removal.Group)
+		r.nodeEvent(removal.Node, warning, "ScaleDownFailed", "the node was not removed: "+err.Error())
+		return
+	}
+	klog.FromContext(ctx).Info("Removed node", "node", removal.Node, "group", removal.Group)
+	r.nodeEvent(removal.Node, normal, "ScaleDown", "the node's machine is being deleted")
+	r.statusEvent(normal, removalReason(removal), "Scale-down: removed node "+removal.Node)
+	r.Metrics.scaledDown(removal, node)
+	r.Metrics.Took("scaleDown:nodeDeletion", took)
+}
+
+// Reopened reports the undoing of a removal that was left behind.
+func (r *Reporter) Reopened(ctx context.Context, node string, err error) {
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Could not remove a leftover taint", "node", node)
+		r.nodeEvent(node, warning, "ClusterAutoscalerCleanup", "could not remove the taint "+cluster.DeletionTaint+": "+err.Error())
+		return
+	}
+	klog.FromContext(ctx).Info("Removed a leftover taint", "node", node)
+	r.nodeEvent(node, normal, "ClusterAutoscalerCleanup", "removed the leftover taint "+cluster.DeletionTaint)
+}
+
+// Evicting reports that a pod's eviction starts.
+func (r *Reporter) Evicting(pod *cluster.Pod) {
+	r.emit(podReference(pod), normal, "ScaleDown", text("the pod is evicted, because its node is being removed"))
+}
+
+// Evicted reports how a pod's eviction ended.
+func (r *Reporter) Evicted(pod *cluster.Pod, err error) {
+	if err == nil {
+		r.Metrics.evictions.WithLabelValues("succeeded").Inc()
+		return
+	}
+	r.Metrics.evictions.WithLabelValues("failed").Inc()
+	r.emit(podReference(pod), warning, "ScaleDownFailed", text("the pod could not be evicted: "+err.Error()))
+}
+
+// Discarded reports the deletion of machines that have no node.
+func (r *Reporter) Discarded(ctx context.Context, strays []health.Stray, err error) {
+	for _, stray := range strays {
+		machine := fmt.Sprintf("machine %s of group %s (%s)", stray.Instance.Name, stray.Group, stray.Cause)
+		if err != nil {
+			r.warn(ctx, "DeleteUnregisteredFailed", fmt.Sprintf("Could not delete %s: %v", machine, err))
+			continue
+		}
+		klog.FromContext(ctx).Info("Deleted a machine without a node", "group", stray.Group, "machine", stray.Instance.Name, "cause", stray.Cause)
+		r.statusEvent(normal, "DeleteUnregistered", "Deleted "+machine)
+		if stray.Cause == health.Unregistered {
+			r.Metrics.unregisteredRemoved.WithLabelValues().Inc()
+		}
+	}
+}
+
+// Intended reports what a dry run would do. A decision that stands from one pass to the next is
+// reported once.
+func (r *Reporter) Intended(ctx context.Context, plan *decide.Plan) {
+	now := map[string]bool{}
+	would := func(action, message string, details ...any) {
+		key := fmt.Sprint(action, details)
+		if now[key] = true; !r.intended[key] {
+			klog.FromContext(ctx).Info("Dry run: would "+message, details...)
+			r.Metrics.dryRun.WithLabelValues(action).Inc()
+		}
+	}
+	for _, increase := range plan.ScaleUp {
+		would("scale_up", "scale up", "group", increase.Group, "from", increase.From, "to", increase.To)
+	}
+	for _, removal := range plan.Removals {
+		if !removal.Resumed {
+			would("scale_down", "remove node", "node", removal.Node, "group", removal.Group)
+		}
+	}
+	for _, stray := range plan.Strays {
+		would("delete_machine", "delete a machine without a node", "group", stray.Group, "machine", stray.Instance.Name)
+	}
+	r.intended = now
+}
+
+func truncate(message string, limit int) string {
+	const mark = "<truncated>"
+	if len(message) <= limit {
+		return message
+	}
+	return strings.ToValidUTF8(message[:limit-len(mark)], "") + mark
+}

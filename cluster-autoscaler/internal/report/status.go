@@ -1,0 +1,136 @@
+package report
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/health"
+)
+
+// timeLayout is upstream's, which is not RFC 3339.
+const timeLayout = "2006-01-02 15:04:05.999999999 -0700 MST"
+
+// status is the document under the ConfigMap's key "status", in upstream's form.
+type status struct {
+	Time             string        `json:"time"`
+	AutoscalerStatus string        `json:"autoscalerStatus"`
+	Message          string        `json:"message,omitempty"`
+	ClusterWide      *scopeStatus  `json:"clusterWide,omitempty"`
+	NodeGroups       []scopeStatus `json:"nodeGroups,omitempty"`
+}
+
+// scopeStatus describes the cluster or one group.
+type scopeStatus struct {
+	Name   string `json:"name,omitempty"`
+	Health struct {
+		condition
+		NodeCounts nodeCounts `json:"nodeCounts"`
+		Target     *int       `json:"cloudProviderTarget,omitempty"`
+		MinSize    *int       `json:"minSize,omitempty"`
+		MaxSize    *int       `json:"maxSize,omitempty"`
+	} `json:"health"`
+	ScaleUp struct {
+		condition
+		BackoffInfo *backoffInfo `json:"backoffInfo,omitempty"`
+	} `json:"scaleUp"`
+	ScaleDown struct {
+		condition
+		Candidates int `json:"candidates,omitempty"`
+	} `json:"scaleDown"`
+}
+
+type condition struct {
+	Status             string      `json:"status"`
+	LastProbeTime      metav1.Time `json:"lastProbeTime"`
+	LastTransitionTime metav1.Time `json:"lastTransitionTime"`
+}
+
+type backoffInfo struct {
+	ErrorCode    string `json:"errorCode,omitempty"`
+	ErrorMessage string `json:"errorMessage,omitempty"`
+}
+
+type nodeCounts struct {
+	Registered struct {
+		Total        int `json:"total"`
+		Ready        int `json:"ready"`
+		NotStarted   int `json:"notStarted"`
+		Suspended    int `json:"suspended"`
+		BeingDeleted int `json:"beingDeleted,omitempty"`
+		Unready      struct {
+			Total           int `json:"total"`
+			ResourceUnready int `json:"resourceUnready"`
+		} `json:"unready"`
+	} `json:"registered"`
+	LongUnregistered int `json:"longUnregistered"`
+	Unregistered     int `json:"unregistered"`
+}
+
+// describe returns the status of a plan, which is nil before the first. last, the status before
+// it, gives the times of transitions.
+func describe(plan *decide.Plan, last *status, now time.Time) *status {
+	s := &status{Time: now.UTC().Format(timeLayout), AutoscalerStatus: "Initializing"}
+	if plan == nil {
+		return s
+	}
+	if plan.Halted == nil || plan.Halted.Code != health.ClusterEmpty {
+		s.AutoscalerStatus = "Running"
+	}
+	if plan.Halted != nil {
+		s.Message = plan.Halted.String()
+	} else if plan.Cooldown != nil && len(plan.UnneededNodes) > 0 {
+		s.Message = plan.Cooldown.String()
+	}
+
+	before := map[string]scopeStatus{}
+	if last != nil && last.ClusterWide != nil {
+		before[""] = *last.ClusterWide
+		for _, group := range last.NodeGroups {
+			before[group.Name] = group
+		}
+	}
+	growing := map[string]bool{}
+	for _, increase := range plan.ScaleUp {
+		growing[increase.Group] = true
+	}
+	activity := "NoActivity"
+	for _, group := range plan.Groups {
+		healthy, state, backoff := group.Healthy && group.Err == nil, "NoActivity", &backoffInfo{}
+		switch {
+		case group.Upcoming > 0 || growing[group.ID]:
+			state, activity = "InProgress", "InProgress"
+		case !healthy:
+			state = "Unhealthy"
+		case now.Before(group.Backoff.Until):
+			state, backoff = "Backoff", &backoffInfo{group.Backoff.Code, truncate(group.Backoff.Message, 500)}
+		}
+		scope := describeScope(before[group.ID], now, healthy, group.Counts, state, group.Unneeded)
+		scope.Name, scope.ScaleUp.BackoffInfo = group.ID, backoff
+		scope.Health.Target, scope.Health.MinSize, scope.Health.MaxSize = &group.Target, &group.Min, &group.Max
+		s.NodeGroups = append(s.NodeGroups, scope)
+	}
+	s.ClusterWide = new(describeScope(before[""], now, plan.Halted == nil, plan.Counts, activity, len(plan.UnneededNodes)))
+	return s
+}
+
+func describeScope(s scopeStatus, now time.Time, healthy bool, counts health.Counts, scaleUp string, candidates int) scopeStatus {
+	probe := func(c *condition, status string) {
+		if c.LastProbeTime = metav1.NewTime(now); c.Status != status {
+			c.Status, c.LastTransitionTime = status, c.LastProbeTime
+		}
+	}
+	probe(&s.Health.condition, map[bool]string{true: "Healthy", false: "Unhealthy"}[healthy])
+	probe(&s.ScaleUp.condition, scaleUp)
+	probe(&s.ScaleDown.condition, map[bool]string{true: "CandidatesPresent", false: "NoCandidates"}[candidates > 0])
+	s.ScaleDown.Candidates = candidates
+
+	nodes := &s.Health.NodeCounts
+	nodes.LongUnregistered, nodes.Unregistered = counts.LongUnregistered, counts.Unregistered
+	registered := &nodes.Registered
+	registered.Total, registered.Ready, registered.NotStarted = counts.Registered, counts.Ready, counts.Starting
+	registered.Suspended, registered.BeingDeleted = counts.Suspended, counts.Deleting
+	registered.Unready.Total, registered.Unready.ResourceUnready = counts.Unready, counts.ResourceUnready
+	return s
+}
