@@ -16,6 +16,8 @@ import (
 	_ "golang.org/x/crypto/x509roots/fallback"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/command/check"
+	"tideline.internal/cluster-autoscaler/internal/command/plan"
 	"tideline.internal/cluster-autoscaler/internal/command/run"
 	"tideline.internal/cluster-autoscaler/internal/command/serveprovider"
 	"tideline.internal/cluster-autoscaler/internal/command/skus"
@@ -26,6 +28,9 @@ import (
 type command func(ctx context.Context, args []string, stdout, stderr io.Writer) error
 
 var subcommands = map[string]command{
+	"check":          check.Run,
+	"explain":        plan.Explain,
+	"plan":           plan.Run,
 	"serve-provider": serveprovider.Run,
 	"skus":           skus.Run,
 	"version": func(_ context.Context, _ []string, stdout, _ io.Writer) error {

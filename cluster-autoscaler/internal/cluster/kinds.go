@@ -17,6 +17,7 @@ import (
 type Kind struct {
 	// Group and Resource name the kind to RBAC. Its version is always v1.
 	Group, Resource string
+	ClusterScoped   bool
 	// Optional kinds refine decisions, and are done without if we may not read them.
 	Optional bool
 
@@ -33,34 +34,26 @@ var (
 
 // Kinds lists every kind in a view.
 var Kinds = []*Kind{
-	{Resource: "nodes", example: &corev1.Node{}, table: func(v *View) table { return &v.Nodes }},
+	{Resource: "nodes", ClusterScoped: true, example: &corev1.Node{}, table: func(v *View) table { return &v.Nodes }},
 	Pods, Services, ConfigMaps,
-	{Resource: "namespaces", example: &corev1.Namespace{}, table: func(v *View) table { return &v.Namespaces }},
+	{Resource: "namespaces", ClusterScoped: true, example: &corev1.Namespace{}, table: func(v *View) table { return &v.Namespaces }},
 	{Resource: "replicationcontrollers", example: &corev1.ReplicationController{}, table: func(v *View) table { return &v.Replications }},
 	{Resource: "persistentvolumeclaims", example: &corev1.PersistentVolumeClaim{}, table: func(v *View) table { return &v.Claims }},
-	{Resource: "persistentvolumes", example: &corev1.PersistentVolume{}, table: func(v *View) table { return &v.Volumes }},
+	{Resource: "persistentvolumes", ClusterScoped: true, example: &corev1.PersistentVolume{}, table: func(v *View) table { return &v.Volumes }},
 	{Group: "policy", Resource: "poddisruptionbudgets", example: &policyv1.PodDisruptionBudget{}, table: func(v *View) table { return &v.Budgets }},
 	{Group: "apps", Resource: "daemonsets", example: &appsv1.DaemonSet{}, table: func(v *View) table { return &v.DaemonSets }},
 	{Group: "apps", Resource: "replicasets", example: &appsv1.ReplicaSet{}, table: func(v *View) table { return &v.ReplicaSets }},
 	{Group: "apps", Resource: "statefulsets", example: &appsv1.StatefulSet{}, table: func(v *View) table { return &v.StatefulSets }},
 	{Group: "batch", Resource: "jobs", example: &batchv1.Job{}, table: func(v *View) table { return &v.Jobs }},
-	{Group: storagev1.GroupName, Resource: "storageclasses", example: &storagev1.StorageClass{}, table: func(v *View) table { return &v.Classes }},
-	{Group: storagev1.GroupName, Resource: "csinodes", example: &storagev1.CSINode{}, table: func(v *View) table { return &v.CSINodes }},
-	{Group: storagev1.GroupName, Resource: "csidrivers", example: &storagev1.CSIDriver{}, table: func(v *View) table { return &v.CSIDrivers }},
+	{Group: storagev1.GroupName, Resource: "storageclasses", ClusterScoped: true, example: &storagev1.StorageClass{}, table: func(v *View) table { return &v.Classes }},
+	{Group: storagev1.GroupName, Resource: "csinodes", ClusterScoped: true, example: &storagev1.CSINode{}, table: func(v *View) table { return &v.CSINodes }},
+	{Group: storagev1.GroupName, Resource: "csidrivers", ClusterScoped: true, example: &storagev1.CSIDriver{}, table: func(v *View) table { return &v.CSIDrivers }},
 	{Group: storagev1.GroupName, Resource: "csistoragecapacities", example: &storagev1.CSIStorageCapacity{}, table: func(v *View) table { return &v.Capacities }},
-	{Group: storagev1.GroupName, Resource: "volumeattachments", Optional: true, example: &storagev1.VolumeAttachment{}, table: func(v *View) table { return &v.Attachments }},
+	{Group: storagev1.GroupName, Resource: "volumeattachments", ClusterScoped: true, Optional: true, example: &storagev1.VolumeAttachment{}, table: func(v *View) table { return &v.Attachments }},
 }
 
 // Name returns the kind as manifests spell it, such as "Pod".
 func (k *Kind) Name() string { return reflect.TypeOf(k.example).Elem().Name() }
-
-// APIVersion returns the kind's apiVersion.
-func (k *Kind) APIVersion() string {
-	if k.Group == "" {
-		return "v1"
-	}
-	return k.Group + "/v1"
-}
 
 // New returns an empty object of the kind.
 func (k *Kind) New() runtime.Object { return k.example.DeepCopyObject() }

@@ -29,6 +29,8 @@ type Input struct {
 	Running map[string]scaledown.Removal `json:"running,omitempty"`
 	// Requested holds the keys of the provider IDs of nodes that someone wants removed.
 	Requested map[string]bool `json:"requested,omitempty"`
+	// Immediate decides on the pods that there are, without waiting for more to follow.
+	Immediate bool `json:"immediate,omitempty"`
 }
 
 // Decider follows one cluster. It is not safe for concurrent use.
@@ -96,7 +98,7 @@ func (d *Decider) Decide(input Input, now time.Time) (plan *Plan, fresh bool) {
 	down.Reserve("")
 	watch.lap("filterOutSchedulable")
 
-	up.Group()
+	up.Group(input.Immediate)
 	watch.lap("scaleUp:buildPodEquivalenceGroups")
 	growth := up.Grow()
 	watch.lap("scaleUp:estimate")

@@ -34,7 +34,7 @@ func (b *batch) done() bool        { return b.next == len(b.pods) || b.broken !=
 func (b *batch) oldest() time.Time { return b.pods[0].Source.CreationTimestamp.Time }
 
 // leftovers returns the pods that ask for a node now, by class.
-func (p *Planner) leftovers() (batches []*batch) {
+func (p *Planner) leftovers(immediate bool) (batches []*batch) {
 	var asking []*waiter
 	for _, w := range p.waiting {
 		switch {
@@ -50,7 +50,7 @@ func (p *Planner) leftovers() (batches []*batch) {
 	if len(asking) == 0 {
 		return nil
 	}
-	if until := p.gatherUntil(asking); !until.IsZero() {
+	if until := p.gatherUntil(asking); !until.IsZero() && !immediate {
 		p.plan.Gathering = true
 		reason := why.Because("Gathering", "it waits a moment for pods that may follow it").WithUntil(until)
 		for _, w := range asking {

@@ -124,12 +124,13 @@ func NewPlanner(world *health.World, memory *Memory, random *rand.Rand) *Planner
 }
 
 // Group sorts the pods that Settle has left over by class, and finds the groups that suit each.
-func (p *Planner) Group() {
+// Unless immediate, it first gives a burst of pods a moment to end.
+func (p *Planner) Group(immediate bool) {
 	p.usage = p.Committed()
 	if p.Halted == nil && p.Policy.ScaleUp.EnforceMinSize {
 		p.raiseToMinimum()
 	}
-	if p.batches = p.leftovers(); len(p.batches) > 0 {
+	if p.batches = p.leftovers(immediate); len(p.batches) > 0 {
 		p.matchGroups()
 	}
 }

@@ -1,0 +1,133 @@
+// Package plan is the subcommands that make one decision and change nothing: plan and explain.
+package plan
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/options"
+)
+
+const usage = `Usage:
+  cluster-autoscaler plan [flags]
+  cluster-autoscaler explain pod NAMESPACE/NAME [flags]
+  cluster-autoscaler explain node NAME [flags]
+
+Makes one decision and changes nothing. It takes the autoscaler's own flags (see
+cluster-autoscaler --help), and reads the live cluster and Azure unless it is given files.
+
+`
+
+// session is one run of either subcommand.
+type session struct {
+	opts                               *options.Options
+	clusterFiles, azureFiles, addFiles []string
+	snapshotFile, output               string
+	stderr                             io.Writer
+	warned                             map[string]bool
+
+	queue   *cluster.Queue
+	decider *decide.Decider
+	input   decide.Input
+	now     time.Time
+}
+
+func (s *session) addFlags(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&s.clusterFiles, "cluster", nil, "a file of objects, as kubectl get -o yaml or -o json writes them; repeatable")
+	flags.StringArrayVar(&s.azureFiles, "azure", nil, "what az vmss list, az aks nodepool list or az vm list-skus printed; repeatable")
+	flags.StringArrayVar(&s.addFiles, "add", nil, "manifests to try, as if they were applied; repeatable")
+	flags.StringVar(&s.snapshotFile, "snapshot", "", "a file from /snapshotz, in place of --cluster and --azure")
+	flags.StringVarP(&s.output, "output", "o", "table", "table or json")
+}
+
+// start reads the command line. It returns no session after printing help.
+func start(args []string, stdout, stderr io.Writer) (*session, []string, error) {
+	s := &session{stderr: stderr, warned: map[string]bool{}, queue: cluster.NewQueue()}
+	opts, words, err := options.Parse(args, s.addFlags)
+	if errors.Is(err, pflag.ErrHelp) {
+		own := pflag.NewFlagSet("plan", pflag.ContinueOnError)
+		s.addFlags(own)
+		_, err = io.WriteString(stdout, usage+own.FlagUsages())
+		return nil, nil, err
+	} else if err != nil {
+		return nil, nil, err
+	}
+	if s.opts, s.output = opts, strings.ToLower(s.output); s.output != "table" && s.output != "json" {
+		return nil, nil, &options.UsageError{Message: fmt.Sprintf("--output is %q, but must be table or json", s.output)}
+	}
+	return s, words, nil
+}
+
+func (s *session) warn(format string, args ...any) {
+	if message := fmt.Sprintf(format, args...); !s.warned[message] {
+		s.warned[message] = true
+		_, _ = fmt.Fprintln(s.stderr, "Note:", printable(message))
+	}
+}
+
+func (s *session) decide(ctx context.Context) (*decide.Plan, error) {
+	// What the libraries log on the way is said better by the plan's own reasons.
+	ctx = klog.NewContext(ctx, klog.Background().V(4))
+	var err error
+	switch fromFiles := len(s.clusterFiles)+len(s.azureFiles) > 0; {
+	case s.snapshotFile != "" && (fromFiles || len(s.opts.Cloud.Nodes)+len(s.opts.Cloud.AutoDiscovery) > 0):
+		err = errors.New("--snapshot holds the cluster and the groups; leave out --cluster, --azure, --nodes and --node-group-auto-discovery")
+	case s.snapshotFile != "":
+		err = s.readSnapshot(ctx)
+	case fromFiles:
+		err = s.readFiles(ctx)
+	default:
+		err = s.readLive(ctx)
+	}
+	if err == nil {
+		err = s.add()
+	}
+	if err != nil {
+		return nil, err
+	}
+	plan, _ := s.decider.Decide(s.input, s.now)
+	for _, notice := range slices.Concat(plan.Notices, plan.PriorityNotices) {
+		s.warn("%s", notice.Message)
+	}
+	for _, difference := range plan.Dissimilar {
+		s.warn("not balanced: groups %s", difference)
+	}
+	return plan, nil
+}
+
+// Run carries out `cluster-autoscaler plan`.
+func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	s, words, err := start(args, stdout, stderr)
+	if s == nil {
+		return err
+	}
+	if len(words) > 0 {
+		return &options.UsageError{Message: fmt.Sprintf("unexpected argument %q; give files with --cluster, --azure, --add or --snapshot, one to a flag", words[0])}
+	}
+	plan, err := s.decide(ctx)
+	if err != nil {
+		return err
+	}
+	if s.output == "json" {
+		return writeJSON(stdout, plan)
+	}
+	return writePlan(stdout, plan)
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

@@ -1,0 +1,147 @@
+package plan
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/azure"
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/dump"
+	"tideline.internal/cluster-autoscaler/internal/fit"
+	"tideline.internal/cluster-autoscaler/internal/kube"
+	"tideline.internal/cluster-autoscaler/internal/manifest"
+	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/textfile"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func (s *session) newDecider(ctx context.Context) error {
+	profile, err := fit.LoadProfile(s.opts.Loop.SchedulerConfigFile)
+	if err != nil {
+		return err
+	}
+	s.now, s.input.Immediate = time.Now(), true
+	s.decider, err = decide.New(ctx, decide.Config{Policy: s.opts.Policy, Profile: profile})
+	return err
+}
+
+// recall takes the running autoscaler's timers and backoff from its status ConfigMap.
+func (s *session) recall(status *corev1.ConfigMap) bool {
+	memory, err := report.StoredMemory(status, s.now)
+	if err != nil {
+		s.warn("timers are left out: %v", err)
+	}
+	if memory != nil {
+		s.decider.Remember(func(m *decide.Memory) { *m = *memory })
+	}
+	return memory != nil
+}
+
+func (s *session) readLive(ctx context.Context) error {
+	const orFiles = "\nTo plan from files instead, give --cluster and --azure; see cluster-autoscaler plan --help"
+	settings, err := azure.Load(s.opts.Cloud, os.Getenv)
+	if err != nil {
+		return fmt.Errorf("%w%s", err, orFiles)
+	}
+	if err := s.newDecider(ctx); err != nil {
+		return err
+	}
+	config, err := kube.Config(s.opts.Kube, true)
+	if err != nil {
+		return fmt.Errorf("%w%s", err, orFiles)
+	}
+	client, err := kube.Unlimited(config)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Minute, errors.New("the cluster was not listed within 5 minutes"))
+	defer cancel()
+	kinds := kube.Kinds(s.opts, s.decider.Profile)
+	missing, err := cluster.Missing(ctx, client, cluster.ReadPermissions(kinds, s.opts.Kube.Namespace))
+	if err != nil {
+		return fmt.Errorf("reach the API server: %w", err)
+	}
+	for _, permission := range missing {
+		if permission.Without == "" {
+			return fmt.Errorf("you lack permission to %s", permission)
+		}
+		s.warn("you lack permission to %s, so %s", permission, permission.Without)
+	}
+
+	provider, err := azure.New(settings, azure.Deps{})
+	if err != nil {
+		return err
+	}
+	defer provider.Close()
+	if err := provider.Refresh(ctx); err != nil {
+		return fmt.Errorf("read from Azure: %w", err)
+	}
+	if err := cluster.Watch(ctx, client, cluster.Readable(kinds, missing), s.opts.Kube.Namespace, s.queue); err != nil {
+		return err
+	}
+	s.decider.Apply(s.queue.Take())
+	s.input.Groups, s.now = provider.Groups(), time.Now()
+	if status, _ := report.FetchStatus(ctx, client, s.opts); !s.recall(status) {
+		s.warn("no running autoscaler's timers were found in ConfigMap %s/%s, so they start now", s.opts.Kube.Namespace, s.opts.Report.StatusName)
+	}
+	return nil
+}
+
+func (s *session) readSnapshot(ctx context.Context) error {
+	text, err := textfile.Read(s.snapshotFile, manifest.Limit)
+	if err != nil {
+		return fmt.Errorf("--snapshot: %w", err)
+	}
+	snapshot, err := dump.Parse(text)
+	if err != nil {
+		offset := int64(-1)
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			offset = syntax.Offset
+		} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			offset = mismatch.Offset
+		}
+		if offset >= 0 {
+			err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:max(min(offset, int64(len(text)))-1, 0)], []byte("\n")), err)
+		}
+		return fmt.Errorf("--snapshot: %s: %w", s.snapshotFile, err)
+	}
+	profile, err := fit.ParseProfile(snapshot.SchedulerConfig)
+	if s.opts.Loop.SchedulerConfigFile != "" {
+		profile, err = fit.LoadProfile(s.opts.Loop.SchedulerConfigFile)
+	}
+	if err != nil {
+		return err
+	}
+	override(reflect.ValueOf(&snapshot.Policy).Elem(), reflect.ValueOf(s.opts.Policy), reflect.ValueOf(options.Defaults().Policy))
+	if s.decider, err = decide.New(ctx, decide.Config{Policy: snapshot.Policy, Profile: profile}); err != nil {
+		return err
+	}
+	for _, object := range snapshot.Objects {
+		s.queue.Put(object)
+	}
+	s.decider.Apply(s.queue.Take())
+	s.decider.Remember(func(m *decide.Memory) { *m = *snapshot.Memory })
+	s.input, s.now = snapshot.Input, snapshot.Time
+	return nil
+}
+
+// override copies the settings that differ from their defaults, so that a flag can be tried on
+// a snapshot.
+func override(settings, given, defaults reflect.Value) {
+	if settings.Kind() == reflect.Struct {
+		for i := range settings.NumField() {
+			override(settings.Field(i), given.Field(i), defaults.Field(i))
+		}
+	} else if !reflect.DeepEqual(given.Interface(), defaults.Interface()) {
+		settings.Set(given)
+	}
+}
