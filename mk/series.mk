@@ -1,0 +1,11 @@
+# The patch series tool. It needs nothing of the autoscaler, so it builds in seconds.
+
+.PHONY: series test-scripts bench-series
+series: ## Build bin/series, the patch series tool
+	@go -C scripts build -o '$(BIN)/series' ./cmd/series
+
+test-scripts: ## Test the series tool and the release scripts
+	go -C scripts test ./...
+
+bench-series: ## Time a review of 10,000 commits against git log --cherry-mark
+	go -C scripts test -run '^$$' -bench Review -benchtime 5x ./cmd/series

@@ -1,0 +1,74 @@
+// Package files reads text as editors save it, and writes files whole or not at all.
+package files
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// ReadText returns a file as UTF-8 with no byte order mark. If its first line ends in CRLF or
+// CR, an editor is taken to have converted them all, and they become LF again; other CRs are content.
+func ReadText(path string, limit int64) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }()
+	raw, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err != nil {
+		return "", err
+	}
+	if int64(len(raw)) > limit {
+		return "", fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
+	}
+	if len(raw) >= 2 && (raw[0] == 0 || raw[1] == 0 || raw[0] >= 0xfe) {
+		order := unicode.LittleEndian
+		if raw[0] == 0 {
+			order = unicode.BigEndian
+		}
+		if raw, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(raw); err != nil {
+			return "", fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	raw = bytes.TrimPrefix(raw, []byte("\xef\xbb\xbf"))
+	if end := bytes.IndexAny(raw, "\r\n"); end >= 0 && raw[end] == '\r' {
+		ending := []byte("\r\n")
+		if !bytes.HasPrefix(raw[end:], ending) {
+			ending = ending[:1]
+		}
+		raw = bytes.ReplaceAll(raw, ending, []byte("\n"))
+	}
+	return string(raw), nil
+}
+
+// Write replaces a file in one step. A file that has the content already is left alone.
+func Write(path, content string) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	mode := os.FileMode(0o644)
+	if info, err := os.Stat(path); err == nil {
+		if mode = info.Mode(); !mode.IsRegular() {
+			return os.WriteFile(path, []byte(content), mode)
+		}
+		if old, err := os.ReadFile(path); err == nil && string(old) == content {
+			return nil
+		}
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), ".writing-")
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	defer func() { _ = os.Remove(temp.Name()) }()
+	_, err = temp.WriteString(content)
+	if err = errors.Join(err, temp.Chmod(mode), temp.Close()); err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return os.Rename(temp.Name(), path)
+}

@@ -1,0 +1,127 @@
+package git
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Commit is a commit's header and message.
+type Commit struct {
+	Hash    string
+	Tree    string
+	Parents []string
+	Author  string
+	Email   string
+	// Date is the author's, in the author's zone.
+	Date    time.Time
+	Subject string
+	Body    string
+}
+
+// Parent returns the first parent, or "" for a root.
+func (c Commit) Parent() string {
+	if len(c.Parents) == 0 {
+		return ""
+	}
+	return c.Parents[0]
+}
+
+// Log returns the commits that git log lists for the arguments, oldest first.
+func (s *Scratch) Log(args ...string) ([]Commit, error) {
+	const fields = 8
+	output, err := s.pipe("", append([]string{"log", "-z", "--format=%H%x00%T%x00%P%x00%an%x00%ae%x00%aI%x00%s%x00%b"}, args...)...)
+	var commits []Commit
+	for f := range slices.Chunk(strings.Split(output, "\x00"), fields) {
+		if len(f) == fields {
+			// Old histories hold dates that do not parse. The epoch does for them.
+			date, _ := time.Parse(time.RFC3339, f[5])
+			commits = append(commits, Commit{
+				Hash: f[0], Tree: f[1], Parents: strings.Fields(f[2]), Author: f[3], Email: f[4],
+				Date: cmp.Or(date, time.Unix(0, 0).UTC()), Subject: f[6], Body: strings.Trim(f[7], "\r\n"),
+			})
+		}
+	}
+	slices.Reverse(commits)
+	return commits, err
+}
+
+// Steps returns the first-parent line of tip, less what exclude has, oldest first. With paths,
+// it keeps at least the steps that touch them.
+func (s *Scratch) Steps(exclude, tip string, paths []string) ([]Commit, error) {
+	line, err := s.run("rev-list", "--first-parent", "--parents", tip, "^"+exclude)
+	if err != nil || line == "" {
+		return nil, err
+	}
+	// With paths, git drops a merge whose first parent is excluded, unless that very commit is named.
+	args := []string{"--first-parent", "--full-history", tip}
+	if oldest := strings.Fields(line[strings.LastIndexByte(line, '\n')+1:]); len(oldest) > 1 {
+		args = append(args, "^"+oldest[1])
+	}
+	return s.Log(append(args, pathspecs(paths)...)...)
+}
+
+// Commit reads one commit.
+func (s *Scratch) Commit(hash string) (Commit, error) {
+	commits, err := s.Log("-1", hash, "--")
+	if err != nil {
+		return Commit{}, err
+	}
+	return commits[0], nil
+}
+
+// Write stores a commit with the author and message of like. If committer is "", the author
+// commits too, so the hash depends on nothing but the arguments.
+func (s *Scratch) Write(like Commit, tree, parent, committer string) (Commit, error) {
+	plain := strings.NewReplacer("<", "", ">", "", "\n", " ")
+	author := fmt.Sprintf("%s <%s> %d %s", plain.Replace(like.Author), plain.Replace(like.Email), max(0, like.Date.Unix()), like.Date.Format("-0700"))
+	text := "tree " + tree + "\n"
+	like.Tree, like.Parents = tree, nil
+	if parent != "" {
+		text, like.Parents = text+"parent "+parent+"\n", []string{parent}
+	}
+	text += fmt.Sprintf("author %s\ncommitter %s\n\n%s\n", author, cmp.Or(committer, author), strings.TrimRight(like.Subject+"\n\n"+like.Body, "\n"))
+	hash, err := s.pipe(text, "hash-object", "-t", "commit", "-w", "--literally", "--stdin")
+	like.Hash = strings.TrimSpace(hash)
+	return like, err
+}
+
+// pathspecs turns paths into git's last arguments. Git is slow with many, so a long list is
+// widened to its folders; Under narrows the result again.
+func pathspecs(paths []string) []string {
+	for len(paths) > 300 {
+		var folders []string
+		for _, p := range paths {
+			folders = append(folders, path.Dir(p))
+		}
+		slices.Sort(folders)
+		paths = slices.Compact(folders)
+	}
+	args := []string{"--"}
+	for _, p := range paths {
+		if p == "." {
+			return args[:1]
+		}
+		args = append(args, ":(literal)"+p)
+	}
+	return args
+}
+
+// Under returns a test of whether a file is one of the paths or inside one. No paths is all.
+func Under(paths []string) func(file string) bool {
+	set := map[string]bool{".": len(paths) == 0}
+	for _, p := range paths {
+		set[p] = true
+	}
+	return func(file string) bool {
+		for ; !set[file]; file = path.Dir(file) {
+			if file == "." || file == "/" {
+				return false
+			}
+		}
+		return true
+	}
+}

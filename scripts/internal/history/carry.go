@@ -1,0 +1,160 @@
+package history
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"tideline.internal/scripts/internal/git"
+)
+
+// Carrier moves patches onto another branch, and leaves out those that it has already.
+type Carrier struct {
+	// Patches are the commits to move, in order.
+	Patches []*Change
+
+	scratch    *git.Scratch
+	comparison *Comparison
+	theirs     []*Change
+}
+
+// Carried is what became of a patch.
+type Carried struct {
+	git.Merged
+	// Present means that the branch has the patch. The merge is then of no use.
+	Present bool
+	// As is the change of the branch that holds the patch or a part of it, if one is known.
+	As   *Change
+	Note string
+}
+
+// NewCarrier looks for the patches among the changes that onto has and since lacks.
+func NewCarrier(s *git.Scratch, patches []git.Commit, since, onto string) (c *Carrier, err error) {
+	c = &Carrier{scratch: s}
+	if c.Patches, err = Load(s, patches, nil); err != nil || len(patches) == 0 {
+		return c, err
+	}
+	if _, err := s.MergeBases(since, onto); err != nil {
+		return nil, err
+	}
+	if paths := Paths(c.Patches...); len(paths) > 0 {
+		if c.theirs, err = Side(s, since, onto, paths); err != nil {
+			return nil, err
+		}
+	}
+	if c.comparison, err = Compare(s, [2]string{onto, patches[len(patches)-1].Hash}, c.Patches, c.theirs); err != nil {
+		return nil, err
+	}
+	Pair(c.Patches, c.theirs)
+	return c, nil
+}
+
+// Carry merges a patch into a tree. A conflict is never settled by preferring a side, and a
+// clean merge is not trusted either: a patch that was taken in another place merges cleanly.
+func (c *Carrier) Carry(patch *Change, tree string) (Carried, error) {
+	merged, err := c.scratch.Pick(tree, patch.Commit)
+	if err != nil {
+		return Carried{}, err
+	}
+	result := Carried{Merged: merged, Present: merged.Clean && merged.Tree == tree}
+	if len(patch.Links) == 0 {
+		return result, nil
+	}
+	result.As = patch.Links[0].B
+	if result.Present {
+		return result, nil
+	}
+	if revert := c.revertOf(result.As); revert != nil {
+		result.Note = fmt.Sprintf("taken as %s, but reverted by %s", result.As.Label(), revert.Label())
+		return result, nil
+	}
+
+	lacking := c.lacking(patch)
+	taken := 1 - share(total(lacking), patch.size)
+	// Two small changes with one title, such as version bumps, may well disagree.
+	named := slices.ContainsFunc(patch.Links, func(l *Link) bool { return l.Stated && l.Evidence[0] != sameTitle })
+	certain := named || patch.size-total(patch.left) >= 3 && (taken >= 0.6 || patch.HasStrongLink())
+	switch {
+	case total(lacking) == 0, certain && patch.adapted(lacking), !merged.Clean && taken >= 0.8 && patch.HasStrongLink():
+		result.Present = true
+	case merged.Clean && taken >= 0.8:
+		if result.Present, err = c.duplicates(patch, tree, merged.Tree); err != nil {
+			return Carried{}, err
+		}
+	}
+	if !result.Present {
+		result.Note = fmt.Sprintf("%s took a part of it", result.As.Label())
+	} else if total(lacking) > 0 {
+		result.Note = fmt.Sprintf("taken in adapted form: %d of its lines differ, in %s", total(lacking), strings.Join(filesOf(lacking), ", "))
+	}
+	return result, nil
+}
+
+// lacking returns the lines of a patch that neither its counterparts nor other changes have
+// brought to the branch, and that a later patch does not take back.
+func (c *Carrier) lacking(patch *Change) map[Key]int {
+	lacking := maps.Clone(patch.left)
+	maps.DeleteFunc(lacking, func(key Key, count int) bool {
+		if count == 0 || slices.ContainsFunc(c.Patches[patch.Order+1:], func(later *Change) bool { return later.lines[key.Opposite()] > 0 }) {
+			return true
+		}
+		there, wanted := c.comparison.counts[0][key.File][key.Text], c.comparison.counts[1][key.File][key.Text]
+		return key.Text[0] != 0 && (key.Sign == '+' && there >= max(1, wanted) || key.Sign == '-' && there <= wanted)
+	})
+	return lacking
+}
+
+// revertOf returns the later change that undid one, unless a still later one did it again.
+func (c *Carrier) revertOf(taken *Change) (revert *Change) {
+	opposite := map[Key]int{}
+	for key, count := range taken.lines {
+		opposite[key.Opposite()] = count
+	}
+	for _, later := range c.theirs {
+		// A rewrite deletes the same lines as a revert, but adds others.
+		mostly := func(lines map[Key]int) bool {
+			return share(overlap(lines, later.lines), max(taken.size, later.size)) >= 0.8
+		}
+		switch {
+		case later.Order <= taken.Order:
+		case later.Undoes(taken), mostly(opposite):
+			revert = later
+		case later.id == taken.id, mostly(taken.lines):
+			revert = nil
+		}
+	}
+	return revert
+}
+
+// duplicates reports whether a clean merge adds once more what the counterparts have added.
+func (c *Carrier) duplicates(patch *Change, before, after string) (bool, error) {
+	parent, err := c.scratch.Write(git.Commit{}, before, "", "")
+	if err != nil {
+		return false, err
+	}
+	commit, err := c.scratch.Write(git.Commit{}, after, parent.Hash, "")
+	if err != nil {
+		return false, err
+	}
+	effect, err := Load(c.scratch, []git.Commit{commit}, nil)
+	if err != nil {
+		return false, err
+	}
+	c.comparison.digest(effect[0])
+	shared := map[Key]int{}
+	for key, count := range patch.lines {
+		if key.Sign == '+' {
+			shared[key] = count - patch.left[key]
+		}
+	}
+	return share(overlap(shared, effect[0].lines), total(shared)) >= 0.5, nil
+}
+
+func filesOf(lines map[Key]int) []string {
+	files := map[string]bool{}
+	for key := range lines {
+		files[key.File] = true
+	}
+	return slices.Sorted(maps.Keys(files))
+}

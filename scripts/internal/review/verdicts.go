@@ -1,0 +1,107 @@
+package review
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"tideline.internal/scripts/internal/yamlfile"
+)
+
+// Verdicts is the reviewer's file of decisions. Entries for changes that are not in the present
+// review are kept, so one file can serve many.
+type Verdicts struct {
+	file    *yamlfile.File
+	entries []verdict
+}
+
+type verdict struct {
+	PR      int    `yaml:"pr"`
+	Commit  string `yaml:"commit"`
+	Verdict string `yaml:"verdict"`
+	Topic   string `yaml:"topic"`
+	Comment string `yaml:"comment"`
+}
+
+var hashPrefix = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
+
+// ReadVerdicts reads the file. One that does not exist yet is empty.
+func ReadVerdicts(path string) (*Verdicts, error) {
+	file, err := yamlfile.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return &Verdicts{file: yamlfile.New(path)}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	v := &Verdicts{file: file}
+	return v, v.decode()
+}
+
+func (v *Verdicts) decode() error {
+	var content struct {
+		Changes []verdict `yaml:"changes"`
+	}
+	if err := v.file.Decode(&content); err != nil {
+		return err
+	}
+	v.entries = content.Changes
+	for i := range v.entries {
+		e := &v.entries[i]
+		e.Commit, e.Verdict = strings.ToLower(e.Commit), strings.ToLower(strings.TrimSpace(e.Verdict))
+		switch {
+		case e.Commit == "" && e.PR <= 0, e.Commit != "" && !hashPrefix.MatchString(e.Commit):
+			return fmt.Errorf("%s: change %d needs pr, a number with no #, or commit, at least 7 digits of a hash", v.file.Path, i+1)
+		case !slices.Contains([]string{"", "pick", "never", "later"}, e.Verdict):
+			return fmt.Errorf("%s: change %d has the verdict %q; want pick, never or later", v.file.Path, i+1, e.Verdict)
+		}
+	}
+	return nil
+}
+
+// find prefers the commit, since a fork's numbers may collide with upstream's.
+func (v *Verdicts) find(entry *Entry) int {
+	if i := slices.IndexFunc(v.entries, func(e verdict) bool { return e.Commit != "" && strings.HasPrefix(entry.Commit, e.Commit) }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(v.entries, func(e verdict) bool { return e.Commit == "" && entry.PR != nil && e.PR == *entry.PR })
+}
+
+// Set records a verdict, topic or comment for a change of the report, named by number or hash.
+func (v *Verdicts) Set(report *Report, name, key, value string) error {
+	matches := slices.DeleteFunc(slices.Clone(report.Changes), func(e *Entry) bool {
+		return e.Label != "#"+strings.TrimPrefix(name, "#") && (len(name) < 7 || !strings.HasPrefix(e.Commit, name))
+	})
+	if len(matches) != 1 {
+		return fmt.Errorf("%q names %d changes of this review; give a number or a hash that names one", name, len(matches))
+	}
+	entry, list := matches[0], yamlfile.Child(v.file.Root(), "changes", yaml.SequenceNode)
+	at := v.find(entry)
+	if at < 0 {
+		at, list.Content = len(list.Content), append(list.Content, &yaml.Node{Kind: yaml.MappingNode})
+		if entry.PR != nil {
+			yamlfile.Child(list.Content[at], "pr", yaml.ScalarNode).Value = strconv.Itoa(*entry.PR)
+		}
+		yamlfile.Set(list.Content[at], "commit", entry.Commit)
+	}
+	yamlfile.Set(list.Content[at], key, value)
+	return v.decode()
+}
+
+// Save writes the file, with its comments.
+func (v *Verdicts) Save() error { return v.file.Save() }
+
+// Apply copies the verdicts into a report.
+func (v *Verdicts) Apply(report *Report) {
+	for _, entry := range report.Changes {
+		if i := v.find(entry); i >= 0 {
+			entry.Verdict, entry.Topic, entry.Comment = v.entries[i].Verdict, v.entries[i].Topic, v.entries[i].Comment
+		}
+	}
+}

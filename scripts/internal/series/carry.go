@@ -1,0 +1,229 @@
+package series
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tideline.internal/scripts/internal/git"
+	"tideline.internal/scripts/internal/history"
+)
+
+// The results of moving a patch.
+const (
+	Clean    = "clean"
+	Upstream = "upstream"
+	Conflict = "conflict"
+	// Blocked is a patch that needs an earlier one, which conflicts.
+	Blocked = "blocked"
+)
+
+// Outcome is what a rebase does to one patch.
+type Outcome struct {
+	Subject string `json:"subject"`
+	Result  string `json:"result"`
+	// Detail is "unchanged", "context-moved" or "edited" for a patch that is kept, and "dropped"
+	// or "skipped" for one that is not.
+	Detail string `json:"detail,omitempty"`
+	// UpstreamCommit is the change that holds the patch, or a part of it.
+	UpstreamCommit string   `json:"upstreamCommit,omitempty"`
+	UpstreamLabel  string   `json:"upstreamLabel,omitempty"`
+	Conflicts      []string `json:"conflicts,omitempty"`
+	BlockedBy      []string `json:"blockedBy,omitempty"`
+	Note           string   `json:"note,omitempty"`
+}
+
+// Rebased is the report of a rebase.
+type Rebased struct {
+	Series  string    `json:"series,omitempty"`
+	Base    string    `json:"base"`
+	Onto    string    `json:"onto"`
+	DryRun  bool      `json:"dryRun"`
+	Patches []Outcome `json:"patches"`
+	// WorkTree is where a conflict waits to be resolved.
+	WorkTree string `json:"workTree,omitempty"`
+	// Problem is a regenerate or check command that failed on the new base.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Failed reports whether the rebase needs, or would need, someone's attention.
+func (r *Rebased) Failed() bool {
+	return r.WorkTree != "" || r.Problem != "" || r.DryRun && slices.ContainsFunc(r.Patches, func(o Outcome) bool { return o.Result == Conflict })
+}
+
+// DryRunSeries reports what a rebase would do to every patch of a series.
+func (s *Session) DryRunSeries(dir, onto string) (*Rebased, error) {
+	l, err := s.load(dir)
+	if err != nil {
+		return nil, err
+	}
+	report, err := s.dryRun(l, onto)
+	if err == nil {
+		report.Series = dir
+	}
+	return report, err
+}
+
+// DryRunBranch does the same for the commits of base..tip.
+func (s *Session) DryRunBranch(base, tip, onto string) (_ *Rebased, err error) {
+	l := &line{}
+	if l.repo, err = s.open(cmp.Or(s.RepoDir, ".")); err != nil {
+		return nil, err
+	}
+	base, baseErr := l.repo.Resolve(base)
+	tip, tipErr := l.repo.Resolve(tip)
+	if err := errors.Join(baseErr, tipErr); err != nil {
+		return nil, err
+	}
+	if l.base, err = s.scratch.Commit(base); err != nil {
+		return nil, err
+	}
+	if l.commits, err = s.linear(l.base, tip); err != nil {
+		return nil, err
+	}
+	return s.dryRun(l, onto)
+}
+
+// move is a rebase under way.
+type move struct {
+	*Session
+	carrier *history.Carrier
+	// head is the new base with the patches that have been kept so far.
+	head     git.Commit
+	outcomes []Outcome
+}
+
+func (s *Session) newMove(l *line, onto, head string) (m *move, err error) {
+	m = &move{Session: s, outcomes: []Outcome{}}
+	s.Progress("looking for the patches upstream")
+	if m.carrier, err = history.NewCarrier(s.scratch, l.commits, l.base.Hash, onto); err != nil {
+		return nil, err
+	}
+	m.head, err = s.scratch.Commit(head)
+	return m, err
+}
+
+// dryRun skips each patch that conflicts and goes on, to show the whole cost at once.
+func (s *Session) dryRun(l *line, ref string) (*Rebased, error) {
+	onto, err := l.repo.Resolve(ref)
+	if err != nil {
+		return nil, err
+	}
+	m, err := s.newMove(l, onto, onto)
+	if err != nil {
+		return nil, err
+	}
+	var skipped []*history.Change
+	for _, patch := range m.carrier.Patches {
+		outcome, err := m.carry(patch)
+		if err != nil {
+			return nil, err
+		}
+		// The revert of a skipped patch changes nothing, and so looks as if upstream had it.
+		if outcome.Result == Conflict || outcome.Result == Upstream && outcome.UpstreamCommit == "" {
+			if outcome.BlockedBy, err = m.blockers(patch, skipped); err != nil {
+				return nil, err
+			}
+		}
+		if len(outcome.BlockedBy) > 0 {
+			outcome.Result, outcome.Detail = Blocked, ""
+		}
+		if outcome.Result == Conflict || outcome.Result == Blocked {
+			skipped = append(skipped, patch)
+		}
+		m.outcomes = append(m.outcomes, outcome)
+	}
+	return &Rebased{Base: l.base.Hash, Onto: onto, DryRun: true, Patches: m.outcomes}, nil
+}
+
+// carry moves one patch onto head, unless upstream has it or it conflicts.
+func (m *move) carry(patch *history.Change) (Outcome, error) {
+	m.Progress(fmt.Sprintf("patch %d of %d", patch.Order+1, len(m.carrier.Patches)))
+	carried, err := m.carrier.Carry(patch, m.head.Tree)
+	if err != nil {
+		return Outcome{}, fmt.Errorf("patch %q: %w", patch.Subject, err)
+	}
+	outcome := Outcome{Subject: patch.Subject, Note: carried.Note}
+	if carried.As != nil {
+		outcome.UpstreamCommit, outcome.UpstreamLabel = carried.As.Hash, carried.As.Label()
+	}
+	for _, other := range m.carrier.Patches[:patch.Order] {
+		if patch.Undoes(other) {
+			outcome.Note = strings.TrimPrefix(fmt.Sprintf("%s; reverts patch %d", outcome.Note, other.Order+1), "; ")
+		}
+	}
+	switch {
+	case carried.Present:
+		outcome.Result, outcome.Detail = Upstream, "dropped"
+	case !carried.Clean:
+		outcome.Result, outcome.Conflicts = Conflict, carried.Conflicts
+	default:
+		if m.head, err = m.scratch.Write(patch.Commit, carried.Tree, m.head.Hash, ""); err != nil {
+			return Outcome{}, err
+		}
+		outcome.Result = Clean
+		outcome.Detail, err = m.compare(patch.Commit, m.head)
+	}
+	return outcome, err
+}
+
+// compare says how the diffs of two commits differ.
+func (s *Session) compare(old, now git.Commit) (string, error) {
+	lists, err := s.scratch.Files([]git.Commit{old, now}, nil, true)
+	if err == nil {
+		err = s.scratch.AddHunks(lists, 3)
+	}
+	if err != nil {
+		return "", err
+	}
+	var all, changed [2][]string
+	for i, list := range lists {
+		for _, file := range list {
+			if all[i] = append(all[i], file.Path); file.Opaque {
+				changed[i] = append(changed[i], file.Blob)
+			}
+			for _, hunk := range file.Hunks {
+				all[i] = append(append(all[i], hunk.Header), hunk.Lines...)
+				changed[i] = append(changed[i], slices.DeleteFunc(slices.Clone(hunk.Lines), func(line string) bool { return line[0] == ' ' })...)
+			}
+		}
+	}
+	switch {
+	case !slices.Equal(slices.Sorted(slices.Values(changed[0])), slices.Sorted(slices.Values(changed[1]))):
+		return "edited", nil
+	case !slices.Equal(all[0], all[1]):
+		return "context-moved", nil
+	}
+	return "unchanged", nil
+}
+
+// blockers returns the skipped patches that this one needs. A patch that applies on the old
+// base without them, although it shares their files, has a conflict of its own.
+func (m *move) blockers(patch *history.Change, skipped []*history.Change) ([]string, error) {
+	shared := git.Under(history.Paths(patch))
+	var subjects []string
+	parent, err := m.scratch.Commit(patch.Parent())
+	without := git.Merged{Tree: parent.Tree, Clean: true}
+	for _, other := range slices.Backward(skipped) {
+		if !slices.ContainsFunc(history.Paths(other), shared) {
+			continue
+		}
+		if subjects = slices.Insert(subjects, 0, other.Subject); err == nil && without.Clean {
+			var before git.Commit
+			if before, err = m.scratch.Commit(other.Parent()); err == nil {
+				without, err = m.scratch.Merge(other.Tree, without.Tree, before.Tree)
+				without.Clean = !slices.ContainsFunc(without.Conflicts, shared)
+			}
+		}
+	}
+	if err != nil || len(subjects) == 0 || !without.Clean {
+		return subjects, err
+	}
+	alone, err := m.scratch.Pick(without.Tree, patch.Commit)
+	if alone.Clean && alone.Tree != without.Tree {
+		return nil, err
+	}
+	return subjects, err
+}
