@@ -13,7 +13,9 @@ export GOFLAGS := -trimpath -buildvcs=false
 BIN := $(CURDIR)/bin
 MODULE := tideline.internal/cluster-autoscaler
 
-include $(sort $(wildcard mk/*.mk))
+# With LINE=1.36 on the command line, every goal is made in that release line's own tree.
+OLDER_LINE := $(if $(findstring command line,$(origin LINE)),$(filter-out main $(shell scripts/line-of.sh .),$(LINE)))
+include $(if $(OLDER_LINE),mk/series.mk mk/lines.mk,$(sort $(wildcard mk/*.mk)))
 
 .PHONY: help clean
 help: ## List the targets
