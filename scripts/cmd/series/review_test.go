@@ -191,7 +191,10 @@ func TestVerdictsAreKept(t *testing.T) {
 	r.Commit("main", "Y (#2)", add(b, 1, "y", 1))
 	r.Commit("main", "No number", add(c, 1, "z", 1))
 	file := filepath.Join(t.TempDir(), "verdicts.yaml")
-	write(t, file, "\ufeffVersion: 1\r\nchanges:\r\n  # Decided last spring.\r\n  - {PR: 2, verdict: Never}\r\n  - {pr: 99, verdict: pick}\r\n")
+	write(t, file, "")
+	reviewOf(t, r, "--verdicts", file, "--verdict", "1=pick")
+	assert.Contains(t, read(t, file), "verdict: pick")
+	write(t, file, "\ufeffVersion: 1\r\nchanges:\r\n  # Decided last spring.\r\n  - {PR: '#2', verdict: Never}\r\n  - {pr: 99, verdict: pick}\r\n")
 
 	reviewOf(t, r, "--verdicts", file, "--verdict", "#1,"+r.Git("rev-parse", "--short=8", "main")+"=later", "--topic", "1,2=yes: #no")
 	var got []string

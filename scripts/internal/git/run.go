@@ -76,7 +76,7 @@ type runner struct {
 }
 
 func userRunner(ctx context.Context, dir string) runner {
-	return runner{ctx, dir, append(Environ(), "LC_ALL=C", "GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1")}
+	return runner{ctx, dir, append(Environ(), "LC_ALL=C", "GIT_OPTIONAL_LOCKS=0", "GIT_NO_REPLACE_OBJECTS=1", "GIT_NO_LAZY_FETCH=1")}
 }
 
 func isolatedRunner(ctx context.Context, dir string) runner {

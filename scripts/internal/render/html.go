@@ -3,6 +3,7 @@ package render
 import (
 	_ "embed"
 	"html/template"
+	"path"
 	"strings"
 
 	"tideline.internal/scripts/internal/git"
@@ -22,7 +23,7 @@ func HTML(r *review.Report) (string, error) {
 	}
 	page, err := template.New("review").Funcs(template.FuncMap{
 		"short": git.Short, "plain": Plain, "count": count, "join": strings.Join, "forecast": forecast, "groups": groups,
-		"causes": causes, "causesOf": causesOf,
+		"base": path.Base, "causes": causes, "causesOf": causesOf,
 		"entry": func(cause string) *review.Entry { return entries[cause] },
 		"sign":  func(line string) string { return map[byte]string{'+': "add", '-': "del"}[line[0]] },
 	}).Parse(reviewPage)

@@ -22,19 +22,22 @@ type Verdicts struct {
 }
 
 type verdict struct {
-	PR      int    `yaml:"pr"`
+	PR      string `yaml:"pr"`
 	Commit  string `yaml:"commit"`
 	Verdict string `yaml:"verdict"`
 	Topic   string `yaml:"topic"`
 	Comment string `yaml:"comment"`
 }
 
-var hashPrefix = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
+var (
+	hashPrefix = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
+	prNumber   = regexp.MustCompile(`^[1-9][0-9]*$`)
+)
 
 // ReadVerdicts reads the file. One that does not exist yet is empty.
 func ReadVerdicts(path string) (*Verdicts, error) {
 	file, err := yamlfile.Read(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, yamlfile.ErrEmpty) {
 		return &Verdicts{file: yamlfile.New(path)}, nil
 	}
 	if err != nil {
@@ -55,8 +58,9 @@ func (v *Verdicts) decode() error {
 	for i := range v.entries {
 		e := &v.entries[i]
 		e.Commit, e.Verdict = strings.ToLower(e.Commit), strings.ToLower(strings.TrimSpace(e.Verdict))
+		e.PR = strings.TrimPrefix(strings.TrimSpace(e.PR), "#")
 		switch {
-		case e.Commit == "" && e.PR <= 0, e.Commit != "" && !hashPrefix.MatchString(e.Commit):
+		case e.Commit == "" && !prNumber.MatchString(e.PR), e.Commit != "" && !hashPrefix.MatchString(e.Commit):
 			return fmt.Errorf("%s: change %d needs pr, a number with no #, or commit, at least 7 digits of a hash", v.file.Path, i+1)
 		case !slices.Contains([]string{"", "pick", "never", "later"}, e.Verdict):
 			return fmt.Errorf("%s: change %d has the verdict %q; want pick, never or later", v.file.Path, i+1, e.Verdict)
@@ -70,7 +74,7 @@ func (v *Verdicts) find(entry *Entry) int {
 	if i := slices.IndexFunc(v.entries, func(e verdict) bool { return e.Commit != "" && strings.HasPrefix(entry.Commit, e.Commit) }); i >= 0 {
 		return i
 	}
-	return slices.IndexFunc(v.entries, func(e verdict) bool { return e.Commit == "" && entry.PR != nil && e.PR == *entry.PR })
+	return slices.IndexFunc(v.entries, func(e verdict) bool { return e.Commit == "" && entry.Label == "#"+e.PR })
 }
 
 // Set records a verdict, topic or comment for a change of the report, named by number or hash.

@@ -17,6 +17,9 @@ import (
 
 const version = "1"
 
+// ErrEmpty is a file with nothing in it.
+var ErrEmpty = errors.New("the file is empty")
+
 // File is a parsed file.
 type File struct {
 	Path     string
@@ -35,6 +38,9 @@ func Read(path string) (*File, error) {
 	text, err := files.ReadText(path, 4<<20)
 	if err != nil {
 		return nil, err
+	}
+	if strings.TrimSpace(text) == "" {
+		return nil, fmt.Errorf("%s: %w", path, ErrEmpty)
 	}
 	f := &File{Path: path}
 	decoder := yaml.NewDecoder(strings.NewReader(text))
