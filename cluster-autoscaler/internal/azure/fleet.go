@@ -25,6 +25,12 @@ type fleet struct {
 	// It stands until unconfirmedUntil.
 	unconfirmed      int
 	unconfirmedUntil time.Time
+	// resizes is how many of our resizes are being polled. One that fails can take its capacity
+	// back before a poll tells why, and the same VMs would be bought again. So the target from
+	// before a drop is still shown until the resize ends, or until heldUntil.
+	resizes   int
+	held      int
+	heldUntil time.Time
 	// shortage is why the latest increase found no room, if it did not.
 	shortage                   *cloud.Error
 	growFailure, deleteFailure *cloud.Failure
@@ -48,6 +54,9 @@ func (f *fleet) target() int {
 	lowest := f.capacity - f.deleting - f.departed
 	return max(f.live, min(max(f.live+f.owed, lowest), f.capacity))
 }
+
+// shownTarget is the size that decisions see. No write is computed from it.
+func (f *fleet) shownTarget() int { return max(f.target(), f.held) }
 
 // lowestSafeCapacity is the least that can be written with no risk that Azure picks VMs to
 // destroy. It counts those being deleted, because a write can preempt their delete.
@@ -116,11 +125,12 @@ func (f *fleet) recount() bool {
 }
 
 func (f *fleet) recordGrowth(to int) {
-	f.capacity, f.owed, f.shortage = to, to-f.live, nil
+	f.capacity, f.owed, f.shortage, f.held = to, to-f.live, nil, 0
+	f.resizes++
 }
 
 func (f *fleet) recordDeletes(victims []member, d deletion) {
-	if f.deletes == nil {
+	if f.held = 0; f.deletes == nil {
 		f.deletes = map[identity]deletion{}
 	}
 	for i := range victims {
@@ -143,6 +153,9 @@ func (f *fleet) still(victims []member) []member {
 func (f *fleet) settle(listedAt time.Time) {
 	if !listedAt.Before(f.unconfirmedUntil) {
 		f.unconfirmed = 0
+	}
+	if !listedAt.Before(f.heldUntil) {
+		f.held = 0
 	}
 	settled := func(d deletion) bool { return !d.ended.IsZero() && listedAt.Sub(d.ended) >= settleTime }
 	var survivors []member

@@ -229,12 +229,12 @@ func (p *Provider) acceptGrowth(ctx context.Context, r *armResource, batch []*gr
 		}
 		return nil
 	}, func(failure *cloud.Error, now time.Time) {
-		if failure == nil {
-			return
-		}
 		for _, f := range fleets {
-			f.growFailure = failureOf(failure, now, nil)
-			f.shortage = either(isShortage(failure), failure, nil)
+			f.resizes, f.held = f.resizes-1, 0
+			if failure != nil {
+				f.growFailure = failureOf(failure, now, nil)
+				f.shortage = either(isShortage(failure), failure, nil)
+			}
 		}
 	})
 }

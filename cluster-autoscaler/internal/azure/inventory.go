@@ -255,7 +255,7 @@ func (inv *inventory) publish(now, skusRead time.Time) {
 		g.err = keep(g.err, inv.trouble(g, now))
 		groups[i] = cloud.Group{
 			ID: g.id, AzureID: g.model.azureID, Kind: g.model.kind, VMSize: cmp.Or(g.model.size, g.size), Spot: g.model.spot,
-			Min: g.min, Max: g.max, Target: g.fleet.target(), Instances: g.fleet.instances, Err: g.err,
+			Min: g.min, Max: g.max, Target: g.fleet.shownTarget(), Instances: g.fleet.instances, Err: g.err,
 			Template: g.template, Overrides: g.overrides, GrowFailure: g.fleet.growFailure, DeleteFailure: g.fleet.deleteFailure,
 		}
 	}

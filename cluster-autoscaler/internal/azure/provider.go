@@ -96,6 +96,13 @@ func (p *Provider) Groups() []cloud.Group {
 	return p.published
 }
 
+// Discovered reports whether Groups is complete: every list that discovery reads has been read.
+func (p *Provider) Discovered() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.cfg.discovery == nil || p.sets != nil && (!p.cfg.vmsPools || p.pools != nil)
+}
+
 // Changed implements cloud.Provider.
 func (p *Provider) Changed() <-chan struct{} { return p.changed }
 

@@ -165,6 +165,9 @@ func (r *armResource) reappear() {
 
 func (r *armResource) setCapacity(f *fleet, capacity int, now time.Time) {
 	if capacity = max(capacity, 0); capacity != f.capacity {
+		if capacity < f.capacity && f.resizes > 0 && f.held == 0 && f.deleting+f.departed == 0 {
+			f.held, f.heldUntil = f.target(), now.Add(longestPollHint+slowestPoll)
+		}
 		f.capacity, r.lastChange, r.membersRead.wanted = capacity, now, true
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
 
@@ -318,4 +319,48 @@ func TestWhichFailedVMsCountAsFailed(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAFailedResizeLowersTheTargetOnlyWithItsFailure(t *testing.T) {
+	for _, id := range []string{"set", "pool/" + d4} {
+		simulate(t, func(r *rig) {
+			r.sim.AddScaleSet(armsim.ScaleSet{Name: "set", Size: d4})
+			r.sim.AddPool(armsim.Pool{Name: "pool", Sizes: []armsim.PoolSize{{Size: d4}}})
+			r.sim.FailOperations(armsim.OperationFailure{Error: armsim.AllocationFailed, LeaveNothing: true})
+			// It ends just after a poll, so that a list sees it first.
+			r.sim.SetTiming(armsim.Timing{Boot: time.Hour, Operation: 10*time.Second + time.Millisecond})
+			r.start("0:5:" + id)
+			r.mustGrow(id, 2)
+			for range 60 {
+				r.run(time.Second)
+				group := r.group(id)
+				require.True(r, group.Target == 2 || group.GrowFailure != nil, "%s has target %d and no failure", id, group.Target)
+			}
+			assert.Zero(r, r.group(id).Target)
+		})
+	}
+}
+
+func TestAnEvictionShowsDuringALongResize(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "spot", Size: d4, Capacity: 2, Spot: true})
+		r.sim.SetTiming(armsim.Timing{Boot: time.Hour, Operation: time.Hour})
+		r.start("0:5:spot")
+		r.mustGrow("spot", 1)
+		require.True(r, r.sim.Evict(r.machines("spot")[0]))
+		r.run(20 * time.Second)
+		assert.Equal(r, 2, r.group("spot").Target)
+	})
+}
+
+func TestDiscoveredOnlyAfterAList(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.Inject(armsim.Fault{Error: armsim.Forbidden})
+		r.open(options.Cloud{AutoDiscovery: []string{"label:team=a"}})
+		r.run(time.Second)
+		assert.False(r, r.Discovered())
+		r.sim.ClearFaults()
+		r.run(15 * time.Minute)
+		assert.True(r, r.Discovered())
+	})
 }
