@@ -18,6 +18,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/fit"
+	"tideline.internal/cluster-autoscaler/internal/groupapi"
 	"tideline.internal/cluster-autoscaler/internal/kube"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
@@ -136,7 +137,11 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 	} else {
 		f.ok("the cluster and this build are both Kubernetes 1.%d", minor)
 	}
-	missing, err := cluster.Missing(ctx, client, kube.Permissions(opts, kube.Kinds(opts, profile)))
+	permissions := kube.Permissions(opts, kube.Kinds(opts, profile))
+	if opts.Loop.NodeGroupAPI {
+		permissions = append(permissions, groupapi.Permissions(opts.Loop.DryRun)...)
+	}
+	missing, err := cluster.Missing(ctx, client, permissions)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/dump"
 	"tideline.internal/cluster-autoscaler/internal/fit"
+	"tideline.internal/cluster-autoscaler/internal/groupapi"
 	"tideline.internal/cluster-autoscaler/internal/kube"
 	"tideline.internal/cluster-autoscaler/internal/manifest"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -90,6 +91,14 @@ func (s *session) readLive(ctx context.Context) error {
 	}
 	s.decider.Apply(s.queue.Take())
 	s.input.Groups, s.now = provider.Groups(), time.Now()
+	if s.opts.Loop.NodeGroupAPI {
+		resources, err := groupapi.Connect(ctx, config, provider.Discovered, true)
+		if err != nil {
+			return err
+		}
+		defer resources.Close()
+		s.input.Groups, s.input.Requested = resources.Adjust(s.input.Groups)
+	}
 	if status, _ := report.FetchStatus(ctx, client, s.opts); !s.recall(status) {
 		s.warn("no running autoscaler's timers were found in ConfigMap %s/%s, so they start now", s.opts.Kube.Namespace, s.opts.Report.StatusName)
 	}

@@ -20,6 +20,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/dump"
 	"tideline.internal/cluster-autoscaler/internal/fit"
+	"tideline.internal/cluster-autoscaler/internal/groupapi"
 	"tideline.internal/cluster-autoscaler/internal/kube"
 	"tideline.internal/cluster-autoscaler/internal/loop"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -158,6 +159,14 @@ func (a *autoscaler) lead(ctx context.Context) error {
 		Report: report.New(a.opts, report.NewMetrics(a.registry, a.opts), report.NewRecorder(ctx, events), status),
 	}
 	config.Queue.Eager = len(a.opts.Policy.Pods.BypassedSchedulers) > 0
+	if a.opts.Loop.NodeGroupAPI {
+		resources, err := groupapi.Connect(ctx, a.rest, a.provider.Discovered, a.opts.Loop.DryRun)
+		if err != nil {
+			return err
+		}
+		defer resources.Close()
+		config.GroupAPI = resources
+	}
 
 	// Azure is read while the cluster is listed. The first pass reports a failure.
 	warm := make(chan error, 1)
