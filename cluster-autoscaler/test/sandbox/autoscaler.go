@@ -35,6 +35,8 @@ type AutoscalerConfig struct {
 	Env []string
 	// Account is DefaultAccount if empty. Any other must exist: see Grant.
 	Account Account
+	// Kubeconfig is the account's, from KubeconfigFor. If it is empty, the API server is asked for one.
+	Kubeconfig string
 	// Binary is AutoscalerBinary if empty.
 	Binary string
 	// Provider, if set, is its cloud provider, and it gets none of Azure's variables.
@@ -71,9 +73,10 @@ func (s *Sandbox) StartAutoscaler(ctx context.Context, config AutoscalerConfig) 
 			return nil, err
 		}
 	}
-	kubeconfig, err := s.KubeconfigFor(ctx, config.Account)
-	if err != nil {
-		return nil, err
+	if config.Kubeconfig == "" {
+		if config.Kubeconfig, err = s.KubeconfigFor(ctx, config.Account); err != nil {
+			return nil, err
+		}
 	}
 	address, err := freeAddress()
 	if err != nil {
@@ -83,7 +86,7 @@ func (s *Sandbox) StartAutoscaler(ctx context.Context, config AutoscalerConfig) 
 	if config.Provider != nil {
 		cloud, env = []string{"--cloud-provider=externalgrpc", "--cloud-config=" + config.Provider.cloudConfig}, append(childEnv(), "HOME="+s.Dir)
 	}
-	command := exec.Command(config.Binary, slices.Concat(cloud, []string{"--kubeconfig=" + kubeconfig, "--address=" + address}, config.Args)...)
+	command := exec.Command(config.Binary, slices.Concat(cloud, []string{"--kubeconfig=" + config.Kubeconfig, "--address=" + address}, config.Args)...)
 	command.Env = append(env, config.Env...)
 	command.SysProcAttr = config.SysProcAttr
 	if command.Dir = config.Dir; command.Dir == "" {

@@ -9,7 +9,8 @@ import (
 )
 
 // ForTest starts a sandbox that stops when the test ends. It skips the test under -short. A
-// failed test prints the end of each autoscaler's log, and keeps all logs in a folder.
+// failed test prints the end of the log of each autoscaler that it did not kill, and keeps all
+// logs in a folder.
 func ForTest(t testing.TB, config Config) *Sandbox {
 	t.Helper()
 	if testing.Short() {
@@ -35,7 +36,7 @@ func (s *Sandbox) reportLogs(t testing.TB) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	for _, process := range s.processes {
-		if strings.HasPrefix(process.Name, autoscalerName) {
+		if strings.HasPrefix(process.Name, autoscalerName) && !process.killed.Load() {
 			t.Logf("the log of %s ends with:\n%s", process.Name, process.Tail(40))
 		}
 	}
