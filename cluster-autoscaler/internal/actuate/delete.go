@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/health"
 	"tideline.internal/cluster-autoscaler/internal/scaledown"
 )
@@ -136,6 +137,15 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 }
 
 func (a *Actuator) lastLook(ctx context.Context, removal scaledown.Removal) error {
+	node, err := a.Client.CoreV1().Nodes().Get(ctx, removal.Node, metav1.GetOptions{})
+	switch {
+	case err != nil:
+		return fmt.Errorf("read the node: %w", err)
+	case cluster.FindTaint(node, cluster.DeletionTaint) == nil:
+		return errors.New("someone has taken the taint off the node")
+	case node.Annotations[cluster.ScaleDownDisabled] == "true":
+		return errors.New("the node has been annotated " + cluster.ScaleDownDisabled)
+	}
 	pods, err := a.podsOn(ctx, removal.Node)
 	if err != nil {
 		return err

@@ -120,6 +120,7 @@ func (d *Decider) Decide(input Input, now time.Time) (plan *Plan, fresh bool) {
 
 func (d *Decider) begin(input Input, now time.Time, memory *Memory) *health.World {
 	world := &health.World{View: d.View, Snapshot: d.snapshot, Policy: d.Policy, Clock: &deadline.Clock{Now: now}, Journal: &why.Journal{}}
+	world.Unneeded = memory.ScaleDown.Unneeded
 	world.Ledger = localstorage.NewLedger(d.View, d.Policy.LocalStorage, &memory.LocalStorage, world.Clock, world.Journal)
 	d.snapshot.Begin(world.Ledger)
 	removing := make(map[string]bool, len(input.Running))

@@ -64,6 +64,7 @@ func DecodeMemory(data []byte, gap time.Duration) (*Memory, error) {
 			delete(stored.Groups, id)
 		}
 	}
+	stored.Groups.Recalled()
 	if gap > maxGap {
 		stored.ScaleDown.Unneeded, stored.ScaleDown.Decided = nil, false
 		// The same goes for a machine without a node, which may have had one in between.

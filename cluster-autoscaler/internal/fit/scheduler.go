@@ -70,8 +70,11 @@ func newScheduler(ctx context.Context, profile *Profile, snapshot *Snapshot) (*s
 			return instances[name], err
 		}
 	}
+	// This ends the framework's recorder of metrics, which would wake once a second for ever.
+	building, built := context.WithCancel(s.ctx)
+	defer built()
 	var err error
-	s.framework, err = frameworkruntime.NewFramework(s.ctx, registry, &profile.profile,
+	s.framework, err = frameworkruntime.NewFramework(building, registry, &profile.profile,
 		frameworkruntime.WithInformerFactory(s.factory),
 		frameworkruntime.WithSnapshotSharedLister(lister{snapshot: snapshot}),
 		frameworkruntime.WithSharedCSIManager(csiLister{snapshot}),

@@ -5,6 +5,7 @@ package health
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -27,6 +28,8 @@ type World struct {
 	Policy   options.Policy
 	Clock    *deadline.Clock
 	Journal  *why.Journal
+	// Unneeded holds the nodes that the last decision found unneeded.
+	Unneeded map[string]time.Time
 
 	// Assess fills in the rest.
 
@@ -242,6 +245,22 @@ func (w *World) Node(name string) *Node {
 		return w.Nodes[i]
 	}
 	return nil
+}
+
+// Preferred returns the nodes in the order in which to try pods on them. Those that could go come
+// last: a pod that is only imagined there would start their timers again.
+func (w *World) Preferred() []*Node {
+	var used, vacant, unneeded []*Node
+	for _, node := range w.Nodes {
+		if _, ok := w.Unneeded[node.Object.Name]; ok {
+			unneeded = append(unneeded, node)
+		} else if node.Fit.Vacant() {
+			vacant = append(vacant, node)
+		} else {
+			used = append(used, node)
+		}
+	}
+	return slices.Concat(used, vacant, unneeded)
 }
 
 func zoneOf(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,10 +66,10 @@ func (t *tally) timedOut(nodes int, format string, args ...any) {
 // exactly while Azure is still bringing it, whoever asked for it, up to the time-out.
 func (w *World) trackMachines(group *Group) {
 	memory, now := group.Memory, w.Clock.Now
-	if group.Err == nil {
-		memory.Target = group.Target
+	if group.Err == nil && (group.Target >= memory.Target || w.Clock.Passed(memory.Doubted)) {
+		memory.Target, memory.Doubted = group.Target, time.Time{}
 	} else {
-		// A write whose answer was lost may have been carried out.
+		// Our last write may have been carried out, although no read shows it.
 		group.Target = max(group.Target, memory.Target)
 	}
 

@@ -21,6 +21,8 @@ type GroupMemory struct {
 	// Target is the last that was read or asked for, and Grown when we last raised it.
 	Target int       `json:"target,omitempty"`
 	Grown  time.Time `json:"grown,omitzero"`
+	// Doubted is until when a read below Target is taken to be stale.
+	Doubted time.Time `json:"doubted,omitzero"`
 	// Unlisted is the part of the target that has no machine yet, oldest first.
 	Unlisted []Slots `json:"unlisted,omitempty"`
 	// Awaited holds the machines that have not been ready nodes since we first saw them.
@@ -97,8 +99,19 @@ func (m *GroupMemory) resizeUnlisted(count int, now time.Time) {
 // Asking records an increase before it is sent, so that it is not lost with its answer.
 func (m *Memory) Asking(increase cloud.Increase, now time.Time) {
 	group := m.of(increase.GroupID)
-	group.Target, group.Grown = increase.To, now
+	group.Target, group.Grown, group.Doubted = increase.To, now, time.Time{}
 	group.Unlisted = append(group.Unlisted, Slots{Count: increase.To - increase.From, Since: now})
+}
+
+// staleReads is how long Azure may show a size from before a write.
+const staleReads = 30 * time.Second
+
+// Recalled prepares a memory for a new process. Its provider does not know of the last one's
+// writes, and so cannot tell a stale read from a true one.
+func (m Memory) Recalled() {
+	for _, group := range m {
+		group.Doubted = group.Grown.Add(staleReads)
+	}
 }
 
 // shortPause is how long a group is passed over after a fault that says nothing about it.
@@ -110,7 +123,9 @@ func (m *Memory) Answered(increase cloud.Increase, outcome cloud.Outcome, now ti
 		return
 	}
 	group, err := m.of(increase.GroupID), outcome.Err
-	if err.Class != cloud.Unreachable {
+	if err.Class == cloud.Unreachable {
+		group.Doubted = now.Add(staleReads)
+	} else {
 		group.Target = increase.From + outcome.Added
 		if last := len(group.Unlisted) - 1; last >= 0 {
 			group.Unlisted[last].Count = min(group.Unlisted[last].Count, outcome.Added)

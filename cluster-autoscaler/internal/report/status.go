@@ -3,8 +3,6 @@ package report
 import (
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/health"
 )
@@ -14,58 +12,58 @@ const timeLayout = "2006-01-02 15:04:05.999999999 -0700 MST"
 
 // status is the document under the ConfigMap's key "status", in upstream's form.
 type status struct {
-	Time             string        `json:"time"`
-	AutoscalerStatus string        `json:"autoscalerStatus"`
-	Message          string        `json:"message,omitempty"`
-	ClusterWide      *scopeStatus  `json:"clusterWide,omitempty"`
-	NodeGroups       []scopeStatus `json:"nodeGroups,omitempty"`
+	Time             string        `yaml:"time"`
+	AutoscalerStatus string        `yaml:"autoscalerStatus"`
+	Message          string        `yaml:"message,omitempty"`
+	ClusterWide      *scopeStatus  `yaml:"clusterWide,omitempty"`
+	NodeGroups       []scopeStatus `yaml:"nodeGroups,omitempty"`
 }
 
 // scopeStatus describes the cluster or one group.
 type scopeStatus struct {
-	Name   string `json:"name,omitempty"`
+	Name   string `yaml:"name,omitempty"`
 	Health struct {
-		condition
-		NodeCounts nodeCounts `json:"nodeCounts"`
-		Target     *int       `json:"cloudProviderTarget,omitempty"`
-		MinSize    *int       `json:"minSize,omitempty"`
-		MaxSize    *int       `json:"maxSize,omitempty"`
-	} `json:"health"`
+		Probe      condition  `yaml:",inline"`
+		NodeCounts nodeCounts `yaml:"nodeCounts"`
+		Target     *int       `yaml:"cloudProviderTarget,omitempty"`
+		MinSize    *int       `yaml:"minSize,omitempty"`
+		MaxSize    *int       `yaml:"maxSize,omitempty"`
+	} `yaml:"health"`
 	ScaleUp struct {
-		condition
-		BackoffInfo *backoffInfo `json:"backoffInfo,omitempty"`
-	} `json:"scaleUp"`
+		Probe       condition    `yaml:",inline"`
+		BackoffInfo *backoffInfo `yaml:"backoffInfo,omitempty"`
+	} `yaml:"scaleUp"`
 	ScaleDown struct {
-		condition
-		Candidates int `json:"candidates,omitempty"`
-	} `json:"scaleDown"`
+		Probe      condition `yaml:",inline"`
+		Candidates int       `yaml:"candidates,omitempty"`
+	} `yaml:"scaleDown"`
 }
 
 type condition struct {
-	Status             string      `json:"status"`
-	LastProbeTime      metav1.Time `json:"lastProbeTime"`
-	LastTransitionTime metav1.Time `json:"lastTransitionTime"`
+	Status             string    `yaml:"status"`
+	LastProbeTime      time.Time `yaml:"lastProbeTime"`
+	LastTransitionTime time.Time `yaml:"lastTransitionTime"`
 }
 
 type backoffInfo struct {
-	ErrorCode    string `json:"errorCode,omitempty"`
-	ErrorMessage string `json:"errorMessage,omitempty"`
+	ErrorCode    string `yaml:"errorCode,omitempty"`
+	ErrorMessage string `yaml:"errorMessage,omitempty"`
 }
 
 type nodeCounts struct {
 	Registered struct {
-		Total        int `json:"total"`
-		Ready        int `json:"ready"`
-		NotStarted   int `json:"notStarted"`
-		Suspended    int `json:"suspended"`
-		BeingDeleted int `json:"beingDeleted,omitempty"`
+		Total        int `yaml:"total"`
+		Ready        int `yaml:"ready"`
+		NotStarted   int `yaml:"notStarted"`
+		Suspended    int `yaml:"suspended"`
+		BeingDeleted int `yaml:"beingDeleted,omitempty"`
 		Unready      struct {
-			Total           int `json:"total"`
-			ResourceUnready int `json:"resourceUnready"`
-		} `json:"unready"`
-	} `json:"registered"`
-	LongUnregistered int `json:"longUnregistered"`
-	Unregistered     int `json:"unregistered"`
+			Total           int `yaml:"total"`
+			ResourceUnready int `yaml:"resourceUnready"`
+		} `yaml:"unready"`
+	} `yaml:"registered"`
+	LongUnregistered int `yaml:"longUnregistered"`
+	Unregistered     int `yaml:"unregistered"`
 }
 
 // describe returns the status of a plan, which is nil before the first. last, the status before
@@ -117,13 +115,13 @@ func describe(plan *decide.Plan, last *status, now time.Time) *status {
 
 func describeScope(s scopeStatus, now time.Time, healthy bool, counts health.Counts, scaleUp string, candidates int) scopeStatus {
 	probe := func(c *condition, status string) {
-		if c.LastProbeTime = metav1.NewTime(now); c.Status != status {
+		if c.LastProbeTime = now.UTC().Truncate(time.Second); c.Status != status {
 			c.Status, c.LastTransitionTime = status, c.LastProbeTime
 		}
 	}
-	probe(&s.Health.condition, map[bool]string{true: "Healthy", false: "Unhealthy"}[healthy])
-	probe(&s.ScaleUp.condition, scaleUp)
-	probe(&s.ScaleDown.condition, map[bool]string{true: "CandidatesPresent", false: "NoCandidates"}[candidates > 0])
+	probe(&s.Health.Probe, map[bool]string{true: "Healthy", false: "Unhealthy"}[healthy])
+	probe(&s.ScaleUp.Probe, scaleUp)
+	probe(&s.ScaleDown.Probe, map[bool]string{true: "CandidatesPresent", false: "NoCandidates"}[candidates > 0])
 	s.ScaleDown.Candidates = candidates
 
 	nodes := &s.Health.NodeCounts

@@ -115,7 +115,7 @@ func noPlace(pod *fit.Pod) *why.Reason {
 
 func (p *Planner) allDestinations() *fit.Pool {
 	var pool fit.Pool
-	for _, node := range p.Nodes {
+	for _, node := range p.Preferred() {
 		if isDestination(node) {
 			pool.Add(node.Fit)
 		}

@@ -33,11 +33,13 @@ type bin struct {
 	// isNew is set if this plan buys the node, and required if it does so even for no pod.
 	isNew, required bool
 	pods            []*waiter
+	number          int
 }
 
 func (p *Planner) register(b *bin) {
 	p.bins[b.node] = b
 	p.binOrder = append(p.binOrder, b)
+	b.number = len(p.binOrder)
 }
 
 func (p *Planner) reservations() (reservations []Reservation) {

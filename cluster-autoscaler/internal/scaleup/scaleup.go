@@ -61,6 +61,8 @@ type PodOutcome struct {
 	Status    Status `json:"status"`
 	Node      string `json:"node,omitempty"`
 	Group     string `json:"group,omitempty"`
+	// NewNode is equal for pods that the plan puts on the same new node.
+	NewNode int `json:"newNode,omitempty"`
 	// Reason concerns the pod itself, and Groups says what stops each group.
 	Reason *why.Reason   `json:"reason,omitempty"`
 	Groups []GroupReason `json:"groups,omitempty"`

@@ -17,7 +17,7 @@ func (p *Planner) Settle() {
 	if len(p.waiting) == 0 {
 		return
 	}
-	for _, node := range p.Nodes {
+	for _, node := range p.Preferred() {
 		if node.Promised == nil && !node.Leaving && !node.Object.Spec.Unschedulable && node.Running() && node.State != health.Deleting && node.State != health.Suspended {
 			p.existing.Add(node.Fit)
 		}
@@ -135,7 +135,7 @@ func (p *Planner) record(w *waiter, node *fit.Node) {
 	b.pods = append(b.pods, w)
 	outcome.Node, outcome.Group = b.name, b.site.group.ID
 	if b.isNew {
-		outcome.Status = TriggersScaleUp
+		outcome.Status, outcome.NewNode = TriggersScaleUp, b.number
 	} else if b.live == nil {
 		outcome.Status = FitsUpcoming
 	}

@@ -1,0 +1,332 @@
+package decide_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	. "tideline.internal/cluster-autoscaler/test/scene"
+)
+
+var (
+	evictable = Annotated(cluster.SafeToEvict, "true")
+	pinned    = Annotated(cluster.SafeToEvict, "false")
+	emptyDir  = Mounts(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+)
+
+// twoNodes has an empty node n1, and a node n2 that stays and has 3 CPUs free.
+func twoNodes(s *Scene, options ...NodeOption) (*Group, *corev1.Node) {
+	g := s.Group("a")
+	g.Node("n2")
+	s.Pod("busy", On("n2"), CPU("5"))
+	return g, g.Node("n1", options...)
+}
+
+func TestWhatKeepsANode(t *testing.T) {
+	const goes = scaledown.UnneededTimer
+	pod := func(options ...PodOption) func(*Scene) {
+		return func(s *Scene) { twoNodes(s); s.Pod("web", append(options, On("n1"))...) }
+	}
+	budget := func(allowed int32, options ...PodOption) func(*Scene) {
+		return func(s *Scene) { pod(options...)(s); s.Put(NewBudget("pdb", "web", allowed)) }
+	}
+	node := func(options ...NodeOption) func(*Scene) { return func(s *Scene) { twoNodes(s, options...) } }
+	daemon := func(options ...PodOption) func(*Scene) {
+		return func(s *Scene) { pod(append(options, OwnedBy("DaemonSet"))...)(s); s.Put(NewDaemonSet("web")) }
+	}
+	gpus := func(used string) func(*Scene) {
+		return func(s *Scene) {
+			twoNodes(s, Has(gpu, "2"))
+			s.Put(NewDaemonSet("web"))
+			s.Pod("web", On("n1"), OwnedBy("DaemonSet"), CPU("8"), Request(gpu, used))
+		}
+	}
+	young := Created(time.Date(2026, 6, 1, 11, 30, 0, 0, time.UTC))
+	for _, c := range []struct {
+		name, flag string
+		build      func(*Scene)
+		want       string
+		empty      bool
+	}{
+		{name: "nothing", build: node(), want: goes, empty: true},
+		{name: "a movable pod", build: pod(), want: goes},
+		{name: "switched off", flag: "--scale-down-enabled=false", build: node(), want: scaledown.SwitchedOff},
+		{name: "its annotation", build: node(Annotation(cluster.ScaleDownDisabled, "true")), want: scaledown.Annotated},
+		{name: "the minimum", build: func(s *Scene) { g, _ := twoNodes(s); g.Min = 2 }, want: scaledown.AtMinimum},
+		{name: "a booting machine is no part of the minimum", build: func(s *Scene) { g, _ := twoNodes(s); g.Sized(2, 5).Create(1) }, want: scaledown.AtMinimum},
+		{name: "the cluster's cores", flag: "--cores-total=9:100", build: node(), want: "MinCoresTotal"},
+		{name: "the cluster's memory", flag: "--memory-total=33:100", build: node(), want: "MinMemoryTotal"},
+		{name: "the cluster's GPUs", flag: "--gpu-total=nvidia:1:9", build: node(Has(gpu, "1"), Label(cluster.GPULabel, "nvidia")), want: "MinGPUsTotal"},
+		{name: "unready", build: node(NotReady), want: scaledown.UnreadyTimer, empty: true},
+		{name: "unready, and such are kept", flag: "--scale-down-unready-enabled=false", build: node(NotReady), want: scaledown.UnreadyOff},
+		{name: "starting", build: func(s *Scene) { twoNodes(s, Born(s.Now), NotReady) }, want: scaledown.StillStarting},
+		{name: "no group", build: func(s *Scene) { g, _ := twoNodes(s); g.Instances, g.Target = g.Instances[:1], 1 }, want: scaledown.NotManaged},
+
+		{name: "at the threshold", build: daemon(CPU("4")), want: goes, empty: true},
+		{name: "above it by CPU", build: daemon(CPU("4001m")), want: scaledown.InUse},
+		{name: "above it by memory", build: pod(Request("memory", "17Gi")), want: scaledown.InUse},
+		{name: "DaemonSets ignored", flag: "--ignore-daemonsets-utilization", build: daemon(CPU("7")), want: goes, empty: true},
+		{name: "mirror pods ignored", flag: "--ignore-mirror-pods-utilization", build: pod(CPU("7"), Annotated(corev1.MirrorPodAnnotationKey, "")), want: goes, empty: true},
+		{name: "the group's own threshold", want: scaledown.InUse, build: func(s *Scene) {
+			g, _ := twoNodes(s)
+			g.Overrides.UtilizationThreshold = new(0.0)
+			s.Pod("web", On("n1"))
+		}},
+		{name: "only GPUs count", build: gpus("1"), want: goes, empty: true},
+		{name: "GPUs in use", build: gpus("2"), want: scaledown.InUse},
+
+		{name: "no room elsewhere", build: pod(CPU("3500m")), want: scaledown.NoPlace},
+		{name: "a constraint elsewhere", build: pod(Avoids("busy", Host)), want: scaledown.NoPlace},
+		{name: "upcoming nodes are no place", want: scaledown.NoPlace, build: func(s *Scene) {
+			g, _ := twoNodes(s)
+			g.Create(1)
+			s.Pod("web", On("n1"), CPU("3500m"))
+			s.Pod("pending", CPU("8"), Selects("group", "none"))
+		}},
+		{name: "a pending pod takes the room first", want: scaledown.NoPlace, build: func(s *Scene) {
+			pod(CPU("2"))(s)
+			s.Pod("pending", CPU("2"), Selects(Host, "n2"))
+		}},
+		{name: "a pending pod needs the node", build: func(s *Scene) { twoNodes(s); s.Pod("pending", CPU("3500m")) }, want: scaledown.PodArriving},
+		{name: "so does one that the scheduler has yet to see", want: scaledown.PodArriving, build: func(s *Scene) {
+			twoNodes(s)
+			s.Pod("pending", CPU("3500m"), Created(s.Now), func(p *corev1.Pod) { p.Status.Conditions = nil })
+		}},
+		{name: "expendable pods elsewhere make no way for it", want: scaledown.NoPlace, build: func(s *Scene) {
+			pod(NeverPreempts)(s)
+			s.Pod("filler", On("n2"), CPU("3"), Priority(-100))
+		}},
+
+		{name: "safe-to-evict false", build: pod(pinned), want: scaledown.BlockedByPod},
+		{name: "false, on an old system pod", build: pod(pinned, In("kube-system")), want: scaledown.BlockedByPod},
+		{name: "false, on an expendable pod", build: pod(pinned, Priority(-100)), want: scaledown.BlockedByPod},
+		{name: "false, on a DaemonSet's pod", build: daemon(pinned), want: goes, empty: true},
+		{name: "False is not false", build: pod(Annotated(cluster.SafeToEvict, "False")), want: goes},
+		{name: "an expendable pod", build: pod(Priority(-100), OwnedBy(""), CPU("8")), want: goes, empty: true},
+		{name: "no controller", build: pod(OwnedBy("")), want: scaledown.BlockedByPod},
+		{name: "no controller, but safe", build: pod(OwnedBy(""), evictable), want: goes},
+		{name: "a Job", build: pod(OwnedBy("Job")), want: goes},
+		{name: "a StatefulSet", build: pod(OwnedBy("StatefulSet")), want: goes},
+		{name: "a custom controller", build: pod(OwnedBy("Rollout")), want: scaledown.BlockedByPod},
+		{name: "custom controllers allowed", flag: "--skip-nodes-with-custom-controller-pods=false", build: pod(OwnedBy("Rollout")), want: goes},
+		{name: "a controller that is gone", want: scaledown.BlockedByPod, build: func(s *Scene) {
+			pod(evictable)(s)
+			s.Queue.Remove(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}})
+		}},
+		{name: "too few replicas", flag: "--min-replica-count=3", build: pod(evictable), want: scaledown.BlockedByPod},
+		{name: "a young system pod", build: pod(In("kube-system"), young), want: scaledown.BlockedByPod},
+		{name: "an old system pod", build: pod(In("kube-system")), want: goes},
+		{name: "system pods allowed", flag: "--skip-nodes-with-system-pods=false", build: pod(In("kube-system"), young), want: goes},
+		{name: "an emptyDir", build: pod(emptyDir), want: scaledown.BlockedByPod},
+		{name: "a hostPath", build: pod(Mounts(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{}})), want: scaledown.BlockedByPod},
+		{name: "an emptyDir in memory", build: pod(Mounts(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: "Memory"}})), want: goes},
+		{name: "all volumes listed", build: pod(emptyDir, emptyDir, Annotated(cluster.SafeToEvictVolumes, "v0,v1")), want: goes},
+		{name: "a space in the list", build: pod(emptyDir, emptyDir, Annotated(cluster.SafeToEvictVolumes, "v0, v1")), want: scaledown.BlockedByPod},
+		{name: "local storage allowed", flag: "--skip-nodes-with-local-storage=false", build: pod(emptyDir), want: goes},
+		{name: "resource claims", want: scaledown.BlockedByPod,
+			build: pod(evictable, func(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} })},
+		{name: "a terminating pod needs no place", build: func(s *Scene) { pod(CPU("4"), Terminating(s.Now))(s) }, want: goes},
+		{name: "unless it is a StatefulSet's", build: func(s *Scene) { pod(CPU("4"), OwnedBy("StatefulSet"), Terminating(s.Now))(s) }, want: scaledown.NoPlace},
+		{name: "a pod stuck terminating", build: func(s *Scene) { pod(CPU("8"), pinned, Terminating(s.Now.Add(-time.Minute)))(s) }, want: goes, empty: true},
+
+		{name: "a budget with a disruption", build: budget(1), want: goes},
+		{name: "a budget with none", build: budget(0), want: scaledown.BlockedByBudget},
+		{name: "a budget outranks safe-to-evict", build: budget(0, evictable), want: scaledown.BlockedByBudget},
+		{name: "and a low priority", build: budget(0, Priority(-100)), want: scaledown.BlockedByBudget},
+		{name: "two budgets", build: func(s *Scene) { budget(1)(s); s.Put(NewBudget("second", "web", 1)) }, want: scaledown.BlockedByBudget},
+		{name: "more pods than disruptions", build: func(s *Scene) { budget(1)(s); s.Pod("web", On("n1")) }, want: goes},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s := New(t, c.flag)
+			c.build(s)
+			node := s.Decide().Node("n1")
+			require.Equal(t, c.want, node.Reason.Code, node.Reason)
+			require.Equal(t, c.empty, node.Empty)
+			require.True(t, node.Reason.Fix != "" || !node.Reason.Until.IsZero(), "a reason says what to change, or when it ends")
+		})
+	}
+}
+
+func TestNodesGoTogetherOnlyIfTheyAllCan(t *testing.T) {
+	for name, c := range map[string]struct {
+		build func(*Scene, *Group)
+		want  int
+	}{
+		"room":      {func(*Scene, *Group) {}, 3},
+		"a budget":  {func(s *Scene, _ *Group) { s.Put(NewBudget("pdb", "web", 2)) }, 2},
+		"a minimum": {func(_ *Scene, g *Group) { g.Min = 5 }, 1},
+		"a drain under way": {func(s *Scene, g *Group) {
+			g.Node("leaving", Taint(cluster.DeletionTaint, "1"))
+			s.Pods("old", 2, On("leaving"), CPU("4"))
+		}, 2},
+	} {
+		s := New(t)
+		g := s.Group("a")
+		for _, node := range g.Nodes(6) {
+			s.Pod("web", On(node), CPU("3"))
+		}
+		c.build(s, g)
+		require.Len(t, s.Decide().UnneededNodes, c.want, name)
+	}
+}
+
+func TestTimers(t *testing.T) {
+	s := New(t)
+	g, _ := twoNodes(s)
+	g.Node("unready", NotReady)
+	first := s.Decide()
+	require.Equal(t, []string{"n1", "unready"}, first.Mark)
+	require.Empty(t, s.After(9*time.Minute).Removed())
+
+	// One decision in which the node is needed starts its timer again.
+	visitor := s.Pod("web", On("n1"), pinned)
+	s.Decide()
+	s.Remove(visitor)
+	s.Decide()
+	require.Empty(t, s.After(9*time.Minute).Removed())
+	require.Equal(t, []string{"n1"}, s.After(time.Minute).Removed())
+	require.Equal(t, []string{"unready", "n1"}, s.After(time.Minute).Removed())
+
+	g.Overrides.UnneededTime = new(time.Hour)
+	require.Equal(t, []string{"unready"}, s.Decide().Removed())
+}
+
+func TestAPassingPodDoesNotRestartATimer(t *testing.T) {
+	s := New(t)
+	twoNodes(s)
+	s.Decide()
+	s.Pod("web")
+	require.Equal(t, []string{"n1"}, s.After(10*time.Minute).Removed())
+}
+
+func TestDelays(t *testing.T) {
+	for name, c := range map[string]struct {
+		event func(*scaledown.Memory, time.Time)
+		delay time.Duration
+	}{
+		"add":     {func(m *scaledown.Memory, now time.Time) { m.Grew("b", now) }, 10 * time.Minute},
+		"delete":  {func(m *scaledown.Memory, now time.Time) { m.Removing("b", now) }, time.Minute},
+		"failure": {func(m *scaledown.Memory, now time.Time) { m.RemovalFailed(scaledown.Removal{Group: "b"}, false, now) }, 3 * time.Minute},
+	} {
+		s := New(t, "--scale-down-unneeded-time=0s", "--scale-down-delay-after-delete=1m")
+		twoNodes(s)
+		s.Observe()
+		s.Decider.Remember(func(m *decide.Memory) { c.event(&m.ScaleDown, s.Now) })
+		require.Equal(t, scaledown.InCooldown, s.After(c.delay-time.Second).Node("n1").Reason.Code, name)
+		require.Equal(t, []string{"n1"}, s.After(time.Second).Removed(), name)
+	}
+}
+
+func TestANodeWhoseRemovalFailedIsLeftAloneForAWhile(t *testing.T) {
+	s := New(t, "--scale-down-unneeded-time=0s")
+	twoNodes(s)
+	removal := s.Decide().Removals[0]
+	s.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.RemovalFailed(removal, false, s.Now) })
+	require.Equal(t, scaledown.RecentlyFailed, s.After(4*time.Minute).Node("n1").Reason.Code)
+	require.Equal(t, []string{"n1"}, s.After(time.Minute).Removed())
+}
+
+func TestParallelism(t *testing.T) {
+	s := New(t, "--scale-down-unneeded-time=0s", "--max-scale-down-parallelism=4", "--max-drain-parallelism=2")
+	g, _ := twoNodes(s)
+	for _, node := range g.Nodes(3) {
+		s.Pod("web", On(node))
+	}
+	result := s.Decide()
+	require.Equal(t, []string{"n1", "a-2", "a-3"}, result.Removed())
+
+	s.Input.Running = map[string]scaledown.Removal{}
+	for _, removal := range result.Removals {
+		s.Input.Running[removal.Node] = removal
+	}
+	g.Nodes(3)
+	result = s.Decide()
+	require.Equal(t, []string{"a-5"}, result.Removed())
+	require.Equal(t, scaledown.Parallelism, result.Node("a-4").Reason.Code)
+}
+
+func TestAPodThatMustCompleteHoldsTheRemovalButNotTheTimer(t *testing.T) {
+	s := New(t)
+	twoNodes(s)
+	job := s.Pod("job", On("n1"), CPU("4"), OwnedBy(""), Annotated(cluster.SafeToEvict, "on-completion"))
+	s.Decide()
+	require.Equal(t, scaledown.PodToComplete, s.After(time.Hour).Node("n1").Reason.Code)
+	s.Remove(job)
+	require.Equal(t, []string{"n1"}, s.Decide().Removed())
+}
+
+func TestSoftTaints(t *testing.T) {
+	build := func(flags ...string) *Scene {
+		s := New(t, flags...)
+		g := s.Group("a")
+		marked := Taint(cluster.CandidateTaint, fmt.Sprint(s.Now.Add(-11*time.Minute).Unix()))
+		busyNode(s, g, "needed", marked)
+		g.Node("marked", marked)
+		g.Nodes(3)
+		return s
+	}
+	limited := build("--max-bulk-soft-taint-count=2").Decide()
+	require.Equal(t, [][]string{{"needed"}, {"a-2"}, nil}, [][]string{limited.Unmark, limited.Mark, limited.Removed()})
+	off := build("--max-bulk-soft-taint-count=0").Decide()
+	require.Equal(t, [][]string{{"marked", "needed"}, nil}, [][]string{off.Unmark, off.Mark})
+	require.Equal(t, []string{"marked"}, build("--node-deletion-candidate-ttl=1h").Decide().Removed())
+	require.Empty(t, build("--node-deletion-candidate-ttl=5m").Decide().Removed())
+}
+
+func TestARequestedRemovalSkipsOnlyTheThresholdAndTheTimer(t *testing.T) {
+	s := New(t)
+	g := s.Group("a")
+	g.Node("spare", Annotation(cluster.ScaleDownDisabled, "true"))
+	s.Input.Requested = map[string]bool{cloud.Key(g.Node("n1").Spec.ProviderID): true}
+	s.Pod("web", On("n1"), CPU("8"))
+	require.Equal(t, []string{"n1"}, s.Decide().Removed())
+	s.Put(NewBudget("pdb", "web", 0))
+	require.Contains(t, s.Decide().Node("n1").Reason.Message, "PodDisruptionBudget pdb")
+}
+
+func TestRecheck(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*Scene, *Group, *corev1.Node)
+		stage  scaledown.Stage
+		want   string
+	}{
+		"nothing has changed":    {change: func(*Scene, *Group, *corev1.Node) {}},
+		"the room has gone":      {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Pod("new", On("n2"), CPU("2")) }, want: scaledown.NoPlace},
+		"a pending pod wants it": {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Pod("new", CPU("2")) }, want: scaledown.NoPlace},
+		"the budget has run out": {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Put(NewBudget("pdb", "web", 0)) }, want: scaledown.BlockedByBudget},
+		"the minimum has risen":  {change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Min = 2 }, want: scaledown.AtMinimum},
+		"the ID is reused":       {change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Instances[1].VMID = "new" }, want: scaledown.NotManaged},
+		"the pod is still there": {change: func(*Scene, *Group, *corev1.Node) {}, stage: scaledown.BeforeDeletion, want: scaledown.BlockedByPod},
+		"someone objects": {want: scaledown.Annotated,
+			change: func(s *Scene, _ *Group, n *corev1.Node) { s.Change(n, Annotation(cluster.ScaleDownDisabled, "true")) }},
+		"a local volume has come": {want: "LocalPersistentVolume",
+			change: func(s *Scene, _ *Group, _ *corev1.Node) {
+				s.Bind(NewClaim("data", "lvm", "1Gi"), "topolvm.io", TopoLVMNode, "n1")
+			}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := New(t, "--scale-down-unneeded-time=0s")
+			g, node := twoNodes(s)
+			pods := []*cluster.Pod{s.Queue.Pod(s.Pod("web", On("n1"), CPU("2")))}
+			removal := s.Decide().Removals[0]
+			s.Input.Running = map[string]scaledown.Removal{"n1": removal}
+			c.change(s, g, node)
+			evict, stop := s.Decider.Recheck(s.Observe(), s.Now, removal, c.stage, pods)
+			if c.want == "" {
+				require.Nil(t, stop)
+				require.Equal(t, pods, evict)
+			} else {
+				require.Equal(t, c.want, stop.Code)
+			}
+		})
+	}
+}
