@@ -136,6 +136,18 @@ func TestAStaleReadAfterARestartBuysNothing(t *testing.T) {
 	require.Equal(t, Added{"a": 1}, s.After(20*time.Second).Added(), "the write was never sent after all")
 }
 
+func TestAGroupWhoseDeleteWasPreemptedLetsTheNextOneEnd(t *testing.T) {
+	s := New(t)
+	a := s.Group("a")
+	a.Instances = []cloud.Instance{{ProviderID: "azure:///old", State: cloud.Deleting}}
+	s.Pod("web")
+	require.Equal(t, Added{"a": 1}, s.Decide().Added())
+	a.DeleteFailure = &cloud.Failure{At: s.Now, Err: &cloud.Error{Class: cloud.Preempted}}
+	require.Empty(t, s.Decide().Added())
+	a.Instances = nil
+	require.Equal(t, Added{"a": 1}, s.Decide().Added())
+}
+
 func TestAMachineThatNeverRegisters(t *testing.T) {
 	for flag, deleted := range map[string]int{"": 1, "--force-delete-unregistered-nodes": 2} {
 		s := New(t, flag, "--max-node-provision-time=35m")

@@ -259,6 +259,19 @@ func TestAVolumeCountsBeforeItsNodeHasPublishedTheLoss(t *testing.T) {
 	require.Equal(t, Added{"a": 1}, s.Decide().Added())
 }
 
+func TestClaimsThatOverbookOneNodeKeepTheOthers(t *testing.T) {
+	s := New(t)
+	tagged(s).Nodes(5, Publishes("00default", "100Gi"))
+	for _, pod := range s.Pods("web", 10, e("30Gi")) {
+		claim := EphemeralClaim(pod, pod.Spec.Volumes[0])
+		claim.Annotations = map[string]string{cluster.SelectedNode: "a-0"}
+		s.Put(claim)
+	}
+	result := s.Decide()
+	require.Empty(t, result.Added())
+	require.Equal(t, []string{"a-4"}, result.UnneededNodes)
+}
+
 func TestLocalStorageScaleDown(t *testing.T) {
 	const goes = scaledown.UnneededTimer
 	// n2 stays. n1 has a pod with a bound ephemeral volume of 40Gi.

@@ -101,6 +101,10 @@ func TestWhatKeepsANode(t *testing.T) {
 			twoNodes(s)
 			s.Pod("pending", CPU("3500m"), Created(s.Now), func(p *corev1.Pod) { p.Status.Conditions = nil })
 		}},
+		{name: "and an old one whose binding failed", want: scaledown.PodArriving, build: func(s *Scene) {
+			twoNodes(s)
+			s.Pod("pending", CPU("3500m"), func(p *corev1.Pod) { p.Status.Conditions[0].Reason = corev1.PodReasonSchedulerError })
+		}},
 		{name: "expendable pods elsewhere make no way for it", want: scaledown.NoPlace, build: func(s *Scene) {
 			pod(NeverPreempts)(s)
 			s.Pod("filler", On("n2"), CPU("3"), Priority(-100))

@@ -176,10 +176,20 @@ func (w *World) blocked(group *Group) *why.Reason {
 		return why.Because("SizeUnavailable", notReady).WithFix("%s", group.Group.Template.Unavailable.Message)
 	case !w.Clock.Passed(backoff.Until):
 		return why.Because(InBackoff, "in backoff after failed scale-up").WithUntil(backoff.Until).WithFix("it failed with %s: %s", backoff.Code, backoff.Message)
+	case w.mustLetDeleteEnd(group):
+		return why.Because("DeleteUnderWay", notReady).WithFix("a resize has cancelled one of its deletes, so it waits for the next to end")
 	case !group.Healthy:
 		return why.Because("GroupUnhealthy", notReady).WithFix("%d of its %d nodes are unready; repair or remove them", group.Counts.Unready, group.Counts.Registered)
 	}
 	return nil
+}
+
+// mustLetDeleteEnd breaks the cycle in which growing cancels a delete, whose machine then takes
+// the place of the new one and is deleted again.
+func (w *World) mustLetDeleteEnd(group *Group) bool {
+	failure := group.DeleteFailure
+	return failure != nil && failure.Err.Class == cloud.Preempted && !w.Clock.Elapsed(failure.At, w.Policy.Nodes.MaxProvisionTime) &&
+		slices.ContainsFunc(group.Instances, func(i cloud.Instance) bool { return i.State == cloud.Deleting })
 }
 
 func (w *World) tooManyUnready(unready, total int) bool {

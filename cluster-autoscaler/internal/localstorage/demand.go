@@ -29,6 +29,9 @@ const (
 type Demand struct {
 	// Refusal says why no new node can help the pod, if that is so.
 	Refusal *why.Reason
+	// Overbooked is set if the pod has been sent to a node that cannot hold its volumes, and so
+	// will be scheduled again.
+	Overbooked bool
 
 	claims []claim
 	bound  []cluster.Key
@@ -89,7 +92,11 @@ func (l *Ledger) demand(pod *cluster.Pod, fresh bool) *Demand {
 		}
 		c := claim{key: key, volume: volume.Name, class: class, spec: &pvc.Spec, bytes: class.charge(&pvc.Spec), shared: l.view.ClaimUsers(key) > 1 || l.reserved[key]}
 		if node := pvc.Annotations[cluster.SelectedNode]; node != "" {
-			c.charged, demand.node = true, node
+			if l.isSurplus(pvc) {
+				demand.Overbooked = true
+			} else {
+				c.charged, demand.node = true, node
+			}
 			pinned = pinnedReason("is being provisioned on node " + node)
 		} else if source := copySource(&pvc.Spec); class.topoLVM() && source != nil {
 			demand.node = cmp.Or(demand.node, l.nodeOfSource(key.Namespace, source))

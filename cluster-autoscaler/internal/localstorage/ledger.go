@@ -35,8 +35,9 @@ type Ledger struct {
 	// reserved are the claims for which a static volume has been set aside.
 	reserved map[cluster.Key]bool
 
-	offers map[string]*Offer
-	spaces map[string]*space
+	offers  map[string]*Offer
+	spaces  map[string]*space
+	surplus map[*corev1.PersistentVolumeClaim]bool
 	// homes are the nodes of the shared claims that this decision has placed.
 	homes map[cluster.Key]string
 }
@@ -49,6 +50,7 @@ func NewLedger(view *cluster.View, policy options.LocalStorage, memory *Memory, 
 		volumesAt: map[string][]*corev1.PersistentVolume{}, inFlightAt: map[string][]*corev1.PersistentVolumeClaim{},
 		capacitiesAt: map[string][]*storagev1.CSIStorageCapacity{}, disks: map[string]*Disk{}, reserved: map[cluster.Key]bool{},
 		offers: map[string]*Offer{}, spaces: map[string]*space{}, homes: map[cluster.Key]string{},
+		surplus: map[*corev1.PersistentVolumeClaim]bool{},
 	}
 	l.indexVolumes()
 	if len(l.classes) > 0 {

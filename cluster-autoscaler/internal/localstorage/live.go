@@ -130,12 +130,25 @@ func (l *Ledger) liveSpace(node *corev1.Node) *space {
 		l.credit(s, node, offer)
 	}
 	for _, pvc := range l.inFlightAt[node.Name] {
-		if !l.hasVolume(node, pvc) {
-			class := l.classes[volumehelper.GetPersistentVolumeClaimClass(pvc)]
+		class := l.classes[volumehelper.GetPersistentVolumeClaimClass(pvc)]
+		switch free, known := s.freeIn(class.pool); {
+		case l.hasVolume(node, pvc):
+		case known && free < class.charge(&pvc.Spec):
+			l.surplus[pvc] = true
+		default:
 			s.take(class.pool, class.charge(&pvc.Spec))
 		}
 	}
 	return s
+}
+
+// isSurplus reports whether a claim in flight is one more than its node can hold. The scheduler
+// adds nothing up, so it can send all claims to one node; the provisioner then hands most back.
+func (l *Ledger) isSurplus(pvc *corev1.PersistentVolumeClaim) bool {
+	if node := l.view.Nodes.Named(pvc.Annotations[cluster.SelectedNode]); node != nil {
+		l.spaceOf(node)
+	}
+	return l.surplus[pvc]
 }
 
 // hasVolume reports whether the claim's volume exists, although the two are not bound yet.

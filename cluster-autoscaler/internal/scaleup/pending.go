@@ -56,17 +56,22 @@ func (p *Planner) collect() {
 	})
 }
 
+// rank lets DaemonSets' pods go first, and those that may not need their room at all last.
 func (w *waiter) rank() int {
 	switch {
-	case w.outcome.Reason != nil && w.outcome.Reason.Code == daemonCode:
+	case w.Source.IsDaemon():
 		return 0
+	case w.Demand != nil && w.Demand.Overbooked:
 	case w.outcome.Unschedulable || w.outcome.Unprocessed:
 		return 1
 	}
 	return 2
 }
 
-const daemonCode = "DaemonSetPod"
+func (p *Planner) isOverbooked(pod *cluster.Pod) bool {
+	demand := p.Ledger.Demand(pod)
+	return demand != nil && demand.Overbooked
+}
 
 func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 	policy := &p.Policy.Pods
@@ -84,6 +89,8 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 	case pod.IsExpendable(policy.ExpendableCutoff):
 		outcome.Reason = why.Because("Expendable", "its priority %d is below the cut-off of %d", pod.Priority(), policy.ExpendableCutoff).
 			WithFix("raise its priority, or lower --expendable-pods-priority-cutoff")
+	case held != nil && p.isOverbooked(pod):
+		outcome.Reason, takesRoom = why.Because("Overbooked", "node %s cannot hold its volumes, so it will be scheduled again", held.Object.Name), true
 	case held != nil:
 		p.Snapshot.Place(p.Snapshot.Waiting(pod), held.Fit)
 		outcome.Status, outcome.Node = FitsExisting, held.Object.Name
@@ -93,11 +100,11 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 	case len(policy.AllowedSchedulers) > 0 && !slices.Contains(policy.AllowedSchedulers, scheduler):
 		outcome.Reason = why.Because("OtherScheduler", "its scheduler %s is not served", scheduler).WithFix("add it to --allowed-scheduler-names")
 	case pod.IsDaemon():
-		outcome.Reason, takesRoom = why.Because(daemonCode, "a DaemonSet's pod belongs to one node").WithFix("make room on that node"), true
+		outcome.Reason, takesRoom = why.Because("DaemonSetPod", "a DaemonSet's pod belongs to one node").WithFix("make room on that node"), true
 	case !outcome.Unschedulable && !outcome.Unprocessed:
 		outcome.Reason = why.Because("NotUnschedulable", "scheduler %s has not marked it unschedulable", scheduler).
 			WithFix("check that the scheduler runs, or add it to --bypassed-scheduler-names")
-		takesRoom = !p.Clock.Elapsed(pod.CreationTimestamp.Time, schedulerLag)
+		takesRoom = condition.Reason == corev1.PodReasonSchedulerError || !p.Clock.Elapsed(pod.CreationTimestamp.Time, schedulerLag)
 		if takesRoom && pod.CreationTimestamp.After(p.newest) {
 			p.newest = pod.CreationTimestamp.Time
 		}

@@ -106,7 +106,7 @@ func (p *Planner) placeAnywhere(waiters []*waiter) {
 			switch {
 			case node == nil:
 				refused[w.Class], retry = true, retry || w.Class.Attracted()
-			case w.rank() == 0 && p.bins[node] != nil && p.bins[node].live == nil:
+			case w.Source.IsDaemon() && p.bins[node] != nil && p.bins[node].live == nil:
 				// A starting node has already been charged for its DaemonSets.
 				w.placed = true
 			default:
