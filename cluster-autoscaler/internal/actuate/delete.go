@@ -164,9 +164,8 @@ func (a *Actuator) Discard(ctx context.Context, strays []health.Stray) map[strin
 		return a.Client.CoreV1().Nodes().List(ctx, options)
 	}).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 		node := object.(*corev1.Node)
-		if known[cloud.Key(node.Spec.ProviderID)] = true; node.Spec.ProviderID == "" {
-			known[strings.ToLower(node.Name)] = true
-		}
+		// The name counts too, in case the provider ID is missing or in a form that we do not know.
+		known[cloud.Key(node.Spec.ProviderID)], known[strings.ToLower(node.Name)] = true, true
 		return nil
 	})
 	delete(known, "")

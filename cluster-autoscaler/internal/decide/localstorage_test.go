@@ -260,16 +260,20 @@ func TestAVolumeCountsBeforeItsNodeHasPublishedTheLoss(t *testing.T) {
 }
 
 func TestClaimsThatOverbookOneNodeKeepTheOthers(t *testing.T) {
-	s := New(t)
-	tagged(s).Nodes(5, Publishes("00default", "100Gi"))
-	for _, pod := range s.Pods("web", 10, e("30Gi")) {
-		claim := EphemeralClaim(pod, pod.Spec.Volumes[0])
-		claim.Annotations = map[string]string{cluster.SelectedNode: "a-0"}
-		s.Put(claim)
+	// A pod stays nominated for a moment after its claim has been handed back.
+	for _, handedBack := range []bool{false, true} {
+		s := New(t)
+		tagged(s).Nodes(5, Publishes("00default", "100Gi"))
+		for _, pod := range s.Pods("web", 10, e("30Gi"), func(p *corev1.Pod) { p.Status.NominatedNodeName = "a-0" }) {
+			if claim := EphemeralClaim(pod, pod.Spec.Volumes[0]); !handedBack {
+				claim.Annotations = map[string]string{cluster.SelectedNode: "a-0"}
+				s.Put(claim)
+			}
+		}
+		result := s.Decide()
+		require.Empty(t, result.Added())
+		require.Equal(t, []string{"a-4"}, result.UnneededNodes)
 	}
-	result := s.Decide()
-	require.Empty(t, result.Added())
-	require.Equal(t, []string{"a-4"}, result.UnneededNodes)
 }
 
 func TestLocalStorageScaleDown(t *testing.T) {

@@ -310,6 +310,10 @@ func TestRecheck(t *testing.T) {
 		"the minimum has risen":  {change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Min = 2 }, want: scaledown.AtMinimum},
 		"the ID is reused":       {change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Instances[1].VMID = "new" }, want: scaledown.NotManaged},
 		"the pod is still there": {change: func(*Scene, *Group, *corev1.Node) {}, stage: scaledown.BeforeDeletion, want: scaledown.BlockedByPod},
+		"someone deletes the Node": {want: scaledown.BeingRemoved,
+			change: func(s *Scene, _ *Group, n *corev1.Node) {
+				s.Change(n, func(n *corev1.Node) { n.DeletionTimestamp = &n.CreationTimestamp })
+			}},
 		"someone objects": {want: scaledown.Annotated,
 			change: func(s *Scene, _ *Group, n *corev1.Node) { s.Change(n, Annotation(cluster.ScaleDownDisabled, "true")) }},
 		"a local volume has come": {want: "LocalPersistentVolume",

@@ -14,12 +14,21 @@ type Refusal struct {
 	Plugin string
 	// Reasons are the scheduler's own words.
 	Reasons []string
+	// Also is what other plugins would say once this one is satisfied. Only CheckAlone sets it.
+	Also []string
 }
 
 func (r *Refusal) String() string { return strings.Join(r.Reasons, ", ") }
 
 // Fix says what would let the pod fit.
 func (r *Refusal) Fix() string {
+	if len(r.Also) > 0 {
+		return r.firstFix() + "; but also: " + strings.Join(r.Also, ", ")
+	}
+	return r.firstFix()
+}
+
+func (r *Refusal) firstFix() string {
 	switch r.Plugin {
 	case names.NodeResourcesFit:
 		return "lower the pod's requests, or use a larger VM size"
@@ -66,7 +75,19 @@ func (s *Snapshot) Check(pod *Pod, node *Node) *Refusal { return s.judge(pod)(no
 // CheckAlone is Check without the filters that look at other nodes. What it refuses on a new
 // node, no other placement can make fit.
 func (s *Snapshot) CheckAlone(pod *Pod, node *Node) *Refusal {
-	return s.filtersFor(pod).run(s, node).refusal()
+	f := s.filtersFor(pod)
+	refusal := f.run(s, node).refusal()
+	if refusal == nil || !f.refusal.fits() {
+		return refusal
+	}
+	for _, filter := range f.active {
+		if filter.Name() != refusal.Plugin {
+			if status := filter.Filter(s.scheduler.ctx, f.state, f.probe.object, node.info); !status.IsSuccess() {
+				refusal.Also = append(refusal.Also, status.Reasons()...)
+			}
+		}
+	}
+	return refusal
 }
 
 // judge runs the PreFilter plugins, or takes their state from the pod's class, and returns the

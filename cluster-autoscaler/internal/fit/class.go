@@ -22,10 +22,10 @@ type Class struct {
 
 	filters  *nodeFilters
 	topology *topology
-	// repellersSeen is how many repelling kins were found not to concern the class.
-	repellersSeen int
+	// kinsSeen is how many kins there were when none was found to repel the class.
+	kinsSeen int
 	// refused has a bit for each Node object that a nodeOnly filter has ruled out.
-	refused  []uint64
+	refused  bitSet
 	cursors  []cursor
 	obstacle verdict
 }
@@ -137,14 +137,13 @@ func (s *Snapshot) reservedClaims() map[cluster.Key]bool {
 	return s.reserved
 }
 
-func (c *Class) isRefused(node *Node) bool {
-	word := node.serial / 64
-	return word < len(c.refused) && c.refused[word]&(1<<(node.serial%64)) != 0
-}
+type bitSet []uint64
 
-func (c *Class) refuse(node *Node) {
-	if missing := node.serial/64 + 1 - len(c.refused); missing > 0 {
-		c.refused = append(c.refused, make([]uint64, missing)...)
+func (b bitSet) has(i int) bool { return i/64 < len(b) && b[i/64]&(1<<(i%64)) != 0 }
+
+func (b *bitSet) add(i int) {
+	if missing := i/64 + 1 - len(*b); missing > 0 {
+		*b = append(*b, make([]uint64, missing)...)
 	}
-	c.refused[node.serial/64] |= 1 << (node.serial % 64)
+	(*b)[i/64] |= 1 << (i % 64)
 }

@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -13,6 +14,8 @@ import (
 // kin is the pods that no affinity term or spread constraint in the cluster can tell apart.
 // Asking which kins concern a pod is far cheaper than asking every pod.
 type kin struct {
+	// id is the kin's place in the index's list.
+	id          int
 	key         string
 	namespace   string
 	labels      labels.Set
@@ -29,9 +32,10 @@ type kinIndex struct {
 	outdated  bool
 	byKey     map[string]*kin
 	all       []*kin
-	// repelling are the kins with anti-affinity, which concern pods without any constraint too.
-	repelling []*kin
-	scratch   []byte
+	// byLabel finds the kins that have a label. repelling finds those whose anti-affinity insists
+	// on one, and under anyLabel those whose anti-affinity insists on none.
+	byLabel, repelling map[label][]*kin
+	scratch            []byte
 }
 
 // watch makes labels count, and reports whether any did not before.
@@ -47,9 +51,9 @@ func (x *kinIndex) watch(keys []string) (added bool) {
 
 func (x *kinIndex) of(pod *Pod) *kin {
 	key := append(x.scratch[:0], pod.object.Namespace...)
-	for _, label := range x.labelKeys {
-		if value, ok := pod.object.Labels[label]; ok {
-			key = append(append(append(append(key, ' '), label...), '='), value...)
+	for _, name := range x.labelKeys {
+		if value, ok := pod.object.Labels[name]; ok {
+			key = append(append(append(append(key, ' '), name...), '='), value...)
 		}
 	}
 	terminating, repels := pod.object.DeletionTimestamp != nil, pod.RequiredAntiAffinityTerms
@@ -64,14 +68,70 @@ func (x *kinIndex) of(pod *Pod) *kin {
 		return k
 	}
 	k := &kin{key: string(key), namespace: pod.object.Namespace, labels: pod.object.Labels, terminating: terminating, repels: repels, nodes: map[*Node]int32{}}
-	if x.byKey == nil {
-		x.byKey = map[string]*kin{}
-	}
-	x.byKey[k.key], x.all = k, append(x.all, k)
-	if len(repels) > 0 {
-		x.repelling = append(x.repelling, k)
-	}
+	x.add(k)
 	return k
+}
+
+type label struct{ key, value string }
+
+var anyLabel label
+
+func (x *kinIndex) add(k *kin) {
+	if x.byKey == nil {
+		x.byKey, x.byLabel, x.repelling = map[string]*kin{}, map[label][]*kin{}, map[label][]*kin{}
+	}
+	k.id = len(x.all)
+	x.byKey[k.key], x.all = k, append(x.all, k)
+	for _, l := range x.labelsOf(k) {
+		x.byLabel[l] = append(x.byLabel[l], k)
+	}
+	for i := range k.repels {
+		l := requiredLabel(k.repels[i].Selector)
+		x.repelling[l] = append(x.repelling[l], k)
+	}
+}
+
+// labelsOf returns the kin's labels that count, and anyLabel.
+func (x *kinIndex) labelsOf(k *kin) []label {
+	list := []label{anyLabel}
+	for _, key := range x.labelKeys {
+		if value, ok := k.labels[key]; ok {
+			list = append(list, label{key, value})
+		}
+	}
+	return list
+}
+
+// requiredLabel returns a label that all that the selector matches must have, or anyLabel.
+func requiredLabel(selector labels.Selector) label {
+	needs, _ := selector.Requirements()
+	for _, need := range needs {
+		if value, ok := selector.RequiresExactMatch(need.Key()); ok {
+			return label{need.Key(), value}
+		}
+	}
+	return anyLabel
+}
+
+// candidates returns at least the kins that the selector matches.
+func (x *kinIndex) candidates(selector labels.Selector) []*kin {
+	return x.byLabel[requiredLabel(selector)]
+}
+
+// repellers yields the kins whose anti-affinity may select the kin, some perhaps twice.
+func (x *kinIndex) repellers(of *kin) iter.Seq[*kin] {
+	return func(yield func(*kin) bool) {
+		if len(x.repelling) == 0 {
+			return
+		}
+		for _, l := range x.labelsOf(of) {
+			for _, k := range x.repelling[l] {
+				if of.mayMatch(k.repels) && !yield(k) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // tidy drops the kins that have no pods left, and sorts all pods anew if more labels count.
@@ -86,9 +146,13 @@ func (x *kinIndex) tidy(nodes map[string]*Node) {
 		}
 		return
 	}
-	unused := func(k *kin) bool { return len(k.nodes) == 0 }
-	maps.DeleteFunc(x.byKey, func(_ string, k *kin) bool { return unused(k) })
-	x.all, x.repelling = slices.DeleteFunc(x.all, unused), slices.DeleteFunc(x.repelling, unused)
+	// An unused kin does no harm, so they are dropped only when they have become many.
+	if used := slices.DeleteFunc(slices.Clone(x.all), func(k *kin) bool { return len(k.nodes) == 0 }); 2*len(used) < len(x.all) {
+		*x = kinIndex{labelKeys: x.labelKeys}
+		for _, k := range used {
+			x.add(k)
+		}
+	}
 }
 
 // mayMatch is true if any of the terms selects the kin. It takes a namespace selector to match

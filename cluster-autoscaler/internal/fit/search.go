@@ -74,7 +74,7 @@ func (s *Snapshot) FirstFit(pod *Pod, pool *Pool) *Node {
 		node := pool.nodes[i]
 		// Most nodes are plainly full, which the plugin would only say more slowly.
 		full := node == nil || byAmount && (shape.MilliCPU > max(node.freeCPU, 0) || shape.Memory > max(node.freeMemory, 0) || node.freePods < 1)
-		if !full && !class.isRefused(node) {
+		if !full && !class.refused.has(node.serial) {
 			if judge == nil {
 				judge = s.judge(pod)
 			}
@@ -84,7 +84,7 @@ func (s *Snapshot) FirstFit(pod *Pod, pool *Pool) *Node {
 			}
 			class.note(v)
 			if v.scope == nodeOnly {
-				class.refuse(node)
+				class.refused.add(node.serial)
 			}
 			lasting = lasting && (v.scope != otherNodes || !class.Attracted())
 		}

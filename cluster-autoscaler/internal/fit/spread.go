@@ -36,8 +36,9 @@ type domain struct {
 }
 
 // newSpread counts for the pod's i-th constraint, and adds to shown the nodes from which the
-// plugin gets the same counts: those with a selected pod, and one of each domain.
-func newSpread(snapshot *Snapshot, pod *Pod, i int, shown nodeSet) *spread {
+// plugin gets the same counts: those with a selected pod, and one of each domain. It adds
+// those pods' kins to selected.
+func newSpread(snapshot *Snapshot, pod *Pod, i int, shown nodeSet, selected *bitSet) *spread {
 	s := &spread{
 		pod: pod.object, constraint: &pod.object.Spec.TopologySpreadConstraints[i],
 		affinity: nodeaffinity.GetRequiredNodeAffinity(pod.object), domains: map[string]*domain{},
@@ -49,10 +50,11 @@ func newSpread(snapshot *Snapshot, pod *Pod, i int, shown nodeSet) *spread {
 			shown[node] = struct{}{}
 		}
 	}
-	for _, k := range snapshot.kins.all {
+	for _, k := range snapshot.kins.candidates(s.selector) {
 		if !s.selects(k) || k.terminating {
 			continue
 		}
+		selected.add(k.id)
 		shown.addKin(k)
 		for node, pods := range k.nodes {
 			if d := s.domainOf(node.Object); d != nil {

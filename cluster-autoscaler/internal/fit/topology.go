@@ -18,11 +18,13 @@ type topology struct {
 	seen  int
 	stale bool
 
-	state    *framework.CycleState
-	active   []topologyPlugin
-	refusal  verdict
-	spreads  []*spread
-	concerns map[*kin]bool
+	state   *framework.CycleState
+	active  []topologyPlugin
+	refusal verdict
+	spreads []*spread
+	// concerns has a bit for each of the first kinsSeen kins that can change the verdict.
+	concerns bitSet
+	kinsSeen int
 	// scratch presents a node to the plugins, which read only its object.
 	scratch *framework.NodeInfo
 }
@@ -31,13 +33,14 @@ type topology struct {
 func (s *Snapshot) topologyOf(pod *Pod) *topology {
 	class := pod.Class
 	if class.topology == nil {
-		constrained := class.Spreads() || len(affinityTerms(&pod.object.Spec)) > 0
-		repellers := s.kins.repelling[class.repellersSeen:]
-		if !constrained && !slices.ContainsFunc(repellers, func(k *kin) bool { return pod.kin.mayMatch(k.repels) }) {
-			class.repellersSeen = len(s.kins.repelling)
+		if class.kinsSeen == len(s.kins.all) {
 			return nil
 		}
-		class.topology = &topology{snapshot: s, pod: pod, stale: true, concerns: map[*kin]bool{}, scratch: framework.NewNodeInfo()}
+		if !class.Spreads() && len(affinityTerms(&pod.object.Spec)) == 0 && len(slices.Collect(s.kins.repellers(pod.kin))) == 0 {
+			class.kinsSeen = len(s.kins.all)
+			return nil
+		}
+		class.topology = &topology{snapshot: s, pod: pod, stale: true, scratch: framework.NewNodeInfo()}
 		s.tracked = append(s.tracked, class.topology)
 	}
 	t := class.topology
@@ -82,34 +85,35 @@ func (t *topology) affects(k *kin) bool {
 	return k.mayMatch(t.pod.RequiredAffinityTerms) || k.mayMatch(t.pod.RequiredAntiAffinityTerms) || t.pod.kin.mayMatch(k.repels)
 }
 
-func (t *topology) concernedBy(k *kin) bool {
-	concerned, known := t.concerns[k]
-	if !known {
-		concerned = t.affects(k) || slices.ContainsFunc(t.spreads, func(s *spread) bool { return s.selects(k) })
-		t.concerns[k] = concerned
+func (t *topology) concernedBy(id int) bool {
+	for ; t.kinsSeen <= id; t.kinsSeen++ {
+		if k := t.snapshot.kins.all[t.kinsSeen]; t.affects(k) || slices.ContainsFunc(t.spreads, func(s *spread) bool { return s.selects(k) }) {
+			t.concerns.add(k.id)
+		}
 	}
-	return concerned
+	return t.concerns.has(id)
 }
 
 func (t *topology) build() {
 	s := t.snapshot
-	t.seen, t.stale = len(s.log), false
+	t.seen, t.stale, t.kinsSeen = len(s.log), false, len(s.kins.all)
 	t.state, t.active, t.refusal, t.spreads = framework.NewCycleState(), nil, verdict{}, nil
 
 	if plugin := s.scheduler.spread; plugin != nil && len(t.pod.object.Spec.TopologySpreadConstraints) > 0 {
 		nodes := nodeSet{}
 		for i := range t.pod.object.Spec.TopologySpreadConstraints {
-			t.spreads = append(t.spreads, newSpread(s, t.pod, i, nodes))
+			t.spreads = append(t.spreads, newSpread(s, t.pod, i, nodes, &t.concerns))
 		}
 		t.preFilter(plugin, nodes)
 	}
 	if plugin := s.scheduler.affinity; plugin != nil {
-		kins, nodes := s.kins.repelling, nodeSet{}
-		if len(t.pod.RequiredAffinityTerms)+len(t.pod.RequiredAntiAffinityTerms) > 0 {
-			kins = s.kins.all
+		kins, nodes := slices.Collect(s.kins.repellers(t.pod.kin)), nodeSet{}
+		for _, term := range slices.Concat(t.pod.RequiredAffinityTerms, t.pod.RequiredAntiAffinityTerms) {
+			kins = append(kins, s.kins.candidates(term.Selector)...)
 		}
 		for _, k := range kins {
 			if t.affects(k) {
+				t.concerns.add(k.id)
 				nodes.addKin(k)
 			}
 		}
@@ -153,10 +157,10 @@ func (t *topology) follow(step *step, direction int) {
 		}
 		return
 	}
-	k, sign := step.pod.kin, step.sign*direction
-	if !t.refusal.fits() || !t.concernedBy(k) {
+	if !t.concernedBy(step.kin) || !t.refusal.fits() {
 		return
 	}
+	k, sign := step.pod.kin, step.sign*direction
 	if len(t.spreads) > 0 && !k.terminating {
 		for _, spread := range t.spreads {
 			t.stale = !spread.count(k, step.object, sign) || t.stale

@@ -18,6 +18,7 @@ type step struct {
 	// A step with a pod adds it to the node (sign 1) or takes it off (sign -1). object is the
 	// node as it was then.
 	pod     *Pod
+	kin     int
 	sign    int
 	object  *corev1.Node
 	receipt localstorage.Receipt
@@ -82,13 +83,13 @@ func (s *Snapshot) ExpectDrivers(node *Node, drivers *storagev1.CSINode) {
 func (s *Snapshot) Place(pod *Pod, node *Node) {
 	receipt, _ := s.ledger.Charge(pod.Demand, node.Object)
 	node.add(pod)
-	s.log = append(s.log, step{node: node, pod: pod, sign: 1, object: node.Object, receipt: receipt})
+	s.log = append(s.log, step{node: node, pod: pod, kin: pod.kin.id, sign: 1, object: node.Object, receipt: receipt})
 }
 
 // Restore puts a pod back that Vacate took off the node. Its volumes were never refunded.
 func (s *Snapshot) Restore(pod *Pod, node *Node) {
 	node.add(pod)
-	s.log = append(s.log, step{node: node, pod: pod, sign: 1, object: node.Object})
+	s.log = append(s.log, step{node: node, pod: pod, kin: pod.kin.id, sign: 1, object: node.Object})
 }
 
 // Vacate takes all pods off the node, and lets it look like object from then on. It returns
@@ -97,7 +98,7 @@ func (s *Snapshot) Vacate(node *Node, object *corev1.Node) []*Pod {
 	pods := slices.SortedFunc(node.Pods, ComparePods)
 	for _, pod := range pods {
 		node.remove(pod)
-		s.log = append(s.log, step{node: node, pod: pod, sign: -1, object: node.Object})
+		s.log = append(s.log, step{node: node, pod: pod, kin: pod.kin.id, sign: -1, object: node.Object})
 	}
 	s.log = append(s.log, step{node: node, object: object, previous: node.Object, serial: node.serial})
 	node.setObject(object)

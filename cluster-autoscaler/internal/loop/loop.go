@@ -142,7 +142,7 @@ func (l *Loop) pass(ctx context.Context) (again bool, err error) {
 	}
 
 	l.act(ctx, plan)
-	if fresh || time.Since(l.explained) > time.Minute {
+	if fresh || l.Options.Report.DuplicateEvents || time.Since(l.explained) >= time.Minute {
 		l.Report.Unhelped(plan)
 		l.explained = time.Now()
 	}

@@ -2,6 +2,7 @@
 package manifest
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func Read(path string, skipped Skipped, each func(metav1.Object) error) error {
 
 // Parse is Read for a file's clean text.
 func Parse(text []byte, skipped Skipped, each func(metav1.Object) error) error {
-	if strings.TrimSpace(string(text[:min(len(text), 1<<16)])) == "" && len(text) <= 1<<16 {
+	if len(bytes.TrimSpace(text)) == 0 {
 		return errors.New("the file is empty")
 	}
 	return split(text, func(p piece) error {

@@ -37,14 +37,14 @@ type lineError struct {
 func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.err) }
 
 func split(text []byte, each func(piece) error) error {
-	if trimmed := bytes.TrimLeft(text, " \t\n"); len(trimmed) > 0 && (trimmed[0] == '[' || jsonObject.Match(trimmed[:min(len(trimmed), 4096)])) {
+	if trimmed := bytes.TrimLeft(text, " \t\n"); jsonStart.Match(trimmed[:min(len(trimmed), 4096)]) && !bytes.Contains(text, []byte("\n---")) {
 		return splitJSON(text, each)
 	}
 	return splitYAML(text, each)
 }
 
-// jsonObject tells JSON from YAML's flow style, whose keys are not quoted.
-var jsonObject = regexp.MustCompile(`^\{\s*["}]`)
+// jsonStart tells JSON from YAML's flow style, whose keys are not quoted.
+var jsonStart = regexp.MustCompile(`^(\[\s*)?(\{\s*["}]|\])`)
 
 // lines counts lines up to offsets that only grow.
 type lines struct {
@@ -75,7 +75,7 @@ func splitJSON(text []byte, each func(piece) error) error {
 			return nil
 		case err != nil:
 		case token == json.Delim('['):
-			err = s.items(typeMeta{})
+			err = s.items(each)
 		case token == json.Delim('{'):
 			err = s.object(start, line)
 		default:
@@ -106,6 +106,7 @@ type jsonSplitter struct {
 
 func (s *jsonSplitter) object(start int64, line int) error {
 	var meta typeMeta
+	var untyped []piece
 	isList := false
 	for s.decoder.More() {
 		key, err := s.decoder.Token()
@@ -120,7 +121,14 @@ func (s *jsonSplitter) object(start int64, line int) error {
 		case "items":
 			var open json.Token
 			if open, err = s.decoder.Token(); open == json.Delim('[') {
-				err = s.items(meta)
+				err = s.items(func(item piece) error {
+					// With sorted keys, the List's kind comes after the items that depend on it.
+					if item.list = meta; meta.Kind == "" && !hasKind(item.data) {
+						untyped = append(untyped, item)
+						return nil
+					}
+					return s.each(item)
+				})
 			} else if err == nil && open != nil {
 				return &lineError{line, errors.New("items must be a list")}
 			}
@@ -132,19 +140,33 @@ func (s *jsonSplitter) object(start int64, line int) error {
 			return err
 		}
 	}
-	if _, err := s.decoder.Token(); err != nil || isList {
+	if _, err := s.decoder.Token(); err != nil {
 		return err
+	}
+	for _, item := range untyped {
+		item.list = meta
+		if err := s.each(item); err != nil {
+			return err
+		}
+	}
+	if isList {
+		return nil
 	}
 	return s.each(piece{data: s.lines.text[start:s.decoder.InputOffset()], line: line})
 }
 
-func (s *jsonSplitter) items(list typeMeta) error {
+func hasKind(data []byte) bool {
+	var meta typeMeta
+	return json.Unmarshal(data, &meta) == nil && meta.Kind != ""
+}
+
+func (s *jsonSplitter) items(each func(piece) error) error {
 	for s.decoder.More() {
-		item := piece{line: s.lines.next(s.decoder.InputOffset()), list: list}
+		item := piece{line: s.lines.next(s.decoder.InputOffset())}
 		if err := s.decoder.Decode((*json.RawMessage)(&item.data)); err != nil {
 			return err
 		}
-		if err := s.each(item); err != nil {
+		if err := each(item); err != nil {
 			return err
 		}
 	}
@@ -250,7 +272,7 @@ func splitYAMLList(document span, each func(piece) error) (done bool, _ error) {
 	for _, item := range items {
 		data, err := item.toJSON()
 		if err == nil {
-			err = each(piece{data: data[1 : len(data)-1], line: item.line, list: list})
+			err = each(piece{data: bytes.TrimSuffix(bytes.TrimPrefix(data, []byte("[")), []byte("]")), line: item.line, list: list})
 		}
 		if err != nil {
 			return true, err

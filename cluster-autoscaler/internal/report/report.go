@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -125,21 +126,30 @@ func UnhelpedMessage(pod *scaleup.PodOutcome) string {
 	if pod.Reason != nil {
 		return message + pod.Reason.String() + claims
 	}
-	var causes []scaleup.GroupReason
-	groups := map[string][]string{}
-	for _, reason := range pod.Groups {
-		if groups[reason.Message] == nil {
-			causes = append(causes, reason)
-		}
-		groups[reason.Message] = append(groups[reason.Message], reason.Group)
-	}
 	var counts, details []string
-	for _, cause := range causes {
-		names := groups[cause.Message]
-		counts = append(counts, fmt.Sprintf("%d %s", len(names), cause.Message))
-		details = append(details, fmt.Sprintf("[%s: %s]", strings.Join(names, ", "), cause.Fix))
+	for _, cause := range groupsBy(pod.Groups, func(r scaleup.GroupReason) string { return r.Message }) {
+		counts = append(counts, fmt.Sprintf("%d %s", len(cause.groups), cause.text))
+	}
+	for _, fix := range groupsBy(pod.Groups, func(r scaleup.GroupReason) string { return r.Fix }) {
+		details = append(details, fmt.Sprintf("[%s: %s]", strings.Join(fix.groups, ", "), fix.text))
 	}
 	return message + strings.Join(counts, ", ") + claims + "; groups: " + strings.Join(details, " ")
+}
+
+type alike struct {
+	text   string
+	groups []string
+}
+
+func groupsBy(reasons []scaleup.GroupReason, textOf func(scaleup.GroupReason) string) (list []alike) {
+	for _, reason := range reasons {
+		i := slices.IndexFunc(list, func(a alike) bool { return a.text == textOf(reason) })
+		if i < 0 {
+			i, list = len(list), append(list, alike{text: textOf(reason)})
+		}
+		list[i].groups = append(list[i].groups, reason.Group)
+	}
+	return list
 }
 
 // Growing reports the increases that are about to be sent.

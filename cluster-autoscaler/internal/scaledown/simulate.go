@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/fit"
 	"tideline.internal/cluster-autoscaler/internal/health"
@@ -162,8 +163,10 @@ func (p *Planner) Recheck(removal Removal, stage Stage, pods []*cluster.Pod) ([]
 	switch {
 	case node == nil || node.Group == nil || node.Instance.ProviderID != removal.ProviderID || node.Instance.VMID != removal.VMID:
 		return nil, why.Because(NotManaged, "the node or its machine is gone")
-	case node.State == health.Deleting:
+	case node.Instance.State == cloud.Deleting:
 		return nil, nil
+	case node.State == health.Deleting:
+		return nil, why.Because(BeingRemoved, "someone else is deleting the Node object")
 	case node.Group.Err != nil:
 		return nil, node.Group.Blocked
 	case node.Group.Spare() < 0:

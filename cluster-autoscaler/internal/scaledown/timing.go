@@ -198,7 +198,7 @@ func (p *Planner) hold(c *candidate) *why.Reason {
 		delay = p.cooldown(c.Group.ID)
 	}
 	if due := c.outcome.UnneededSince.Add(wait); !c.requested && !p.Clock.Passed(due) && (delay == nil || due.After(delay.Until)) {
-		return why.Because(code, "it is unneeded, and waits").WithUntil(due).WithFix("shorten %s", flag)
+		return why.Because(code, "its timer is running").WithUntil(due).WithFix("shorten %s", flag)
 	}
 	switch {
 	case c.finishing != nil:
@@ -232,7 +232,7 @@ func (p *Planner) cooldown(group string) (reason *why.Reason) {
 		}
 		if group == "" {
 			reason = why.Because(InCooldown, "all removals are held after %s", delay.what).WithUntil(until).
-				WithFix("shorten %s, or set --scale-down-delay-type-local so that it holds only that group", delay.flag)
+				WithFix("shorten %s, or set --scale-down-delay-type-local to hold only that group", delay.flag)
 		} else {
 			reason = why.Because(InCooldown, "the group's removals are held after %s", delay.what).WithUntil(until).WithFix("shorten %s", delay.flag)
 		}

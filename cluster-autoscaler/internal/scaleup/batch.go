@@ -121,7 +121,7 @@ func (p *Planner) matchSite(b *batch, s *site, node *fit.Node, reasons map[strin
 		reason = p.Ledger.Refuse(pod.Demand, g.Offer, node.Object, len(g.Upcoming) > 0)
 	}
 	if reason == nil && refusal != nil {
-		text := refusal.String()
+		text := refusal.String() + refusal.Fix()
 		if reasons[text] == nil {
 			reasons[text] = reasonOf(refusal)
 		}

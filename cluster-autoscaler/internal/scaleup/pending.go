@@ -68,9 +68,10 @@ func (w *waiter) rank() int {
 	return 2
 }
 
-func (p *Planner) isOverbooked(pod *cluster.Pod) bool {
+// isOverbooked also covers a pod that is still nominated after its claim has been handed back.
+func (p *Planner) isOverbooked(pod *cluster.Pod, held *health.Node) bool {
 	demand := p.Ledger.Demand(pod)
-	return demand != nil && demand.Overbooked
+	return demand != nil && (demand.Overbooked || p.Ledger.Check(demand, held.Object) != "")
 }
 
 func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
@@ -89,7 +90,7 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 	case pod.IsExpendable(policy.ExpendableCutoff):
 		outcome.Reason = why.Because("Expendable", "its priority %d is below the cut-off of %d", pod.Priority(), policy.ExpendableCutoff).
 			WithFix("raise its priority, or lower --expendable-pods-priority-cutoff")
-	case held != nil && p.isOverbooked(pod):
+	case held != nil && p.isOverbooked(pod, held):
 		outcome.Reason, takesRoom = why.Because("Overbooked", "node %s cannot hold its volumes, so it will be scheduled again", held.Object.Name), true
 	case held != nil:
 		p.Snapshot.Place(p.Snapshot.Waiting(pod), held.Fit)

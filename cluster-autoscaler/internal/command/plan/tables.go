@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -124,7 +125,7 @@ func (p *page) when(node *scaledown.NodeOutcome) string {
 	case reason.Until.IsZero():
 		return "later: " + reason.Message
 	default:
-		return "in " + p.remaining(reason.Until) + " (" + reason.Fix + ")"
+		return "in " + p.remaining(reason.Until) + ": " + reason.Message
 	}
 }
 
@@ -132,9 +133,13 @@ func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
 
 func (p *page) removals() {
 	rows := [][]string{{"NODE", "GROUP", "USED", "DRAIN", "WHEN"}}
+	var fixes []string
 	for _, node := range p.plan.Nodes {
 		if node.Unneeded() {
 			rows = append(rows, []string{node.Name, node.Group, percent(node.Utilization), map[bool]string{true: "no", false: "yes"}[node.Empty], p.when(node)})
+			if node.Reason != nil && node.Reason.Fix != "" && !slices.Contains(fixes, node.Reason.Fix) {
+				fixes = append(fixes, node.Reason.Fix)
+			}
 		}
 	}
 	for _, stray := range p.plan.Strays {
@@ -146,6 +151,9 @@ func (p *page) removals() {
 	}
 	p.heading("Nodes to remove")
 	p.table("  ", rows)
+	for _, fix := range fixes {
+		p.line("  > %s", fix)
+	}
 }
 
 // fate is what a pod's outcome comes to, in words that its replicas share.

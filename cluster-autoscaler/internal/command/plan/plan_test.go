@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+
+	"tideline.internal/cluster-autoscaler/internal/decide"
+)
+
+const root = "../../../.."
+
+var (
+	azureFiles = []string{"--azure=examples/plan/vmss.json", "--azure=examples/plan/pools.json", "--azure=examples/plan/skus.json"}
+	example    = append([]string{"--cluster=examples/plan/cluster.yaml"}, azureFiles...)
+)
+
+func execute(t *testing.T, args ...string) (stdout, stderr string, err error) {
+	var out, notes bytes.Buffer
+	run := Run
+	if args[0] == "explain" {
+		run = Explain
+	}
+	err = run(t.Context(), args[1:], &out, &notes)
+	return out.String(), notes.String(), err
+}
+
+func file(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "input")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func added(t *testing.T, args ...string) (map[string]int, string) {
+	stdout, stderr, err := execute(t, append([]string{"plan", "-o", "json"}, args...)...)
+	require.NoError(t, err)
+	var plan decide.Plan
+	require.NoError(t, json.Unmarshal([]byte(stdout), &plan))
+	nodes := map[string]int{}
+	for _, up := range plan.ScaleUp {
+		nodes[up.Group] = up.To - up.From
+	}
+	return nodes, stderr
+}
+
+func TestTheREADMEShowsWhatItsCommandPrints(t *testing.T) {
+	t.Chdir(root)
+	readme, err := os.ReadFile("README.md")
+	require.NoError(t, err)
+	match := regexp.MustCompile("(?s)bin/cluster-autoscaler (plan .*?)\n```\n\n```text\n(.*?)```").FindSubmatch(readme)
+	require.NotNil(t, match)
+	stdout, stderr, err := execute(t, strings.Fields(strings.ReplaceAll(string(match[1]), "\\", ""))...)
+	require.NoError(t, err)
+	require.Empty(t, stderr)
+	require.Equal(t, string(match[2]), stdout)
+}
+
+func TestJSONHasItsFixedKeys(t *testing.T) {
+	t.Chdir(root)
+	stdout, _, err := execute(t, append([]string{"plan", "-o=json"}, example...)...)
+	require.NoError(t, err)
+	var plan map[string]any
+	require.NoError(t, json.Unmarshal([]byte(stdout), &plan))
+	require.Equal(t, []any{}, plan["scaleUp"])
+	require.Equal(t, []any{"web000001"}, plan["unneededNodes"])
+}
+
+func TestWhatIf(t *testing.T) {
+	t.Chdir(root)
+	const template = "template: {spec: {nodeSelector: {role: data}, containers: [{name: c, resources: {limits: {cpu: 5}}}]}}"
+	const claims = "volumeClaimTemplates: [{metadata: {name: d}, spec: {storageClassName: topolvm-provisioner, resources: {requests: {storage: 60Gi}}}}]"
+	for manifest, want := range map[string]int{
+		"kind: Deployment\nspec: {" + template + "}":                               1,
+		"kind: Deployment\nspec: {replicas: 0, " + template + "}":                  0,
+		"kind: Job\nspec: {parallelism: 5, completions: 3, " + template + "}":      3,
+		"kind: Job\nspec: {suspend: true, " + template + "}":                       0,
+		"kind: StatefulSet\nspec: {replicas: 2, " + template + "}":                 2,
+		"kind: StatefulSet\nspec: {replicas: 2, " + claims + ", " + template + "}": 0,
+	} {
+		got, _ := added(t, append(example, "--add", file(t, "metadata: {name: app}\n"+manifest))...)
+		require.Equal(t, want, got["data"], manifest)
+	}
+	got, _ := added(t, append(example, "--add=examples/local-storage/deployment.yaml", "--add=examples/local-storage/storageclass.yaml")...)
+	require.Equal(t, map[string]int{"data": 4}, got)
+}
+
+func TestFilesFromPowerShell(t *testing.T) {
+	t.Chdir(root)
+	var args []string
+	for _, arg := range append(example, "--add=examples/plan/workloads.yaml") {
+		flag, path, _ := strings.Cut(arg, "=")
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(string(text), "\n", "\r\n"))
+		require.NoError(t, err)
+		args = append(args, flag, file(t, wide))
+	}
+	got, _ := added(t, args...)
+	require.Equal(t, map[string]int{"batch/Standard_D8s_v3": 2, "data": 4}, got)
+}
+
+func TestWhatTheFilesLackIsNamedWithItsCommand(t *testing.T) {
+	t.Chdir(root)
+	pod := file(t, `kind: Secret
+---
+kind: Pod
+metadata: {name: p, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: r, controller: true}]}
+spec: {nodeName: web000001, containers: [{name: c}]}`)
+	stdout, stderr, err := execute(t, append([]string{"explain", "node", "web000001", "--cluster", pod}, example...)...)
+	require.NoError(t, err)
+	require.Contains(t, stdout, "has been unneeded")
+	require.Contains(t, stderr, "kubectl get replicasets -A -o json")
+	require.Contains(t, stderr, "skipped 1 Secret")
+}
+
+func TestASnapshotTakesFlags(t *testing.T) {
+	got, _ := added(t, "--snapshot=../../dump/testdata/v1.json")
+	require.Equal(t, map[string]int{"b": 2}, got)
+	got, _ = added(t, "--snapshot=../../dump/testdata/v1.json", "--max-nodes-total=2")
+	require.Equal(t, map[string]int{"b": 1}, got)
+}
+
+func TestExplain(t *testing.T) {
+	t.Chdir(root)
+	for subject, want := range map[string]string{
+		"pod shop/cache-new-0": "gets a new node: group data grows from 0 to 4",
+		"pod shop/train":       "but also: Insufficient cpu",
+		"pods shop/debug":      "is on node web000000",
+		"node WEB000000":       "pod shop/debug has no controller",
+	} {
+		stdout, _, err := execute(t, append(strings.Fields("explain "+subject+" --add=examples/plan/workloads.yaml"), example...)...)
+		require.NoError(t, err)
+		require.Contains(t, stdout, want)
+	}
+}
+
+func TestBadInput(t *testing.T) {
+	t.Chdir(root)
+	broken := file(t, "{\"kind\":\n\"TidelineSnapshot\",\n\"version\": }")
+	for want, args := range map[string][]string{
+		"az vmss list":                       {"plan", example[0]},
+		"kubectl get -A":                     {"plan", example[1]},
+		"--cluster: " + broken + ": line 3":  append([]string{"plan", "--cluster", broken}, azureFiles...),
+		"--snapshot: " + broken + ": line 3": {"plan", "--snapshot", broken},
+		"not a snapshot":                     {"plan", "--snapshot", file(t, "{}")},
+		"leave out --cluster":                {"plan", "--snapshot", broken, example[0]},
+		"no such file":                       append([]string{"plan", "--add=nothing.yaml"}, example...),
+		"the limit is 0 to 150000":           append([]string{"plan", "--add", file(t, "kind: Deployment\nmetadata: {name: a}\nspec: {replicas: 2000000000}")}, example...),
+		"must be table or json":              {"plan", "-o", "xml"},
+		`unexpected argument "a.yaml"`:       {"plan", "a.yaml"},
+		"explain pod NAMESPACE/NAME":         {"explain", "service", "a"},
+		"pod default/a does not exist":       append([]string{"explain", "pod", "a"}, example...),
+	} {
+		_, _, err := execute(t, args...)
+		require.ErrorContains(t, err, want)
+	}
+}
