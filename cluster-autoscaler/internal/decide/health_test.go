@@ -199,6 +199,15 @@ func TestOfTwoNodesOfOneMachineTheDeadOneIsNotOurs(t *testing.T) {
 	require.Equal(t, scaledown.NotManaged, s.Decide().Node("old-name").Reason.Code)
 }
 
+func TestAMachineThatReusesAnIDIsNotItsPredecessorsNode(t *testing.T) {
+	s := New(t)
+	g := s.Group("a")
+	busyNode(s, g, "evicted")
+	g.Instances[0].State, g.Instances[0].Created = cloud.Creating, s.Now
+	s.Pod("web")
+	require.Equal(t, "FitsUpcoming", codeOf(s.Decide().Pod("web-0")))
+}
+
 func TestAPanicSetsOnlyItsSubjectAside(t *testing.T) {
 	s := New(t)
 	s.Group("a").Template.Nodes[0] = nil

@@ -120,7 +120,8 @@ func TestCapacityThatWillNeverArriveIsNotWaitedFor(t *testing.T) {
 	s.Pod("web")
 	s.Grow()
 	a.Instances, a.GrowFailure = nil, &cloud.Failure{At: s.Now.Add(time.Second), Err: noCapacity}
-	require.Equal(t, Added{"b": 1}, s.After(time.Second).Added())
+	require.Empty(t, s.After(time.Second).Added(), "a stale list may hide a machine that did come")
+	require.Equal(t, Added{"b": 1}, s.After(10*time.Second).Added())
 }
 
 func TestBootingNodesCountEvenWithoutAMemory(t *testing.T) {

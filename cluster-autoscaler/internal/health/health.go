@@ -188,7 +188,7 @@ func (w *World) blocked(group *Group) *why.Reason {
 // the place of the new one and is deleted again.
 func (w *World) mustLetDeleteEnd(group *Group) bool {
 	failure := group.DeleteFailure
-	return failure != nil && failure.Err.Class == cloud.Preempted && !w.Clock.Elapsed(failure.At, w.Policy.Nodes.MaxProvisionTime) &&
+	return failure != nil && failure.Err.Class == cloud.Preempted && !w.Clock.Elapsed(failure.At, w.Policy.Nodes.BackoffReset) &&
 		slices.ContainsFunc(group.Instances, func(i cloud.Instance) bool { return i.State == cloud.Deleting })
 }
 

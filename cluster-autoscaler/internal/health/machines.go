@@ -109,7 +109,7 @@ func (w *World) trackMachines(group *Group) {
 }
 
 func machineKey(instance *cloud.Instance) string {
-	return instance.Name + "/" + instance.VMID[:min(len(instance.VMID), 8)]
+	return instance.Name + "/" + instance.VMID[max(len(instance.VMID)-8, 0):]
 }
 
 func (w *World) trackUnregistered(group *Group, instance *cloud.Instance, wait *Wait, isNew bool, news *tally) {
@@ -166,6 +166,9 @@ func (w *World) discard(group *Group, instance *cloud.Instance, cause Cause, bel
 	w.Strays = append(w.Strays, Stray{Group: group.ID, Instance: *instance, Cause: cause})
 }
 
+// listLag is how long a list may omit a machine that a partly failed operation did create.
+const listLag = 10 * time.Second
+
 // trackUnlisted follows the part of the target for which Azure lists no machine yet.
 func (w *World) trackUnlisted(group *Group, news *tally) {
 	memory := group.Memory
@@ -189,11 +192,13 @@ func (w *World) trackUnlisted(group *Group, news *tally) {
 	}
 	for i := range memory.Unlisted {
 		slots := &memory.Unlisted[i]
+		if failed && !memory.Grown.After(failure.At) && slots.Failed.IsZero() {
+			slots.Failed = w.Clock.Now
+		}
 		switch {
 		case slots.Lost:
-		case failed && !memory.Grown.After(failure.At):
-			slots.Lost = true
-			news.Nodes += slots.Count
+		case !slots.Failed.IsZero():
+			slots.Lost = w.Clock.Elapsed(slots.Failed, listLag)
 		case w.Clock.Elapsed(slots.Since, w.Policy.Nodes.MaxProvisionTime):
 			slots.Lost = true
 			news.timedOut(slots.Count, "Azure did not create %d machines within %s", slots.Count, w.Policy.Nodes.MaxProvisionTime)

@@ -38,8 +38,9 @@ type GroupMemory struct {
 type Slots struct {
 	Count int       `json:"count"`
 	Since time.Time `json:"since"`
-	// Lost is set once its operation has failed or timed out.
-	Lost bool `json:"lost,omitempty"`
+	// Failed is when its operation was seen to fail, and Lost is set once it is given up.
+	Failed time.Time `json:"failed,omitzero"`
+	Lost   bool      `json:"lost,omitempty"`
 }
 
 // Wait is the time that a machine has been waited for.

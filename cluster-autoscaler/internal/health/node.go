@@ -95,7 +95,7 @@ func supersedes(node, twin *Node) bool {
 // isPredecessor reports whether the node is left over from an earlier machine whose ID Azure has
 // given to one that is still booting.
 func (w *World) isPredecessor(node *Node, instance *cloud.Instance) bool {
-	return !node.Running() && instance.Created.After(node.Object.CreationTimestamp.Add(template.SettleTime)) &&
+	return (!node.Running() || instance.State == cloud.Creating) && instance.Created.After(node.Object.CreationTimestamp.Add(template.SettleTime)) &&
 		!w.Clock.Elapsed(instance.Created, w.Policy.Nodes.MaxProvisionTime)
 }
 

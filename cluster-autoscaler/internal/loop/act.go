@@ -107,6 +107,10 @@ func (l *Loop) endRemoval(removal scaledown.Removal, err error) {
 		_, calledOff := errors.AsType[actuate.CalledOff](err)
 		l.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.RemovalFailed(removal, calledOff, time.Now()) })
 	}
+	if err != nil && removal.Resumed {
+		// A lagging watch may show its taint a while longer, and each pass would take it up again.
+		return
+	}
 	select {
 	case l.ended <- struct{}{}:
 	default:

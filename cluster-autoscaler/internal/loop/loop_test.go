@@ -136,7 +136,8 @@ func TestAMachineWhoseNodeTheWatchHasNotShownIsNotDeleted(t *testing.T) {
 }
 
 func TestEventsRepeatEveryFiveMinutes(t *testing.T) {
-	for flag, want := range map[string]int{"": 3, "--record-duplicated-events": 67} {
+	// Without that limit each pass writes one: 67 on the interval, and one for the new pod.
+	for flag, want := range map[string]int{"": 3, "--record-duplicated-events": 68} {
 		with(t, func(r *rig) {
 			r.Group("a")
 			r.Pod("web", scene.CPU("100"))

@@ -89,7 +89,10 @@ func (b *Builder) sighting(node *corev1.Node, memory *Memory) Sighting {
 		return seen
 	}
 	_, edited := cluster.HandEdits(node)
-	return Sighting{Taints: b.lastingTaints(node.Spec.Taints), Edited: edited, Cordoned: node.Spec.Unschedulable}
+	return Sighting{
+		Taints: b.lastingTaints(node.Spec.Taints), Edited: edited, AtBirth: b.Clock.Now.Sub(node.CreationTimestamp.Time) < 2*SettleTime,
+		Cordoned: node.Spec.Unschedulable && cluster.FindTaint(node, cluster.DeletionTaint) == nil,
+	}
 }
 
 // isNative reports whether the kubelet knows the resource from its start, without a plugin.
@@ -234,7 +237,7 @@ func (m *Memory) learnTaints(nodes []*corev1.Node) {
 		if seen.Edited {
 			continue
 		}
-		decisive := first && m.witnessed(node)
+		decisive := first && m.bornHere(node)
 		if first {
 			agreed, first = slices.Clone(seen.Taints), false
 		}

@@ -33,7 +33,9 @@ type Memory struct {
 type Sighting struct {
 	Taints []corev1.Taint `json:"taints,omitempty"`
 	// Edited is set if someone had already changed the taints by hand.
-	Edited   bool `json:"edited,omitempty"`
+	Edited bool `json:"edited,omitempty"`
+	// AtBirth is set if the node had only just registered.
+	AtBirth  bool `json:"atBirth,omitempty"`
 	Cordoned bool `json:"cordoned,omitempty"`
 }
 
@@ -85,17 +87,22 @@ func (m *Memory) follow(group *cloud.Group, now time.Time) {
 // witnessed reports whether the node was made from the present configuration.
 func (m *Memory) witnessed(node *corev1.Node) bool { return node.CreationTimestamp.After(m.Since) }
 
+// bornHere reports whether we saw the node arrive, made from the present configuration.
+func (m *Memory) bornHere(node *corev1.Node) bool {
+	return m.witnessed(node) && m.FirstSeen[node.Name].AtBirth
+}
+
 // bornCordoned reports whether the group's nodes come up cordoned: every one is, and none that
 // we saw arrive was cordoned only later, as in a drain for maintenance.
 func (m *Memory) bornCordoned(members []Member) bool {
 	for _, member := range members {
 		seen, known := m.FirstSeen[member.Name]
-		if !member.Spec.Unschedulable || known && !seen.Cordoned || cluster.FindTaint(member.Node, cluster.DeletionTaint) != nil {
+		if !member.Spec.Unschedulable || known && !seen.Cordoned {
 			return false
 		}
 	}
 	// One cordoned node from before our time is far more likely to be someone's maintenance.
-	return len(members) > 0 && m.witnessed(members[0].Node)
+	return len(members) > 0 && m.bornHere(members[0].Node)
 }
 
 func (l *Learned) applyTo(node *corev1.Node, group *cloud.Group) {

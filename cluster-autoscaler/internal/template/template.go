@@ -77,6 +77,9 @@ func (b *Builder) Build(group *cloud.Group, members []Member, memory *Memory) (*
 			WithFix("%s; give the group one node, CPU and memory tags, or --azure-sku-file", group.Template.SizeErr.Message)
 	}
 
+	// The cordon may have been someone's quick hand after all, so the group gets another try.
+	cordoned := !b.Policy.Nodes.ScaleFromCordoned && memory.bornCordoned(members) &&
+		!b.Clock.Elapsed(members[0].CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
 	t := &Template{Declared: group.Template.Nodes[0], Learned: learned != nil, builder: b, sample: sample, Drivers: b.drivers(group, learned)}
 	for _, declared := range group.Template.Nodes {
 		node := &corev1.Node{
@@ -93,7 +96,7 @@ func (b *Builder) Build(group *cloud.Group, members []Member, memory *Memory) (*
 		}
 		node.Labels[corev1.LabelHostname] = ownName
 		node.Labels[cluster.TemplateNodeLabel] = "true"
-		node.Spec.Unschedulable = !b.Policy.Nodes.ScaleFromCordoned && memory.bornCordoned(members)
+		node.Spec.Unschedulable = cordoned
 		t.Nodes = append(t.Nodes, node)
 	}
 	return t, nil

@@ -21,6 +21,7 @@ func (w *world) checkNodeUpdate(n *node, update *corev1.Node) {
 		w.violated("someone else's cordon was lifted from %s", n.Name)
 	}
 	if was, is := cluster.FindTaint(n.Node, cluster.DeletionTaint) != nil, cluster.FindTaint(update, cluster.DeletionTaint) != nil; was != is {
+		n.doomed = time.Time{}
 		w.note("deletion taint on %s: %v", n.Name, is)
 		w.acted = time.Now()
 	}
@@ -33,7 +34,7 @@ func (w *world) checkWrites(before []armsim.Machine) {
 	for _, write := range writes[w.writesSeen:] {
 		w.note("azure %s %s: %d to %d %v", write.Route, write.Group, write.From, write.To, len(write.Deleted))
 		w.acted = time.Now()
-		g := w.groups[slices.IndexFunc(w.groups, func(g *group) bool { return g.id == write.Group })]
+		g := w.group(write.Group)
 		if len(write.Deleted) > 0 {
 			w.checkDelete(g, write.Deleted, after)
 			continue
@@ -51,6 +52,10 @@ func (w *world) checkWrites(before []armsim.Machine) {
 		}
 	}
 	w.writesSeen = len(writes)
+}
+
+func (w *world) group(id string) *group {
+	return w.groups[slices.IndexFunc(w.groups, func(g *group) bool { return g.id == id })]
 }
 
 func count(machines []armsim.Machine, match func(armsim.Machine) bool) (n int) {
@@ -77,9 +82,12 @@ func (w *world) checkDelete(g *group, ids []string, after []armsim.Machine) {
 		if cluster.FindTaint(n.Node, cluster.DeletionTaint) == nil {
 			w.violated("%s was deleted without a drain", n.Name)
 		}
+		if n.doomed.IsZero() {
+			n.doomed = time.Now()
+		}
 		for _, p := range w.pods {
 			// Nothing can guard against a pod that names its node just after the last look.
-			unseeable := p.bound >= n.listed && n.listed > 0 && time.Since(p.boundAt) < 30*time.Second
+			unseeable := p.bound >= n.listed && n.listed > 0 && n.doomed.Sub(p.boundAt) < 30*time.Second
 			if p.Spec.NodeName == n.Name && p.workload != w.agent && !unseeable {
 				w.violated("%s was deleted under pod %s", n.Name, p.Name)
 			}
@@ -100,7 +108,8 @@ func (w *world) checkPurchase(g *group, bought int, before, after []armsim.Machi
 	}
 	// A decision is as old as its watch, and as the wait for Azure.
 	const staleness = 30 * time.Second
-	if time.Since(w.stalledUntil) < staleness {
+	// Capacity is absolute, so a write also replaces an evicted machine that a stale read still shows.
+	if time.Since(w.stalledUntil) < staleness || time.Since(g.evicted) <= w.azure.Options().Timing.Stale {
 		return
 	}
 	waiting := slices.DeleteFunc(slices.Concat(sorted(w.pods), w.gone), func(p *pod) bool { return time.Since(p.waited) >= staleness })

@@ -49,6 +49,8 @@ type node struct {
 	// listed counts the world's pod listings when this node's pods were last listed.
 	listed         int
 	cordonedByHand bool
+	// doomed is when Azure accepted the delete that is under way.
+	doomed time.Time
 }
 
 const agentMilliCPU = 100
@@ -209,18 +211,24 @@ func (w *world) runNodes() {
 
 // suits reports whether a pod of the workload could run on the node, were it alone in the cluster.
 func (l *workload) suits(n *node) bool {
-	return (l.group == "" || n.Labels["group"] == l.group) && (!l.spread || n.Labels["zonal"] == "yes") &&
-		l.milliCPU+agentMilliCPU <= n.Status.Allocatable.Cpu().MilliValue()
+	return l.selects(n) && l.milliCPU+agentMilliCPU <= n.Status.Allocatable.Cpu().MilliValue()
+}
+
+func (l *workload) selects(n *node) bool {
+	return (l.group == "" || n.Labels["group"] == l.group) && (!l.spread || n.Labels["zonal"] == "yes")
 }
 
 func (w *world) fits(load *workload, n *node) bool {
-	if !load.suits(n) || n.Spec.Unschedulable || slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoSchedule }) {
+	if !load.selects(n) || n.Spec.Unschedulable || slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoSchedule }) {
 		return false
 	}
-	free := n.Status.Allocatable.Cpu().MilliValue() - agentMilliCPU
+	free := n.Status.Allocatable.Cpu().MilliValue()
+	if w.nodes[n.Name] == nil {
+		free -= agentMilliCPU
+	}
 	inZone := map[string]int{n.Labels[scene.Zone]: 0}
 	for _, p := range w.pods {
-		if p.Spec.NodeName == n.Name && p.workload != w.agent {
+		if p.Spec.NodeName == n.Name {
 			if free -= p.workload.milliCPU; load.alone && p.workload == load {
 				return false
 			}

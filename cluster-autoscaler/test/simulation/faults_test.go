@@ -64,6 +64,7 @@ func (w *world) disturb() {
 	case kind == 18 && n.machine.Group == "spot":
 		w.note("azure evicts %s", n.Name)
 		w.azure.Evict(n.Spec.ProviderID)
+		w.group("spot").evicted = time.Now()
 	case kind == 18 && !n.Spec.Unschedulable:
 		w.note("someone cordons %s", n.Name)
 		n.cordonedByHand = true

@@ -4,6 +4,7 @@ package simulation
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -50,7 +51,8 @@ type group struct {
 	id, resource string
 	min, max     int
 	// sample is a node like its next.
-	sample *node
+	sample  *node
+	evicted time.Time
 }
 
 type world struct {
@@ -196,7 +198,8 @@ func (w *world) run() {
 		w.checkSettled()
 	}
 	if len(w.violations) > 0 {
-		w.Fatalf("%s\n\nseed %d: %s\nReplay with: make soak SEEDS=1 FIRST_SEED=%d", strings.Join(w.history, "\n"), w.seed, w.violations[0], w.seed)
+		plan, _ := json.Marshal(w.plan)
+		w.Fatalf("%s\n\nlast plan: %s\n\nseed %d: %s\nReplay with: make soak SEEDS=1 FIRST_SEED=%d", strings.Join(w.history, "\n"), plan, w.seed, w.violations[0], w.seed)
 	}
 }
 
