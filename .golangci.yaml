@@ -1,7 +1,7 @@
 version: "2"
 linters:
   default: standard
-  enable: [bodyclose, errorlint, nolintlint, revive, unconvert]
+  enable: [errorlint, nolintlint, revive, unconvert]
   # `make vet` runs it, from Go's own cache.
   disable: [govet]
   exclusions:

@@ -97,9 +97,10 @@ func (w *WhatIf) addReplicas(owner metav1.Object, kind string, template *corev1.
 		return fmt.Errorf("%s has no spec.template.spec.containers", owner.GetName())
 	}
 	group, infix := appsv1.GroupName, "-new-"
-	if kind == "Job" {
+	switch kind {
+	case "Job":
 		group = batchv1.GroupName
-	} else if kind == "StatefulSet" {
+	case "StatefulSet":
 		infix = "-"
 	}
 	controller := metav1.NewControllerRef(owner, schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind})

@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// StopTimeAnnotation, on a pod, is how long it takes to stop, such as "30s". Its grace period
+// StopTimeAnnotation says how long a pod takes to stop, such as "30s". Its grace period
 // cuts that short. Other pods stop at once.
 const StopTimeAnnotation = "sandbox.tideline.internal/stop-time"
 

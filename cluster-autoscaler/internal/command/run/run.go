@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -169,10 +170,10 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	}
 
 	// Azure is read while the cluster is listed. The first pass reports a failure.
-	warm := make(chan error, 1)
-	go func() { warm <- a.provider.Refresh(ctx) }()
+	var warming sync.WaitGroup
+	warming.Go(func() { _ = a.provider.Refresh(ctx) })
 	err := cluster.Watch(ctx, a.direct, a.kinds, a.opts.Kube.Namespace, config.Queue)
-	if <-warm; err == nil {
+	if warming.Wait(); err == nil {
 		klog.FromContext(ctx).Info("Listed the cluster; scaling begins", "dryRun", a.opts.Loop.DryRun)
 		loop.New(config).Run(ctx)
 	}
