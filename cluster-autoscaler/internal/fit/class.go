@@ -142,8 +142,6 @@ type bitSet []uint64
 func (b bitSet) has(i int) bool { return i/64 < len(b) && b[i/64]&(1<<(i%64)) != 0 }
 
 func (b *bitSet) add(i int) {
-	if missing := i/64 + 1 - len(*b); missing > 0 {
-		*b = append(*b, make([]uint64, missing)...)
-	}
+	*b = extend(*b, i/64+1)
 	(*b)[i/64] |= 1 << (i % 64)
 }

@@ -15,6 +15,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"tideline.internal/cluster-autoscaler/internal/cluster"
@@ -62,6 +63,7 @@ type trial struct {
 	// focus, when set, is all that the lister shows.
 	focus    []*Node
 	reserved map[cluster.Key]bool
+	censuses map[string]*census
 	key      []byte
 }
 
@@ -70,6 +72,7 @@ type Node struct {
 	// Free room comes first and inline: searches read it for every node that they pass.
 	freeCPU, freeMemory int64
 	freePods, serial    int
+	terminating         int
 
 	// Object is the node as the scheduler sees it during this decision.
 	Object *corev1.Node
@@ -90,6 +93,9 @@ func (n *Node) Pods(yield func(*Pod) bool) {
 		}
 	}
 }
+
+// HasTerminating reports whether any of those pods is being deleted.
+func (n *Node) HasTerminating() bool { return n.terminating > 0 }
 
 // Vacant reports whether the node has only the pods that every node has.
 func (n *Node) Vacant() bool {
@@ -222,13 +228,23 @@ func (n *Node) add(pod *Pod) {
 	n.refresh()
 	pod.placed++
 	pod.kin.nodes[n]++
+	if pod.kin.terminating {
+		n.terminating++
+	}
 }
 
 func (n *Node) remove(pod *Pod) {
+	// RemovePod compares UIDs from the front, at the cost of a cache miss for each pod it passes.
+	if i := slices.Index(n.info.Pods, fwk.PodInfo(pod)); i > 0 {
+		n.info.Pods[0], n.info.Pods[i] = n.info.Pods[i], n.info.Pods[0]
+	}
 	// This fails only for a pod that is not on the node.
 	_ = n.info.RemovePod(klog.Logger{}, pod.object)
 	n.refresh()
 	pod.placed--
+	if pod.kin.terminating {
+		n.terminating--
+	}
 	if pod.kin.nodes[n]--; pod.kin.nodes[n] == 0 {
 		delete(pod.kin.nodes, n)
 	}
@@ -244,7 +260,7 @@ func (s *Snapshot) Begin(ledger *localstorage.Ledger) {
 		}
 	}
 	s.kins.tidy(s.nodes)
-	s.trial = trial{ledger: ledger, plain: s.config.Plain, classes: map[string]*Class{}, drivers: map[string]*storagev1.CSINode{}}
+	s.trial = trial{ledger: ledger, plain: s.config.Plain, classes: map[string]*Class{}, drivers: map[string]*storagev1.CSINode{}, censuses: map[string]*census{}}
 	for _, node := range s.ordered {
 		node.serial = s.nextSerial()
 	}

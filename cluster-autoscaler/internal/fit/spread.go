@@ -5,24 +5,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
-	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 )
 
 // spread shadows the plugin's counts for one constraint. The plugin remembers only its two
 // least used domains, which is enough for preemption but not for placing pod after pod. The
 // shadow knows which domain is really least used, so that the plugin can be reminded of it.
 type spread struct {
-	pod        *corev1.Pod
-	constraint *corev1.TopologySpreadConstraint
-	affinity   nodeaffinity.RequiredNodeAffinity
-	selector   labels.Selector
+	namespace string
+	census    *census
+	selector  labels.Selector
 	// selectsOwnPod is what lets us remind the plugin, by adding and removing that pod. Without
 	// it, the state is built again after each change.
 	selectsOwnPod bool
 
-	domains map[string]*domain
+	// domains is indexed by the census' numbers, and nil where a domain never had a node.
+	domains []*domain
 	list    []*domain
 	// No domain has fewer pods than floor, and those before next have more.
 	floor, next int
@@ -40,13 +37,12 @@ type domain struct {
 // those pods' kins to selected.
 func newSpread(snapshot *Snapshot, pod *Pod, i int, shown nodeSet, selected *bitSet) *spread {
 	s := &spread{
-		pod: pod.object, constraint: &pod.object.Spec.TopologySpreadConstraints[i],
-		affinity: nodeaffinity.GetRequiredNodeAffinity(pod.object), domains: map[string]*domain{},
+		namespace: pod.object.Namespace, census: snapshot.censusFor(pod.object, i),
+		selector: spreadSelector(&pod.object.Spec.TopologySpreadConstraints[i], pod.object.Labels),
 	}
-	s.selector = spreadSelector(s.constraint, pod.object.Labels)
 	s.selectsOwnPod = s.selects(pod.kin)
 	for _, node := range snapshot.ordered {
-		if s.addNode(node.Object) {
+		if s.addNode(s.census.recall(node), node.Object) {
 			shown[node] = struct{}{}
 		}
 	}
@@ -81,55 +77,28 @@ func spreadSelector(constraint *corev1.TopologySpreadConstraint, podLabels map[s
 }
 
 func (s *spread) selects(k *kin) bool {
-	return k.namespace == s.pod.Namespace && s.selector.Matches(k.labels)
-}
-
-func (s *spread) eligible(node *corev1.Node) bool {
-	if node == nil {
-		return false
-	}
-	for i := range s.pod.Spec.TopologySpreadConstraints {
-		if _, ok := node.Labels[s.pod.Spec.TopologySpreadConstraints[i].TopologyKey]; !ok {
-			return false
-		}
-	}
-	if policy := s.constraint.NodeAffinityPolicy; policy == nil || *policy == corev1.NodeInclusionPolicyHonor {
-		if matches, _ := s.affinity.Match(node); !matches {
-			return false
-		}
-	}
-	if policy := s.constraint.NodeTaintsPolicy; policy != nil && *policy == corev1.NodeInclusionPolicyHonor {
-		return Tolerates(s.pod.Spec.Tolerations, node.Spec.Taints)
-	}
-	return true
-}
-
-// Tolerates reports whether none of the taints keeps such a pod from being scheduled.
-func Tolerates(tolerations []corev1.Toleration, taints []corev1.Taint) bool {
-	_, refused := schedulinghelper.FindMatchingUntoleratedTaint(klog.Logger{}, taints, tolerations,
-		func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }, false)
-	return !refused
+	return k.namespace == s.namespace && s.selector.Matches(k.labels)
 }
 
 func (s *spread) domainOf(node *corev1.Node) *domain {
-	if !s.eligible(node) {
-		return nil
+	if number := s.census.number(node); number < len(s.domains) {
+		return s.domains[number]
 	}
-	return s.domains[node.Labels[s.constraint.TopologyKey]]
+	return nil
 }
 
-// addNode reports whether the node opens a domain.
-func (s *spread) addNode(node *corev1.Node) bool {
-	if !s.eligible(node) {
+// addNode counts a node in the domain of that number, and reports whether it opens the domain.
+func (s *spread) addNode(number int, node *corev1.Node) bool {
+	if number == ineligible {
 		return false
 	}
-	value := node.Labels[s.constraint.TopologyKey]
-	if d := s.domains[value]; d != nil {
+	s.domains = extend(s.domains, number+1)
+	if d := s.domains[number]; d != nil {
 		d.nodes++
 		return false
 	}
 	d := &domain{nodes: 1, anchor: node}
-	s.domains[value], s.list = d, append(s.list, d)
+	s.domains[number], s.list = d, append(s.list, d)
 	if s.floor > 0 {
 		s.floor, s.next = 0, len(s.list)-1
 	}
@@ -139,7 +108,7 @@ func (s *spread) addNode(node *corev1.Node) bool {
 // replaceNode follows the change of an empty node; either side can be nil. It returns the node
 // if that opens a domain, and false if a domain has gone, which the plugin cannot be told.
 func (s *spread) replaceNode(goes, comes *corev1.Node) (opened *corev1.Node, kept bool) {
-	if s.addNode(comes) {
+	if s.addNode(s.census.number(comes), comes) {
 		opened = comes
 	}
 	if d := s.domainOf(goes); d != nil {

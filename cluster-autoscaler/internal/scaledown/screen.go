@@ -121,21 +121,13 @@ func arrivalOn(node *fit.Node) *why.Reason {
 // utilization is the requested share of the node's GPUs if it has any, or else the larger of
 // those of its CPU and memory.
 func (p *Planner) utilization(node *health.Node) (share float64, byGPU bool) {
-	policy, allocatable := &p.Policy.ScaleDown, node.Object.Status.Allocatable
+	allocatable := node.Object.Status.Allocatable
 	resources := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
 	gpu, gpus := cluster.GPUs(allocatable)
 	if _, labelled := node.Object.Labels[cluster.GPULabel]; labelled || gpus > 0 {
 		resources, byGPU = []corev1.ResourceName{gpu}, true
 	}
-	var ignored, stuck []*cluster.Pod
-	for pod := range node.Fit.Pods {
-		switch source := pod.Source; {
-		case policy.IgnoreDaemonSets && source.IsDaemon(), policy.IgnoreMirrorPods && source.IsStatic():
-			ignored = append(ignored, source)
-		case p.isStuck(source):
-			stuck = append(stuck, source)
-		}
-	}
+	ignored, stuck := p.uncounted(node.Fit)
 	for _, name := range resources {
 		value := func(list corev1.ResourceList) int64 {
 			if amount := list[name]; name != corev1.ResourceCPU {
@@ -155,6 +147,23 @@ func (p *Planner) utilization(node *health.Node) (share float64, byGPU bool) {
 		}
 	}
 	return share, byGPU
+}
+
+// uncounted returns the pods that play no part in the node's utilization.
+func (p *Planner) uncounted(node *fit.Node) (ignored, stuck []*cluster.Pod) {
+	policy := &p.Policy.ScaleDown
+	if !policy.IgnoreDaemonSets && !policy.IgnoreMirrorPods && !node.HasTerminating() {
+		return nil, nil
+	}
+	for pod := range node.Pods {
+		switch source := pod.Source; {
+		case policy.IgnoreDaemonSets && source.IsDaemon(), policy.IgnoreMirrorPods && source.IsStatic():
+			ignored = append(ignored, source)
+		case p.isStuck(source):
+			stuck = append(stuck, source)
+		}
+	}
+	return ignored, stuck
 }
 
 func (p *Planner) isStuck(pod *cluster.Pod) bool {

@@ -21,6 +21,8 @@ type batch struct {
 	next int
 	// keys are the node labels, such as the zone, that the pods' constraints compare.
 	keys []string
+	// resources are those that the pods request, sorted.
+	resources []corev1.ResourceName
 
 	// suits holds the sites of which a new node can hold one pod. unsuited says why not, for
 	// each group that has none.
@@ -63,6 +65,7 @@ func (p *Planner) leftovers(immediate bool) (batches []*batch) {
 		b := byClass[w.Class]
 		if b == nil {
 			b = &batch{id: len(batches), class: w.Class, keys: w.Class.TopologyKeys(), suits: map[*site]bool{}, unsuited: map[*group]*why.Reason{}}
+			b.resources = slices.Sorted(maps.Keys(w.Source.Shape.Requests))
 			byClass[w.Class], batches = b, append(batches, b)
 		}
 		b.pods = append(b.pods, w)
@@ -145,7 +148,7 @@ func (g *group) sortBatches() {
 	for _, b := range g.batches {
 		size := g.Offer.Share(b.pods[0].Demand)
 		requests := b.pods[0].Source.Shape.Requests
-		for _, name := range slices.Sorted(maps.Keys(requests)) {
+		for _, name := range b.resources {
 			if amount, all := requests[name], allocatable[name]; !all.IsZero() && name != corev1.ResourcePods {
 				size += amount.AsApproximateFloat64() / all.AsApproximateFloat64()
 			}

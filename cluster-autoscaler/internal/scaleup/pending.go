@@ -30,6 +30,7 @@ type waiter struct {
 	// asks is set if the pod is to get a new node when it finds no room.
 	asks   bool
 	placed bool
+	turn   int
 }
 
 // collect sorts the pods without a node into those that ask for one, those that only take up
@@ -51,7 +52,7 @@ func (p *Planner) collect() {
 		}
 	}
 	slices.SortStableFunc(p.waiting, func(a, b *waiter) int {
-		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(b.Source.Priority(), a.Source.Priority()),
+		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(b.Source.Priority(), a.Source.Priority()),
 			cmp.Compare(b.Source.Shape.MilliCPU, a.Source.Shape.MilliCPU), cmp.Compare(b.Source.Shape.Memory, a.Source.Shape.Memory))
 	})
 }
@@ -122,7 +123,8 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 		}
 	}
 	if takesRoom {
-		p.waiting = append(p.waiting, &waiter{Pod: p.Snapshot.Waiting(pod), outcome: outcome, asks: asks})
+		w := &waiter{Pod: p.Snapshot.Waiting(pod), outcome: outcome, asks: asks}
+		w.turn, p.waiting = w.rank(), append(p.waiting, w)
 	}
 }
 
