@@ -12,6 +12,8 @@ export GOFLAGS := -trimpath -buildvcs=false
 
 BIN := $(CURDIR)/bin
 MODULE := tideline.internal/cluster-autoscaler
+# Tools are built for a quick install: no debug data, and less garbage collection meanwhile.
+INSTALL_TOOL = GOGC=300 GOBIN='$(@D)' go install -ldflags '-s -w'
 
 # With LINE=1.36 on the command line, every goal is made in that release line's own tree.
 OLDER_LINE := $(if $(findstring command line,$(origin LINE)),$(filter-out main $(shell scripts/line-of.sh .),$(LINE)))

@@ -9,4 +9,5 @@ LDFLAGS = -s -w -X $(STAMP).Version=$(VERSION) -X $(STAMP).Commit=$(COMMIT) -X $
 
 .PHONY: build
 build: ## Build bin/cluster-autoscaler
+	@scripts/compile.sh cluster-autoscaler ./cmd/cluster-autoscaler
 	go -C cluster-autoscaler build -ldflags '$(LDFLAGS)' -o $(BIN)/cluster-autoscaler ./cmd/cluster-autoscaler

@@ -8,7 +8,7 @@ TEST_ENV += HELM='$(HELM)'
 TEST_TOOLS += helm
 
 $(CURDIR)/.cache/tools/helm-$(HELM_VERSION)/helm:
-	GOBIN='$(@D)' go install helm.sh/helm/v4/cmd/helm@$(HELM_VERSION)
+	$(INSTALL_TOOL) helm.sh/helm/v4/cmd/helm@$(HELM_VERSION)
 
 .PHONY: helm test-chart chart-docs
 helm: $(filter $(CURDIR)/%,$(HELM)) ## Install the pinned Helm in .cache/tools

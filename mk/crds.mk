@@ -7,7 +7,7 @@ CRD_DIR := $(CURDIR)/charts/cluster-autoscaler/files/crds
 generate-crds = cd '$(CRD_TYPES)' && '$(CONTROLLER_GEN)' object crd paths=. output:object:dir="$(1)" output:crd:dir="$(2)"
 
 $(CONTROLLER_GEN):
-	GOBIN='$(@D)' go install sigs.k8s.io/controller-tools/cmd/controller-gen@$(CONTROLLER_TOOLS_VERSION)
+	$(INSTALL_TOOL) sigs.k8s.io/controller-tools/cmd/controller-gen@$(CONTROLLER_TOOLS_VERSION)
 
 .PHONY: crds crds-check
 crds: $(CONTROLLER_GEN) ## Generate the CRDs and their deep copies

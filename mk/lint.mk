@@ -7,16 +7,16 @@ ACTIONLINT := $(CURDIR)/.cache/tools/actionlint-$(ACTIONLINT_VERSION)/actionlint
 GO_MODULES := cluster-autoscaler scripts tools/protogen
 
 $(GOLANGCI):
-	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	$(INSTALL_TOOL) github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
 $(ACTIONLINT):
-	GOBIN='$(@D)' go install github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION)
+	$(INSTALL_TOOL) github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION)
 
 .PHONY: lint vet lint-go lint-shell lint-workflows check-tidy
 lint: vet lint-go lint-shell lint-workflows check-tidy ## Run all static checks (needs shellcheck)
 
 vet:
-	for module in $(GO_MODULES); do go -C $$module vet ./...; done
+	for module in $(GO_MODULES); do GOGC=300 go -C $$module vet ./...; done
 
 lint-go: $(GOLANGCI)
 	for module in $(GO_MODULES); do (cd $$module && '$(GOLANGCI)' run --config '$(CURDIR)/.golangci.yaml'); done

@@ -11,10 +11,11 @@ if ((total < 50)); then
 	exit 0
 fi
 
-echo "Compiling $((total)) packages. The first build takes about ten minutes on two cores; later ones take seconds."
+echo "Compiling $((total)) packages. On two cores that takes about $((total / 250 + 1)) min; later builds take seconds."
 count=0
+# The compiler otherwise spends a fifth of its time collecting garbage.
 # shellcheck disable=SC2086 # One word for each package.
-go build -v $stale 2>&1 | while IFS= read -r line; do
+GOGC=off GOMEMLIMIT=1GiB go build -v $stale 2>&1 | while IFS= read -r line; do
 	if [[ $line == *[[:space:]]* ]]; then
 		echo "$line" >&2
 	elif count=$((count + 1)) && [[ -t 1 ]]; then

@@ -3,4 +3,4 @@ upstream: ../..
 ref: 382e2880306479db8e68fdc57aa2596d7a730ed4
 commit: 382e2880306479db8e68fdc57aa2596d7a730ed4
 regenerate: scripts/repin.sh
-check: CGO_ENABLED=0 GOWORK=off GOFLAGS="-trimpath -buildvcs=false" go -C cluster-autoscaler build ./...
+check: make build
