@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 382e2880306479db8e68fdc57aa2596d7a730ed4
-commit: 382e2880306479db8e68fdc57aa2596d7a730ed4
+ref: 2c1b7efdfaf9f155e35a6000cc8edefa1be245c2
+commit: 2c1b7efdfaf9f155e35a6000cc8edefa1be245c2
 regenerate: scripts/repin.sh
 check: make build
