@@ -133,6 +133,10 @@ func (found *findings) membersOf(r *armResource) (members []member) {
 
 // read takes every JSON value of a clean text: lists, pages and single resources.
 func (found *findings) read(doc Document) error {
+	// A command with nothing to list prints [].
+	if len(bytes.TrimSpace(doc.Data)) == 0 {
+		return fmt.Errorf("%s is empty: check that the command that wrote it succeeded", doc.Name)
+	}
 	decoder := json.NewDecoder(bytes.NewReader(doc.Data))
 	decoder.UseNumber()
 	var entries []*armcompute.ResourceSKU
@@ -164,8 +168,13 @@ func (found *findings) read(doc Document) error {
 			into := found.place(item, &entries)
 			if into == nil {
 				skipped++
-			} else if err := decode(item, reflect.ValueOf(into).Elem(), ""); err != nil {
+				continue
+			}
+			if err := decode(item, reflect.ValueOf(into).Elem(), ""); err != nil {
 				return fmt.Errorf("%s, entry %d: %w", doc.Name, count, err)
+			}
+			if o, _ := objectOf(item); o["name"] == nil || o["name"] == "" {
+				return fmt.Errorf("%s, entry %d: name is missing", doc.Name, count)
 			}
 		}
 	}

@@ -84,6 +84,8 @@ func TestDocumentsThatFallShortSayWhat(t *testing.T) {
 		"x.json, line 4: not valid JSON":    {nil, text("{}\n{}\n{}\n{,}\n\n\n")},
 		"x.json, line 2: not valid JSON":    {nil, text("[\n{")},
 		"entry 1: sku.capacity must be":     {nil, text(`{"type": "Microsoft.Compute/virtualMachineScaleSets", "sku": {"capacity": "many"}}`)},
+		"x.json is empty":                   {nil, append(samples(t, "vmss-list"), text("\ufeff\r\n")...)},
+		"x.json, entry 1: name is missing":  {nil, text(`[{"type": "Microsoft.Compute/virtualMachineScaleSets", "name": null}]`)},
 		"x.json has version 2":              {nil, text(`{"version": 2, "skus": []}`)},
 		`entry 1 ("a") needs a name, vCPUs`: {nil, text(`{"version": 1, "skus": [{"name": "a"}]}`)},
 		"no file lists scale sets or VMs":   {nil, samples(t, "list-skus")},
