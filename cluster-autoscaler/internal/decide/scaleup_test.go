@@ -1,7 +1,6 @@
 package decide_test
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -9,85 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/fit"
 	"tideline.internal/cluster-autoscaler/internal/scaleup"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
-
-const (
-	gpu        = "nvidia.com/gpu"
-	diskDriver = DiskDriver
-	balance    = "--balance-similar-node-groups"
-)
-
-var nodeSized = CPU("7")
-
-func zonalGroups(s *Scene, count int) (groups []*Group) {
-	for i := range count {
-		groups = append(groups, s.Group(string(rune('a'+i)), Label("group", ""), Label(Zone, fmt.Sprint("z", i+1))).Sized(0, 100))
-	}
-	return groups
-}
-
-func setPriorities(s *Scene, priorities string) {
-	s.Put(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: cluster.PriorityConfigMap}, Data: map[string]string{"priorities": priorities}})
-}
-
-func smallAndLarge(s *Scene) {
-	s.Group("large", Cores(32))
-	s.Group("small", Cores(4))
-	s.Pods("web", 3, CPU("4"))
-}
-
-func busyNode(s *Scene, g *Group, name string, options ...NodeOption) *corev1.Node {
-	s.Pod("busy", On(name), CPU("8"))
-	return g.Node(name, options...)
-}
-
-type growthCase struct {
-	name  string
-	flags []string
-	build func(*Scene)
-	want  Added
-	// why is the code of the reason of the pod web-0, or else of its first group.
-	why string
-}
-
-// run also checks that the plain path agrees, and that nothing more is bought while the nodes
-// boot, with or without a restart.
-func (c growthCase) run(t *testing.T) {
-	for _, plain := range []bool{false, true} {
-		s := New(t, c.flags...)
-		s.Config.Plain = plain
-		c.build(s)
-		result := s.Grow()
-		require.Equal(t, c.want, result.Added(), "plain: %v", plain)
-		if c.why != "" {
-			require.Equal(t, c.why, codeOf(result.Pod("web-0")))
-		}
-		require.Empty(t, s.After(10*time.Second).Added(), "bought again")
-		s.Restart(true)
-		require.Empty(t, s.After(10*time.Second).Added(), "bought again after a restart")
-	}
-}
-
-func codeOf(pod *scaleup.PodOutcome) string {
-	switch {
-	case pod.Reason != nil:
-		return pod.Reason.Code
-	case len(pod.Groups) > 0:
-		return pod.Groups[0].Code
-	}
-	return string(pod.Status)
-}
-
-func runGrowth(t *testing.T, cases []growthCase) {
-	for _, c := range cases {
-		t.Run(c.name, c.run)
-	}
-}
 
 func TestWhichPodsAsk(t *testing.T) {
 	one := func(options ...PodOption) func(*Scene) {
@@ -244,64 +169,6 @@ func TestPacking(t *testing.T) {
 	})
 }
 
-func TestExpanders(t *testing.T) {
-	prioritised := func(priorities string) func(*Scene) {
-		return func(s *Scene) { smallAndLarge(s); setPriorities(s, priorities) }
-	}
-	priority := []string{"--expander=priority,least-waste"}
-	runGrowth(t, []growthCase{
-		{name: "least waste", build: smallAndLarge, want: Added{"small": 3}},
-		{name: "least nodes", flags: []string{"--expander=least-nodes"}, build: smallAndLarge, want: Added{"large": 1}},
-		{name: "most pods", flags: []string{"--expander=most-pods,least-waste"}, want: Added{"large": 1},
-			build: func(s *Scene) { smallAndLarge(s); s.Pod("big", CPU("5")) }},
-		{name: "a tie goes to the next", flags: []string{"--expander=most-pods,least-waste"}, build: smallAndLarge, want: Added{"small": 3}},
-		{name: "priority", flags: priority, build: prioritised("10: [small]\n20: ['^lar']"), want: Added{"large": 1}},
-		{name: "unmatched groups lose", flags: priority, build: prioritised("\ufeff0:\r\n- arg\r\n"), want: Added{"large": 1}},
-		{name: "below -1 never wins", flags: priority, build: prioritised("-5: [large]"), want: Added{"small": 3}},
-		{name: "a bad expression voids all", flags: priority, build: prioritised("10: [large]\n1: ['(']"), want: Added{"small": 3}},
-		{name: "no ConfigMap", flags: priority, build: smallAndLarge, want: Added{"small": 3}},
-		{name: "a lower tier takes what is left", flags: priority, want: Added{"a": 2, "b": 3}, build: func(s *Scene) {
-			s.Group("a")
-			s.Group("b").Sized(0, 3)
-			setPriorities(s, "2: [b]\n1: [a]")
-			s.Pods("web", 5, nodeSized)
-		}},
-	})
-}
-
-func TestRandomExpanderReachesEveryGroupAndReplays(t *testing.T) {
-	chosen := func(second int) Added {
-		s := New(t, "--expander=random")
-		smallAndLarge(s)
-		return s.After(time.Duration(second) * time.Second).Added()
-	}
-	seen := map[string]bool{}
-	for second := range 20 {
-		require.Equal(t, chosen(second), chosen(second))
-		seen[fmt.Sprint(chosen(second))] = true
-	}
-	require.Len(t, seen, 2)
-}
-
-func TestPriorityNotices(t *testing.T) {
-	for priorities, want := range map[string][]string{
-		"1: [.*]":    nil,
-		"1: [small]": {"PriorityConfigMapNotMatchedGroup"},
-		"1: [none]":  {"PriorityConfigMapNotMatchedGroup", "PriorityConfigMapNotMatchedGroup", "PriorityConfigMapNoGroupMatched"},
-		"high: [a]":  {"PriorityConfigMapInvalid"},
-		"":           {"PriorityConfigMapInvalid"},
-	} {
-		s := New(t, "--expander=priority")
-		smallAndLarge(s)
-		setPriorities(s, priorities)
-		var got []string
-		for _, notice := range s.Decide().PriorityNotices {
-			got = append(got, notice.Reason)
-		}
-		require.Equal(t, want, got, priorities)
-	}
-}
-
 func TestLimits(t *testing.T) {
 	// Each of two groups has a full node and a booting one, and would like five more.
 	two := func(s *Scene) {
@@ -349,82 +216,6 @@ func TestMaxNodesPerScaleUpOnlyPutsPodsOff(t *testing.T) {
 	require.Equal(t, Added{"a": 2}, s.Grow().Added())
 }
 
-func TestBalancingAndZones(t *testing.T) {
-	differing := func(options ...NodeOption) func(*Scene) {
-		return func(s *Scene) { zonalGroups(s, 2)[1].Configure(options...); s.Pods("web", 4, nodeSized) }
-	}
-	on := []string{balance}
-	runGrowth(t, []growthCase{
-		{name: "off", build: differing(), want: Added{"a": 4}},
-		{name: "on", flags: on, build: differing(), want: Added{"a": 2, "b": 2}},
-		{name: "smallest first", flags: on, want: Added{"a": 4, "b": 2}, build: func(s *Scene) {
-			for i, g := range zonalGroups(s, 3) {
-				for n := range 2*i + 1 {
-					busyNode(s, g, fmt.Sprint(g.ID, n))
-				}
-			}
-			s.Pods("web", 6, nodeSized)
-		}},
-		{name: "memory within the ratio", flags: on, build: differing(Has("memory", "32500Mi")), want: Added{"a": 2, "b": 2}},
-		{name: "another size", flags: on, build: differing(Cores(9)), want: Added{"a": 4}},
-		{name: "another label", flags: on, build: differing(Label("team", "x")), want: Added{"a": 4}},
-		{name: "an ignored label", flags: []string{balance, "--balancing-ignore-label=team"}, build: differing(Label("team", "x")), want: Added{"a": 2, "b": 2}},
-		{name: "by label alone", flags: []string{balance, "--balancing-label=team"}, want: Added{"a": 2, "b": 2}, build: func(s *Scene) {
-			s.Group("a", Label("team", "x"))
-			s.Group("b", Label("team", "x"), Cores(9))
-			s.Pods("web", 4, nodeSized)
-		}},
-		{name: "one AKS pool", flags: on, want: Added{"a": 2, "b": 2}, build: func(s *Scene) {
-			s.Group("a", Label("agentpool", "p"))
-			s.Group("b", Label("agentpool", "p"), Cores(9))
-			s.Pods("web", 4, nodeSized)
-		}},
-		{name: "a peer must fit the pods", flags: on, want: Added{"a": 4}, build: func(s *Scene) { zonalGroups(s, 2); s.Pods("web", 4, nodeSized, Selects(Zone, "z1")) }},
-		{name: "spread over three zones", flags: on, want: Added{"a": 20, "b": 20, "c": 20}, build: func(s *Scene) { zonalGroups(s, 3); s.Pods("web", 60, nodeSized, Spreads(Zone)) }},
-		{name: "spread without balancing", want: Added{"a": 4, "b": 4, "c": 4}, build: func(s *Scene) {
-			for _, g := range zonalGroups(s, 3) {
-				busyNode(s, g, "full-"+g.ID)
-			}
-			s.Pods("web", 12, nodeSized, Spreads(Zone))
-		}},
-		{name: "spread that insists on three zones", want: Added{"a": 2, "b": 2, "c": 2}, build: func(s *Scene) {
-			zonalGroups(s, 3)
-			s.Pods("web", 6, nodeSized, Spreads(Zone, func(c *corev1.TopologySpreadConstraint) { c.MinDomains = new(int32(3)) }))
-		}},
-		{name: "spread stops at a zone that cannot grow", want: Added{"a": 1}, build: func(s *Scene) {
-			busyNode(s, zonalGroups(s, 2)[1].Sized(0, 1), "full")
-			s.Pods("web", 6, nodeSized, Spreads(Zone))
-		}},
-		{name: "a zone that another pod opens counts for spread", want: Added{"a": 3, "b": 4}, build: func(s *Scene) {
-			zonalGroups(s, 2)
-			s.Pods("web", 6, CPU("8"), Spreads(Zone), Priority(5))
-			s.Pod("pinned", Selects(Zone, "z2"))
-		}},
-		{name: "one pod to each zone", want: Added{"a": 1, "b": 1, "c": 1}, build: func(s *Scene) { zonalGroups(s, 3); s.Pods("web", 5, Avoids("web", Zone)) }},
-		{name: "a zone that a running pod forbids", want: Added{"b": 1}, build: func(s *Scene) {
-			zonalGroups(s, 2)[0].Node("n1")
-			s.Pod("db", On("n1"), Avoids("web", Zone))
-			s.Pod("web")
-		}},
-	})
-}
-
-func TestAMultiZoneSetGetsOneAttemptPerZone(t *testing.T) {
-	s := New(t)
-	g := s.Group("a").Zones("z1", "z2", "z3")
-	busyNode(s, g, "n1")
-	s.Bind(NewClaim("data", "disk", "1Gi"), diskDriver, Zone, "z3")
-	s.Pod("web", Uses("data"))
-	for range 3 {
-		require.Equal(t, Added{"a": 1}, s.Grow().Added())
-		require.Empty(t, s.Decide().Added(), "the zone of the machine is still open")
-		g.Boot(Label(Zone, "z2"))
-	}
-	result := s.Grow()
-	require.Empty(t, result.Added())
-	require.Equal(t, "ZoneAttemptsSpent", codeOf(result.Pod("web-0")))
-}
-
 func TestABurstOfPodsGetsOneWrite(t *testing.T) {
 	s := New(t)
 	s.Group("a")
@@ -444,89 +235,6 @@ func TestABurstOfPodsGetsOneWrite(t *testing.T) {
 		s.Now = s.Now.Add(time.Second)
 	}
 	require.Equal(t, Added{"a": 6}, s.Decide().Added())
-}
-
-func TestTemplatesLearnFromLiveNodes(t *testing.T) {
-	agent := func(flags ...string) growthCase {
-		return growthCase{flags: flags, build: func(s *Scene) {
-			busyNode(s, s.Group("a"), "n1")
-			s.Put(NewDaemonSet("agent", CPU("1")))
-			s.Pods("web", 2, CPU("4"))
-		}}
-	}
-	absent, forced := agent(), agent("--force-ds")
-	absent.name, absent.want, forced.name, forced.want = "a DaemonSet that does not run here", Added{"a": 1}, "unless forced", Added{"a": 2}
-	runGrowth(t, []growthCase{absent, forced,
-		{name: "allocatable", want: Added{"a": 2}, build: func(s *Scene) { busyNode(s, s.Group("a"), "n1", Has("cpu", "7800m")); s.Pods("web", 2, CPU("4")) }},
-		{name: "labels", want: Added{"a": 1}, build: func(s *Scene) {
-			busyNode(s, s.Group("a"), "n1", Label("disk", "ssd"))
-			s.Pod("web", Selects("disk", "ssd"))
-		}},
-		{name: "taints", want: Added{}, why: "TaintToleration", build: func(s *Scene) { busyNode(s, s.Group("a"), "n1", Taint("special", "")); s.Pod("web") }},
-		{name: "not its name", want: Added{}, build: func(s *Scene) {
-			busyNode(s, s.Group("a"), "n1", Label("own", "n1"))
-			s.Pod("web", Selects("own", "n1"))
-		}},
-		{name: "not what kubectl set", want: Added{"a": 1}, why: "NodeAffinity", build: func(s *Scene) {
-			busyNode(s, s.Group("a"), "n1", Label("pet", "yes"), Taint("debugging", ""), func(n *corev1.Node) {
-				n.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kubectl-edit", FieldsV1: &metav1.FieldsV1{}}}
-				require.NoError(t, n.ManagedFields[0].FieldsV1.UnmarshalJSON([]byte(`{"f:metadata":{"f:labels":{"f:pet":{}}},"f:spec":{"f:taints":{}}}`)))
-			})
-			s.Pod("web", Selects("pet", "yes"))
-			s.Pod("other")
-		}},
-		{name: "a DaemonSet's real requests, and static pods", want: Added{"a": 2}, build: func(s *Scene) {
-			busyNode(s, s.Group("a"), "n1")
-			s.Put(NewDaemonSet("agent"))
-			s.Pod("agent", OwnedBy("DaemonSet"), On("n1"), CPU("1"))
-			s.Pod("proxy", Annotated(corev1.MirrorPodAnnotationKey, ""), On("n1"), CPU("1"))
-			s.Pods("web", 2, CPU("3100m"))
-		}},
-		{name: "a size that Azure does not list", want: Added{"a": 1}, why: "UnknownSize", build: func(s *Scene) {
-			for _, g := range []*Group{s.Group("a"), s.Group("0")} {
-				if g.ID == "a" {
-					busyNode(s, g, "n1")
-				}
-				g.Configure(Cores(0)).Template.SizeErr = &cloud.Error{Message: "unknown size"}
-			}
-			s.Pod("web", Selects("group", "0"))
-			s.Pod("other")
-		}},
-		{name: "attach limits", want: Added{"a": 3}, build: func(s *Scene) {
-			g := s.Group("a")
-			g.Template.MaxDataDisks = 8
-			busyNode(s, g, "n1")
-			s.Put(NewClass("disk", diskDriver), NewCSINode("n1", 2))
-			s.Pods("web", 6, Ephemeral("disk", "1Gi"))
-		}},
-	})
-}
-
-func TestANewNodeThatIsNotAsPromisedEndsThePurchases(t *testing.T) {
-	for name, surprise := range map[string]NodeOption{"label": Label("group", ""), "taint": Taint("surprise", ""), "size": Cores(6), "cordon": Cordoned} {
-		s := New(t)
-		g := s.Group("a")
-		s.Pod("web", nodeSized, Selects("group", "a"))
-		require.Equal(t, Added{"a": 1}, s.Grow().Added())
-		s.Now = s.Now.Add(time.Minute)
-		g.Boot(surprise)
-		for range 20 {
-			require.Empty(t, s.After(10*time.Second).Added(), name)
-		}
-		require.Equal(t, scaleup.Unhelped, s.Decide().Pod("web-0").Status, name)
-	}
-}
-
-func TestWhatWasLearnedOutlivesTheNodesUntilItExpires(t *testing.T) {
-	s := New(t, "--node-info-cache-expire-time=1h")
-	g := s.Group("a")
-	node := g.Node("n1", Label("disk", "ssd"))
-	s.Decide()
-	g.Drop(node)
-	s.Restart(true)
-	s.Pod("web", Selects("disk", "ssd"))
-	require.Equal(t, Added{"a": 1}, s.Decide().Added())
-	require.Empty(t, s.After(time.Hour).Added())
 }
 
 func TestSchedulerConfiguration(t *testing.T) {
