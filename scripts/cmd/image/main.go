@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -39,7 +38,7 @@ func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
 	case len(args) > 2 && args[0] == "archive":
 		done, err = "Wrote "+args[1], writeArchive(args[1], args[2:])
 	default:
-		err = errors.New(usage)
+		err = fmt.Errorf("unknown command, or too few arguments\n%s", usage)
 	}
 	if err == nil {
 		_, err = fmt.Fprintln(stdout, done)
@@ -61,7 +60,7 @@ func runBuild(args []string) (string, error) {
 		return "", fmt.Errorf("%w\n%s", err, usage)
 	}
 	if *out == "" || r.tag == "" || r.license == "" || flags.NArg() == 0 {
-		return "", errors.New(usage)
+		return "", fmt.Errorf("build needs --out, --tag, --license and a binary\n%s", usage)
 	}
 	// A tree outside git has no commit time, and the clock would make each build differ.
 	if r.created = time.Unix(0, 0).UTC(); *created != "unknown" {

@@ -120,7 +120,7 @@ func (s *Session) writeTarget(t *target) error {
 	if err := s.scratch.Publish(t.repo, t.tip().Hash, t.branchTip); err != nil {
 		return err
 	}
-	return t.repo.MoveBranch(t.Target.Name, t.branchTip, t.tip().Hash)
+	return t.repo.MoveBranch(t.Name, t.branchTip, t.tip().Hash)
 }
 
 // Up to six digits are a number; more are the start of a hash.
@@ -169,7 +169,7 @@ func (s *Session) pullRequest(repo *git.Repo, number, from string) ([]git.Commit
 }
 
 func (s *Session) pickOne(t *target, commit git.Commit, withPrerequisites bool) error {
-	s.Progress(fmt.Sprintf("picking %s onto %s", git.Short(commit.Hash), t.Target.Name))
+	s.Progress(fmt.Sprintf("picking %s onto %s", git.Short(commit.Hash), t.Name))
 	outcome, err := s.tryPick(t, commit)
 	if err != nil {
 		return err
