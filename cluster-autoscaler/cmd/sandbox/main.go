@@ -30,7 +30,10 @@ AUTOSCALER=path runs another autoscaler binary.
 func main() {
 	// The stand-ins' clients would complain on the terminal while the sandbox stops.
 	klog.SetLogger(logr.Discard())
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// A closed terminal pipe must not end us before we clean up. Nor can the signal mean "stop":
+	// a write to the socket of a client that has gone raises it too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := run(ctx, os.Args[1:])
 	interrupted := ctx.Err() != nil
 	stop()
