@@ -67,7 +67,7 @@ func (c *client) options(base baseURL, oldAPIVersion string) *arm.ClientOptions 
 		Cloud:            cloudAt(cmp.Or(string(base), manager.Endpoint), c.cfg.cloud.ActiveDirectoryAuthorityHost, manager.Audience),
 		Transport:        c.deps.Transport,
 		Retry:            policy.RetryOptions{MaxRetries: -1},
-		PerRetryPolicies: []policy.Policy{observer{c.metrics, agent}},
+		PerRetryPolicies: []policy.Policy{vmReader{}, observer{c.metrics, agent}},
 
 		InsecureAllowCredentialWithHTTP: strings.HasPrefix(string(base), "http:"),
 	}}
@@ -191,19 +191,17 @@ func (c *client) scaleSet(ctx context.Context, name string) (set *scaleSet, fail
 	return set, failure
 }
 
-func (c *client) instances(ctx context.Context, set string) ([]*armcompute.VirtualMachineScaleSetVM, *cloud.Error) {
+func (c *client) instances(ctx context.Context, set string) ([]*listedVM, *cloud.Error) {
 	type page = armcompute.VirtualMachineScaleSetVMsClientListResponse
 	opts := &armcompute.VirtualMachineScaleSetVMsClientListOptions{Expand: new("instanceView")}
-	return list(ctx, c, listInstances, set,
-		func(sdk *sdkClients) *runtime.Pager[page] {
-			return sdk.instances.NewListPager(c.cfg.resourceGroup, set, opts)
-		},
-		func(p page) []*armcompute.VirtualMachineScaleSetVM { return p.Value })
+	return listOfVMs(ctx, c, listInstances, set, func(sdk *sdkClients) *runtime.Pager[page] {
+		return sdk.instances.NewListPager(c.cfg.resourceGroup, set, opts)
+	})
 }
 
 // vms lists the VMs of one Flexible scale set, with their instance views, or else all VMs of
 // the resource group, which Azure gives only without them.
-func (c *client) vms(ctx context.Context, flexibleSetID string) ([]*armcompute.VirtualMachine, *cloud.Error) {
+func (c *client) vms(ctx context.Context, flexibleSetID string) ([]*listedVM, *cloud.Error) {
 	type page = armcompute.VirtualMachinesClientListResponse
 	group, opts := c.listedGroup(), &armcompute.VirtualMachinesClientListOptions{}
 	if flexibleSetID != "" {
@@ -211,9 +209,7 @@ func (c *client) vms(ctx context.Context, flexibleSetID string) ([]*armcompute.V
 		opts.Filter = new("'virtualMachineScaleSet/id' eq '" + flexibleSetID + "'")
 		opts.Expand = new(armcompute.ExpandTypeForListVMsInstanceView)
 	}
-	return list(ctx, c, listVMs, "",
-		func(sdk *sdkClients) *runtime.Pager[page] { return sdk.vms.NewListPager(group, opts) },
-		func(p page) []*armcompute.VirtualMachine { return p.Value })
+	return listOfVMs(ctx, c, listVMs, "", func(sdk *sdkClients) *runtime.Pager[page] { return sdk.vms.NewListPager(group, opts) })
 }
 
 func (c *client) agentPools(ctx context.Context) ([]*agentPool, *cloud.Error) {

@@ -29,8 +29,8 @@ type Document struct {
 type findings struct {
 	sets      []*scaleSet
 	pools     []*agentPool
-	instances []*armcompute.VirtualMachineScaleSetVM
-	vms       []*armcompute.VirtualMachine
+	instances []*listedVM
+	vms       []*listedVM
 	skus      []SKU
 	warnings  []string
 }
@@ -103,7 +103,7 @@ func (found *findings) inventory(cfg *Config) *inventory {
 	inv.setList.succeed(now)
 	inv.poolList.succeed(now)
 	for _, vm := range found.vms {
-		inv.seenLocation = cmp.Or(inv.seenLocation, regionName(value(vm.Location)))
+		inv.seenLocation = cmp.Or(inv.seenLocation, regionName(vm.Location))
 	}
 	for _, sku := range slices.Concat(found.skus, cfg.fileSKUs) {
 		inv.seenLocation = cmp.Or(inv.seenLocation, sku.Location)
@@ -119,12 +119,12 @@ func (found *findings) inventory(cfg *Config) *inventory {
 func (found *findings) membersOf(r *armResource) (members []member) {
 	setID := value(value(r.set).ID)
 	for _, vm := range found.instances {
-		if setID != "" && hasPrefixFold(value(vm.ID), setID+"/") {
+		if setID != "" && hasPrefixFold(vm.ID, setID+"/") {
 			members = append(members, uniformMember(r.set, vm))
 		}
 	}
 	for _, vm := range found.vms {
-		if r.isPool || setID != "" && strings.EqualFold(value(value(value(vm.Properties).VirtualMachineScaleSet).ID), setID) {
+		if r.isPool || setID != "" && strings.EqualFold(value(vm.Properties.VirtualMachineScaleSet).ID, setID) {
 			members = append(members, vmMember(vm))
 		}
 	}

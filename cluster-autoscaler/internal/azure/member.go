@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
 
@@ -28,68 +29,56 @@ type identity struct{ name, vmID string }
 
 func (m *member) identity() identity { return identity{strings.ToLower(m.Name), m.VMID} }
 
-func uniformMember(set *scaleSet, vm *armcompute.VirtualMachineScaleSetVM) member {
-	properties := value(vm.Properties)
-	// The ID is built from the set's, because that of a deleting instance can be empty.
-	name := cmp.Or(value(vm.InstanceID), lastSegment(value(vm.ID)))
-	m := member{provisioning: strings.ToLower(value(properties.ProvisioningState)), Instance: cloud.Instance{
-		ProviderID: "azure://" + computePath(value(set.ID)) + "/virtualMachineScaleSets/" + value(set.Name) + "/virtualMachines/" + name,
-		Name:       name,
-		VMID:       value(properties.VMID),
-		Hostname:   strings.ToLower(value(value(properties.OSProfile).ComputerName)),
-		Zone:       firstZone(value(set.Location), vm.Zones),
-		Created:    value(properties.TimeCreated).UTC(),
+// newMember fills in what scale sets' instances and other VMs have in common.
+func newMember(vm *listedVM, location string) member {
+	m := member{provisioning: strings.ToLower(vm.Properties.ProvisioningState), Instance: cloud.Instance{
+		VMID:     vm.Properties.VMID,
+		Hostname: strings.ToLower(vm.Properties.OSProfile.ComputerName),
+		Zone:     firstZone(location, vm.Zones),
+		Created:  timeOf(vm.Properties.TimeCreated),
 	}}
-	if view := properties.InstanceView; view != nil {
-		m.addView(view.Statuses, view.Extensions)
+	if view := vm.Properties.InstanceView; view != nil {
+		m.addView(view)
 	}
 	return m
 }
 
-func vmMember(vm *armcompute.VirtualMachine) member {
-	properties := value(vm.Properties)
-	pool, _ := poolNameOf(tagsOf(vm.Tags))
-	m := member{
-		size:         strings.ToLower(string(value(value(properties.HardwareProfile).VMSize))),
-		location:     regionName(value(vm.Location)),
-		provisioning: strings.ToLower(value(properties.ProvisioningState)),
-		Instance: cloud.Instance{
-			Name:     value(vm.Name),
-			VMID:     value(properties.VMID),
-			Hostname: strings.ToLower(value(value(properties.OSProfile).ComputerName)),
-			Zone:     firstZone(value(vm.Location), vm.Zones),
-			Created:  value(properties.TimeCreated).UTC(),
-		},
-	}
-	if path := computePath(value(vm.ID)); path != "" {
+func uniformMember(set *scaleSet, vm *listedVM) member {
+	m := newMember(vm, value(set.Location))
+	// The ID is built from the set's, because that of a deleting instance can be empty.
+	m.Name = cmp.Or(vm.InstanceID, lastSegment(vm.ID))
+	m.ProviderID = "azure://" + computePath(value(set.ID)) + "/virtualMachineScaleSets/" + value(set.Name) + "/virtualMachines/" + m.Name
+	return m
+}
+
+func vmMember(vm *listedVM) member {
+	m := newMember(vm, vm.Location)
+	m.Name, m.size, m.location = vm.Name, strings.ToLower(vm.Properties.HardwareProfile.VMSize), regionName(vm.Location)
+	if path := computePath(vm.ID); path != "" {
 		m.ProviderID = "azure://" + path + "/virtualMachines/" + m.Name
 	}
-	if properties.VirtualMachineScaleSet == nil {
+	if vm.Properties.VirtualMachineScaleSet == nil {
+		pool, _ := poolNameOf(tagsOf(vm.Tags))
 		m.pool = strings.ToLower(pool)
-	}
-	if view := properties.InstanceView; view != nil {
-		m.addView(view.Statuses, view.Extensions)
 	}
 	return m
 }
 
-func (m *member) addView(statuses []*armcompute.InstanceViewStatus, extensions []*armcompute.VirtualMachineExtensionInstanceView) {
+func (m *member) addView(view *instanceView) {
 	m.hasView = true
-	for _, status := range present(statuses) {
+	for _, status := range view.Statuses {
 		const failed = "ProvisioningState/failed/"
-		code := value(status.Code)
-		if power, ok := strings.CutPrefix(strings.ToLower(code), "powerstate/"); ok {
+		if power, ok := strings.CutPrefix(strings.ToLower(status.Code), "powerstate/"); ok {
 			m.power = power
-		} else if hasPrefixFold(code, failed) {
-			code = code[len(failed):]
-			message := oneLine(cmp.Or(value(status.Message), "the VM failed to provision"))
+		} else if hasPrefixFold(status.Code, failed) {
+			code, message := status.Code[len(failed):], oneLine(cmp.Or(status.Message, "the VM failed to provision"))
 			m.statusErr = &cloud.Error{Class: classOf(0, code, message), Code: code, Message: message}
 		}
 	}
-	for _, extension := range present(extensions) {
-		for _, status := range present(extension.Statuses) {
-			if strings.EqualFold(value(extension.Name), "vmssCSE") && value(status.Level) == armcompute.StatusLevelTypesError {
-				m.extensionErr = &cloud.Error{Class: cloud.Other, Code: "VMExtensionProvisioningFailed", Message: oneLine(value(status.Message))}
+	for _, extension := range view.Extensions {
+		for _, status := range extension.Statuses {
+			if strings.EqualFold(extension.Name, "vmssCSE") && status.Level == string(armcompute.StatusLevelTypesError) {
+				m.extensionErr = &cloud.Error{Class: cloud.Other, Code: "VMExtensionProvisioningFailed", Message: oneLine(status.Message)}
 			}
 		}
 	}
@@ -149,6 +138,16 @@ func sortMembers(members []member) []member {
 	members = slices.DeleteFunc(members, func(m member) bool { return m.Name == "" || m.ProviderID == "" })
 	slices.SortStableFunc(members, func(a, b member) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(members, func(a, b member) bool { return a.Name == b.Name })
+}
+
+// timeOf takes a time without a zone as UTC, as the SDK does. One in another form is unknown.
+func timeOf(text string) time.Time {
+	text = strings.Replace(text, " ", "T", 1)
+	at, err := time.Parse(time.RFC3339Nano, text)
+	if err != nil {
+		at, _ = time.Parse(time.RFC3339Nano, text+"Z")
+	}
+	return at.UTC()
 }
 
 func firstZone(location string, zones []*string) string {

@@ -2,11 +2,14 @@ package azure_test
 
 import (
 	"context"
+	"io"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,6 +41,18 @@ type rig struct {
 	env      variables
 	registry *prometheus.Registry
 	log      ktesting.Buffer
+	// rewrite, if set, changes the body of each answer on its way to the provider.
+	rewrite func(body string) string
+}
+
+func (r *rig) Do(req *http.Request) (*http.Response, error) {
+	answer, err := r.sim.Do(req)
+	if err != nil || r.rewrite == nil {
+		return answer, err
+	}
+	body, err := io.ReadAll(answer.Body)
+	answer.Body = io.NopCloser(strings.NewReader(r.rewrite(string(body))))
+	return answer, err
 }
 
 var usualTiming = armsim.Timing{Boot: 40 * time.Second, Operation: 30 * time.Second, Delete: 20 * time.Second}
@@ -63,7 +78,7 @@ func (r *rig) open(opts options.Cloud) {
 	cfg, err := azure.Load(opts, getenv(r.env))
 	require.NoError(r, err)
 	r.registry = prometheus.NewRegistry()
-	r.Provider, err = azure.New(cfg, azure.Deps{Transport: r.sim, Credential: armsim.Credential{}, Registerer: r.registry, Rand: rand.New(rand.NewPCG(1, 2)), Parallel: 1})
+	r.Provider, err = azure.New(cfg, azure.Deps{Transport: r, Credential: armsim.Credential{}, Registerer: r.registry, Rand: rand.New(rand.NewPCG(1, 2)), Parallel: 1})
 	require.NoError(r, err)
 	r.Cleanup(r.Close)
 }
