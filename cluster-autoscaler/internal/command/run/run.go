@@ -170,10 +170,12 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	}
 
 	// Azure is read while the cluster is listed. The first pass reports a failure.
+	collectAsUsual := collectRarely()
 	var warming sync.WaitGroup
 	warming.Go(func() { _ = a.provider.Refresh(ctx) })
 	err := cluster.Watch(ctx, a.direct, a.kinds, a.opts.Kube.Namespace, config.Queue)
-	if warming.Wait(); err == nil {
+	warming.Wait()
+	if collectAsUsual(); err == nil {
 		klog.FromContext(ctx).Info("Listed the cluster; scaling begins", "dryRun", a.opts.Loop.DryRun)
 		loop.New(config).Run(ctx)
 	}
