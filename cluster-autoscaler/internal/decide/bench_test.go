@@ -100,32 +100,41 @@ func heap() float64 {
 
 // cost is what deciding on one cluster takes.
 type cost struct {
+	scene *Scene
+	input decide.Input
 	// view is the time to build the view and the snapshot, and decide that of a decision on them.
 	view, decide time.Duration
 	heapMiB      float64
 	result       Result
 }
 
-// measure takes the median of some decisions, each made from an empty memory.
-func measure(build func() *Scene, runs int) (c cost) {
+func load(build func() *Scene) *cost {
 	before := heap()
-	s := build()
+	c := &cost{scene: build()}
 	runtime.GC()
 	start := time.Now()
-	input := s.Observe()
+	c.input = c.scene.Observe()
 	c.view, c.heapMiB = time.Since(start), heap()-before
-	var times []time.Duration
-	for range runs {
-		s.Decider.Remember(func(m *decide.Memory) { *m = decide.Memory{} })
-		runtime.GC()
-		start = time.Now()
-		c.result.Plan, _ = s.Decider.Decide(input, s.Now)
-		times = append(times, time.Since(start))
-	}
-	slices.Sort(times)
-	c.decide = times[runs/2]
-	require.Empty(s, c.result.Panics)
 	return c
+}
+
+// measure takes the median of some decisions on each cluster, each made from an empty memory. The
+// clusters take turns, so that a machine whose speed drifts does not skew their ratio.
+func measure(runs int, costs ...*cost) {
+	times := map[*cost][]time.Duration{}
+	for range runs {
+		for _, c := range costs {
+			c.scene.Decider.Remember(func(m *decide.Memory) { *m = decide.Memory{} })
+			runtime.GC()
+			start := time.Now()
+			c.result.Plan, _ = c.scene.Decider.Decide(c.input, c.scene.Now)
+			times[c] = append(times[c], time.Since(start))
+			require.Empty(c.scene, c.result.Panics)
+		}
+	}
+	for _, c := range costs {
+		c.decide = slices.Sorted(slices.Values(times[c]))[runs/2]
+	}
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
@@ -135,7 +144,8 @@ func BenchmarkGrowth(b *testing.B) {
 	for name, build := range map[string]func(*testing.B, int) *Scene{"up": scaleUpCluster, "down": scaleDownCluster} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				small, large := measure(func() *Scene { return build(b, 500) }, 9), measure(func() *Scene { return build(b, 5000) }, 9)
+				small, large := load(func() *Scene { return build(b, 500) }), load(func() *Scene { return build(b, 5000) })
+				measure(15, small, large)
 				require.NotZero(b, len(large.result.ScaleUp)+len(large.result.UnneededNodes))
 				b.ReportMetric(milliseconds(small.decide), "ms/500-nodes")
 				b.ReportMetric(milliseconds(large.decide), "ms/5000-nodes")
@@ -166,7 +176,9 @@ func mixedCluster(b *testing.B, plain bool) *Scene {
 // BenchmarkMixed compares the fast path with the plain one. It should be at least 50 times faster.
 func BenchmarkMixed(b *testing.B) {
 	for b.Loop() {
-		fast, plain := measure(func() *Scene { return mixedCluster(b, false) }, 9), measure(func() *Scene { return mixedCluster(b, true) }, 1)
+		fast, plain := load(func() *Scene { return mixedCluster(b, false) }), load(func() *Scene { return mixedCluster(b, true) })
+		measure(15, fast)
+		measure(1, plain)
 		require.Equal(b, Added{"a": 200, "b": 200, "c": 200}, fast.result.Added())
 		require.Equal(b, plain.result.Added(), fast.result.Added())
 		b.ReportMetric(milliseconds(fast.decide), "ms/fast")
@@ -187,7 +199,8 @@ func BenchmarkClaims(b *testing.B) {
 		}
 	}
 	for b.Loop() {
-		without, with := measure(pods(), 21), measure(pods(e("30Gi")), 21)
+		without, with := load(pods()), load(pods(e("30Gi")))
+		measure(15, without, with)
 		require.Equal(b, without.result.Added(), with.result.Added())
 		b.ReportMetric(milliseconds(without.decide), "ms/without")
 		b.ReportMetric(milliseconds(with.decide), "ms/with")
