@@ -70,9 +70,9 @@ type trial struct {
 // Node is a node of the snapshot, real or simulated.
 type Node struct {
 	// Free room comes first and inline: searches read it for every node that they pass.
-	freeCPU, freeMemory int64
-	freePods, serial    int
-	terminating         int
+	freeCPU, freeMemory   int64
+	freePods, serial      int
+	terminating, arrivals int
 
 	// Object is the node as the scheduler sees it during this decision.
 	Object *corev1.Node
@@ -96,6 +96,9 @@ func (n *Node) Pods(yield func(*Pod) bool) {
 
 // HasTerminating reports whether any of those pods is being deleted.
 func (n *Node) HasTerminating() bool { return n.terminating > 0 }
+
+// HasArrivals reports whether this decision has put any of them there.
+func (n *Node) HasArrivals() bool { return n.arrivals > 0 }
 
 // Vacant reports whether the node has only the pods that every node has.
 func (n *Node) Vacant() bool {
@@ -231,6 +234,9 @@ func (n *Node) add(pod *Pod) {
 	if pod.kin.terminating {
 		n.terminating++
 	}
+	if pod.Class != nil {
+		n.arrivals++
+	}
 }
 
 func (n *Node) remove(pod *Pod) {
@@ -244,6 +250,9 @@ func (n *Node) remove(pod *Pod) {
 	pod.placed--
 	if pod.kin.terminating {
 		n.terminating--
+	}
+	if pod.Class != nil {
+		n.arrivals--
 	}
 	if pod.kin.nodes[n]--; pod.kin.nodes[n] == 0 {
 		delete(pod.kin.nodes, n)

@@ -103,6 +103,9 @@ func atMinimum(g *health.Group) *why.Reason {
 
 // arrivalOn finds a pod that this decision has put on the node.
 func arrivalOn(node *fit.Node) *why.Reason {
+	if !node.HasArrivals() {
+		return nil
+	}
 	var first *fit.Pod
 	for pod := range node.Pods {
 		if pod.Class != nil && !pod.Source.IsDaemon() && (first == nil || fit.ComparePods(pod, first) < 0) {
