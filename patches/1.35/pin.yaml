@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 2c1b7efdfaf9f155e35a6000cc8edefa1be245c2
-commit: 2c1b7efdfaf9f155e35a6000cc8edefa1be245c2
+ref: 6d264c2164d135c7acd91798d029afe588d89379
+commit: 6d264c2164d135c7acd91798d029afe588d89379
 regenerate: scripts/repin.sh
 check: make build
