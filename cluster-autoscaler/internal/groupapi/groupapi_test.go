@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,7 +40,7 @@ type rig struct {
 	log       ktesting.Buffer
 	watches   chan watch.Interface
 	// refusals holds the answer to each verb that fails. Watches fail with lists.
-	refusals map[string]error
+	refusals sync.Map
 
 	cloud        []cloud.Group
 	undiscovered bool
@@ -49,18 +50,18 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	// The fake server cannot stream a list.
 	featurestesting.SetFeatureDuringTest(t, features.WatchListClient, false)
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, refusals: map[string]error{}, watches: make(chan watch.Interface, 100)}
+		r := &rig{t: t, watches: make(chan watch.Interface, 100)}
 		r.cloud = []cloud.Group{{ID: "Web", Min: 1, Max: 10, Target: 1, Instances: []cloud.Instance{{ProviderID: "azure:///Web/0", Name: "0", VMID: "first"}}}}
 		scheme, version := v1alpha1.NewScheme(), v1alpha1.GroupVersion
 		tracker := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
 		r.server.AddReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
-			if err := r.refusals[action.GetVerb()]; err != nil {
+			if err := r.refusal(action.GetVerb()); err != nil {
 				return true, nil, err
 			}
 			return clienttesting.ObjectReaction(tracker)(action)
 		})
 		r.server.AddWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
-			if err := r.refusals["list"]; err != nil {
+			if err := r.refusal("list"); err != nil {
 				return true, nil, err
 			}
 			watcher, err := tracker.Watch(action.GetResource(), "")
@@ -120,9 +121,15 @@ func (r *rig) maxInForce() int {
 	return adjusted[0].Max
 }
 
+func (r *rig) refusal(verb string) error {
+	stored, _ := r.refusals.Load(verb)
+	err, _ := stored.(error)
+	return err
+}
+
 // refuse makes a verb fail, and ends the watches so that the mirrors list again.
 func (r *rig) refuse(verb string, err error) {
-	r.refusals[verb] = err
+	r.refusals.Store(verb, err)
 	for len(r.watches) > 0 {
 		(<-r.watches).Stop()
 	}
@@ -298,7 +305,7 @@ func TestReadErrors(t *testing.T) {
 
 func TestAServerThatNeverAnswersDoesNotHoldUpTheStart(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.refusals["list"] = apierrors.NewServiceUnavailable("never")
+		r.refusals.Store("list", apierrors.NewServiceUnavailable("never"))
 		r.start(false)
 		assert.Equal(t, 10, r.maxInForce())
 	})
@@ -306,14 +313,14 @@ func TestAServerThatNeverAnswersDoesNotHoldUpTheStart(t *testing.T) {
 
 func TestFailedWritesAreLoggedOnceAndRetried(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.refusals["create"] = apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no role"))
+		r.refusals.Store("create", apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no role")))
 		r.start(false)
 		for range 3 {
 			r.pass()
 		}
 		assert.Equal(t, 3, r.writes(), "one attempt for each pass")
 		assert.Equal(t, 1, strings.Count(r.log.String(), "Could not update"))
-		delete(r.refusals, "create")
+		r.refusals.Delete("create")
 		r.pass()
 		assert.NotNil(t, r.instance())
 	})
