@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 6d264c2164d135c7acd91798d029afe588d89379
-commit: 6d264c2164d135c7acd91798d029afe588d89379
+ref: 693352afe83a324b823cd4801da86d3ab77f4a7b
+commit: 693352afe83a324b823cd4801da86d3ab77f4a7b
 regenerate: scripts/repin.sh
 check: make build
