@@ -71,8 +71,7 @@ func decode(raw any, into reflect.Value, path string) error {
 
 func decodeStruct(raw any, into reflect.Value, path string) error {
 	if at, ok := into.Addr().Interface().(*time.Time); ok {
-		// No decision depends on a time, so one in another form is left out.
-		*at, _ = time.Parse(time.RFC3339Nano, fmt.Sprint(raw))
+		*at = timeOf(fmt.Sprint(raw))
 		return nil
 	}
 	// Later API versions turn some objects, such as scale.autoscale, into lists of them.

@@ -165,7 +165,8 @@ func (found *findings) read(doc Document) error {
 		}
 		for _, item := range items {
 			count++
-			into := found.place(item, &entries)
+			o, _ := objectOf(item)
+			into := found.place(o, &entries)
 			if into == nil {
 				skipped++
 				continue
@@ -173,7 +174,7 @@ func (found *findings) read(doc Document) error {
 			if err := decode(item, reflect.ValueOf(into).Elem(), ""); err != nil {
 				return fmt.Errorf("%s, entry %d: %w", doc.Name, count, err)
 			}
-			if o, _ := objectOf(item); o["name"] == nil || o["name"] == "" {
+			if o["name"] == nil || o["name"] == "" {
 				return fmt.Errorf("%s, entry %d: name is missing", doc.Name, count)
 			}
 		}
@@ -185,9 +186,8 @@ func (found *findings) read(doc Document) error {
 	return nil
 }
 
-// place adds an empty model of the item's kind and returns it, or returns nil for another kind.
-func (found *findings) place(item any, skus *[]*armcompute.ResourceSKU) any {
-	o, _ := objectOf(item)
+// place adds an empty model of the object's kind and returns it, or returns nil for another kind.
+func (found *findings) place(o object, skus *[]*armcompute.ResourceSKU) any {
 	// The ID says more than "type", which az overwrites in agent pools.
 	kind := o.text("type")
 	if _, path, ok := strings.Cut(o.text("id"), "/providers/"); ok {

@@ -37,7 +37,7 @@ type instanceView struct {
 
 type viewStatus struct{ Code, Level, Message string }
 
-// vmsKey carries, in a request's context, the list that vmReader adds to.
+// vmsKey carries, in a request's context, where vmReader puts the VMs of the page.
 type vmsKey struct{}
 
 // vmReader takes the VMs out of each page, and leaves the SDK only the link to the next. The
@@ -63,7 +63,7 @@ func (vmReader) Do(req *policy.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	*vms = append(*vms, present(page.Value)...)
+	*vms = page.Value
 	rest, err := json.Marshal(map[string]string{"nextLink": page.NextLink})
 	answer.Body = io.NopCloser(bytes.NewReader(rest))
 	return answer, err
@@ -71,9 +71,6 @@ func (vmReader) Do(req *policy.Request) (*http.Response, error) {
 
 // listOfVMs is list for the pages that vmReader reads.
 func listOfVMs[Page any](ctx context.Context, c *client, kind call, resource string, open func(*sdkClients) *runtime.Pager[Page]) ([]*listedVM, *cloud.Error) {
-	var vms []*listedVM
-	if _, err := list(context.WithValue(ctx, vmsKey{}, &vms), c, kind, resource, open, func(Page) []*listedVM { return nil }); err != nil {
-		return nil, err
-	}
-	return vms, nil
+	var onPage []*listedVM
+	return list(context.WithValue(ctx, vmsKey{}, &onPage), c, kind, resource, open, func(Page) []*listedVM { return onPage })
 }
