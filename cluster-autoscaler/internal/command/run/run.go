@@ -169,13 +169,14 @@ func (a *autoscaler) lead(ctx context.Context) error {
 		config.GroupAPI = resources
 	}
 
-	// Azure is read while the cluster is listed. The first pass reports a failure.
 	collectAsUsual := collectRarely()
+	// Azure is read while the cluster is listed. The first pass reports a failure.
 	var warming sync.WaitGroup
 	warming.Go(func() { _ = a.provider.Refresh(ctx) })
 	err := cluster.Watch(ctx, a.direct, a.kinds, a.opts.Kube.Namespace, config.Queue)
 	warming.Wait()
-	if collectAsUsual(); err == nil {
+	collectAsUsual()
+	if err == nil {
 		klog.FromContext(ctx).Info("Listed the cluster; scaling begins", "dryRun", a.opts.Loop.DryRun)
 		loop.New(config).Run(ctx)
 	}
