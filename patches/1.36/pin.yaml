@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 693352afe83a324b823cd4801da86d3ab77f4a7b
-commit: 693352afe83a324b823cd4801da86d3ab77f4a7b
+ref: b9e6526eb46a2874bcf3a23234554a5da2e83229
+commit: b9e6526eb46a2874bcf3a23234554a5da2e83229
 regenerate: scripts/repin.sh
 check: make build
