@@ -119,8 +119,8 @@ func scaleDownFlags(s *ScaleDown, u *unparsed) []flag {
 	return []flag{
 		acts("scale-down-enabled", &s.Enabled, true, "Remove nodes that are not needed."),
 		acts("scale-down-unready-enabled", &s.UnreadyEnabled, true, "Remove unready nodes too."),
-		acts("scale-down-utilization-threshold", &s.UtilizationThreshold, 0.5, "A node may go when the requested shares of its CPU and memory are both below this."),
-		acts("scale-down-gpu-utilization-threshold", &s.GPUUtilizationThreshold, 0.5, "A GPU node may go when the requested share of its GPUs is below this."),
+		acts("scale-down-utilization-threshold", &s.UtilizationThreshold, 0.5, "A node may go when the requested shares of its CPU and memory are both at or below this."),
+		acts("scale-down-gpu-utilization-threshold", &s.GPUUtilizationThreshold, 0.5, "A GPU node may go when the requested share of its GPUs is at or below this."),
 		acts("ignore-daemonsets-utilization", &s.IgnoreDaemonSets, false, "Do not count DaemonSet pods in those shares."),
 		acts("ignore-mirror-pods-utilization", &s.IgnoreMirrorPods, false, "Do not count mirror pods in those shares."),
 		acts("scale-down-unneeded-time", &s.UnneededTime, 10*minute, "Time for which a ready node must be unneeded before it goes."),
