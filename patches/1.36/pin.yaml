@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: b9e6526eb46a2874bcf3a23234554a5da2e83229
-commit: b9e6526eb46a2874bcf3a23234554a5da2e83229
+ref: 4b236007738db29cdf5cb878a9e665b9f8d578f2
+commit: 4b236007738db29cdf5cb878a9e665b9f8d578f2
 regenerate: scripts/repin.sh
 check: make build
