@@ -67,7 +67,7 @@ func (c *client) options(base baseURL, oldAPIVersion string) *arm.ClientOptions 
 		Cloud:            cloudAt(cmp.Or(string(base), manager.Endpoint), c.cfg.cloud.ActiveDirectoryAuthorityHost, manager.Audience),
 		Transport:        c.deps.Transport,
 		Retry:            policy.RetryOptions{MaxRetries: -1},
-		PerRetryPolicies: []policy.Policy{vmReader{}, observer{c.metrics, agent}},
+		PerRetryPolicies: []policy.Policy{fence{c.deps.MayWrite}, vmReader{}, observer{c.metrics, agent}},
 
 		InsecureAllowCredentialWithHTTP: strings.HasPrefix(string(base), "http:"),
 	}}

@@ -28,6 +28,8 @@ type Deps struct {
 	// Credential replaces the configured identity.
 	Credential azcore.TokenCredential
 	Registerer prometheus.Registerer
+	// MayWrite is asked just before each write goes out. Its error holds the write back.
+	MayWrite func() error
 	// Rand is the source of jitter. The provider must be its only user.
 	Rand *rand.Rand
 	// Parallel is how many resources are read or written at once. At 1, calls keep one order.
