@@ -4,20 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
-
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/cluster"
-	"tideline.internal/cluster-autoscaler/internal/health"
 	"tideline.internal/cluster-autoscaler/internal/scaledown"
 )
 
@@ -99,27 +92,33 @@ func (b *batcher) delete(ctx context.Context, removal scaledown.Removal, arrived
 	return <-own.result
 }
 
-// send answers every request. Each attempt checks each node once more, so that as little time as
-// possible lies between the last look and the delete.
+// send answers every request. Each attempt takes the last look anew.
 func (b *batcher) send(ctx context.Context, requests []*request) {
 	a := b.actuator
 	var err error
 	for end := time.Now().Add(maxBusyWait); ; {
 		var ids []string
-		requests = slices.DeleteFunc(requests, func(r *request) bool {
-			if err := a.lastLook(ctx, r.removal); err != nil {
-				r.result <- err
-				return true
-			}
-			ids = append(ids, r.removal.ProviderID)
-			return false
-		})
-		if len(requests) == 0 {
-			return
+		removals := map[string]scaledown.Removal{}
+		for _, r := range requests {
+			ids, removals[cloud.Key(r.removal.ProviderID)] = append(ids, r.removal.ProviderID), r.removal
 		}
-		err = a.Cloud.Delete(ctx, b.group, ids)
+		var kept map[string]error
+		kept, err = a.deleteChecked(ctx, b.group, ids, func(ctx context.Context, keys []string) map[string]error {
+			var standing []scaledown.Removal
+			for _, key := range keys {
+				standing = append(standing, removals[key])
+			}
+			return a.lastLook(ctx, standing)
+		})
+		requests = slices.DeleteFunc(requests, func(r *request) bool {
+			objection := kept[cloud.Key(r.removal.ProviderID)]
+			if objection != nil {
+				r.result <- objection
+			}
+			return objection != nil
+		})
 		refusal, _ := errors.AsType[*cloud.Error](err)
-		if refusal == nil || refusal.Class != cloud.Conflict && refusal.Class != cloud.Throttled {
+		if len(requests) == 0 || refusal == nil || refusal.Class != cloud.Conflict && refusal.Class != cloud.Throttled {
 			break
 		}
 		if pause := max(refusal.RetryAfter, busyRetry); time.Until(end) < pause || !sleep(ctx, pause) {
@@ -136,59 +135,24 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 	}
 }
 
-func (a *Actuator) lastLook(ctx context.Context, removal scaledown.Removal) error {
-	node, err := a.Client.CoreV1().Nodes().Get(ctx, removal.Node, metav1.GetOptions{})
-	switch {
-	case err != nil:
-		return fmt.Errorf("read the node: %w", err)
-	case cluster.FindTaint(node, cluster.DeletionTaint) == nil:
-		return errors.New("someone has taken the taint off the node")
-	case node.Annotations[cluster.ScaleDownDisabled] == "true":
-		return errors.New("the node has been annotated " + cluster.ScaleDownDisabled)
-	}
-	pods, err := a.podsOn(ctx, removal.Node)
-	if err != nil {
-		return err
-	}
-	if _, stop := a.Recheck(removal, scaledown.BeforeDeletion, pods); stop != nil {
-		return errors.New(stop.Message)
-	}
-	return ctx.Err()
-}
-
-// Discard deletes machines that have no node, and returns what went wrong, by group. They get no
-// drain, so the API server is asked first: a stalled watch would make every new node look absent.
-func (a *Actuator) Discard(ctx context.Context, strays []health.Stray) map[string]error {
-	known := map[string]bool{}
-	listErr := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return a.Client.CoreV1().Nodes().List(ctx, options)
-	}).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		node := object.(*corev1.Node)
-		// The name counts too, in case the provider ID is missing or in a form that we do not know.
-		known[cloud.Key(node.Spec.ProviderID)], known[strings.ToLower(node.Name)] = true, true
-		return nil
+// deleteChecked deletes the machines that check has nothing against at the last moment, and
+// returns what it had against the others. Both go by the keys of the provider IDs.
+func (a *Actuator) deleteChecked(ctx context.Context, group string, ids []string, check func(context.Context, []string) map[string]error) (map[string]error, error) {
+	// The provider may check again in the background, after this has returned.
+	var mu sync.Mutex
+	kept := map[string]error{}
+	err := a.Cloud.Delete(ctx, group, ids, func(ctx context.Context, ids []string) []string {
+		var keys []string
+		for _, id := range ids {
+			keys = append(keys, cloud.Key(id))
+		}
+		objections := check(ctx, keys)
+		mu.Lock()
+		defer mu.Unlock()
+		maps.Copy(kept, objections)
+		return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return objections[cloud.Key(id)] != nil })
 	})
-	delete(known, "")
-
-	failures := map[string]error{}
-	for len(strays) > 0 {
-		group := strays[0].Group
-		var batch []health.Stray
-		var ids []string
-		for ; len(strays) > 0 && strays[0].Group == group; strays = strays[1:] {
-			if instance := strays[0].Instance; known[cloud.Key(instance.ProviderID)] || known[instance.Hostname] {
-				failures[group] = fmt.Errorf("machine %s has a node after all", instance.Name)
-			} else {
-				batch, ids = append(batch, strays[0]), append(ids, instance.ProviderID)
-			}
-		}
-		err := listErr
-		if err == nil && len(ids) > 0 {
-			err = a.Cloud.Delete(ctx, group, ids)
-		}
-		if a.Report.Discarded(ctx, batch, err); err != nil {
-			failures[group] = err
-		}
-	}
-	return failures
+	mu.Lock()
+	defer mu.Unlock()
+	return maps.Clone(kept), err
 }

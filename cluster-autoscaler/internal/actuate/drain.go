@@ -133,7 +133,7 @@ func (a *Actuator) awaitExit(ctx context.Context, node string, pods []*cluster.P
 		longest = max(longest, graceOf(pod, graceCap))
 	}
 	for end := time.Now().Add(time.Duration(longest)*time.Second + exitSlack); ; {
-		remaining, err := a.podsOn(ctx, node)
+		remaining, err := a.podsOn(ctx, a.Client, node)
 		if err == nil {
 			i := slices.IndexFunc(remaining, func(left *cluster.Pod) bool {
 				return slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return pod.UID == left.UID })

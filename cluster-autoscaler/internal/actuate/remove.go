@@ -27,15 +27,29 @@ import (
 // Actuator acts on the cluster and on Azure. It is safe for concurrent use.
 type Actuator struct {
 	Client kubernetes.Interface
-	Cloud  cloud.Provider
-	Drain  options.Drain
-	Report *report.Reporter
-	// Recheck decides, on the latest state, whether a removal may go on, and which pods to evict.
-	Recheck func(scaledown.Removal, scaledown.Stage, []*cluster.Pod) ([]*cluster.Pod, *why.Reason)
+	// Unlimited has no rate limit, which would let the last look at a node grow old. It only reads.
+	Unlimited kubernetes.Interface
+	Cloud     cloud.Provider
+	Drain     options.Drain
+	Report    *report.Reporter
+	Latest    Latest
 
 	trimmer cluster.Trimmer
 	mu      sync.Mutex
 	batches map[string]*batcher
+}
+
+// Latest answers from all that the watch has delivered up to this moment.
+type Latest interface {
+	// Recheck says why a drain must not start, or else returns the pods to evict. pods are the
+	// node's, freshly read.
+	Recheck(removal scaledown.Removal, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason)
+	// RecheckDrained says, by node, why the machines of drained nodes must not be deleted.
+	RecheckDrained(nodes []scaledown.Drained) map[string]*why.Reason
+	// Node returns the node of that name, or nil, and its pods.
+	Node(name string) (*corev1.Node, []*cluster.Pod)
+	// Nodes returns all nodes.
+	Nodes() []*corev1.Node
 }
 
 // CalledOff is the error of a removal that a recheck stopped before any pod was evicted.
@@ -79,11 +93,11 @@ func (a *Actuator) remove(ctx context.Context, removal scaledown.Removal, arrive
 		return ctx.Err()
 	}
 
-	pods, err := a.podsOn(ctx, removal.Node)
+	pods, err := a.podsOn(ctx, a.Client, removal.Node)
 	if err != nil {
 		return err
 	}
-	evict, stop := a.Recheck(removal, scaledown.BeforeEviction, pods)
+	evict, stop := a.Latest.Recheck(removal, pods)
 	if stop != nil {
 		return CalledOff{stop}
 	}
@@ -98,13 +112,13 @@ func (a *Actuator) remove(ctx context.Context, removal scaledown.Removal, arrive
 
 // podsOn asks the API server, not the view: a watch can lag, and a pod that it has not shown
 // yet would die undrained.
-func (a *Actuator) podsOn(ctx context.Context, node string) (pods []*cluster.Pod, err error) {
+func (a *Actuator) podsOn(ctx context.Context, client kubernetes.Interface, node string) (pods []*cluster.Pod, err error) {
 	var list *corev1.PodList
 	for attempt := range 4 {
 		if attempt > 0 && !sleep(ctx, time.Second) {
 			break
 		}
-		list, err = a.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+		list, err = client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
 			FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
 		})
 		if err == nil {

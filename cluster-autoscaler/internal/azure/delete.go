@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ var isolatedSizes = strings.Fields(`e80is_v4 e80ids_v4 e104i_v5 e104is_v5 e104id
 	m192is_v2 m192ims_v2 m192ids_v2 m192idms_v2 f72s_v2 m128ms`)
 
 // Delete implements cloud.Provider.
-func (p *Provider) Delete(ctx context.Context, groupID string, providerIDs []string) error {
+func (p *Provider) Delete(ctx context.Context, groupID string, providerIDs []string, confirm cloud.Confirm) error {
 	var g *group
 	var victims []member
 	var err *cloud.Error
@@ -33,9 +34,9 @@ func (p *Provider) Delete(ctx context.Context, groupID string, providerIDs []str
 	return asError(p.asWriter(ctx, g.resource, func(ctx context.Context) *cloud.Error {
 		// Another caller may have got there while this one waited for its turn.
 		p.locked(func() { victims = slices.DeleteFunc(victims, g.fleet.isDeleting) })
-		op, named, err := p.sendDelete(ctx, g, victims)
+		op, named, err := p.sendDelete(ctx, g, victims, confirm)
 		if len(named) > 0 {
-			p.locked(func() { p.acceptDelete(ctx, g, named, op) })
+			p.locked(func() { p.acceptDelete(ctx, g, named, op, confirm) })
 		}
 		return err
 	}))
@@ -83,9 +84,22 @@ func (p *Provider) standing(ctx context.Context, g *group, victims []member) (le
 	return left, err
 }
 
-// sendDelete deletes the victims that are still there, and returns them if Azure accepted.
-// The operation is nil if the answer was lost.
-func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member) (*operation, []member, *cloud.Error) {
+// confirmed returns the victims that the caller still wants deleted.
+func confirmed(ctx context.Context, victims []member, confirm cloud.Confirm) []member {
+	if confirm == nil {
+		return victims
+	}
+	var ids []string
+	for _, m := range victims {
+		ids = append(ids, m.ProviderID)
+	}
+	ids = confirm(ctx, ids)
+	return slices.DeleteFunc(slices.Clone(victims), func(m member) bool { return !slices.Contains(ids, m.ProviderID) })
+}
+
+// sendDelete deletes the victims that are still there and confirmed, and returns them if Azure
+// accepted. The operation is nil if the answer was lost.
+func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member, confirm cloud.Confirm) (*operation, []member, *cloud.Error) {
 	victims, err := p.standing(ctx, g, victims)
 	if len(victims) == 0 {
 		return nil, nil, err
@@ -93,9 +107,15 @@ func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member) (
 	var name string
 	var force bool
 	p.locked(func() { name, force = g.resource.azureName(), p.mayForce(g.resource.set) })
-	op, err := p.postDelete(ctx, g.resource.isPool, name, victims, force)
+	post := func(force bool) (*operation, *cloud.Error) {
+		if victims = confirmed(ctx, victims, confirm); len(victims) == 0 {
+			return nil, nil
+		}
+		return p.postDelete(ctx, g.resource.isPool, name, victims, force)
+	}
+	op, err := post(force)
 	if err != nil && force && err.Code == "OperationNotAllowed" && err.Class == cloud.Invalid {
-		op, err = p.postDelete(ctx, false, name, victims, false)
+		op, err = post(false)
 	}
 	switch {
 	case err == nil:
@@ -109,7 +129,7 @@ func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member) (
 	case err.Class == cloud.Invalid:
 		// One of them may have gone since the list. Each round has fewer, so this ends.
 		if left, readErr := p.standing(ctx, g, victims); readErr == nil && len(left) < len(victims) {
-			return p.sendDelete(ctx, g, left)
+			return p.sendDelete(ctx, g, left, confirm)
 		}
 	}
 	return nil, nil, err
@@ -141,11 +161,11 @@ func (p *Provider) postDelete(ctx context.Context, isPool bool, name string, vic
 }
 
 // acceptDelete records the write. The caller holds mu.
-func (p *Provider) acceptDelete(ctx context.Context, g *group, victims []member, op *operation) {
+func (p *Provider) acceptDelete(ctx context.Context, g *group, victims []member, op *operation, confirm cloud.Confirm) {
 	klog.FromContext(ctx).V(1).Info("Azure accepted a delete", "group", g.id, "count", len(victims))
 	g.fleet.recordDeletes(victims, deletion{})
 	p.follow(ctx, g.resource, func(ctx context.Context) *cloud.Error {
-		return p.awaitDelete(ctx, g, victims, op)
+		return p.awaitDelete(ctx, g, victims, op, confirm)
 	}, func(failure *cloud.Error, now time.Time) {
 		g.fleet.recordDeletes(victims, deletion{ended: now, failed: failure != nil})
 		if failure != nil {
@@ -155,12 +175,21 @@ func (p *Provider) acceptDelete(ctx context.Context, g *group, victims []member,
 }
 
 // awaitDelete sends a preempted delete again: its nodes are drained, and should not be paid for.
-func (p *Provider) awaitDelete(ctx context.Context, g *group, victims []member, op *operation) *cloud.Error {
+// An operation fails as a whole, so if one of them is needed again, all are reported as not deleted.
+func (p *Provider) awaitDelete(ctx context.Context, g *group, victims []member, op *operation, confirm cloud.Confirm) *cloud.Error {
+	var calledOff *cloud.Error
+	allOrNone := func(ctx context.Context, ids []string) []string {
+		if confirm != nil && len(confirm(ctx, ids)) < len(ids) {
+			calledOff = errorf(cloud.Other, "a later operation preempted the delete, and one of its VMs may no longer go")
+			return nil
+		}
+		return ids
+	}
 	failure := p.await(ctx, op)
 	for retries := 0; failure != nil && failure.Class == cloud.Preempted && retries < deleteRetries; retries++ {
 		failure = p.asWriter(ctx, g.resource, func(ctx context.Context) (err *cloud.Error) {
-			op, _, err = p.sendDelete(ctx, g, victims)
-			return err
+			op, _, err = p.sendDelete(ctx, g, victims, allOrNone)
+			return cmp.Or(calledOff, err)
 		})
 		if failure == nil {
 			failure = p.await(ctx, op)

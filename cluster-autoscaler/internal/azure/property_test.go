@@ -75,7 +75,7 @@ func storm(r *rig, random *rand.Rand) {
 				victims = append(victims, g.Instances[i].ProviderID)
 				meant[g.Instances[i].ProviderID] = true
 			}
-			_ = r.Delete(r.ctx, g.ID, victims)
+			_ = r.Delete(r.ctx, g.ID, victims, nil)
 		case 5:
 			if machines := r.machines(g.ID); len(machines) > 0 {
 				r.sim.Evict(machines[random.IntN(len(machines))])

@@ -145,7 +145,7 @@ func (r *rig) ids(id string, state cloud.State) []string {
 func (r *rig) mustDelete(id string, count int) []string {
 	r.Helper()
 	victims := r.ids(id, cloud.Running)[:count]
-	require.NoError(r, r.Delete(r.ctx, id, victims))
+	require.NoError(r, r.Delete(r.ctx, id, victims, nil))
 	return victims
 }
 

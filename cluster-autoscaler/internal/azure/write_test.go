@@ -163,7 +163,7 @@ func TestAWriteWhoseAnswerIsLost(t *testing.T) {
 		simulate(t, func(r *rig) {
 			setUp(r, armsim.Fault{Routes: on(armsim.DeleteInstances), AfterEffect: true})
 			r.sim.OnDelete(func(armsim.Machine) { r.sim.Inject(armsim.Fault{Routes: armsim.Reads}) })
-			assert.Equal(r, cloud.Unreachable, cloud.ClassOf(r.Delete(r.ctx, "a", r.machines("a")[:1])))
+			assert.Equal(r, cloud.Unreachable, cloud.ClassOf(r.Delete(r.ctx, "a", r.machines("a")[:1], nil)))
 			r.run(5 * time.Second)
 			assert.Equal(r, cloud.Unreachable, classOf(r.group("a").Err))
 			r.sim.ClearFaults()
@@ -196,15 +196,15 @@ func TestDeleteNamesOnlyTheMachinesThatWereMeant(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "b", Size: d2, Capacity: 1})
 		r.start("0:9:a", "0:9:b")
 		ids := r.machines("a")
-		assert.Equal(r, cloud.Invalid, cloud.ClassOf(r.Delete(r.ctx, "a", append(r.machines("b"), ids[0]))))
+		assert.Equal(r, cloud.Invalid, cloud.ClassOf(r.Delete(r.ctx, "a", append(r.machines("b"), ids[0]), nil)))
 
 		// Instance 0 is replaced by another of that name, and instance 1 just goes.
 		r.sim.Evict(ids[0])
 		r.sim.Resize("a", 3)
 		r.sim.Evict(ids[1])
-		require.NoError(r, r.Delete(r.ctx, "a", ids))
+		require.NoError(r, r.Delete(r.ctx, "a", ids, nil))
 		r.run(5 * time.Second)
-		require.NoError(r, r.Delete(r.ctx, "a", ids[1:]), "a repeat is skipped")
+		require.NoError(r, r.Delete(r.ctx, "a", ids[1:], nil), "a repeat is skipped")
 		require.Len(r, r.sim.Writes(), 1)
 		assert.Equal(r, ids[2:], r.sim.Writes()[0].Deleted)
 		assert.Equal(r, ids[2:], r.ids("a", cloud.Deleting))

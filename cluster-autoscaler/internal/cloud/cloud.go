@@ -27,12 +27,17 @@ type Provider interface {
 
 	// Delete removes the named instances, which lowers the target, and returns once Azure has
 	// accepted. Instances that are gone or already deleting are skipped. The caller is
-	// responsible for the group's minimum.
-	Delete(ctx context.Context, groupID string, providerIDs []string) error
+	// responsible for the group's minimum. confirm may be nil.
+	Delete(ctx context.Context, groupID string, providerIDs []string, confirm Confirm) error
 
 	// Changed signals, without queueing, that a background operation has ended.
 	Changed() <-chan struct{}
 }
+
+// Confirm returns those of the instances that may still be deleted. A provider calls it straight
+// before each request, when it has nothing left to wait for. That includes a request that it
+// repeats in the background, after Delete has returned.
+type Confirm func(ctx context.Context, providerIDs []string) []string
 
 // Increase asks for a group that was seen at target From to reach To. If a fresh read shows To
 // or more, nothing is written, so repeating an increase is harmless. If it shows less than

@@ -131,23 +131,6 @@ func (d *Decider) begin(input Input, now time.Time, memory *Memory) *health.Worl
 	return world
 }
 
-// Recheck says why a removal under way must stop, or else returns the pods to evict. pods are
-// the node's, freshly read. It changes nothing.
-func (d *Decider) Recheck(input Input, now time.Time, removal scaledown.Removal, stage scaledown.Stage, pods []*cluster.Pod) (evict []*cluster.Pod, stop *why.Reason) {
-	memory := d.memory.Clone()
-	world := d.begin(input, now, memory)
-	defer d.snapshot.End()
-	if reason := world.Journal.Guard("node", removal.Node, func() {
-		scaleup.NewPlanner(world, &memory.ScaleUp, nil).Settle()
-		down := scaledown.NewPlanner(world, &memory.ScaleDown)
-		down.Reserve(removal.Node)
-		evict, stop = down.Recheck(removal, stage, pods)
-	}); reason != nil {
-		return nil, reason
-	}
-	return evict, stop
-}
-
 // stopwatch times the phases for the metrics. No decision reads it.
 type stopwatch struct {
 	plan *Plan

@@ -299,9 +299,9 @@ func TestARequestedRemovalSkipsOnlyTheThresholdAndTheTimer(t *testing.T) {
 
 func TestRecheck(t *testing.T) {
 	for name, c := range map[string]struct {
-		change func(*Scene, *Group, *corev1.Node)
-		stage  scaledown.Stage
-		want   string
+		change  func(*Scene, *Group, *corev1.Node)
+		drained bool
+		want    string
 	}{
 		"nothing has changed":    {change: func(*Scene, *Group, *corev1.Node) {}},
 		"the room has gone":      {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Pod("new", On("n2"), CPU("2")) }, want: scaledown.NoPlace},
@@ -309,7 +309,9 @@ func TestRecheck(t *testing.T) {
 		"the budget has run out": {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Put(NewBudget("pdb", "web", 0)) }, want: scaledown.BlockedByBudget},
 		"the minimum has risen":  {change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Min = 2 }, want: scaledown.AtMinimum},
 		"the ID is reused":       {change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Instances[1].VMID = "new" }, want: scaledown.NotManaged},
-		"the pod is still there": {change: func(*Scene, *Group, *corev1.Node) {}, stage: scaledown.BeforeDeletion, want: scaledown.BlockedByPod},
+		"the pod is still there": {change: func(*Scene, *Group, *corev1.Node) {}, drained: true, want: scaledown.BlockedByPod},
+		"the pod is there when a delete is sent again": {drained: true, want: scaledown.BlockedByPod,
+			change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Instances[1].State = cloud.Deleting }},
 		"someone deletes the Node": {want: scaledown.BeingRemoved,
 			change: func(s *Scene, _ *Group, n *corev1.Node) {
 				s.Change(n, func(n *corev1.Node) { n.DeletionTimestamp = &n.CreationTimestamp })
@@ -328,7 +330,10 @@ func TestRecheck(t *testing.T) {
 			removal := s.Decide().Removals[0]
 			s.Input.Running = map[string]scaledown.Removal{"n1": removal}
 			c.change(s, g, node)
-			evict, stop := s.Decider.Recheck(s.Observe(), s.Now, removal, c.stage, pods)
+			evict, stop := s.Decider.Recheck(s.Observe(), s.Now, removal, pods)
+			if c.drained {
+				stop = s.Decider.RecheckDrained(s.Observe(), s.Now, []scaledown.Drained{{Removal: removal, Pods: pods}})["n1"]
+			}
 			if c.want == "" {
 				require.Nil(t, stop)
 				require.Equal(t, pods, evict)

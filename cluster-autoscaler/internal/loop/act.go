@@ -9,10 +9,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/actuate"
-	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/why"
 )
 
 // act carries a plan out. Growth comes first, since pods are waiting for it.
@@ -24,11 +22,7 @@ func (l *Loop) act(ctx context.Context, plan *decide.Plan) {
 	l.Report.Metrics.Took("scaleUp", time.Since(start))
 
 	start = time.Now()
-	if len(plan.Strays) > 0 {
-		for group := range l.actuator.Discard(ctx, plan.Strays) {
-			l.remember(func(m *decide.Memory) { m.Groups.DiscardFailed(group, time.Now()) })
-		}
-	}
+	l.startDiscards(ctx, plan.Strays)
 	for _, node := range plan.Undo {
 		if reopened, err := l.actuator.Reopen(ctx, node); reopened || err != nil {
 			l.Report.Reopened(ctx, node, err)
@@ -111,16 +105,15 @@ func (l *Loop) endRemoval(removal scaledown.Removal, err error) {
 		// A lagging watch may show its taint a while longer, and each pass would take it up again.
 		return
 	}
+	l.wake()
+}
+
+// wake asks for a pass without waiting for the scan interval.
+func (l *Loop) wake() {
 	select {
 	case l.ended <- struct{}{}:
 	default:
 	}
-}
-
-func (l *Loop) recheck(removal scaledown.Removal, stage scaledown.Stage, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.Decider.Recheck(l.observe(l.Cloud.Groups()), time.Now(), removal, stage, pods)
 }
 
 // pretend is act for a dry run.

@@ -34,13 +34,15 @@ type GroupAPI interface {
 
 // Config is what a Loop works with.
 type Config struct {
-	Options  *options.Options
-	Decider  *decide.Decider
-	Queue    *cluster.Queue
-	Cloud    cloud.Provider
-	Client   kubernetes.Interface
-	Report   *report.Reporter
-	Liveness *report.Liveness
+	Options *options.Options
+	Decider *decide.Decider
+	Queue   *cluster.Queue
+	Cloud   cloud.Provider
+	Client  kubernetes.Interface
+	// Unlimited is a client without a rate limit, for the last look at nodes.
+	Unlimited kubernetes.Interface
+	Report    *report.Reporter
+	Liveness  *report.Liveness
 	// GroupAPI and Dumps are optional.
 	GroupAPI GroupAPI
 	Dumps    *dump.Requests
@@ -53,7 +55,9 @@ type Loop struct {
 	// background holds the removals and the soft tainting, which no pass waits for.
 	background sync.WaitGroup
 	marking    sync.Mutex
-	// ended signals that a removal has ended.
+	// discarding holds the groups whose machines without a node are being deleted.
+	discarding sync.Map
+	// ended signals that background work has ended.
 	ended chan struct{}
 
 	// mu guards the Decider and running, which removals use to check themselves again.
@@ -68,7 +72,9 @@ type Loop struct {
 // New returns a loop. The queue must already hold the whole cluster.
 func New(config Config) *Loop {
 	l := &Loop{Config: config, running: map[string]scaledown.Removal{}, ended: make(chan struct{}, 1)}
-	l.actuator = &actuate.Actuator{Client: config.Client, Cloud: config.Cloud, Drain: config.Options.Drain, Report: config.Report, Recheck: l.recheck}
+	l.actuator = &actuate.Actuator{
+		Client: config.Client, Unlimited: config.Unlimited, Cloud: config.Cloud, Drain: config.Options.Drain, Report: config.Report, Latest: latest{l},
+	}
 	return l
 }
 
@@ -146,7 +152,7 @@ func (l *Loop) pass(ctx context.Context) (again bool, err error) {
 		l.Report.Unhelped(plan)
 		l.explained = time.Now()
 	}
-	again = len(plan.ScaleUp)+len(plan.Strays) > 0
+	again = len(plan.ScaleUp) > 0
 	if again || len(plan.Removals)+len(plan.Failures) > 0 || time.Since(l.published) >= l.Options.Loop.ScanInterval {
 		l.publish(ctx)
 	}

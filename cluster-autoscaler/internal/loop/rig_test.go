@@ -118,7 +118,7 @@ func (r *rig) run(d time.Duration) {
 		r.client.PrependReactor("update", "nodes", r.updateNode)
 		r.client.PrependReactor("create", "pods", r.evict)
 		autoscaler := loop.New(loop.Config{
-			Options: r.options, Decider: r.Decider, Queue: r.Queue, Cloud: &r.azure, Client: r.client, Liveness: r.liveness,
+			Options: r.options, Decider: r.Decider, Queue: r.Queue, Cloud: &r.azure, Client: r.client, Unlimited: r.client, Liveness: r.liveness,
 			Report: report.New(r.options, report.NewMetrics(r.registry, r.options), r, r.client),
 		})
 		r.running.Go(func() { autoscaler.Run(r.ctx) })
@@ -163,6 +163,8 @@ type stubCloud struct {
 	growErr, deleteErr *cloud.Error
 	refreshErr         error
 	hang               bool
+	// deleteWait is how long a delete waits for its turn and for a list of the machines.
+	deleteWait time.Duration
 }
 
 func (c *stubCloud) Changed() <-chan struct{} { return nil }
@@ -204,7 +206,11 @@ func (c *stubCloud) Grow(_ context.Context, increases []cloud.Increase) (outcome
 	return outcomes
 }
 
-func (c *stubCloud) Delete(_ context.Context, groupID string, ids []string) (err error) {
+func (c *stubCloud) Delete(ctx context.Context, groupID string, ids []string, confirm cloud.Confirm) (err error) {
+	time.Sleep(c.deleteWait)
+	if ids = confirm(ctx, ids); len(ids) == 0 {
+		return nil
+	}
 	var names []string
 	c.rig.locked(func() {
 		if c.deleteErr != nil {

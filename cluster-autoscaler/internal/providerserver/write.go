@@ -186,7 +186,7 @@ func (s *Server) delete(id string, l *ledger, victims []cloud.Instance) error {
 	var ids []string
 	err := s.persist(func() error {
 		ids = s.stillThere(id, victims)
-		return s.provider.Delete(s.life, id, ids)
+		return s.provider.Delete(s.life, id, ids, nil)
 	})
 	logWrite(s.life, "Delete", err, "group", id, "instances", ids)
 

@@ -239,19 +239,17 @@ func (r *Reporter) Evicted(pod *cluster.Pod, err error) {
 	r.emit(podReference(pod), warning, "ScaleDownFailed", text("the pod could not be evicted: "+err.Error()))
 }
 
-// Discarded reports the deletion of machines that have no node.
-func (r *Reporter) Discarded(ctx context.Context, strays []health.Stray, err error) {
-	for _, stray := range strays {
-		machine := fmt.Sprintf("machine %s of group %s (%s)", stray.Instance.Name, stray.Group, stray.Cause)
-		if err != nil {
-			r.warn(ctx, "DeleteUnregisteredFailed", fmt.Sprintf("Could not delete %s: %v", machine, err))
-			continue
-		}
-		klog.FromContext(ctx).Info("Deleted a machine without a node", "group", stray.Group, "machine", stray.Instance.Name, "cause", stray.Cause)
-		r.statusEvent(normal, "DeleteUnregistered", "Deleted "+machine)
-		if stray.Cause == health.Unregistered {
-			r.Metrics.unregisteredRemoved.WithLabelValues().Inc()
-		}
+// Discarded reports the deletion of a machine that has no node.
+func (r *Reporter) Discarded(ctx context.Context, stray health.Stray, err error) {
+	machine := fmt.Sprintf("machine %s of group %s (%s)", stray.Instance.Name, stray.Group, stray.Cause)
+	if err != nil {
+		r.warn(ctx, "DeleteUnregisteredFailed", fmt.Sprintf("Could not delete %s: %v", machine, err))
+		return
+	}
+	klog.FromContext(ctx).Info("Deleted a machine without a node", "group", stray.Group, "machine", stray.Instance.Name, "cause", stray.Cause)
+	r.statusEvent(normal, "DeleteUnregistered", "Deleted "+machine)
+	if stray.Cause == health.Unregistered {
+		r.Metrics.unregisteredRemoved.WithLabelValues().Inc()
 	}
 }
 

@@ -23,7 +23,8 @@ type load struct {
 
 func (l *load) empty() bool { return len(l.evict) == 0 && l.finishing == nil }
 
-func sourcesOf(node *fit.Node) (pods []*cluster.Pod) {
+// PodsOn returns the pods that are bound to the node, in order.
+func PodsOn(node *fit.Node) (pods []*cluster.Pod) {
 	for pod := range node.Pods {
 		if pod.Class == nil {
 			pods = append(pods, pod.Source)

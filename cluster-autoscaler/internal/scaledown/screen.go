@@ -75,7 +75,7 @@ func (p *Planner) screen(c *candidate) *why.Reason {
 		return why.Because(RecentlyFailed, "its last removal failed").WithUntil(retry).WithFix("see the node's events, or shorten --unremovable-node-recheck-timeout")
 	}
 	var reason *why.Reason
-	c.load, reason = p.weigh(sourcesOf(c.Fit))
+	c.load, reason = p.weigh(PodsOn(c.Fit))
 	return reason
 }
 

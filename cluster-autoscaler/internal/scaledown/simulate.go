@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/fit"
 	"tideline.internal/cluster-autoscaler/internal/health"
@@ -133,7 +132,7 @@ func (p *Planner) Reserve(except string) {
 			continue
 		}
 		p.Journal.Guard("node", node.Object.Name, func() {
-			l, _ := p.weigh(sourcesOf(node.Fit))
+			l, _ := p.weigh(PodsOn(node.Fit))
 			if len(l.evict) == 0 {
 				return
 			}
@@ -145,55 +144,6 @@ func (p *Planner) Reserve(except string) {
 			_ = p.relocate(node, l.move, destinations)
 		})
 	}
-}
-
-// Stage is how far a removal has come when it is checked again.
-type Stage int
-
-// The stages at which a removal is checked.
-const (
-	BeforeEviction Stage = iota
-	BeforeDeletion
-)
-
-// Recheck says why a removal under way must stop, or else returns the pods to evict. pods are
-// the node's, freshly read. Reserve must have been called for the other nodes.
-func (p *Planner) Recheck(removal Removal, stage Stage, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
-	node := p.Node(removal.Node)
-	switch {
-	case node == nil || node.Group == nil || node.Instance.ProviderID != removal.ProviderID || node.Instance.VMID != removal.VMID:
-		return nil, why.Because(NotManaged, "the node or its machine is gone")
-	case node.Instance.State == cloud.Deleting:
-		return nil, nil
-	case node.State == health.Deleting:
-		return nil, why.Because(BeingRemoved, "someone else is deleting the Node object")
-	case node.Group.Err != nil:
-		return nil, node.Group.Blocked
-	case node.Group.Spare() < 0:
-		return nil, atMinimum(node.Group)
-	}
-	l, blocked := p.weigh(pods)
-	if reason := cmp.Or(p.forbidden(node), blocked, p.holdsWithout(node)); reason != nil {
-		return nil, reason
-	}
-	switch {
-	case l.finishing != nil:
-		return nil, toComplete(l.finishing)
-	case len(l.evict) > 0 && (removal.Empty || stage == BeforeDeletion):
-		return nil, blockedBy(l.evict[0], "is on the node")
-	}
-	if _, reason := p.budgets.checkAlone(l.evict); reason != nil {
-		return nil, reason
-	}
-	// Evicted in the order in which they were placed, the pods are likelier to land as planned.
-	return largestFirst(l.evict), p.relocate(node, l.move, p.allDestinations())
-}
-
-// holdsWithout checks the cluster's minima for a node that no longer counts towards them.
-func (p *Planner) holdsWithout(node *health.Node) *why.Reason {
-	staying, size := p.Staying(), limits.SizeOf(node.Object)
-	staying.Add(size, 1)
-	return staying.Holds(size)
 }
 
 func toComplete(pod *cluster.Pod) *why.Reason {

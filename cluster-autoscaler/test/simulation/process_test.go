@@ -79,7 +79,7 @@ func (w *world) start() {
 	client := &fake.Clientset{}
 	client.AddReactor("*", "*", p.react)
 	autoscaler := loop.New(loop.Config{
-		Options: w.options, Decider: decider, Queue: p.queue, Cloud: provider, Client: client, Liveness: &report.Liveness{}, GroupAPI: p,
+		Options: w.options, Decider: decider, Queue: p.queue, Cloud: provider, Client: client, Unlimited: client, Liveness: &report.Liveness{}, GroupAPI: p,
 		Report: report.New(w.options, report.NewMetrics(prometheus.NewRegistry(), w.options), nil, client),
 	})
 	go func() {

@@ -23,6 +23,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/fit"
 	"tideline.internal/cluster-autoscaler/internal/groupapi"
 	"tideline.internal/cluster-autoscaler/internal/kube"
+	"tideline.internal/cluster-autoscaler/internal/lease"
 	"tideline.internal/cluster-autoscaler/internal/loop"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
@@ -38,9 +39,11 @@ type autoscaler struct {
 	registry *prometheus.Registry
 	liveness *report.Liveness
 	dumps    *dump.Requests
-	// direct has no rate limit. It watches, and holds the Lease.
+	// direct has no rate limit. It watches, holds the Lease, and takes the last look at a node.
 	direct kubernetes.Interface
-	kinds  []*cluster.Kind
+	// lease is nil without an election.
+	lease *lease.Lease
+	kinds []*cluster.Kind
 }
 
 // Run scales the cluster until ctx ends. Every setting is checked before the election, so that a
@@ -78,8 +81,8 @@ func Run(ctx context.Context, args []string, _, _ io.Writer) error {
 	if err := a.checkPermissions(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
-	if opts.Election.Enabled && !opts.Loop.DryRun {
-		return a.whileLeading(ctx, a.lead)
+	if a.lease != nil {
+		return a.lease.Lead(ctx, a.lead)
 	}
 	return a.lead(ctx)
 }
@@ -107,8 +110,17 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 	if opts.Server.Snapshots {
 		a.dumps = dump.NewRequests()
 	}
+	deps := azure.Deps{Registerer: a.registry}
+	if opts.Election.Enabled && !opts.Loop.DryRun {
+		if a.lease, err = a.newLease(ctx); err != nil {
+			return nil, err
+		}
+		// Every client that is made from here on writes only under the Lease.
+		a.rest.Wrap(a.lease.Fence)
+		deps.MayWrite = a.lease.Check
+	}
 	settings.LogSettings(klog.FromContext(ctx))
-	a.provider, err = azure.New(settings, azure.Deps{Registerer: a.registry})
+	a.provider, err = azure.New(settings, deps)
 	return a, err
 }
 
@@ -156,7 +168,7 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	}
 	acting, status, events := clients[0], clients[1], clients[2]
 	config := loop.Config{
-		Options: a.opts, Decider: a.decider, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Liveness: a.liveness, Dumps: a.dumps,
+		Options: a.opts, Decider: a.decider, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Unlimited: a.direct, Liveness: a.liveness, Dumps: a.dumps,
 		Report: report.New(a.opts, report.NewMetrics(a.registry, a.opts), report.NewRecorder(ctx, events), status),
 	}
 	config.Queue.Eager = len(a.opts.Policy.Pods.BypassedSchedulers) > 0

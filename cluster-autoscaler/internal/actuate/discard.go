@@ -1,0 +1,67 @@
+package actuate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/health"
+)
+
+var errHasNode = errors.New("it has a node after all")
+
+// Discard deletes one group's machines that have no node, and reports whether all of them went.
+func (a *Actuator) Discard(ctx context.Context, group string, strays []health.Stray) (done bool) {
+	var ids []string
+	for _, stray := range strays {
+		ids = append(ids, stray.Instance.ProviderID)
+	}
+	kept, err := a.deleteChecked(ctx, group, ids, func(ctx context.Context, _ []string) map[string]error {
+		known, err := a.knownNodes(ctx)
+		objections := map[string]error{}
+		for _, stray := range strays {
+			if key := cloud.Key(stray.Instance.ProviderID); known[key] || known[stray.Instance.Hostname] {
+				objections[key] = errHasNode
+			} else if err != nil {
+				objections[key] = fmt.Errorf("list the nodes: %w", err)
+			}
+		}
+		return objections
+	})
+	if ctx.Err() != nil {
+		return false
+	}
+	for _, stray := range strays {
+		a.Report.Discarded(ctx, stray, cmp.Or(kept[cloud.Key(stray.Instance.ProviderID)], err))
+	}
+	return err == nil && len(kept) == 0
+}
+
+// knownNodes returns the provider IDs' keys and the names of all nodes. These machines get no drain,
+// so the API server is asked too: a stalled watch would make every new node look absent.
+func (a *Actuator) knownNodes(ctx context.Context) (map[string]bool, error) {
+	known := map[string]bool{}
+	note := func(node *corev1.Node) {
+		// The name counts too, in case the provider ID is missing or in a form that we do not know.
+		known[cloud.Key(node.Spec.ProviderID)], known[strings.ToLower(node.Name)] = true, true
+	}
+	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return a.Unlimited.CoreV1().Nodes().List(ctx, options)
+	}).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		note(object.(*corev1.Node))
+		return nil
+	})
+	for _, node := range a.Latest.Nodes() {
+		note(node)
+	}
+	delete(known, "")
+	return known, err
+}

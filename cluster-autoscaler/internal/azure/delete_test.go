@@ -1,0 +1,48 @@
+package azure_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/test/armsim"
+)
+
+func TestNoCallComesBetweenAConfirmationAndItsDelete(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3})
+		r.start("0:9:a")
+		ids, before := r.machines("a"), 0
+		require.NoError(r, r.Delete(r.ctx, "a", ids[:2], func(context.Context, []string) []string {
+			before = len(r.sim.Calls())
+			return r.ids("a", cloud.Running)[1:2]
+		}))
+		assert.Equal(r, armsim.DeleteInstances, r.sim.Calls()[before].Route)
+		r.run(time.Minute)
+		assert.Equal(r, []string{ids[0], ids[2]}, r.machines("a"))
+		assert.Equal(r, 2, r.group("a").Target)
+	})
+}
+
+func TestAPreemptedDeleteIsConfirmedAnew(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3})
+		r.start("0:9:a")
+		r.sim.FailOperations(armsim.OperationFailure{Delete: true, Times: 1, Error: armsim.Preempted})
+		start := time.Now()
+		require.NoError(r, r.Delete(r.ctx, "a", r.machines("a")[:2], func(_ context.Context, ids []string) []string {
+			if time.Since(start) > 0 {
+				return ids[1:]
+			}
+			return ids
+		}))
+		r.run(2 * time.Minute)
+		assert.Len(r, r.calls(armsim.DeleteInstances), 1)
+		assert.Len(r, r.ids("a", cloud.Running), 3)
+		assert.Len(r, r.group("a").DeleteFailure.ProviderIDs, 2, "both nodes are to be opened again")
+	})
+}

@@ -1,0 +1,60 @@
+package decide
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/why"
+)
+
+// Recheck says why a drain must not start, or else returns the pods to evict. pods are the node's,
+// freshly read. It changes nothing.
+func (d *Decider) Recheck(input Input, now time.Time, removal scaledown.Removal, pods []*cluster.Pod) (evict []*cluster.Pod, stop *why.Reason) {
+	if panicked := d.recheck(input, now, removal.Node, func(down *scaledown.Planner) {
+		down.Reserve(removal.Node)
+		evict, stop = down.Recheck(removal, pods)
+	}); panicked != nil {
+		return nil, panicked
+	}
+	return evict, stop
+}
+
+// RecheckDrained says, by node, why the machines of drained nodes must not be deleted. It changes
+// nothing.
+func (d *Decider) RecheckDrained(input Input, now time.Time, nodes []scaledown.Drained) map[string]*why.Reason {
+	reasons := map[string]*why.Reason{}
+	if panicked := d.recheck(input, now, "to be deleted", func(down *scaledown.Planner) {
+		for _, node := range nodes {
+			reasons[node.Node] = down.RecheckDrained(node)
+		}
+	}); panicked != nil {
+		for _, node := range nodes {
+			reasons[node.Node] = panicked
+		}
+	}
+	return reasons
+}
+
+// recheck runs check once the pending pods have had their room, on a copy of the memory.
+func (d *Decider) recheck(input Input, now time.Time, node string, check func(*scaledown.Planner)) (panicked *why.Reason) {
+	memory := d.memory.Clone()
+	world := d.begin(input, now, memory)
+	defer d.snapshot.End()
+	return world.Journal.Guard("node", node, func() {
+		scaleup.NewPlanner(world, &memory.ScaleUp, nil).Settle()
+		check(scaledown.NewPlanner(world, &memory.ScaleDown))
+	})
+}
+
+// Node returns the view's node of that name, or nil, and its pods.
+func (d *Decider) Node(name string) (*corev1.Node, []*cluster.Pod) {
+	node := d.snapshot.Node(name)
+	if node == nil {
+		return nil, nil
+	}
+	return node.Object, scaledown.PodsOn(node)
+}

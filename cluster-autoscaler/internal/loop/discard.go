@@ -1,0 +1,35 @@
+package loop
+
+import (
+	"context"
+	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/health"
+)
+
+// startDiscards deletes machines that have no node. Each group has one call under way at most, and
+// no pass waits for it.
+func (l *Loop) startDiscards(ctx context.Context, strays []health.Stray) {
+	byGroup := map[string][]health.Stray{}
+	for _, stray := range strays {
+		if _, busy := l.discarding.Load(stray.Group); !busy {
+			byGroup[stray.Group] = append(byGroup[stray.Group], stray)
+		}
+	}
+	if len(byGroup) == 0 {
+		return
+	}
+	// The budget that they use is stored first, or each crash would renew it.
+	l.publish(ctx)
+	for group, strays := range byGroup {
+		l.discarding.Store(group, true)
+		l.background.Go(func() {
+			if !l.actuator.Discard(ctx, group, strays) {
+				l.remember(func(m *decide.Memory) { m.Groups.DiscardFailed(group, time.Now()) })
+			}
+			l.discarding.Delete(group)
+			l.wake()
+		})
+	}
+}
