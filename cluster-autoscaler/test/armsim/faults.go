@@ -75,10 +75,70 @@ type Fault struct {
 	LaterPages bool
 	// Times is how many requests fail. Zero is all of them, until ClearFaults.
 	Times int
-	// Error is the answer. Without one the connection is dropped.
+	// Error is the answer. Without one the connection is dropped, unless the fault hangs or lies.
 	Error Error
-	// AfterEffect carries the request out first, so that only its answer is lost.
+	// AfterEffect carries the request out first, so that only its answer is lost or late.
 	AfterEffect bool
+	// EffectAfter carries the request out that long after it came, whatever the client was told.
+	// Azure judges it then, so a stale If-Match voids it. With a Hang and no Error, the
+	// connection is dropped. OnDelete hears of a late delete with the next request.
+	EffectAfter time.Duration
+	// Hang holds the request that long, or until the client gives up, as it must with Forever.
+	// If nothing else is set, a request that is still wanted is then served as usual.
+	// It is the one field that blocks, and it waits on package time's clock.
+	Hang time.Duration
+
+	// EmptyList answers a list with 200 and no entries, and EmptyBody answers any read with 200
+	// and no body. NoPoolStatus leaves virtualMachineNodesStatus out of VMs pools. Other
+	// requests are served as usual.
+	EmptyList, EmptyBody, NoPoolStatus bool
+}
+
+func (f *Fault) lies() bool { return f.EmptyList || f.EmptyBody || f.NoPoolStatus }
+
+// lateEffect is a request that will be carried out although its client has had an answer.
+type lateEffect struct {
+	at    time.Time
+	apply func()
+}
+
+// serveFaulty answers a request that the fault has caught.
+func (s *Sim) serveFaulty(r *request, serve func(*Sim, *request) response) (response, error) {
+	fault := r.fault
+	truly := func() response {
+		if answer := serve(s, r); !fault.EmptyBody || r.Method != http.MethodGet {
+			return answer
+		}
+		return response{status: http.StatusOK}
+	}
+	answered := fault.Error.Status == 0 && fault.EffectAfter == 0 && (fault.Hang > 0 || fault.lies())
+	switch {
+	case answered && fault.Hang > 0 && !fault.AfterEffect:
+		return response{afterHang: truly}, nil
+	case answered:
+		return truly(), nil
+	case fault.AfterEffect:
+		serve(s, r)
+	case fault.EffectAfter > 0:
+		s.late = append(s.late, lateEffect{s.now.Add(fault.EffectAfter), func() { serve(s, r) }})
+		slices.SortStableFunc(s.late, func(a, b lateEffect) int { return a.at.Compare(b.at) })
+	}
+	if fault.Error.Status == 0 {
+		return response{}, errDropped
+	}
+	return r.fail(fault.Error), nil
+}
+
+// hang returns an error if the client gave up.
+func (r *request) hang() error {
+	timer := time.NewTimer(r.fault.Hang)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-r.Context().Done():
+		return r.Context().Err()
+	}
 }
 
 // OperationFailure makes accepted operations fail when they end.
@@ -108,7 +168,8 @@ func (s *Sim) FailOperations(failure OperationFailure) {
 	s.failures = append(s.failures, &failure)
 }
 
-// ClearFaults undoes Inject and FailOperations, for what has not been accepted yet.
+// ClearFaults undoes Inject and FailOperations, for what has not been accepted yet. Requests that
+// hang go on hanging, and late effects still come.
 func (s *Sim) ClearFaults() {
 	defer s.lock()()
 	s.faults, s.failures = nil, nil

@@ -151,7 +151,7 @@ func (s *Sim) agentPoolDocument(name string, properties object) object {
 	}
 }
 
-func (s *Sim) poolDocument(p *pool) object {
+func (s *Sim) poolDocument(r *request, p *pool) object {
 	var manual, status []PoolSize
 	for _, f := range p.fleets {
 		manual = append(manual, PoolSize{f.sku.Name, f.capacity})
@@ -166,13 +166,13 @@ func (s *Sim) poolDocument(p *pool) object {
 	properties := maps.Clone(p.settings)
 	properties["eTag"], properties["virtualMachinesProfile"] = p.etag, object{"scale": scale}
 	properties["provisioningState"] = choose(s.busy(nil, p), "Updating", choose(p.failed, "Failed", "Succeeded"))
-	if status != nil {
+	if status != nil && !r.fault.NoPoolStatus {
 		properties["virtualMachineNodesStatus"] = status
 	}
 	return s.agentPoolDocument(p.name, properties)
 }
 
-func (s *Sim) poolDocuments() []object {
+func (s *Sim) poolDocuments(r *request) []object {
 	var docs []object
 	for _, set := range s.sets {
 		if set.AKSPool != "" {
@@ -184,17 +184,17 @@ func (s *Sim) poolDocuments() []object {
 		}
 	}
 	for _, p := range s.pools {
-		docs = append(docs, s.poolDocument(p))
+		docs = append(docs, s.poolDocument(r, p))
 	}
 	return docs
 }
 
 func (s *Sim) listPools(r *request) response {
-	return page(s, r, s.poolDocuments(), func(doc object) any { return doc })
+	return page(s, r, s.poolDocuments(r), func(doc object) any { return doc })
 }
 
 func (s *Sim) getPool(r *request) response {
-	for _, doc := range s.poolDocuments() {
+	for _, doc := range s.poolDocuments(r) {
 		if name, _ := doc["name"].(string); strings.EqualFold(name, r.name) {
 			return response{status: http.StatusOK, body: doc}
 		}
@@ -259,7 +259,7 @@ func (s *Sim) putPool(r *request) response {
 		c.fleet.capacity = c.to
 	}
 	p.etag = s.guid()
-	return s.accepted(op, http.StatusOK, s.poolDocument(p))
+	return s.accepted(op, http.StatusOK, s.poolDocument(r, p))
 }
 
 // poolChanges gives every size its new count. A size that the request omits gets none.

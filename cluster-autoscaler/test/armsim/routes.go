@@ -44,12 +44,16 @@ type request struct {
 	// name is the resource that the path addresses.
 	name string
 	aks  bool
+	// fault is the one that caught the request, or else the zero Fault.
+	fault Fault
 }
 
 type response struct {
 	status int
 	header http.Header
 	body   any
+	// afterHang gives the answer of a request that has not been served yet.
+	afterHang func() response
 }
 
 const (
@@ -99,19 +103,13 @@ func (s *Sim) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 
-	unlock := s.lock()
-	answer, err := s.dispatch(r)
-	var body []byte
-	if err == nil && answer.body != nil {
-		body, err = json.Marshal(answer.body)
-	}
-	named, hook := s.named, s.opts.OnDelete
-	s.named = nil
-	unlock()
-
-	if hook != nil {
-		for _, machine := range named {
-			hook(machine)
+	answer, body, err := s.respond(func() (response, error) { return s.dispatch(r) })
+	if r.fault.Hang > 0 {
+		if gaveUp := r.hang(); gaveUp != nil {
+			return nil, gaveUp
+		}
+		if serve := answer.afterHang; serve != nil {
+			answer, body, err = s.respond(func() (response, error) { return serve(), nil })
 		}
 	}
 	if err != nil {
@@ -124,6 +122,24 @@ func (s *Sim) RoundTrip(req *http.Request) (*http.Response, error) {
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: header, Request: req,
 		Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
 	}, nil
+}
+
+// respond serves and encodes under the lock, and then calls OnDelete.
+func (s *Sim) respond(serve func() (response, error)) (answer response, body []byte, err error) {
+	unlock := s.lock()
+	if answer, err = serve(); err == nil && answer.body != nil {
+		body, err = json.Marshal(answer.body)
+	}
+	named, hook := s.named, s.opts.OnDelete
+	s.named = nil
+	unlock()
+
+	if hook != nil {
+		for _, machine := range named {
+			hook(machine)
+		}
+	}
+	return answer, body, err
 }
 
 func (s *Sim) dispatch(r *request) (response, error) {
@@ -159,13 +175,8 @@ func (s *Sim) serveARM(r *request, serve func(*Sim, *request) response) (respons
 		return r.fail(Error{Status: http.StatusNotFound, Code: "ResourceGroupNotFound", Message: "Nothing is at " + r.URL.Path + "."}), nil
 	}
 	if fault := s.takeFault(r); fault != nil {
-		if fault.AfterEffect {
-			serve(s, r)
-		}
-		if fault.Error.Status == 0 {
-			return response{}, errDropped
-		}
-		return r.fail(fault.Error), nil
+		r.fault = *fault
+		return s.serveFaulty(r, serve)
 	}
 	if !s.opts.Throttle {
 		return serve(s, r), nil
@@ -233,6 +244,9 @@ func (r *request) fail(e Error) response {
 
 // page answers with one page of a list.
 func page[T any](s *Sim, r *request, items []T, document func(T) any) response {
+	if r.fault.EmptyList {
+		items = nil
+	}
 	query := r.URL.Query()
 	start, _ := strconv.Atoi(query.Get("$skiptoken"))
 	start = min(max(start, 0), len(items))

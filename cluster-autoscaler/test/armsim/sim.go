@@ -1,8 +1,9 @@
 // Package armsim simulates the parts of Azure Resource Manager that an autoscaler uses: scale
 // sets, AKS VMs pools, SKUs, long-running operations, tokens, throttling and quota.
 //
-// A Sim has no goroutine or timer of its own. Its state catches up with Options.Now whenever
-// it is asked something, so it runs the same on a real clock, a fake one or under synctest.
+// A Sim has no goroutine of its own, and no timer but that of Fault.Hang. Its state catches up
+// with Options.Now whenever it is asked something, so it runs the same on a real clock, a fake
+// one or under synctest.
 // Use it in-process as an http.RoundTripper or an SDK transport, or call Serve.
 //
 // Methods that name a group panic if it does not exist: that is a mistake in the test.
@@ -106,7 +107,8 @@ type Call struct {
 	URL     string
 	IfMatch string
 	Body    string
-	Status  int
+	// Status is 0 if the connection was dropped, or the request hung before it was served.
+	Status int
 }
 
 // Write is a resize or a delete that was accepted.
@@ -137,6 +139,7 @@ type Sim struct {
 
 	quotas   map[string]int
 	faults   []*Fault
+	late     []lateEffect
 	failures []*OperationFailure
 	buckets  map[string]*bucket
 
@@ -169,7 +172,14 @@ func New(opts Options) *Sim {
 // lock takes the lock and brings the state up to the present. It returns the unlock.
 func (s *Sim) lock() func() {
 	s.mu.Lock()
-	s.now = s.opts.Now()
+	now := s.opts.Now()
+	for len(s.late) > 0 && !s.late[0].at.After(now) {
+		effect := s.late[0]
+		s.now, s.late = effect.at, s.late[1:]
+		s.advance()
+		effect.apply()
+	}
+	s.now = now
 	s.advance()
 	return s.mu.Unlock
 }
