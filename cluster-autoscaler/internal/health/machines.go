@@ -3,8 +3,6 @@ package health
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,12 +64,7 @@ func (t *tally) timedOut(nodes int, format string, args ...any) {
 // exactly while Azure is still bringing it, whoever asked for it, up to the time-out.
 func (w *World) trackMachines(group *Group) {
 	memory, now := group.Memory, w.Clock.Now
-	if group.Err == nil && (group.Target >= memory.Target || w.Clock.Passed(memory.Doubted)) {
-		memory.Target, memory.Doubted = group.Target, time.Time{}
-	} else {
-		// Our last write may have been carried out, although no read shows it.
-		group.Target = max(group.Target, memory.Target)
-	}
+	w.trackTarget(group)
 
 	news := &tally{Failure{Group: group.ID}}
 	awaited := map[string]Wait{}
@@ -164,49 +157,4 @@ func (w *World) discard(group *Group, instance *cloud.Instance, cause Cause, bel
 	}
 	group.Discarded++
 	w.Strays = append(w.Strays, Stray{Group: group.ID, Instance: *instance, Cause: cause})
-}
-
-// listLag is how long a list may omit a machine that a partly failed operation did create.
-const listLag = 10 * time.Second
-
-// trackUnlisted follows the part of the target for which Azure lists no machine yet.
-func (w *World) trackUnlisted(group *Group, news *tally) {
-	memory := group.Memory
-	unlisted := group.Target
-	for i := range group.Instances {
-		if group.Instances[i].State != cloud.Deleting {
-			unlisted--
-		}
-	}
-	if group.Err != nil && len(group.Instances) == 0 {
-		// Nothing is known after a restart, except what was on its way before it.
-		unlisted = min(unlisted, memory.unlisted()+len(memory.Awaited))
-	}
-	memory.resizeUnlisted(max(unlisted, 0), w.Clock.Now)
-
-	failure := group.GrowFailure
-	failed := failure != nil && failure.At.After(memory.SeenFailure) && failure.Err.Class != cloud.Preempted
-	if failed {
-		memory.SeenFailure = failure.At
-		news.failed(failure.Err, 0)
-	}
-	for i := range memory.Unlisted {
-		slots := &memory.Unlisted[i]
-		if failed && !memory.Grown.After(failure.At) && slots.Failed.IsZero() {
-			slots.Failed = w.Clock.Now
-		}
-		switch {
-		case slots.Lost:
-		case !slots.Failed.IsZero():
-			slots.Lost = w.Clock.Elapsed(slots.Failed, listLag)
-		case w.Clock.Elapsed(slots.Since, w.Policy.Nodes.MaxProvisionTime):
-			slots.Lost = true
-			news.timedOut(slots.Count, "Azure did not create %d machines within %s", slots.Count, w.Policy.Nodes.MaxProvisionTime)
-		}
-		if slots.Lost {
-			group.overdue += slots.Count
-		} else {
-			group.Upcoming = append(group.Upcoming, slices.Repeat([]string{""}, slots.Count)...)
-		}
-	}
 }

@@ -38,21 +38,6 @@ func (l *Loop) act(ctx context.Context, plan *decide.Plan) {
 	l.Report.Metrics.Took("scaleDown", time.Since(start))
 }
 
-func (l *Loop) grow(ctx context.Context, plan *decide.Plan) {
-	// What the nodes are for is stored first, so that a crash after the write cannot lose it.
-	l.mu.Lock()
-	l.Decider.Asking(plan)
-	l.mu.Unlock()
-	l.publish(ctx)
-
-	l.Report.Growing(plan)
-	outcomes := l.Cloud.Grow(ctx, plan.Increases())
-	l.mu.Lock()
-	l.Decider.Answered(plan, outcomes, time.Now())
-	l.mu.Unlock()
-	l.Report.Grown(ctx, plan, outcomes)
-}
-
 func (l *Loop) mark(ctx context.Context, plan *decide.Plan) {
 	start := time.Now()
 	for i, node := range slices.Concat(plan.Unmark, plan.Mark) {
