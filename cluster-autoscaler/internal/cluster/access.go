@@ -87,7 +87,9 @@ func Missing(ctx context.Context, clients kubernetes.Interface, permissions []Pe
 	}
 	var missing []Permission
 	for i, p := range permissions {
-		if !allowed[i] {
+		// Of an optional kind, it is enough to hear once.
+		repeated := p.Without != "" && p.Verb == "watch" && len(missing) > 0 && missing[len(missing)-1].Without == p.Without
+		if !allowed[i] && !repeated {
 			missing = append(missing, p)
 		}
 	}

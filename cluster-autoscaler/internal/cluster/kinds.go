@@ -7,6 +7,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -30,12 +31,16 @@ var (
 	Pods       = &Kind{Resource: "pods", example: &corev1.Pod{}, table: func(v *View) table { return &v.Pods }}
 	Services   = &Kind{Resource: "services", example: &corev1.Service{}, table: func(v *View) table { return &v.Services }}
 	ConfigMaps = &Kind{Resource: "configmaps", Optional: true, example: &corev1.ConfigMap{}, table: func(v *View) table { return &v.ConfigMaps }}
+	Slices     = &Kind{
+		Group: resourcev1.GroupName, Resource: "resourceslices", ClusterScoped: true, Optional: true,
+		example: &resourcev1.ResourceSlice{}, table: func(v *View) table { return &v.Slices },
+	}
 )
 
 // Kinds lists every kind in a view.
 var Kinds = []*Kind{
 	{Resource: "nodes", ClusterScoped: true, example: &corev1.Node{}, table: func(v *View) table { return &v.Nodes }},
-	Pods, Services, ConfigMaps,
+	Pods, Services, ConfigMaps, Slices,
 	{Resource: "namespaces", ClusterScoped: true, example: &corev1.Namespace{}, table: func(v *View) table { return &v.Namespaces }},
 	{Resource: "replicationcontrollers", example: &corev1.ReplicationController{}, table: func(v *View) table { return &v.Replications }},
 	{Resource: "persistentvolumeclaims", example: &corev1.PersistentVolumeClaim{}, table: func(v *View) table { return &v.Claims }},
@@ -79,6 +84,8 @@ func (k *Kind) client(clients kubernetes.Interface) rest.Interface {
 		return clients.AppsV1().RESTClient()
 	case "batch":
 		return clients.BatchV1().RESTClient()
+	case resourcev1.GroupName:
+		return clients.ResourceV1().RESTClient()
 	case storagev1.GroupName:
 		return clients.StorageV1().RESTClient()
 	}

@@ -47,21 +47,6 @@ const (
 // PriorityConfigMap is the fixed name of the priority expander's ConfigMap.
 const PriorityConfigMap = "cluster-autoscaler-priority-expander"
 
-// GPUResources are the extended resources that count as GPUs.
-var GPUResources = []corev1.ResourceName{
-	"nvidia.com/gpu", "amd.com/gpu", "gpu.intel.com/xe", "habana.ai/gaudi", "microsoft.com/directx",
-}
-
-// GPUs returns the first GPU resource of which the list has any.
-func GPUs(resources corev1.ResourceList) (corev1.ResourceName, int64) {
-	for _, name := range GPUResources {
-		if amount, ok := resources[name]; ok && !amount.IsZero() {
-			return name, amount.Value()
-		}
-	}
-	return "", 0
-}
-
 // FindTaint returns the node's taint with that key, or nil.
 func FindTaint(node *corev1.Node, key string) *corev1.Taint {
 	if i := slices.IndexFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key }); i >= 0 {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -64,6 +65,13 @@ func (p *Pod) IsExpendable(cutoff int) bool {
 // CanPreempt reports whether the scheduler would evict lesser pods for this one.
 func (p *Pod) CanPreempt() bool {
 	return p.Spec.PreemptionPolicy == nil || *p.Spec.PreemptionPolicy != corev1.PreemptNever
+}
+
+// IsUnready reports whether a bound pod is known not to be ready.
+func (p *Pod) IsUnready() bool { return slices.ContainsFunc(p.Status.Conditions, saysUnready) }
+
+func saysUnready(c corev1.PodCondition) bool {
+	return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue
 }
 
 // GraceSeconds returns the pod's own termination grace period.

@@ -72,12 +72,20 @@ func (q *Queue) Replace(kind *Kind, objects []any) {
 			q.batch.Changes[i].Object = nil
 		}
 	}
+	q.batch.Unreadable = slices.DeleteFunc(q.batch.Unreadable, func(k *Kind) bool { return k == kind })
 	if !slices.Contains(q.batch.Relisted, kind) {
 		q.batch.Relisted = append(q.batch.Relisted, kind)
 	}
 	for _, change := range changes {
 		q.record(change)
 	}
+}
+
+// Unreadable records that the kind cannot be listed, until the next Replace.
+func (q *Queue) Unreadable(kind *Kind) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.batch.Unreadable = append(q.batch.Unreadable, kind)
 }
 
 // keyOf prefers the trimmed object's strings, which are shared.

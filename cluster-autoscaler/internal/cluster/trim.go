@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -49,13 +50,28 @@ func (t *Trimmer) Trim(object any) metav1.Object {
 		}
 		return &corev1.ConfigMap{ObjectMeta: identity(o), Data: keepKeys(o.Data, func(key string) bool { return key == "priorities" })}
 	case *policyv1.PodDisruptionBudget:
-		return &policyv1.PodDisruptionBudget{
-			ObjectMeta: identity(o),
-			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: o.Spec.Selector},
-			Status:     policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: o.Status.DisruptionsAllowed},
+		return trimBudget(o)
+	case *resourcev1.ResourceSlice:
+		if !isGPUDriver(o.Spec.Driver) {
+			return nil
 		}
+		return trimSlice(o)
 	}
 	return trimStorage(object)
+}
+
+// trimBudget keeps what the eviction API reads.
+func trimBudget(pdb *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
+	trimmed := &policyv1.PodDisruptionBudget{
+		ObjectMeta: identity(pdb),
+		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: pdb.Spec.Selector, UnhealthyPodEvictionPolicy: pdb.Spec.UnhealthyPodEvictionPolicy},
+		Status: policyv1.PodDisruptionBudgetStatus{
+			ObservedGeneration: pdb.Status.ObservedGeneration, DisruptionsAllowed: pdb.Status.DisruptionsAllowed,
+			CurrentHealthy: pdb.Status.CurrentHealthy, DesiredHealthy: pdb.Status.DesiredHealthy,
+		},
+	}
+	trimmed.Generation = pdb.Generation
+	return trimmed
 }
 
 func trimStorage(object any) metav1.Object {
@@ -69,9 +85,11 @@ func trimStorage(object any) metav1.Object {
 		volume.Labels = internMap(o.Labels)
 		// Mount options and driver attributes can hold credentials.
 		volume.Spec.MountOptions = nil
-		volume.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{Local: o.Spec.Local, AzureDisk: o.Spec.AzureDisk}
+		volume.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{Local: o.Spec.Local, HostPath: o.Spec.HostPath, AzureDisk: o.Spec.AzureDisk}
 		if csi := o.Spec.CSI; csi != nil {
-			volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: intern(csi.Driver), VolumeHandle: csi.VolumeHandle}
+			volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{
+				Driver: intern(csi.Driver), VolumeHandle: csi.VolumeHandle, VolumeAttributes: keepKeys(csi.VolumeAttributes, NamesNode),
+			}
 		}
 		return volume
 	case *storagev1.StorageClass:
@@ -110,7 +128,7 @@ func storageMeta(o metav1.Object) metav1.ObjectMeta {
 	meta := identity(o)
 	meta.Annotations = internMap(keepKeys(o.GetAnnotations(), func(key string) bool {
 		domain, _, _ := strings.Cut(key, "/")
-		return key == SafeToEvict || strings.HasSuffix(domain, ".kubernetes.io") &&
+		return key == SafeToEvict || NamesNode(key) || strings.HasSuffix(domain, ".kubernetes.io") &&
 			(strings.HasPrefix(domain, "volume.") || strings.HasPrefix(domain, "pv.") || strings.HasPrefix(domain, "storage"))
 	}))
 	return meta

@@ -63,8 +63,21 @@ func (t *Trimmer) Pod(pod *corev1.Pod) *Pod {
 				trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
 			}
 		}
+	} else {
+		keepUnhealthiness(&pod.Status, &trimmed.Status)
 	}
 	return trimmed
+}
+
+// keepUnhealthiness keeps what lets a bound pod be evicted past its budget. That costs a healthy
+// pod nothing.
+func keepUnhealthiness(in, out *corev1.PodStatus) {
+	if in.Phase == corev1.PodPending {
+		out.Phase = corev1.PodPending
+	}
+	if slices.ContainsFunc(in.Conditions, saysUnready) {
+		out.Conditions = append(out.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse})
+	}
 }
 
 func isPodAnnotation(key string) bool {
@@ -186,6 +199,13 @@ func schedulingSpec(pod *corev1.Pod) corev1.PodSpec {
 		HostUsers:                     in.HostUsers,
 		TerminationGracePeriodSeconds: in.TerminationGracePeriodSeconds,
 	}
+	for i := range in.EphemeralContainers {
+		// A running pod's successor has no such containers.
+		if mounts := schedulingMounts(in.EphemeralContainers[i].VolumeMounts); len(mounts) > 0 && in.NodeName == "" {
+			spec.EphemeralContainers = append(spec.EphemeralContainers,
+				corev1.EphemeralContainer{EphemeralContainerCommon: corev1.EphemeralContainerCommon{VolumeMounts: mounts}})
+		}
+	}
 	for _, constraint := range in.TopologySpreadConstraints {
 		if constraint.WhenUnsatisfiable != corev1.ScheduleAnyway {
 			constraint.WhenUnsatisfiable = corev1.DoNotSchedule
@@ -205,7 +225,7 @@ func schedulingContainers(containers []corev1.Container, hostNetwork bool) []cor
 	for i := range containers {
 		in, out := &containers[i], &kept[i]
 		out.Name, out.RestartPolicy, out.RestartPolicyRules = in.Name, in.RestartPolicy, in.RestartPolicyRules
-		out.Resources.Requests = in.Resources.Requests
+		out.Resources.Requests, out.VolumeMounts = in.Resources.Requests, schedulingMounts(in.VolumeMounts)
 		for name := range in.Resources.Limits {
 			if _, ok := in.Resources.Requests[name]; !ok {
 				out.Resources.Requests = maps.Clone(in.Resources.Limits)
@@ -220,6 +240,19 @@ func schedulingContainers(containers []corev1.Container, hostNetwork bool) []cor
 			if port.HostPort > 0 {
 				out.Ports = append(out.Ports, port)
 			}
+		}
+	}
+	return kept
+}
+
+// schedulingMounts keeps bind mount options, which only some nodes support. It names what it
+// drops, because older Kubernetes minors have no such field.
+func schedulingMounts(mounts []corev1.VolumeMount) (kept []corev1.VolumeMount) {
+	for _, mount := range mounts {
+		mount.Name, mount.MountPath, mount.SubPath, mount.SubPathExpr = "", "", "", ""
+		mount.ReadOnly, mount.RecursiveReadOnly, mount.MountPropagation = false, nil, nil
+		if mount.Size() > new(corev1.VolumeMount).Size() {
+			kept = append(kept, mount)
 		}
 	}
 	return kept

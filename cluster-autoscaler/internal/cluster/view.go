@@ -12,6 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
@@ -89,6 +90,11 @@ type View struct {
 	CSIDrivers   Table[*storagev1.CSIDriver]
 	Capacities   Table[*storagev1.CSIStorageCapacity]
 	Attachments  Table[*storagev1.VolumeAttachment]
+	// Slices holds those of GPU drivers only.
+	Slices Table[*resourcev1.ResourceSlice]
+
+	// Unreadable holds the optional kinds of which we cannot tell what objects there are.
+	Unreadable map[*Kind]bool
 
 	// Unbound is the part of Pods that has no node.
 	Unbound Table[*Pod]
@@ -111,12 +117,15 @@ type Batch struct {
 	// Relisted are the kinds for which Changes holds every object that still exists.
 	Relisted []*Kind
 	Changes  []Change
+	// Unreadable are the kinds that can no longer be listed.
+	Unreadable []*Kind
 }
 
 // Apply updates the view, and calls changed for each object that really differs. Either of
 // its arguments can be nil.
 func (v *View) Apply(batch Batch, changed func(before, after metav1.Object)) {
 	for _, kind := range batch.Relisted {
+		delete(v.Unreadable, kind)
 		existing := kind.table(v).keys()
 		if len(existing) == 0 {
 			continue
@@ -135,6 +144,12 @@ func (v *View) Apply(batch Batch, changed func(before, after metav1.Object)) {
 	}
 	for _, change := range batch.Changes {
 		v.apply(change, changed)
+	}
+	for _, kind := range batch.Unreadable {
+		if v.Unreadable == nil {
+			v.Unreadable = map[*Kind]bool{}
+		}
+		v.Unreadable[kind] = true
 	}
 }
 

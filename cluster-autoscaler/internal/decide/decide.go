@@ -64,6 +64,9 @@ func New(ctx context.Context, config Config) (*Decider, error) {
 
 // Apply brings the view up to date.
 func (d *Decider) Apply(batch cluster.Batch) {
+	if len(batch.Relisted)+len(batch.Unreadable) > 0 {
+		d.last = nil
+	}
 	d.View.Apply(batch, func(before, after metav1.Object) {
 		d.last = nil
 		d.snapshot.Update(before, after)
@@ -89,7 +92,7 @@ func (d *Decider) Decide(input Input, now time.Time) (plan *Plan, fresh bool) {
 	watch := stopwatch{plan: plan, last: time.Now()}
 
 	world := d.begin(input, now, d.memory)
-	defer d.snapshot.End()
+	defer d.end(world)
 	watch.lap("updateClusterState")
 
 	up := scaleup.NewPlanner(world, &d.memory.ScaleUp, rand.New(rand.NewPCG(uint64(now.UnixNano()), 0)))
@@ -129,6 +132,17 @@ func (d *Decider) begin(input Input, now time.Time, memory *Memory) *health.Worl
 	}
 	world.Assess(input.Groups, removing, &memory.Groups)
 	return world
+}
+
+// end takes back what the decision tried. After a panic the undo log cannot be trusted, and
+// neither can a plan that was made on this snapshot.
+func (d *Decider) end(world *health.World) {
+	if len(world.Journal.Panics) == 0 {
+		d.snapshot.End()
+		return
+	}
+	d.snapshot.Rebuild()
+	d.last = nil
 }
 
 // stopwatch times the phases for the metrics. No decision reads it.

@@ -224,6 +224,29 @@ func TestAPanicSetsOnlyItsSubjectAside(t *testing.T) {
 	require.Equal(t, "b", plan.ScaleUp[0].Group)
 }
 
+func TestAPanicLeavesNothingInTheSnapshot(t *testing.T) {
+	for name, panics := range map[string]func(*Scene){
+		"deciding": func(s *Scene) {
+			plan, _ := s.Decider.Decide(s.Observe(), s.Now)
+			require.NotEmpty(t, plan.Panics)
+		},
+		"checking a removal": func(s *Scene) {
+			s.Decider.Recheck(s.Observe(), s.Now, scaledown.Removal{}, nil)
+		},
+	} {
+		s := New(t, "--max-bulk-soft-taint-count=0")
+		s.Group("a").Sized(1, 1).Node("n1")
+		s.Group("broken").Template.Nodes[0] = nil
+		s.Pod("ghost", On("n1"), CPU("8"))
+		s.Observe()
+		// The snapshot now has a pod that the view lacks, as after a placement that was cut short.
+		clear(s.Decider.View.Pods)
+		panics(s)
+		plan, _ := s.Decider.Decide(s.Observe(), s.Now)
+		require.Zero(t, plan.Nodes[0].Utilization, name)
+	}
+}
+
 func TestAPlanIsReusedUntilSomethingChanges(t *testing.T) {
 	s := New(t, "--max-bulk-soft-taint-count=0")
 	g, node := twoNodes(s)

@@ -43,7 +43,7 @@ func (d *Decider) RecheckDrained(input Input, now time.Time, nodes []scaledown.D
 func (d *Decider) recheck(input Input, now time.Time, node string, check func(*scaledown.Planner)) (panicked *why.Reason) {
 	memory := d.memory.Clone()
 	world := d.begin(input, now, memory)
-	defer d.snapshot.End()
+	defer d.end(world)
 	return world.Journal.Guard("node", node, func() {
 		scaleup.NewPlanner(world, &memory.ScaleUp, nil).Settle()
 		check(scaledown.NewPlanner(world, &memory.ScaleDown))

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,8 @@ type Dump struct {
 	SchedulerConfig string         `json:"schedulerConfig,omitempty"`
 	Input           decide.Input   `json:"input"`
 	Memory          *decide.Memory `json:"memory"`
+	// Unreadable names the optional resources that could not be listed.
+	Unreadable []string `json:"unreadable,omitempty"`
 	// Objects is written under "objects", as a list for each resource.
 	Objects []metav1.Object `json:"-"`
 }
@@ -48,8 +51,23 @@ func Of(d *decide.Decider, input decide.Input, now time.Time) *Dump {
 	}
 	for _, kind := range cluster.Kinds {
 		dump.Objects = append(dump.Objects, d.View.Objects(kind)...)
+		if d.View.Unreadable[kind] {
+			dump.Unreadable = append(dump.Unreadable, kind.Resource)
+		}
 	}
 	return dump
+}
+
+// Replay puts the cluster into the queue as the decider had it.
+func (d *Dump) Replay(queue *cluster.Queue) {
+	for _, object := range d.Objects {
+		queue.Put(object)
+	}
+	for _, kind := range cluster.Kinds {
+		if slices.Contains(d.Unreadable, kind.Resource) {
+			queue.Unreadable(kind)
+		}
+	}
 }
 
 // Write streams the dump, one object to a line.

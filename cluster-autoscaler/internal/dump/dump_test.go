@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/dump"
 	"tideline.internal/cluster-autoscaler/test/scene"
@@ -23,7 +24,7 @@ func replay(t *testing.T, data []byte) *decide.Plan {
 	require.NoError(t, err)
 	s := scene.New(t)
 	s.Config.Policy, s.Input, s.Now = read.Policy, read.Input, read.Time
-	s.Put(read.Objects...)
+	read.Replay(s.Queue)
 	input := s.Observe()
 	s.Decider.Remember(func(m *decide.Memory) { *m = *read.Memory })
 	plan, _ := s.Decider.Decide(input, s.Now)
@@ -51,6 +52,18 @@ func TestADumpReplaysToTheSamePlan(t *testing.T) {
 		require.NoError(t, err)
 		require.JSONEq(t, string(want), string(got), "seed %d", seed)
 	}
+}
+
+func TestADumpCarriesSlicesOrTheirAbsence(t *testing.T) {
+	s := scene.New(t)
+	nodes := s.Group("a", scene.Label(cluster.GPULabel, "nvidia")).Nodes(5)
+	s.Put(scene.NewSlice("gpu.nvidia.com", nodes[0], 1))
+	plan := replay(t, write(s))
+	require.Equal(t, 1, plan.Counts.Ready)
+	require.NotNil(t, plan.Halted)
+
+	s.Queue.Unreadable(cluster.Slices)
+	require.Nil(t, replay(t, write(s)).Halted)
 }
 
 // The file is what version 1 wrote. It must stay readable, and is never regenerated.

@@ -76,7 +76,7 @@ func (s *Snapshot) classOf(pod *Pod) *Class {
 	for i := range pod.object.Spec.Volumes {
 		volume := &pod.object.Spec.Volumes[i]
 		if name, ok := pod.Source.ClaimOf(volume); ok {
-			claim := s.view.Claims[name]
+			claim := s.claim(name)
 			key = s.appendClaim(append(key, 0), pod.Source, name, claim, volume.Ephemeral != nil)
 			exclusive = exclusive || claim != nil && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && s.view.ClaimUsers(name) > 1
 		} else if volume.EmptyDir == nil && volume.HostPath == nil {

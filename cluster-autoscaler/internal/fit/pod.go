@@ -67,17 +67,17 @@ func (s *Snapshot) infoOf(pod *cluster.Pod) *podInfo {
 
 // Waiting prepares a pod without a node for placing.
 func (s *Snapshot) Waiting(source *cluster.Pod) *Pod {
-	return s.prepare(source, s.ledger.Demand(source))
+	return s.prepare(source, s.ledger.Demand(source), false)
 }
 
 // Successor prepares the pod that its controller would make from this one, for another node.
 func (s *Snapshot) Successor(source *cluster.Pod) *Pod {
-	return s.prepare(source, s.ledger.FreshDemand(source))
+	return s.prepare(source, s.ledger.FreshDemand(source), true)
 }
 
-func (s *Snapshot) prepare(source *cluster.Pod, demand *localstorage.Demand) *Pod {
+func (s *Snapshot) prepare(source *cluster.Pod, demand *localstorage.Demand, successor bool) *Pod {
 	pod := &Pod{Source: source, Demand: demand, podInfo: s.infoOf(source), object: &source.Pod}
-	if source.Spec.NodeName != "" || demand.NeedsSpace() {
+	if successor || demand.NeedsSpace() {
 		pod.object = new(source.Pod)
 		pod.object.Spec.NodeName, pod.object.DeletionTimestamp = "", nil
 		if demand.NeedsSpace() {
@@ -87,6 +87,9 @@ func (s *Snapshot) prepare(source *cluster.Pod, demand *localstorage.Demand) *Po
 					pod.object.Spec.Volumes = append(pod.object.Spec.Volumes, source.Spec.Volumes[i])
 				}
 			}
+		}
+		if successor {
+			pod.object.Spec.Volumes = s.renewClaims(source, pod.object.Spec.Volumes)
 		}
 	}
 	pod.kin = s.kins.of(pod)

@@ -43,6 +43,8 @@ type Snapshot struct {
 	ordered []*Node
 	infos   map[infoKey]*podInfo
 	kins    kinIndex
+	// followers is by namespace and shape ID.
+	followers map[cluster.Key]followers
 
 	trial
 }
@@ -65,6 +67,10 @@ type trial struct {
 	reserved map[cluster.Key]bool
 	censuses map[string]*census
 	key      []byte
+	// newClaims are those of successors' ephemeral volumes.
+	newClaims map[cluster.Key]*corev1.PersistentVolumeClaim
+	// shown are the expendable pods that count as ordinary ones.
+	shown []placement
 }
 
 // Node is a node of the snapshot, real or simulated.
@@ -137,11 +143,31 @@ func (n *Node) setObject(object *corev1.Node) {
 
 // New returns the snapshot of a view that is still empty. Update must see every change to it.
 func New(ctx context.Context, view *cluster.View, config Config) (*Snapshot, error) {
-	s := &Snapshot{config: config, view: view, nodes: map[string]*Node{}, infos: map[infoKey]*podInfo{}}
+	s := &Snapshot{config: config, view: view}
 	s.config.Plain = config.Plain || config.Profile.SpreadsByDefault
 	var err error
 	s.scheduler, err = newScheduler(ctx, config.Profile, s)
+	s.Rebuild()
 	return s, err
+}
+
+// Rebuild ends a decision that cannot be undone, because a panic may have cut a step short. It
+// reads the nodes and pods from the view again.
+func (s *Snapshot) Rebuild() {
+	s.dropNewClaims()
+	*s = Snapshot{
+		config: s.config, view: s.view, scheduler: s.scheduler,
+		nodes: map[string]*Node{}, infos: map[infoKey]*podInfo{}, followers: map[cluster.Key]followers{},
+	}
+	for _, node := range s.view.Nodes {
+		s.Update(nil, node)
+	}
+	for _, set := range s.view.DaemonSets {
+		s.Update(nil, set)
+	}
+	for _, pod := range s.view.Pods.Sorted() {
+		s.Update(nil, pod)
+	}
 }
 
 // Node returns the node of that name, or nil.
@@ -198,6 +224,7 @@ func (s *Snapshot) dropIfUnused(name string) {
 
 func (s *Snapshot) learnPod(source *cluster.Pod) {
 	info := s.infoOf(source)
+	s.countFollower(source, 1)
 	if source.Spec.NodeName == "" {
 		return
 	}
@@ -212,6 +239,7 @@ func (s *Snapshot) learnPod(source *cluster.Pod) {
 }
 
 func (s *Snapshot) forgetPod(source *cluster.Pod) {
+	s.countFollower(source, -1)
 	node := s.nodes[source.Spec.NodeName]
 	if node == nil {
 		return
@@ -269,7 +297,11 @@ func (s *Snapshot) Begin(ledger *localstorage.Ledger) {
 		}
 	}
 	s.kins.tidy(s.nodes)
-	s.trial = trial{ledger: ledger, plain: s.config.Plain, classes: map[string]*Class{}, drivers: map[string]*storagev1.CSINode{}, censuses: map[string]*census{}}
+	s.trial = trial{
+		ledger: ledger, plain: s.config.Plain, classes: map[string]*Class{}, drivers: map[string]*storagev1.CSINode{},
+		censuses: map[string]*census{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{},
+	}
+	s.showFollowed()
 	for _, node := range s.ordered {
 		node.serial = s.nextSerial()
 	}
@@ -279,6 +311,8 @@ func (s *Snapshot) Begin(ledger *localstorage.Ledger) {
 func (s *Snapshot) End() {
 	s.tracked = nil
 	s.Rollback(0)
+	s.hideFollowed()
+	s.dropNewClaims()
 	s.trial = trial{}
 }
 

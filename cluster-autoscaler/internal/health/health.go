@@ -96,6 +96,7 @@ func (w *World) Assess(groups []cloud.Group, removing map[string]bool, memory *M
 		w.Nodes = append(w.Nodes, &Node{Object: object, Fit: node, Leaving: removing[object.Name] || cluster.FindTaint(object, cluster.DeletionTaint) != nil})
 	}
 	w.match()
+	w.findDRAGPUs()
 	for _, node := range w.Nodes {
 		node.State = w.stateOf(node)
 	}
@@ -204,7 +205,7 @@ const (
 )
 
 func (w *World) halt() *why.Reason {
-	if w.tooManyUnready(w.Counts.Unready, w.Counts.Registered) {
+	if w.tooManyUnready(w.surelyUnready(), w.Counts.Registered) {
 		return why.Because(ClusterUnhealthy, "the cluster is unhealthy: %d of %d nodes are unready", w.Counts.Unready, w.Counts.Registered).
 			WithFix("repair them, or raise --max-total-unready-percentage or --ok-total-unready-count")
 	}
@@ -218,13 +219,12 @@ func (w *World) halt() *why.Reason {
 func (w *World) Committed() *limits.Usage {
 	usage := &limits.Usage{Limits: w.Policy.Limits}
 	for _, node := range w.Nodes {
-		// A starting node may not show its GPUs yet.
-		usage.Add(limits.SizeOf(cmp.Or(node.Promised, node.Object)), 1)
+		usage.Add(node.committedSize(), 1)
 	}
 	for _, group := range w.Groups {
 		var size limits.Size
 		if group.Template != nil {
-			size = limits.SizeOf(group.Template.Nodes[0])
+			size = group.NodeSize()
 		}
 		// An overdue machine may still turn up.
 		usage.Add(size, len(group.Upcoming)+group.overdue)
@@ -237,7 +237,7 @@ func (w *World) Staying() *limits.Usage {
 	usage := &limits.Usage{Limits: w.Policy.Limits}
 	for _, node := range w.Nodes {
 		if !node.Leaving && node.State != Deleting {
-			usage.Add(limits.SizeOf(node.Object), 1)
+			usage.Add(node.Size(), 1)
 		}
 	}
 	return usage

@@ -44,6 +44,8 @@ type Node struct {
 	Promised *corev1.Node
 
 	lacksResource bool
+	// draGPUs counts the devices that GPU drivers offer on the node through DRA.
+	draGPUs int64
 }
 
 // Schedulable reports whether pods can be counted on to land on the node.
@@ -140,11 +142,9 @@ func (w *World) lacks(node *Node) string {
 	if node.Group != nil && object.Spec.ProviderID == "" {
 		return "it has no provider ID"
 	}
-	if _, labelled := object.Labels[cluster.GPULabel]; labelled {
-		if _, gpus := cluster.GPUs(object.Status.Allocatable); gpus == 0 {
-			node.lacksResource = true
-			return "it has the label " + cluster.GPULabel + " and no GPU"
-		}
+	if node.lacksGPUs() {
+		node.lacksResource = true
+		return "it has the label " + cluster.GPULabel + " and no GPU"
 	}
 	return ""
 }
@@ -165,12 +165,20 @@ func (w *World) holdToPromise(node *Node, t *template.Template, builder *templat
 	next := t.In(cmp.Or(zoneOf(object), node.Instance.Zone))
 	if node.State == Ready {
 		for _, name := range slices.Sorted(maps.Keys(next.Status.Allocatable)) {
+			if cluster.IsGPU(name) && node.OffersGPUs() {
+				continue
+			}
 			if promised, has := next.Status.Allocatable[name], object.Status.Allocatable[name]; strings.Contains(string(name), "/") && !promised.IsZero() && has.IsZero() {
 				node.State, node.Lacks, node.lacksResource = Starting, "it does not advertise "+string(name)+" yet", true
 			}
 		}
 	}
+	status, awaitsGPUs := withPromisedGPUs(object.Status, next)
 	if node.State == Ready && builder.Settled(object) {
+		if awaitsGPUs {
+			node.Promised = new(*object)
+			node.Promised.Status = status
+		}
 		return
 	}
 	promised := template.Named(next, object.Name)
@@ -178,12 +186,12 @@ func (w *World) holdToPromise(node *Node, t *template.Template, builder *templat
 	delete(promised.Labels, cluster.TemplateNodeLabel)
 	maps.Copy(promised.Labels, object.Labels)
 	if node.State == Ready {
-		promised.Status = object.Status
+		promised.Status = status
 		_, byHand := cluster.HandEdits(object)
 		if byHand || !builder.BornWithTaints(object, &node.Group.Memory.Template) {
 			promised.Spec.Taints = object.Spec.Taints
 		}
-		if len(promised.Labels) == len(object.Labels) && len(promised.Spec.Taints) >= len(object.Spec.Taints) {
+		if !awaitsGPUs && len(promised.Labels) == len(object.Labels) && len(promised.Spec.Taints) >= len(object.Spec.Taints) {
 			return
 		}
 	}

@@ -2,6 +2,7 @@
 package limits
 
 import (
+	"cmp"
 	"math"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,8 +25,11 @@ const (
 
 // Size is what one node counts for.
 type Size struct {
-	cores, memory, gpus int64
-	gpuType             string
+	// GPUs counts whole GPUs.
+	GPUs int64
+
+	cores, memory int64
+	gpuType       string
 }
 
 // SizeOf measures a node by its capacity.
@@ -33,8 +37,12 @@ func SizeOf(node *corev1.Node) Size {
 	if node.Labels["type"] == "virtual-kubelet" {
 		return Size{}
 	}
-	_, gpus := cluster.GPUs(node.Status.Capacity)
-	return Size{cores: node.Status.Capacity.Cpu().Value(), memory: node.Status.Capacity.Memory().Value(), gpus: gpus, gpuType: node.Labels[cluster.GPULabel]}
+	capacity := node.Status.Capacity
+	size := Size{cores: capacity.Cpu().Value(), memory: capacity.Memory().Value(), gpuType: node.Labels[cluster.GPULabel]}
+	for _, name := range cluster.GPUResources {
+		size.GPUs = cmp.Or(size.GPUs, capacity.Name(name, "").Value())
+	}
+	return size
 }
 
 // Usage is the sum of some nodes' sizes.
@@ -50,11 +58,11 @@ func (u *Usage) Add(size Size, n int) {
 	u.Nodes += n
 	u.Cores += size.cores * int64(n)
 	u.Memory += size.memory * int64(n)
-	if size.gpus > 0 {
+	if size.GPUs > 0 {
 		if u.gpus == nil {
 			u.gpus = map[string]int64{}
 		}
-		u.gpus[size.gpuType] += size.gpus * int64(n)
+		u.gpus[size.gpuType] += size.GPUs * int64(n)
 	}
 }
 
@@ -73,7 +81,7 @@ func (u *Usage) Room(size Size) (room int, limit string) {
 	bound(MaxCores, u.Limits.Cores.Max-u.Cores, size.cores)
 	bound(MaxMemory, u.Limits.MemoryBytes.Max-u.Memory, size.memory)
 	if gpus, ok := u.Limits.GPUs[size.gpuType]; ok {
-		bound(MaxGPUs, gpus.Max-u.gpus[size.gpuType], size.gpus)
+		bound(MaxGPUs, gpus.Max-u.gpus[size.gpuType], size.GPUs)
 	}
 	return room, limit
 }
@@ -104,7 +112,7 @@ func (u *Usage) Holds(size Size) *why.Reason {
 		return minimum(MinCores, "cores", "--cores-total")
 	case size.memory > 0 && u.Memory-size.memory < u.Limits.MemoryBytes.Min:
 		return minimum(MinMemory, "memory", "--memory-total")
-	case size.gpus > 0 && u.gpus[size.gpuType]-size.gpus < u.Limits.GPUs[size.gpuType].Min:
+	case size.GPUs > 0 && u.gpus[size.gpuType]-size.GPUs < u.Limits.GPUs[size.gpuType].Min:
 		return minimum(MinGPUs, size.gpuType+" GPUs", "--gpu-total")
 	}
 	return nil

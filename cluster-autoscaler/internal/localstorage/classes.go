@@ -157,20 +157,3 @@ func volumeMode(mode *corev1.PersistentVolumeMode) corev1.PersistentVolumeMode {
 }
 
 func formatBytes(n int64) string { return resource.NewQuantity(n, resource.BinarySI).String() }
-
-// nodesOf returns the names of the nodes that a volume is tied to, if it is tied to any.
-func nodesOf(volume *corev1.PersistentVolume) (names []string) {
-	affinity := volume.Spec.NodeAffinity
-	if affinity == nil || affinity.Required == nil {
-		return nil
-	}
-	for _, term := range affinity.Required.NodeSelectorTerms {
-		for _, need := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-			if need.Operator == corev1.NodeSelectorOpIn && (need.Key == "metadata.name" || slices.Contains(NodeLabels, need.Key)) {
-				names = append(names, need.Values...)
-			}
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}

@@ -73,7 +73,7 @@ func (l *Ledger) demand(pod *cluster.Pod, fresh bool) *Demand {
 		}
 		pvc, ephemeral := l.view.Claims[key], volume.Ephemeral != nil
 		if ephemeral && fresh {
-			pvc = l.freshClaim(volume, pvc)
+			pvc = l.FreshClaim(volume, pvc)
 		}
 		// The stock plugins refuse a claim that is missing, terminating or someone else's.
 		if pvc == nil || pvc.DeletionTimestamp != nil || ephemeral && !fresh && !metav1.IsControlledBy(pvc, pod) {
@@ -86,7 +86,7 @@ func (l *Ledger) demand(pod *cluster.Pod, fresh bool) *Demand {
 			}
 			continue
 		}
-		class := l.classes[volumehelper.GetPersistentVolumeClaimClass(pvc)]
+		class := l.classOf(pvc)
 		if class == nil || !class.managed() {
 			continue
 		}
@@ -115,7 +115,9 @@ func (l *Ledger) demand(pod *cluster.Pod, fresh bool) *Demand {
 	return &demand
 }
 
-func (l *Ledger) freshClaim(volume *corev1.Volume, current *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+// FreshClaim returns the claim that a new pod gets for an ephemeral volume. current, which can be
+// nil, is that of the present pod.
+func (l *Ledger) FreshClaim(volume *corev1.Volume, current *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
 	pvc := &corev1.PersistentVolumeClaim{Spec: volume.Ephemeral.VolumeClaimTemplate.Spec}
 	if pvc.Spec.StorageClassName == nil {
 		name := l.defaultClass

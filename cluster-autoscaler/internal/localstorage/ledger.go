@@ -27,6 +27,8 @@ type Ledger struct {
 	volumesAt    map[string][]*corev1.PersistentVolume
 	inFlightAt   map[string][]*corev1.PersistentVolumeClaim
 	capacitiesAt map[string][]*storagev1.CSIStorageCapacity
+	// nodesByLabel is by key, then value. It is filled as keys are asked for.
+	nodesByLabel map[string]map[string][]string
 	// templateCapacities are hand-made capacity objects that describe new nodes.
 	templateCapacities []*storagev1.CSIStorageCapacity
 	// disks are the free static volumes by name, and roaming those that no one node holds.
@@ -197,11 +199,7 @@ func allows(terms []corev1.TopologySelectorTerm, node *corev1.Node) bool {
 func (l *Ledger) indexVolumes() {
 	for _, pv := range l.view.Volumes {
 		class := l.classes[volumehelper.GetPersistentVolumeClass(pv)]
-		if class == nil && pv.Spec.Local == nil && (pv.Spec.CSI == nil || !slices.Contains(drivers, pv.Spec.CSI.Driver)) {
-			continue
-		}
-		nodes := nodesOf(pv)
-		for _, node := range nodes {
+		for _, node := range l.holdersOf(pv) {
 			l.volumesAt[node] = append(l.volumesAt[node], pv)
 		}
 		if class == nil || !class.static() || pv.DeletionTimestamp != nil {
@@ -217,7 +215,7 @@ func (l *Ledger) indexVolumes() {
 			continue
 		}
 		l.disks[pv.Name] = disk
-		if len(nodes) == 0 {
+		if len(nodesOf(pv)) == 0 {
 			l.roaming = append(l.roaming, disk)
 		}
 	}
@@ -232,7 +230,7 @@ func (l *Ledger) indexClaims() {
 		if pvc.Spec.VolumeName != "" {
 			continue
 		}
-		if node := pvc.Annotations[cluster.SelectedNode]; node != "" && l.classes[volumehelper.GetPersistentVolumeClaimClass(pvc)] != nil {
+		if node := pvc.Annotations[cluster.SelectedNode]; node != "" && l.classOf(pvc) != nil {
 			l.inFlightAt[node] = append(l.inFlightAt[node], pvc)
 		}
 	}

@@ -1,6 +1,7 @@
 package localstorage
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -62,10 +63,13 @@ func (l *Ledger) poolOfVolume(pv *corev1.PersistentVolume) Pool {
 	return ""
 }
 
-// takeVolumes charges the node's volumes to a space, sign times.
+// takeVolumes charges the node's volumes to a space, sign times. One that is not bound yet is
+// left to its claim.
 func (l *Ledger) takeVolumes(s *space, node *corev1.Node, sign int64) {
 	for _, pv := range l.volumesOn(node) {
-		s.take(l.poolOfVolume(pv), sign*roundUp(bytesOf(pv.Spec.Capacity[corev1.ResourceStorage])))
+		if !slices.ContainsFunc(l.inFlightAt[node.Name], func(pvc *corev1.PersistentVolumeClaim) bool { return volumehelper.IsVolumeBoundToClaim(pv, pvc) }) {
+			s.take(l.poolOfVolume(pv), sign*roundUp(bytesOf(pv.Spec.Capacity[corev1.ResourceStorage])))
+		}
 	}
 }
 
@@ -107,39 +111,74 @@ func (l *Ledger) spaceOf(node *corev1.Node) *space {
 
 func (l *Ledger) liveSpace(node *corev1.Node) *space {
 	published := l.published(node)
-	s := newSpace(published)
-
-	// A new volume can be bound before the node has published the loss.
-	expected := &space{routes: s.routes, free: slices.Repeat([]int64{2 * huge}, len(s.free))}
-	for pool, total := range l.totals(node, published) {
-		if slots := s.routes[pool]; len(slots) == 1 && (!pool.isDefault() || expected.free[slots[0]] > huge) {
-			expected.free[slots[0]] = total
-		}
-	}
-	l.takeVolumes(expected, node, 1)
-	for slot := range s.free {
-		s.free[slot] = min(s.free[slot], expected.free[slot])
-	}
-
+	s, offer := newSpace(published), l.offers[node.Name]
+	reported := slices.Clone(s.free)
+	l.reconcile(s, node, l.totals(node, published), offer)
 	for _, pv := range l.volumesOn(node) {
 		if disk := l.disks[pv.Name]; disk != nil {
 			s.disks = append(s.disks, disk)
 		}
 	}
-	if offer := l.offers[node.Name]; offer != nil && l.young(node) {
+	if offer != nil && l.young(node) {
 		l.credit(s, node, offer)
 	}
-	for _, pvc := range l.inFlightAt[node.Name] {
-		class := l.classes[volumehelper.GetPersistentVolumeClaimClass(pvc)]
-		switch free, known := s.freeIn(class.pool); {
-		case l.hasVolume(node, pvc):
-		case known && free < class.charge(&pvc.Spec):
-			l.surplus[pvc] = true
-		default:
-			s.take(class.pool, class.charge(&pvc.Spec))
-		}
+	l.takeClaimsInFlight(s, node)
+	for slot, free := range reported {
+		s.free[slot] = min(s.free[slot], free)
 	}
 	return s
+}
+
+// reconcile turns published free space into what is free before any claim in flight. The
+// published figure may show such a claim already, or not yet show a volume that is bound. The
+// pool's total tells which: the node's own, or failing that its group's.
+func (l *Ledger) reconcile(s *space, node *corev1.Node, totals map[Pool]int64, offer *Offer) {
+	sampled := totals != nil
+	if !sampled && offer != nil {
+		for pool := range s.routes {
+			if total, ok := cmp.Or(offer.proven, offer.space).freeIn(pool); ok {
+				set(&totals, pool, total)
+			}
+		}
+	}
+	expected := &space{routes: s.routes, free: slices.Repeat([]int64{2 * huge}, len(s.free))}
+	for pool, total := range totals {
+		if slots := s.routes[pool]; len(slots) == 1 && (!pool.isDefault() || expected.free[slots[0]] > huge) {
+			expected.free[slots[0]] = total
+		}
+	}
+	l.takeVolumes(expected, node, 1)
+	refunded := s.clone()
+	for _, pvc := range l.inFlightAt[node.Name] {
+		class := l.classOf(pvc)
+		refunded.take(class.pool, -class.charge(&pvc.Spec))
+	}
+	for slot, free := range expected.free {
+		// A node can be larger than its group's figure.
+		if free <= huge && (sampled || free > s.free[slot]) {
+			s.free[slot] = min(free, refunded.free[slot])
+		}
+	}
+}
+
+// takeClaimsInFlight charges first the claims that have got their volume.
+func (l *Ledger) takeClaimsInFlight(s *space, node *corev1.Node) {
+	for _, made := range []bool{true, false} {
+		for _, pvc := range l.inFlightAt[node.Name] {
+			class := l.classOf(pvc)
+			switch free, known := s.freeIn(class.pool); {
+			case l.hasVolume(node, pvc) != made:
+			case !made && known && free < class.charge(&pvc.Spec):
+				l.surplus[pvc] = true
+			default:
+				s.take(class.pool, class.charge(&pvc.Spec))
+			}
+		}
+	}
+}
+
+func (l *Ledger) classOf(pvc *corev1.PersistentVolumeClaim) *class {
+	return l.classes[volumehelper.GetPersistentVolumeClaimClass(pvc)]
 }
 
 // isSurplus reports whether a claim in flight is one more than its node can hold. The scheduler
@@ -153,8 +192,7 @@ func (l *Ledger) isSurplus(pvc *corev1.PersistentVolumeClaim) bool {
 
 // hasVolume reports whether the claim's volume exists, although the two are not bound yet.
 func (l *Ledger) hasVolume(node *corev1.Node, pvc *corev1.PersistentVolumeClaim) bool {
-	return l.memory.Totals[node.Name] != nil &&
-		slices.ContainsFunc(l.volumesOn(node), func(pv *corev1.PersistentVolume) bool { return volumehelper.IsVolumeBoundToClaim(pv, pvc) })
+	return slices.ContainsFunc(l.volumesOn(node), func(pv *corev1.PersistentVolume) bool { return volumehelper.IsVolumeBoundToClaim(pv, pvc) })
 }
 
 func (l *Ledger) young(node *corev1.Node) bool {

@@ -19,6 +19,10 @@ type GroupMemory struct {
 	VMSize string         `json:"vmSize,omitempty"`
 	Pools  map[Pool]int64 `json:"pools,omitempty"`
 	Disks  []*Disk        `json:"disks,omitempty"`
+	// LargestPools and LargestDisks are the most that any node has had.
+	LargestPools map[Pool]int64 `json:"largestPools,omitempty"`
+	LargestDisks []*Disk        `json:"largestDisks,omitempty"`
+	Shortfall    *Shortfall     `json:"shortfall,omitempty"`
 
 	// Declaration names what the group's configuration promises, which it has since Since.
 	Declaration string    `json:"declaration,omitempty"`

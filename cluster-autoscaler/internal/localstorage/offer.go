@@ -29,6 +29,8 @@ type Group struct {
 // Offer is the local storage that a new node of a group will have.
 type Offer struct {
 	space *space
+	// proven is set while space is larger than the newest node had, and is what that node had.
+	proven *space
 	// refused holds the pools and static classes that new nodes failed to publish, and until
 	// when that rules the group out. After that, one node at a time is tried.
 	refused map[string]time.Time
@@ -53,24 +55,34 @@ func (l *Ledger) Offer(group Group) *Offer {
 	if size := estimate(declared.estimated, group.NVMeBytes); declared.estimated != "" && size > 0 {
 		sizes[declared.estimated] = size
 	}
-	maps.Copy(sizes, l.handMade(group))
+	handMade := l.handMade(group)
+	expected := expectedSizes(declared, sizes, handMade, memory.Pools, memory.LargestPools)
+	maps.Copy(sizes, handMade)
 	maps.Copy(sizes, memory.Pools)
 	maps.Copy(sizes, declared.sizes)
 	l.correct(group, memory, sizes)
-	maps.DeleteFunc(sizes, func(pool Pool, size int64) bool { return size == 0 || declared.same[pool] != "" })
 
-	offer := &Offer{space: newSpace(sizes)}
-	for alias, pool := range declared.same {
-		if slots, ok := offer.space.routes[pool]; ok {
-			offer.space.routes[alias] = slots
-		}
-	}
-	offer.space.disks = promisedDisks(declared, memory.Disks)
+	offer := &Offer{space: declared.spaceOf(sizes, memory.Disks)}
 	l.watchPublication(group, memory, offer, sizes)
+	l.retry(group, memory, offer, declared.spaceOf(expected, memory.LargestDisks))
 	for _, node := range group.Nodes {
 		l.offers[node.Name] = offer
 	}
 	return offer
+}
+
+// spaceOf returns the space of a node with these pools and learned static volumes. It deletes
+// from sizes the pools that such a node does not have in their own right.
+func (d *declaration) spaceOf(sizes map[Pool]int64, disks []*Disk) *space {
+	maps.DeleteFunc(sizes, func(pool Pool, size int64) bool { return size == 0 || d.same[pool] != "" })
+	s := newSpace(sizes)
+	for alias, pool := range d.same {
+		if slots, ok := s.routes[pool]; ok {
+			s.routes[alias] = slots
+		}
+	}
+	s.disks = promisedDisks(d, disks)
+	return s
 }
 
 func (l *Ledger) remember(group Group, declared *declaration) *GroupMemory {
@@ -83,7 +95,7 @@ func (l *Ledger) remember(group Group, declared *declaration) *GroupMemory {
 	case group.VMSize != "" && !strings.EqualFold(memory.VMSize, group.VMSize):
 		memory = &GroupMemory{Since: l.clock.Now.Truncate(time.Second)}
 	case memory.Declaration != declaration:
-		memory.Since, memory.Corrected, memory.Unpublished = l.clock.Now.Truncate(time.Second), nil, nil
+		memory.Since, memory.Corrected, memory.Unpublished, memory.Shortfall = l.clock.Now.Truncate(time.Second), nil, nil, nil
 	}
 	memory.VMSize, memory.Declaration = group.VMSize, declaration
 	set(&l.memory.Groups, group.ID, memory)
@@ -98,26 +110,38 @@ func (l *Ledger) learn(group Group, memory *GroupMemory) {
 	for _, node := range group.Nodes {
 		published := l.published(node)
 		for pool, total := range l.totals(node, published) {
+			if published[pool] > 0 && total > memory.LargestPools[pool] {
+				set(&memory.LargestPools, pool, total)
+			}
 			if total > 0 && !certain[pool] && (!found[pool] || published[pool] > 0) {
 				set(&memory.Pools, pool, total)
 				found[pool], certain[pool] = true, published[pool] > 0
 			}
 		}
-		if disks != nil {
-			continue
+		own := l.provisionedDisks(node)
+		if disks == nil && own != nil {
+			disks, memory.Disks = own, own
 		}
-		for _, pv := range l.volumesOn(node) {
-			if strings.HasPrefix(pv.Annotations["pv.kubernetes.io/provisioned-by"], "local-volume-provisioner-") {
-				disk := diskOf(pv)
-				disk.volume = nil
-				disks = append(disks, disk)
-			}
+		if bytesOfDisks(own) > bytesOfDisks(memory.LargestDisks) {
+			memory.LargestDisks = own
 		}
 	}
-	if disks != nil {
-		slices.SortStableFunc(disks, compareDisks)
-		memory.Disks = disks
+	if bytesOfDisks(memory.Disks) >= bytesOfDisks(memory.LargestDisks) {
+		memory.LargestDisks = memory.Disks
 	}
+}
+
+// provisionedDisks returns the static volumes that a new node like this one would get too.
+func (l *Ledger) provisionedDisks(node *corev1.Node) (disks []*Disk) {
+	for _, pv := range l.volumesOn(node) {
+		if strings.HasPrefix(pv.Annotations["pv.kubernetes.io/provisioned-by"], "local-volume-provisioner-") {
+			disk := diskOf(pv)
+			disk.volume = nil
+			disks = append(disks, disk)
+		}
+	}
+	slices.SortStableFunc(disks, compareDisks)
+	return disks
 }
 
 // correct lowers the sizes that the newest node added under them did not live up to.
@@ -203,10 +227,14 @@ func (o *Offer) refusedUntil(c claim) (time.Time, bool) {
 }
 
 // OnTrial reports whether only one node at a time may be added for the demand, because the
-// last ones did not publish what it needs.
+// last ones did not publish what it needs, or had too little.
 func (o *Offer) OnTrial(demand *Demand) bool {
-	return len(o.refused) > 0 && demand.NeedsSpace() &&
+	return o.unproven(demand) || len(o.refused) > 0 && demand.NeedsSpace() &&
 		slices.ContainsFunc(demand.claims, func(c claim) bool { _, ok := o.refusedUntil(c); return ok })
+}
+
+func (o *Offer) unproven(demand *Demand) bool {
+	return o.proven != nil && demand.NeedsSpace() && !o.proven.holds(demand)
 }
 
 // Refuse says why a new node of the group cannot hold the demand, or returns nil. The node
@@ -227,6 +255,9 @@ func (l *Ledger) Refuse(demand *Demand, offer *Offer, node *corev1.Node, coming 
 				return reason
 			}
 		}
+	}
+	if offer.unproven(demand) && (coming || offer.trying) {
+		return why.Because(TooSmall, "%s: the group's last node had only %s", TooSmall, offer.proven).WithFix("wait for the one node that is being tried")
 	}
 	refusal := l.Check(demand, node)
 	if refusal == "" {

@@ -82,6 +82,7 @@ func New(config Config) *Loop {
 // Removals are left as they are: the next leader finishes or undoes them.
 func (l *Loop) Run(ctx context.Context) {
 	defer l.background.Wait()
+	l.Liveness.Awaiting("the status ConfigMap")
 	l.recall(ctx)
 	for ctx.Err() == nil {
 		start := time.Now()

@@ -9,21 +9,37 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
-// Liveness is the health check. It passes on a standby, and on a leader until it has listed the
-// cluster.
+// Liveness is the health check. It passes on a standby. Each step of a start may take as long as
+// the first pass may, so that a slow start is not cut short and one that hangs is.
 type Liveness struct {
 	Limits options.Server
 
-	mu                         sync.Mutex
+	mu sync.Mutex
+	// awaited is what the start has been waiting for since started, until the first pass begins.
+	awaited                    string
 	started, active, succeeded time.Time
+}
+
+// Awaiting records that the start now waits for something, such as "the API server".
+func (l *Liveness) Awaiting(what string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.awaited, l.started = what, time.Now()
+}
+
+// StandingBy records that the process waits for the Lease, which can rightly take for ever.
+func (l *Liveness) StandingBy() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.awaited, l.started = "", time.Time{}
 }
 
 // Active records that a pass begins.
 func (l *Liveness) Active() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.active = time.Now(); l.started.IsZero() {
-		l.started = l.active
+	if l.active = time.Now(); l.started.IsZero() || l.awaited != "" {
+		l.awaited, l.started = "", l.active
 	}
 }
 
@@ -38,10 +54,15 @@ func (l *Liveness) Succeeded() {
 func (l *Liveness) check() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch limits := l.Limits; {
+	limits := l.Limits
+	switch allowed := max(limits.MaxStartupTime, limits.MaxInactivity, limits.MaxFailingTime); {
 	case l.started.IsZero():
+	case l.awaited != "":
+		if time.Since(l.started) > allowed {
+			return fmt.Errorf("no pass has begun: the start has waited over %s for %s", allowed, l.awaited)
+		}
 	case l.succeeded.IsZero():
-		if allowed := max(limits.MaxStartupTime, limits.MaxInactivity, limits.MaxFailingTime); time.Since(l.started) > allowed {
+		if time.Since(l.started) > allowed {
 			return fmt.Errorf("no pass has succeeded in the %s since the start", allowed)
 		}
 	case time.Since(l.active) > limits.MaxInactivity:

@@ -1,8 +1,11 @@
 package scaledown
 
 import (
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/why"
@@ -19,6 +22,19 @@ type budget struct {
 	selector labels.Selector
 	allowed  int
 	left     int
+	// freesUnready is set if an unready pod can be evicted without using a disruption.
+	freesUnready bool
+}
+
+// newBudget reads a budget as the eviction API does.
+func newBudget(pdb *policyv1.PodDisruptionBudget, selector labels.Selector) *budget {
+	b, status := &budget{name: pdb.Name, selector: selector}, &pdb.Status
+	if status.ObservedGeneration >= pdb.Generation {
+		b.allowed, b.left = int(status.DisruptionsAllowed), int(status.DisruptionsAllowed)
+	}
+	b.freesUnready = ptr.Deref(pdb.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
+		status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
+	return b
 }
 
 func newBudgets(view *cluster.View) *budgets { return &budgets{view: view} }
@@ -29,8 +45,7 @@ func (b *budgets) of(pod *cluster.Pod) (selecting []*budget) {
 		for _, pdb := range b.view.Budgets.Sorted() {
 			// The eviction API skips a budget whose selector does not parse, too.
 			if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
-				allowed := int(pdb.Status.DisruptionsAllowed)
-				b.byNamespace[pdb.Namespace] = append(b.byNamespace[pdb.Namespace], &budget{pdb.Name, selector, allowed, allowed})
+				b.byNamespace[pdb.Namespace] = append(b.byNamespace[pdb.Namespace], newBudget(pdb, selector))
 			}
 		}
 	}
@@ -42,15 +57,27 @@ func (b *budgets) of(pod *cluster.Pod) (selecting []*budget) {
 	return selecting
 }
 
+// guarding returns the budgets that have a say in the pod's eviction.
+func (b *budgets) guarding(pod *cluster.Pod) []*budget {
+	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodPending {
+		return nil
+	}
+	selecting := b.of(pod)
+	if len(selecting) == 1 && selecting[0].freesUnready && pod.IsUnready() {
+		return nil
+	}
+	return selecting
+}
+
 // check says which budget forbids evicting the pods, or returns nil. One disruption is enough
 // to begin: the eviction API lets the others follow as their replacements turn ready. slow
 // reports that it will have to.
 func (b *budgets) check(pods []*cluster.Pod) (slow bool, _ *why.Reason) {
 	needed := map[*budget]int{}
 	for _, pod := range pods {
-		selecting := b.of(pod)
+		selecting := b.guarding(pod)
 		switch {
-		case len(selecting) == 0 || pod.DeletionTimestamp != nil:
+		case len(selecting) == 0:
 			continue
 		case len(selecting) > 1:
 			return false, why.Because(BlockedByBudget, "pod %s is under the PodDisruptionBudgets %s and %s, and Kubernetes evicts no pod that is under two",
@@ -70,10 +97,8 @@ func (b *budgets) check(pods []*cluster.Pod) (slow bool, _ *why.Reason) {
 
 func (b *budgets) spend(pods []*cluster.Pod) {
 	for _, pod := range pods {
-		for _, budget := range b.of(pod) {
-			if pod.DeletionTimestamp == nil {
-				budget.left--
-			}
+		for _, budget := range b.guarding(pod) {
+			budget.left--
 		}
 	}
 }

@@ -155,7 +155,7 @@ func (p *Planner) localVolume(pod *cluster.Pod) string {
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
 		local := volume.HostPath != nil || volume.EmptyDir != nil && volume.EmptyDir.Medium != corev1.StorageMediumMemory ||
-			volume.Ephemeral != nil && p.Ledger.FreshDemand(pod).Handles(volume.Name)
+			volume.Ephemeral != nil && p.Ledger.IsLocal(pod, volume)
 		if local && !slices.Contains(strings.Split(pod.Annotations[cluster.SafeToEvictVolumes], ","), volume.Name) {
 			return volume.Name
 		}

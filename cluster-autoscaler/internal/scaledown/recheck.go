@@ -6,7 +6,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/health"
-	"tideline.internal/cluster-autoscaler/internal/limits"
 	"tideline.internal/cluster-autoscaler/internal/why"
 )
 
@@ -76,7 +75,7 @@ func (p *Planner) keeps(node *health.Node, pods []*cluster.Pod, mustBeEmpty bool
 
 // holdsWithout checks the cluster's minima for a node that no longer counts towards them.
 func (p *Planner) holdsWithout(node *health.Node) *why.Reason {
-	staying, size := p.Staying(), limits.SizeOf(node.Object)
+	staying, size := p.Staying(), node.Size()
 	staying.Add(size, 1)
 	return staying.Holds(size)
 }

@@ -121,14 +121,17 @@ func arrivalOn(node *fit.Node) *why.Reason {
 	return why.Because(PodArriving, "it is to take pods from node %s", first.Source.Spec.NodeName).WithFix("wait until that node has gone")
 }
 
-// utilization is the requested share of the node's GPUs if it has any, or else the larger of
-// those of its CPU and memory.
+// utilization is the largest requested share of the node's GPU resources if it has GPUs, or else
+// of its CPU and memory.
 func (p *Planner) utilization(node *health.Node) (share float64, byGPU bool) {
 	allocatable := node.Object.Status.Allocatable
 	resources := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
-	gpu, gpus := cluster.GPUs(allocatable)
-	if _, labelled := node.Object.Labels[cluster.GPULabel]; labelled || gpus > 0 {
-		resources, byGPU = []corev1.ResourceName{gpu}, true
+	if _, labelled := node.Object.Labels[cluster.GPULabel]; labelled || node.OffersGPUs() {
+		resources, byGPU = cluster.GPUsIn(allocatable), true
+	}
+	// Claims are not read, so a pod that holds any of a node's DRA devices may hold them all.
+	if byGPU && (node.HasDRAGPUs() || len(resources) == 0) && node.RunsDRAPods() {
+		return 1, true
 	}
 	ignored, stuck := p.uncounted(node.Fit)
 	for _, name := range resources {

@@ -9,7 +9,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/fit"
 	"tideline.internal/cluster-autoscaler/internal/health"
-	"tideline.internal/cluster-autoscaler/internal/limits"
 	"tideline.internal/cluster-autoscaler/internal/why"
 )
 
@@ -40,7 +39,7 @@ func (p *Planner) findUnneeded(candidates []*candidate, destinations *fit.Pool) 
 			continue
 		}
 		p.spare[c.Group]--
-		p.staying.Add(limits.SizeOf(c.Object), -1)
+		p.staying.Add(c.Size(), -1)
 		p.budgets.spend(c.evict)
 		if c.outcome.Empty = c.empty(); !c.empty() {
 			drains++
@@ -60,7 +59,7 @@ func (p *Planner) tryRemoving(c *candidate, destinations *fit.Pool) (slow bool, 
 	}
 	slow, blocked := p.budgets.check(c.evict)
 	// A node that has been given another's pods stays: they would be evicted twice.
-	if reason := cmp.Or(blocked, p.staying.Holds(limits.SizeOf(c.Object)), arrivalOn(c.Fit)); reason != nil {
+	if reason := cmp.Or(blocked, p.staying.Holds(c.Size()), arrivalOn(c.Fit)); reason != nil {
 		return false, reason
 	}
 	if c.slot >= 0 {

@@ -36,7 +36,9 @@ type site struct {
 	zone     string
 	template *corev1.Node
 	daemons  []*fit.Pod
-	machines int
+	// expendable are the DaemonSets' pods whose room any pod that preempts can take.
+	expendable []*fit.Pod
+	machines   int
 }
 
 func (p *Planner) survey(g *group) {
@@ -46,13 +48,15 @@ func (p *Planner) survey(g *group) {
 	for _, node := range g.Template.Nodes {
 		s := &site{group: g, zone: node.Labels[corev1.LabelTopologyZone], template: node}
 		for _, daemon := range g.Template.Daemons(node) {
-			if !daemon.IsExpendable(p.Policy.Pods.ExpendableCutoff) {
-				s.daemons = append(s.daemons, p.Snapshot.Successor(daemon))
+			if pod := p.Snapshot.Successor(daemon); p.Snapshot.Expendable(daemon) {
+				s.expendable = append(s.expendable, pod)
+			} else {
+				s.daemons = append(s.daemons, pod)
 			}
 		}
 		g.sites = append(g.sites, s)
 	}
-	g.size = limits.SizeOf(g.Template.Nodes[0])
+	g.size = g.NodeSize()
 	if len(g.sites) > 1 {
 		for _, instance := range g.Instances {
 			if instance.Zone != "" && instance.State != cloud.Deleting {
@@ -81,6 +85,7 @@ func (p *Planner) simulate(s *site) *fit.Node {
 	node := p.Snapshot.AddNode(template.Named(s.template, "new node "+strconv.Itoa(p.serial)))
 	p.Snapshot.ExpectDrivers(node, s.group.Template.Drivers)
 	p.Ledger.Promise(node.Name(), s.group.Offer)
+	node.Expendable = s.expendable
 	for _, daemon := range s.daemons {
 		p.Snapshot.Place(daemon, node)
 	}

@@ -88,7 +88,7 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 
 	takesRoom, asks := false, false
 	switch held := p.heldNode(pod); {
-	case pod.IsExpendable(policy.ExpendableCutoff):
+	case pod.IsExpendable(policy.ExpendableCutoff) && (!pod.IsDaemon() || p.Snapshot.Expendable(pod)):
 		outcome.Reason = why.Because("Expendable", "its priority %d is below the cut-off of %d", pod.Priority(), policy.ExpendableCutoff).
 			WithFix("raise its priority, or lower --expendable-pods-priority-cutoff")
 	case held != nil && p.isOverbooked(pod, held):

@@ -17,7 +17,10 @@ func (t *Template) Daemons(node *corev1.Node) (pods []*cluster.Pod) {
 	b.indexDaemonSets()
 	sampled := map[cluster.Key]*cluster.Pod{}
 	if t.sample != nil {
-		for _, pod := range slices.SortedFunc(b.Snapshot.Node(t.sample.Name).Pods, fit.ComparePods) {
+		sample := b.Snapshot.Node(t.sample.Name)
+		running := append(slices.Collect(sample.Pods), sample.Expendable...)
+		slices.SortFunc(running, fit.ComparePods)
+		for _, pod := range running {
 			source := pod.Source
 			if set, ok := DaemonSetOf(source); ok && source.DeletionTimestamp == nil && source.Spec.NodeName != "" {
 				sampled[set] = source

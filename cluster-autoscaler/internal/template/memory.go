@@ -134,5 +134,6 @@ func (l *Learned) applyTo(node *corev1.Node, group *cloud.Group) {
 	}
 	node.Status.Capacity = overlay(node.Status.Capacity, l.Capacity)
 	node.Status.Allocatable = overlay(node.Status.Allocatable, l.Allocatable)
+	l.dropOtherGPUs(node, group)
 	node.Status.DeclaredFeatures = l.Features
 }

@@ -193,6 +193,9 @@ func (s *Scene) Restart(withMemory bool) {
 	s.Observe()
 	for _, kind := range cluster.Kinds {
 		s.Put(s.Decider.View.Objects(kind)...)
+		if s.Decider.View.Unreadable[kind] {
+			s.Queue.Unreadable(kind)
+		}
 	}
 	memory, err := decide.DecodeMemory(s.Decider.Memory().Encode(), time.Minute)
 	require.NoError(s, err)

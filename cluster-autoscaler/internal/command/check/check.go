@@ -154,6 +154,8 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 	}
 	if len(missing) == 0 {
 		f.ok("all Kubernetes permissions are granted")
+	} else if !slices.ContainsFunc(missing, func(p cluster.Permission) bool { return p.Without == "" }) {
+		f.ok("all Kubernetes permissions are granted, except the optional ones above")
 	}
 	return nil
 }

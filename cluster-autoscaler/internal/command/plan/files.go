@@ -22,7 +22,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
-const dumpCommand = "kubectl get -A -o json nodes,pods,namespaces,pdb,ds,rs,sts,rc,jobs,pvc,pv,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments > cluster.json"
+const dumpCommand = "kubectl get -A -o json nodes,pods,namespaces,pdb,ds,rs,sts,rc,jobs,pvc,pv,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments,resourceslices > cluster.json"
 
 func (s *session) readFiles(ctx context.Context) error {
 	switch {
@@ -112,6 +112,11 @@ func (s *session) fillGaps() {
 	}
 	if len(view.Pods) == 0 && len(view.Nodes) > 0 {
 		lacks("pods", "every node looks empty")
+	}
+	for _, node := range view.Nodes {
+		if _, labelled := node.Labels[cluster.GPULabel]; labelled && len(view.Slices)+len(cluster.GPUsIn(node.Status.Allocatable)) == 0 {
+			lacks("resourceslices", "GPU nodes that advertise no GPU count as unready")
+		}
 	}
 	for _, pod := range view.Pods.Sorted() {
 		if pod.Spec.NodeName != "" && len(view.Nodes) == 0 {

@@ -38,16 +38,24 @@ func file(t *testing.T, text string) string {
 	return path
 }
 
-func added(t *testing.T, args ...string) (map[string]int, string) {
+func planned(t *testing.T, args ...string) (plan *decide.Plan, stderr string) {
 	stdout, stderr, err := execute(t, append([]string{"plan", "-o", "json"}, args...)...)
 	require.NoError(t, err)
-	var plan decide.Plan
 	require.NoError(t, json.Unmarshal([]byte(stdout), &plan))
+	return plan, stderr
+}
+
+func increases(plan *decide.Plan) map[string]int {
 	nodes := map[string]int{}
 	for _, up := range plan.ScaleUp {
 		nodes[up.Group] = up.To - up.From
 	}
-	return nodes, stderr
+	return nodes
+}
+
+func added(t *testing.T, args ...string) (map[string]int, string) {
+	plan, stderr := planned(t, args...)
+	return increases(plan), stderr
 }
 
 func TestTheREADMEShowsWhatItsCommandPrints(t *testing.T) {

@@ -134,9 +134,7 @@ func (s *session) readSnapshot(ctx context.Context) error {
 	if s.decider, err = decide.New(ctx, decide.Config{Policy: snapshot.Policy, Profile: profile}); err != nil {
 		return err
 	}
-	for _, object := range snapshot.Objects {
-		s.queue.Put(object)
-	}
+	snapshot.Replay(s.queue)
 	s.decider.Apply(s.queue.Take())
 	s.decider.Remember(func(m *decide.Memory) { *m = *snapshot.Memory })
 	s.input, s.now = snapshot.Input, snapshot.Time

@@ -78,10 +78,12 @@ func Run(ctx context.Context, args []string, _, _ io.Writer) error {
 		return err
 	}
 	defer stopServing()
+	a.liveness.Awaiting("the API server")
 	if err := a.checkPermissions(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
 	if a.lease != nil {
+		a.liveness.StandingBy()
 		return a.lease.Lead(ctx, a.lead)
 	}
 	return a.lead(ctx)
@@ -158,6 +160,7 @@ func (a *autoscaler) checkPermissions(ctx context.Context) error {
 
 // lead runs the loop until ctx ends.
 func (a *autoscaler) lead(ctx context.Context) error {
+	a.liveness.Awaiting("the lists of the cluster and of Azure")
 	// Each has a rate limit of its own, so that a burst of events cannot hold up a drain.
 	var clients [3]kubernetes.Interface
 	for i := range clients {

@@ -1,0 +1,100 @@
+package localstorage
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A node that has less than expected is believed for firstBelief. Each further one that agrees
+// doubles that, up to longestBelief.
+const (
+	firstBelief   = time.Hour
+	longestBelief = 24 * time.Hour
+)
+
+// Shortfall says that a group's newest node had less storage than its tag or an earlier node
+// gave reason to expect. That node may have been broken, or sampled at a bad moment.
+type Shortfall struct {
+	// Created is when that node was created.
+	Created time.Time `json:"created,omitzero"`
+	// Until is when one more node may be tried, which is Length after the shortfall was seen.
+	Until  time.Time     `json:"until"`
+	Length time.Duration `json:"length"`
+}
+
+// retry raises the offer to what was expected, once the shortfall has been believed for long
+// enough and a pod waits that only this would hold. Otherwise a group that is too small for
+// every waiting pod would never get the node that could prove it wrong.
+func (l *Ledger) retry(group Group, memory *GroupMemory, offer *Offer, expected *space) {
+	if expected.String() == offer.space.String() {
+		memory.Shortfall = nil
+		return
+	}
+	var created time.Time
+	if i := slices.IndexFunc(group.Nodes, l.sampled); i >= 0 {
+		created = group.Nodes[i].CreationTimestamp.Time
+	}
+	if last := memory.Shortfall; last == nil || created.After(last.Created) {
+		length := firstBelief
+		if last != nil {
+			length = min(2*last.Length, longestBelief)
+		}
+		memory.Shortfall = &Shortfall{Created: created, Until: l.clock.Now.Add(length), Length: length}
+	}
+	if !l.clock.Passed(memory.Shortfall.Until) {
+		return
+	}
+	for _, pod := range l.view.Unbound {
+		if demand := l.Demand(pod); demand.NeedsSpace() && demand.Refusal == nil && !offer.space.holds(demand) && expected.holds(demand) {
+			offer.proven, offer.space = offer.space, expected
+			offer.trying = offer.trying || len(group.Nodes) > 0 && !l.sampled(group.Nodes[0]) && l.young(group.Nodes[0])
+			return
+		}
+	}
+}
+
+// sampled reports whether the node has shown how much storage it has.
+func (l *Ledger) sampled(node *corev1.Node) bool {
+	return l.memory.Totals[node.Name] != nil || len(l.provisionedDisks(node)) > 0
+}
+
+// expectedSizes returns the most that each pool is said, or has been seen, to have. What the
+// group declares is not exceeded.
+func expectedSizes(declared *declaration, sources ...map[Pool]int64) map[Pool]int64 {
+	sizes := map[Pool]int64{}
+	for _, source := range sources {
+		for pool, size := range source {
+			sizes[pool] = max(sizes[pool], size)
+		}
+	}
+	maps.Copy(sizes, declared.sizes)
+	return sizes
+}
+
+// holds reports whether the space is large enough for the demand.
+func (s *space) holds(demand *Demand) bool {
+	left := s.clone()
+	for _, c := range demand.claims {
+		if c.class.static() {
+			i := slices.IndexFunc(left.disks, func(d *Disk) bool { return d.Class == c.class.Name && d.Bytes >= c.bytes })
+			if i < 0 {
+				return false
+			}
+			left.disks = slices.Delete(left.disks, i, i+1)
+		} else if free, ok := left.freeIn(c.class.pool); !ok || free < c.bytes {
+			return false
+		}
+		left.take(c.class.pool, c.bytes)
+	}
+	return true
+}
+
+func bytesOfDisks(disks []*Disk) (total int64) {
+	for _, disk := range disks {
+		total += disk.Bytes
+	}
+	return total
+}
