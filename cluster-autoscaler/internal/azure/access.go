@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -22,7 +23,7 @@ type Access struct {
 // CheckAccess tries each read that the configured groups need. Writes cannot be tried.
 func (p *Provider) CheckAccess(ctx context.Context) []Access {
 	// A refresh finds the groups. Its faults show up again below, one by one.
-	_ = p.Refresh(ctx)
+	_ = p.RefreshFully(ctx)
 	ctx, cancel := context.WithTimeout(ctx, skuTimeout)
 	defer cancel()
 
@@ -44,7 +45,10 @@ func (p *Provider) CheckAccess(ctx context.Context) []Access {
 	var results []Access
 	nodes := "resource group " + p.cfg.resourceGroup
 	if sets {
-		_, err := p.client.scaleSets(ctx)
+		listed, err := p.client.scaleSets(ctx)
+		if err == nil && len(listed) == 0 && cmp.Or(uniform, flexible) != nil {
+			err = errorf(cloud.Forbidden, "Azure lists no scale set, although there are some")
+		}
 		results = append(results, Access{Action: "Microsoft.Compute/virtualMachineScaleSets/read", Scope: nodes, Err: err})
 	}
 	if uniform != nil {

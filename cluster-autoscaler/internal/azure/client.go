@@ -3,6 +3,7 @@ package azure
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -154,6 +155,9 @@ func (c *client) do(ctx context.Context, kind call, resource string, send func(c
 	return failure
 }
 
+// errNoDocument is a 200 with an empty body, which the SDK takes for a document with no fields.
+var errNoDocument = errors.New("the reply is empty")
+
 // list reads all pages or none: part of a list would pass for the whole.
 func list[Page, Item any](ctx context.Context, c *client, kind call, resource string, open func(*sdkClients) *runtime.Pager[Page], items func(Page) []*Item) ([]*Item, *cloud.Error) {
 	var all []*Item
@@ -162,6 +166,9 @@ func list[Page, Item any](ctx context.Context, c *client, kind call, resource st
 			page, err := pager.NextPage(ctx)
 			if err != nil {
 				return err
+			}
+			if items(page) == nil {
+				return errNoDocument
 			}
 			all = append(all, present(items(page))...)
 		}
@@ -186,7 +193,7 @@ func (c *client) scaleSet(ctx context.Context, name string) (set *scaleSet, fail
 	failure = c.do(ctx, getScaleSet, name, func(ctx context.Context, sdk *sdkClients) error {
 		answer, err := sdk.sets.Get(ctx, c.cfg.resourceGroup, name, nil)
 		set = &answer.VirtualMachineScaleSet
-		return err
+		return cmp.Or(err, either(set.Name == nil, errNoDocument, nil))
 	})
 	return set, failure
 }
@@ -225,7 +232,7 @@ func (c *client) agentPool(ctx context.Context, name string) (pool *agentPool, f
 	failure = c.do(ctx, getPool, name, func(ctx context.Context, sdk *sdkClients) error {
 		answer, err := sdk.pools.Get(ctx, c.cfg.clusterResourceGroup, c.cfg.clusterName, name, nil)
 		pool = &answer.AgentPool
-		return err
+		return cmp.Or(err, either(pool.Name == nil, errNoDocument, nil))
 	})
 	return pool, failure
 }

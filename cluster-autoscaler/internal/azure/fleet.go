@@ -17,6 +17,8 @@ type fleet struct {
 	capacity int
 	members  []member
 	listed   bool
+	// profile is used only for a size of a VMs pool.
+	profile poolCount
 
 	// owed is how many VMs were bought and have not been listed yet.
 	owed    int
@@ -137,6 +139,10 @@ func (f *fleet) recordDeletes(victims []member, d deletion) {
 		f.deletes[victims[i].identity()] = d
 	}
 	f.recount()
+	if d.ended.IsZero() {
+		f.profile.surplus += len(victims)
+	}
+	f.profile.reconcile(f.live, f.owed)
 }
 
 // still returns those of the victims that Azure still lists and is not deleting.

@@ -62,8 +62,10 @@ func (p *Provider) Grow(ctx context.Context, increases []cloud.Increase) []cloud
 
 // growResource makes one write for the batch, and fills in the outcomes.
 func (p *Provider) growResource(ctx context.Context, r *armResource, batch []*growth) {
-	err := p.asWriter(ctx, r, func(ctx context.Context) (err *cloud.Error) {
+	sent := false
+	err := p.asWriterWithin(ctx, r, cmp.Or(batch[0].Timeout, writeTimeout), func(ctx context.Context) (err *cloud.Error) {
 		for range growAttempts {
+			sent = false
 			if err = p.readFresh(ctx, r); err != nil {
 				return err
 			}
@@ -78,6 +80,7 @@ func (p *Provider) growResource(ctx context.Context, r *armResource, batch []*gr
 			}
 			var op *operation
 			op, err = send()
+			sent = true
 			switch {
 			case err == nil, err.Class == cloud.Unreachable && p.wasResized(ctx, r, batch, err):
 				p.locked(func() { p.acceptGrowth(ctx, r, batch, op) })
@@ -91,7 +94,7 @@ func (p *Provider) growResource(ctx context.Context, r *armResource, batch []*gr
 	})
 	if err != nil {
 		for _, g := range batch {
-			g.outcome.Err = err
+			g.outcome.Err, g.outcome.Unsent = err, !sent
 		}
 	}
 }
@@ -112,9 +115,10 @@ func (p *Provider) planGrowth(batch []*growth) []*growth {
 		case g.goal <= f.capacity || g.goal < f.lowestSafeCapacity():
 			refusal = errorf(cloud.Conflict, "waiting for earlier changes to %s to settle: until then, a capacity of %d could make Azure remove running VMs", g.group.id, g.goal)
 		default:
+			g.goal = max(g.goal, f.profile.floor())
 			return false
 		}
-		g.outcome.Err = cmp.Or(g.outcome.Err, refusal)
+		g.outcome.Err, g.outcome.Unsent = cmp.Or(g.outcome.Err, refusal), true
 		return true
 	})
 }
@@ -170,7 +174,7 @@ func (p *Provider) prepareResize(ctx context.Context, r *armResource, batch []*g
 func resizedPool(r *armResource, batch []*growth) agentPool {
 	counts := map[string]int{}
 	for size, f := range r.fleets {
-		counts[size] = max(f.capacity, f.live, f.target())
+		counts[size] = max(f.capacity, f.live, f.target(), f.profile.floor())
 	}
 	for _, g := range batch {
 		counts[strings.ToLower(g.group.size)] = g.goal

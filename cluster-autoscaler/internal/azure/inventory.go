@@ -231,14 +231,14 @@ func (inv *inventory) listOf(r *armResource) *reading {
 func (inv *inventory) trouble(g *group, now time.Time) *cloud.Error {
 	r := g.resource
 	list := inv.listOf(r)
-	if list.at.IsZero() && !r.found() {
-		return cmp.Or(list.err, errNotRead)
+	// Only its own GET can say that a resource is not there.
+	if !r.found() && r.sizeRead.at.IsZero() && (r.unlisted || list.at.IsZero()) {
+		return cmp.Or(list.err, r.sizeRead.err, errNotRead)
 	}
 	if err := cmp.Or(inv.unfit(g), r.membersRead.unknown(now), r.doubt); err != nil {
 		return err
 	}
-	// The resource's own GET can stand in for the list.
-	if err := list.unknown(now); err != nil && now.Sub(r.sizeRead.at) >= patience {
+	if err := either(r.unlisted, &r.sizeRead, list).unknown(now); err != nil && !r.standsIn(now) {
 		return err
 	}
 	if r.membersRead.at.IsZero() {
@@ -248,7 +248,7 @@ func (inv *inventory) trouble(g *group, now time.Time) *cloud.Error {
 }
 
 // publish renews the answer of Groups. It shares all that is unchanged with the last one.
-func (inv *inventory) publish(now, skusRead time.Time) {
+func (inv *inventory) publish(now, skusRead time.Time) (changed bool) {
 	groups := make([]cloud.Group, len(inv.groups))
 	for i, g := range inv.groups {
 		inv.remodel(g, skusRead)
@@ -259,9 +259,10 @@ func (inv *inventory) publish(now, skusRead time.Time) {
 			Template: g.template, Overrides: g.overrides, GrowFailure: g.fleet.growFailure, DeleteFailure: g.fleet.deleteFailure,
 		}
 	}
-	if !slices.EqualFunc(groups, inv.published, identical) {
+	if changed = !slices.EqualFunc(groups, inv.published, identical); changed {
 		inv.published = groups
 	}
+	return changed
 }
 
 // identical relies on every change of a model giving new template nodes.

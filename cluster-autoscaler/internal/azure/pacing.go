@@ -165,6 +165,11 @@ func (r *reading) fail(err *cloud.Error, now time.Time, b backoff, random float6
 	r.err = keep(r.err, err)
 }
 
+// fault is why the latest read gave no answer, or that none has ended yet.
+func (r *reading) fault() *cloud.Error {
+	return cmp.Or(r.err, either(r.at.IsZero(), errNotRead, nil))
+}
+
 // unknown says why there is no answer to rely on, or is nil if there is one.
 func (r *reading) unknown(now time.Time) *cloud.Error {
 	if r.err != nil && (r.at.IsZero() || now.Sub(r.failingSince) >= patience) {

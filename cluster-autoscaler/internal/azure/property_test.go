@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -60,12 +61,17 @@ func storm(r *rig, random *rand.Rand) {
 	})
 	for range 50 {
 		g := r.group([]string{favourite, favourite, ids[random.IntN(len(ids))]}[random.IntN(3)])
-		switch random.IntN(12) {
+		switch random.IntN(13) {
 		case 0, 1, 2:
 			before, to := len(r.sim.Writes()), g.Target+1+random.IntN(4)
-			r.Grow(r.ctx, []cloud.Increase{{GroupID: g.ID, From: g.Target, To: to}})
+			sent, timeout := len(r.sim.Calls()), time.Duration(random.IntN(2))*15*time.Second
+			r.Grow(r.ctx, []cloud.Increase{{GroupID: g.ID, From: g.Target, To: to, Timeout: timeout}})
 			for _, write := range r.sim.Writes()[before:] {
-				if write.Group == g.ID {
+				// An earlier request may land meanwhile.
+				ours := slices.ContainsFunc(r.sim.Calls()[sent:], func(c armsim.Call) bool {
+					return strings.Contains(c.Body, fmt.Sprint(`"capacity":`, write.To)) || strings.Contains(c.Body, fmt.Sprint(`"count":`, write.To))
+				})
+				if write.Group == g.ID && ours {
 					require.LessOrEqual(r, write.To, to, "bought more than was asked for")
 				}
 			}
@@ -92,9 +98,16 @@ func storm(r *rig, random *rand.Rand) {
 			r.sim.FailOperations(failure)
 		case 8:
 			routes := [][]armsim.Route{armsim.Reads, on(armsim.PutScaleSet, armsim.PutPool), on(armsim.DeleteInstances, armsim.DeleteMachines)}
-			fault := []armsim.Fault{{AfterEffect: true}, {Error: armsim.ServerError}, {Error: armsim.Throttled(5 * time.Second)}}[random.IntN(3)]
+			delay := time.Duration(1+random.IntN(40)) * time.Second
+			faults := []armsim.Fault{
+				{AfterEffect: true}, {Error: armsim.ServerError}, {Error: armsim.Throttled(5 * time.Second)}, {Error: armsim.ServerError, EffectAfter: delay},
+				{Hang: delay}, {Hang: delay, AfterEffect: true}, {Hang: armsim.Forever, EffectAfter: delay}, {EmptyBody: true},
+			}
+			fault := faults[random.IntN(len(faults))]
 			fault.Routes, fault.Times = routes[random.IntN(len(routes))], 1+random.IntN(2)
 			r.sim.Inject(fault)
+		case 9:
+			r.sim.Inject(armsim.Fault{Routes: armsim.Reads, Times: 1 + random.IntN(30), EmptyList: random.IntN(3) > 0, NoPoolStatus: true})
 		default:
 			time.Sleep(time.Duration(random.IntN(20_000)) * time.Millisecond)
 			synctest.Wait()
@@ -104,10 +117,7 @@ func storm(r *rig, random *rand.Rand) {
 	}
 
 	r.sim.ClearFaults()
-	for range 15 {
-		time.Sleep(30 * time.Second)
-		r.run(time.Second)
-	}
+	r.rest(450 * time.Second)
 	require.Empty(r, r.sim.Lost())
 	require.Empty(r, unmeant)
 	require.Equal(r, settings, r.sim.PoolSettings("pool"))
@@ -120,5 +130,26 @@ func storm(r *rig, random *rand.Rand) {
 		require.ElementsMatch(r, r.machines(g.ID), listed, "the cache catches up with %s", g.ID)
 		require.Equal(r, len(listed), g.Target, g.ID)
 		require.False(r, slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool { return i.State == cloud.Deleting || i.State == cloud.Creating }), g.ID)
+	}
+
+	// A provider that refused every write would lose no VM either.
+	for _, id := range ids {
+		size := len(r.machines(id))
+		r.mustGrow(id, 1)
+		r.rest(90 * time.Second)
+		require.Len(r, r.machines(id), size+1, id)
+		victim := r.mustDelete(id, 1)[0]
+		r.rest(time.Minute)
+		require.Len(r, r.machines(id), size, id)
+		require.NotContains(r, r.machines(id), victim)
+	}
+	require.Empty(r, r.sim.Lost())
+}
+
+// rest lets time pass with few refreshes.
+func (r *rig) rest(d time.Duration) {
+	for end := time.Now().Add(d); time.Now().Before(end); {
+		time.Sleep(30 * time.Second)
+		r.run(time.Second)
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -54,8 +53,6 @@ type Provider struct {
 	deps    Deps
 	client  *client
 	changed chan struct{}
-	// refreshing admits one Refresh at a time.
-	refreshing chan struct{}
 
 	life       context.Context
 	end        context.CancelFunc
@@ -64,8 +61,10 @@ type Provider struct {
 	// mu guards the rest. It is never held during a call to Azure.
 	mu sync.Mutex
 	inventory
-	skuList      reading
-	fetchingSKUs bool
+	skuList reading
+	tasks   map[taskKey]*task
+	// refreshed is true once the first refresh has returned.
+	refreshed bool
 	// tick orders reads and writes, which a clock cannot do when they fall in one instant.
 	tick uint64
 }
@@ -79,7 +78,7 @@ func New(cfg *Config, deps Deps) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{deps: deps, client: c, changed: make(chan struct{}, 1), refreshing: make(chan struct{}, 1), inventory: newInventory(cfg)}
+	p := &Provider{deps: deps, client: c, changed: make(chan struct{}, 1), tasks: map[taskKey]*task{}, inventory: newInventory(cfg)}
 	p.life, p.end = context.WithCancel(context.Background())
 	p.update(func() { p.regroup(deps.Clock.Now()) })
 	return p, nil
@@ -127,14 +126,6 @@ func (p *Provider) update(change func()) {
 		change()
 		p.publish(p.deps.Clock.Now(), p.skuList.at)
 	})
-}
-
-// spawn starts work that outlives the call. The caller holds mu.
-func (p *Provider) spawn(ctx context.Context, work func(context.Context)) {
-	if p.life.Err() == nil {
-		ctx := klog.NewContext(p.life, klog.FromContext(ctx))
-		p.background.Go(func() { work(ctx) })
-	}
 }
 
 func (p *Provider) inParallel(jobs []func()) {

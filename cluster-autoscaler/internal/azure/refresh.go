@@ -1,7 +1,6 @@
 package azure
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -12,39 +11,63 @@ import (
 )
 
 const (
-	refreshTimeout = 45 * time.Second
-	skuTimeout     = 2 * time.Minute
-	// skuWait is how long a refresh waits for the SKU list before it leaves it to the background.
-	skuWait    = 5 * time.Second
+	readTimeout = 45 * time.Second
+	skuTimeout  = 2 * time.Minute
+	// slowRead is the longest that any refresh waits for the SKU list. A list of scale sets or
+	// pools that takes as long is made up for by the GET of each.
+	slowRead   = 5 * time.Second
 	skuTTL     = 24 * time.Hour
 	skuMissTTL = 10 * time.Minute
 )
 
+// waits says how long a refresh waits for one read and for all of them. What takes longer goes on
+// in the background.
+type waits struct{ read, all time.Duration }
+
+var (
+	usualWaits = waits{time.Second, 2 * time.Second}
+	// The first refresh has no earlier answers to stand in, and groups that it leaves unread are
+	// passed over.
+	firstWaits = waits{slowRead, 3 * slowRead}
+	fullWaits  = waits{time.Hour, 2 * time.Minute}
+)
+
 // Refresh implements cloud.Provider.
 func (p *Provider) Refresh(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
-	defer cancel()
-	if err := acquire(ctx, p.refreshing); err != nil {
-		return err
-	}
-	defer func() { <-p.refreshing }()
+	var w waits
+	p.locked(func() { w = either(p.refreshed, usualWaits, firstWaits) })
+	fault := p.refresh(ctx, w)
+	p.locked(func() {
+		now := p.deps.Clock.Now()
+		if slices.ContainsFunc(p.groups, func(g *group) bool { return g.err == nil && g.resource.standsIn(now) }) {
+			fault = nil
+		}
+	})
+	return asError(fault)
+}
 
-	// Each step may show that the next has more to read.
-	now := p.deps.Clock.Now()
-	p.refreshSets(ctx, now)
-	p.refreshPools(ctx, now)
-	p.refreshSpotSizes(ctx, now)
-	p.refreshMembers(ctx, now)
-	p.refreshSKUs(ctx, now)
+// RefreshFully is Refresh for a caller that needs all groups at once. It waits for slow reads, and
+// reports a failed list even if some groups can do without it.
+func (p *Provider) RefreshFully(ctx context.Context) error { return asError(p.refresh(ctx, fullWaits)) }
 
-	var common *cloud.Error
+func (p *Provider) refresh(ctx context.Context, w waits) (fault *cloud.Error) {
+	p.runTask(ctx, taskKey{}, w.all, time.Hour, func(ctx context.Context) {
+		// Each step may show that the next has more to read.
+		now := p.deps.Clock.Now()
+		p.refreshSets(ctx, now, w.read)
+		p.refreshPools(ctx, now, w.read)
+		p.refreshSizes(ctx, now, w.read)
+		p.refreshMembers(ctx, now, w.read)
+		p.refreshSKUs(ctx, now, min(w.read, slowRead))
+	})
+
 	var warnings []string
-	p.update(func() { common = p.commonFault() })
+	p.update(func() { fault, p.refreshed = p.commonFault(), true })
 	p.locked(func() { warnings, p.warnings = p.warnings, nil })
 	for _, warning := range warnings {
 		klog.FromContext(ctx).Info("Check the Azure configuration", "warning", warning)
 	}
-	return asError(common)
+	return fault
 }
 
 func (p *Provider) needsSets() bool {
@@ -58,10 +81,10 @@ func (p *Provider) managesPools() bool {
 // commonFault is the failure of every list that the groups come from.
 func (p *Provider) commonFault() *cloud.Error {
 	sets, pools := p.needsSets(), p.managesPools()
-	if sets && p.setList.err == nil || pools && p.poolList.err == nil {
+	if sets && p.setList.fault() == nil || pools && p.poolList.fault() == nil {
 		return nil
 	}
-	return either(sets, p.setList.err, either(pools, p.poolList.err, nil))
+	return either(sets, p.setList.fault(), either(pools, p.poolList.fault(), nil))
 }
 
 // managed returns the resources in the order of their groups.
@@ -73,21 +96,6 @@ func (p *Provider) managed() []*armResource {
 		}
 	}
 	return resources
-}
-
-// beginRead returns the tick for outdated. The caller holds mu.
-func (p *Provider) beginRead() uint64 {
-	p.tick++
-	return p.tick
-}
-
-// outdated reports whether a write may have overtaken the read that began at the tick.
-func (r *armResource) outdated(tick uint64) bool { return r.writing || r.touched > tick }
-
-// failRead notes a failure, and logs the first of a run. The caller holds mu.
-func (p *Provider) failRead(ctx context.Context, read *reading, err *cloud.Error, what, name string) {
-	read.fail(err, p.deps.Clock.Now(), p.cfg.backoff, p.deps.Rand.Float64())
-	klog.FromContext(ctx).V(either(read.failures == 1, 0, 2)).Info("Cannot read from Azure; will retry", "what", what, "of", name, "class", err.Class, "err", err)
 }
 
 // listInterval is short while a group changes. Its size then comes from the list as well,
@@ -102,17 +110,19 @@ func (p *Provider) listInterval(pools bool, now time.Time) time.Duration {
 	return interval
 }
 
-func (p *Provider) refreshSets(ctx context.Context, now time.Time) {
+func (p *Provider) refreshSets(ctx context.Context, now time.Time, wait time.Duration) {
 	var due bool
 	var tick uint64
 	p.locked(func() { due, tick = p.needsSets() && p.setList.due(now, p.listInterval(false, now)), p.beginRead() })
 	if due {
-		sets, err := p.client.scaleSets(ctx)
-		p.takeList(ctx, false, err, tick, now, func() { p.takeSets(sets) })
+		p.runTask(ctx, taskKey{call: listScaleSets}, wait, readTimeout, func(ctx context.Context) {
+			sets, err := p.client.scaleSets(ctx)
+			p.takeList(ctx, false, err, tick, now, func() { p.takeSets(sets) })
+		})
 	}
 }
 
-func (p *Provider) refreshPools(ctx context.Context, now time.Time) {
+func (p *Provider) refreshPools(ctx context.Context, now time.Time, wait time.Duration) {
 	var due bool
 	var tick uint64
 	p.locked(func() {
@@ -128,8 +138,10 @@ func (p *Provider) refreshPools(ctx context.Context, now time.Time) {
 		}
 	})
 	if due {
-		pools, err := p.client.agentPools(ctx)
-		p.takeList(ctx, true, err, tick, now, func() { p.takePools(pools) })
+		p.runTask(ctx, taskKey{call: listPools}, wait, readTimeout, func(ctx context.Context) {
+			pools, err := p.client.agentPools(ctx)
+			p.takeList(ctx, true, err, tick, now, func() { p.takePools(pools) })
+		})
 	}
 }
 
@@ -149,66 +161,55 @@ func (p *Provider) takeList(ctx context.Context, pools bool, err *cloud.Error, t
 		p.failRead(ctx, list, err, either(pools, "agent pools", "scale sets"), either(pools, p.cfg.clusterName, p.cfg.resourceGroup))
 		return
 	}
+	poolsBefore := p.pools
 	take()
+	p.keepUnlisted(pools, poolsBefore)
 	list.succeed(began)
 	for _, r := range p.resources {
-		if r.isPool == pools && !r.outdated(tick) {
-			p.observeListed(r, began)
-		} else if r.isPool == pools {
+		switch {
+		case r.isPool != pools || r.unlisted || r.sized > tick:
+		case r.outdated(tick):
 			list.wanted = true
+		default:
+			r.sized = tick
+			p.observeListed(r, began)
 		}
 	}
 	p.regroup(began)
 }
 
-// refreshSpotSizes reads each Spot group once per period, since evictions come unannounced.
-func (p *Provider) refreshSpotSizes(ctx context.Context, now time.Time) {
+func (p *Provider) refreshSizes(ctx context.Context, now time.Time, wait time.Duration) {
 	var jobs []func()
 	p.locked(func() {
-		// Without some slack, a refresh that comes a moment early would wait for the next.
-		every := time.Duration(p.cfg.spotPeriod) * 49 / 50
 		for _, r := range p.managed() {
-			if r.found() && !r.writing && (r.doubt != nil || r.spot()) && r.sizeRead.due(now, every) {
-				jobs = append(jobs, func() { _ = p.readSize(ctx, r, now, false) })
+			if !r.writing && p.sizeDue(r, now) {
+				key := taskKey{either(r.isPool, getPool, getScaleSet), r}
+				jobs = append(jobs, func() {
+					p.runTask(ctx, key, wait, readTimeout, func(ctx context.Context) { _ = p.readSize(ctx, r, now, false) })
+				})
 			}
 		}
 	})
 	p.inParallel(jobs)
 }
 
-// readSize reads one resource. A writer's own read always counts.
-func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time, asWriter bool) (err *cloud.Error) {
-	var name string
-	var tick uint64
-	p.locked(func() { name, tick = r.azureName(), p.beginRead() })
-	var set *scaleSet
-	var pool *agentPool
-	if r.isPool {
-		pool, err = p.client.agentPool(ctx, name)
-	} else if set, err = p.client.scaleSet(ctx, name); asWriter && err != nil && err.Class == cloud.Throttled {
-		// The list draws on a far larger bucket.
-		sets, _ := p.client.scaleSets(ctx)
-		if i := slices.IndexFunc(sets, func(set *scaleSet) bool { return value(set.Name) == name }); i >= 0 {
-			set, err = sets[i], nil
-		}
-	}
+// busiestGet spares the small bucket of a resource's own GET while it stands in for the list.
+const busiestGet = 10 * time.Second
 
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case !asWriter && r.outdated(tick):
-		return nil
-	case err != nil:
-		r.missing = r.missing || err.Class == cloud.NotFound
-		p.failRead(ctx, &r.sizeRead, err, "size", name)
-		return err
-	case r.isPool:
-		r.observePool(pool, began)
-	default:
-		r.observeSet(set, began)
+// sizeDue reports whether the resource needs its own GET, since the list of all does not do.
+func (p *Provider) sizeDue(r *armResource, now time.Time) bool {
+	// Evictions come unannounced. Without some slack, a refresh that comes a moment early would
+	// wait for the next.
+	if r.found() && (r.doubt != nil || r.spot()) && r.sizeRead.due(now, time.Duration(p.cfg.spotPeriod)*49/50) {
+		return true
 	}
-	r.sizeRead.succeed(began)
-	return nil
+	every := min(time.Duration(p.cfg.listTTL), patience/2)
+	if r.changing() {
+		every = min(every, max(r.pace(now), busiestGet))
+	}
+	listing := p.tasks[taskKey{call: either(r.isPool, listPools, listScaleSets)}]
+	slow := listing != nil && p.deps.Clock.Since(listing.began) >= slowRead
+	return (r.unlisted || slow || p.listOf(r).err != nil) && r.sizeRead.due(now, every)
 }
 
 func (p *Provider) membersInterval(r *armResource, now time.Time) time.Duration {
@@ -222,9 +223,14 @@ func (p *Provider) membersInterval(r *armResource, now time.Time) time.Duration 
 	return interval
 }
 
-func (p *Provider) refreshMembers(ctx context.Context, now time.Time) {
+func (p *Provider) refreshMembers(ctx context.Context, now time.Time, wait time.Duration) {
 	var jobs []func()
 	p.locked(func() {
+		read := func(key taskKey, resources ...*armResource) {
+			jobs = append(jobs, func() {
+				p.runTask(ctx, key, wait, readTimeout, func(ctx context.Context) { _ = p.readMembers(ctx, resources, now, false) })
+			})
+		}
 		var pools []*armResource
 		poolsDue := false
 		for _, r := range p.managed() {
@@ -235,62 +241,18 @@ func (p *Provider) refreshMembers(ctx context.Context, now time.Time) {
 			if r.isPool {
 				pools, poolsDue = append(pools, r), poolsDue || due
 			} else if due {
-				jobs = append(jobs, func() { _ = p.readMembers(ctx, []*armResource{r}, now, false) })
+				read(taskKey{listInstances, r}, r)
 			}
 		}
 		if poolsDue {
-			jobs = append(jobs, func() { _ = p.readMembers(ctx, pools, now, false) })
+			read(taskKey{call: listVMs}, pools...)
 		}
 	})
 	p.inParallel(jobs)
 }
 
-// readMembers lists the VMs of one scale set or of any number of pools.
-func (p *Provider) readMembers(ctx context.Context, resources []*armResource, began time.Time, asWriter bool) *cloud.Error {
-	var set *scaleSet
-	var tick uint64
-	p.locked(func() { set, tick = resources[0].set, p.beginRead() })
-	members, err := p.listMembers(ctx, set)
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(members) > 0 {
-		p.seenLocation = cmp.Or(p.seenLocation, members[0].location)
-	}
-	for _, r := range resources {
-		switch {
-		case !asWriter && r.outdated(tick):
-		case err != nil:
-			p.failRead(ctx, &r.membersRead, err, "VMs", r.name)
-		default:
-			r.observeMembers(members, began, p.cfg)
-			r.early = time.Duration(p.deps.Rand.Float64() * float64(min(p.cfg.membersJitter, p.cfg.membersTTL)))
-			if !r.sizeRead.wanted && r.sizeRead.err == nil {
-				r.doubt = nil
-			}
-		}
-	}
-	return err
-}
-
-// listMembers lists the VMs of the scale set or, if it is nil, those of the resource group.
-func (p *Provider) listMembers(ctx context.Context, set *scaleSet) (members []member, _ *cloud.Error) {
-	if set != nil && kindOf(set) == cloud.UniformScaleSet {
-		vms, err := p.client.instances(ctx, value(set.Name))
-		for _, vm := range vms {
-			members = append(members, uniformMember(set, vm))
-		}
-		return members, err
-	}
-	vms, err := p.client.vms(ctx, value(value(set).ID))
-	for _, vm := range vms {
-		members = append(members, vmMember(vm))
-	}
-	return members, err
-}
-
 func (p *Provider) skusDue(now time.Time) bool {
-	if p.fetchingSKUs || p.location() == "" || len(p.groups) == 0 {
+	if p.location() == "" || len(p.groups) == 0 {
 		return false
 	}
 	if read := p.skuList; read.err != nil {
@@ -308,42 +270,21 @@ func (p *Provider) skusDue(now time.Time) bool {
 }
 
 // refreshSKUs keeps the last good list until there is a new one.
-func (p *Provider) refreshSKUs(ctx context.Context, now time.Time) {
-	var fetched chan struct{}
-	waiting := true
-	p.locked(func() {
-		if !p.skusDue(now) || p.life.Err() != nil {
-			return
-		}
-		location := p.location()
-		p.fetchingSKUs, fetched = true, make(chan struct{})
-		p.spawn(ctx, func(ctx context.Context) {
-			defer close(fetched)
-			ctx, cancel := context.WithTimeout(ctx, skuTimeout)
-			defer cancel()
-			skus, err := p.client.skus(ctx, location)
-			p.locked(func() {
-				if p.fetchingSKUs = false; err != nil {
-					p.failRead(ctx, &p.skuList, err, "VM sizes", location)
-					return
-				}
-				p.liveSKUs = catalogOf(skus)
-				p.skuList.succeed(now)
-				if !waiting {
-					p.signal()
-				}
-			})
-		})
-	})
-	if fetched == nil {
+func (p *Provider) refreshSKUs(ctx context.Context, now time.Time, wait time.Duration) {
+	var due bool
+	var location string
+	if p.locked(func() { due, location = p.skusDue(now), p.location() }); !due {
 		return
 	}
-	timer := p.deps.Clock.NewTimer(skuWait)
-	defer timer.Stop()
-	select {
-	case <-fetched:
-	case <-timer.C():
-	case <-ctx.Done():
-	}
-	p.locked(func() { waiting = false })
+	p.runTask(ctx, taskKey{call: listSKUs}, wait, skuTimeout, func(ctx context.Context) {
+		skus, err := p.client.skus(ctx, location)
+		p.locked(func() {
+			if err != nil {
+				p.failRead(ctx, &p.skuList, err, "VM sizes", location)
+				return
+			}
+			p.liveSKUs = catalogOf(skus)
+			p.skuList.succeed(now)
+		})
+	})
 }

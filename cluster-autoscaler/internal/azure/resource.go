@@ -17,6 +17,8 @@ type armResource struct {
 	set     *scaleSet
 	pool    *agentPool
 	missing bool
+	// unlisted is true if the latest list of all lacks it.
+	unlisted bool
 	// fleets are by lower-case size. A scale set has one, under "".
 	fleets map[string]*fleet
 
@@ -30,6 +32,10 @@ type armResource struct {
 
 	// sizeRead is the resource's own GET. Most sizes come with the list of all of them instead.
 	sizeRead, membersRead reading
+	// sized is the tick of the read that gave the size. A slower one that began before it is stale.
+	sized uint64
+	// listTook is how long the last good list of members took.
+	listTook time.Duration
 	// early shortens the life of the present list of members, to spread the calls.
 	early time.Duration
 	// lastChange paces the reads of a changing resource.
@@ -54,6 +60,9 @@ func newResource(name string, isPool bool) *armResource {
 }
 
 func (r *armResource) found() bool { return !r.missing && (r.set != nil || r.pool != nil) }
+
+// standsIn reports whether the resource's own GET is recent enough to do without the list of all.
+func (r *armResource) standsIn(now time.Time) bool { return now.Sub(r.sizeRead.at) < patience }
 
 // azureName is the name as Azure spells it.
 func (r *armResource) azureName() string {
@@ -154,6 +163,8 @@ func (r *armResource) observePool(pool *agentPool, now time.Time) {
 	arriving := busy && !r.any(func(f *fleet) bool { return f.deleting > 0 }) || len(existing) == 0 && now.Sub(r.revised) < settleTime
 	for size, f := range r.fleets {
 		r.setCapacity(f, max(existing[size], either(arriving, asked[size], 0)), now)
+		f.profile.observe(asked[size], existing[size], len(existing) > 0 && !busy)
+		f.profile.reconcile(f.live, f.owed)
 	}
 }
 
@@ -192,6 +203,8 @@ func (r *armResource) observeMembers(members []member, began time.Time, cfg *Con
 		if r.operations == 0 && began.Sub(r.quietSince) >= settleTime {
 			f.owed = 0
 		}
+		f.profile.vacant = len(bySize) == 0 && r.succeeded()
+		f.profile.reconcile(f.live, f.owed)
 	}
 	r.membersRead.succeed(began)
 }

@@ -27,9 +27,18 @@ const (
 
 // asWriter runs write with the resource to itself, and shows the result in Groups.
 func (p *Provider) asWriter(ctx context.Context, r *armResource, write func(context.Context) *cloud.Error) *cloud.Error {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	return p.asWriterWithin(ctx, r, writeTimeout, write)
+}
+
+// asWriterWithin is asWriter with a time-out for the wait for its turn and for each request. A
+// group that Azure is known to list slowly gets longer, or it could never be written.
+func (p *Provider) asWriterWithin(ctx context.Context, r *armResource, step time.Duration, write func(context.Context) *cloud.Error) *cloud.Error {
+	p.locked(func() { step = max(step, 2*r.listTook) })
+	ctx, cancel := context.WithTimeout(policy.WithRetryOptions(ctx, policy.RetryOptions{MaxRetries: -1, TryTimeout: step}), writeTimeout)
 	defer cancel()
-	if err := acquire(ctx, r.turn); err != nil {
+	waiting, stopWaiting := context.WithTimeout(ctx, step)
+	defer stopWaiting()
+	if err := acquire(waiting, r.turn); err != nil {
 		return err
 	}
 	defer func() { <-r.turn }()

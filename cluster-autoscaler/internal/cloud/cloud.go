@@ -14,7 +14,8 @@ import (
 // for a long-running operation to end.
 type Provider interface {
 	// Refresh re-reads whatever has expired. A fault in one group goes to that group's Err.
-	// The returned error is a fault common to all; Groups stays valid after it.
+	// The returned error is a fault common to all; Groups stays valid after it. A slow read
+	// goes on in the background, and Changed signals what it finds.
 	Refresh(ctx context.Context) error
 
 	// Groups answers from the cache, sorted by ID, and includes the effect of every accepted
@@ -45,6 +46,9 @@ type Confirm func(ctx context.Context, providerIDs []string) []string
 type Increase struct {
 	GroupID  string
 	From, To int
+	// Timeout, if set, gives up early on any one step that hangs: a request to Azure, or the wait
+	// for an earlier write. It is for a caller that has other groups to turn to.
+	Timeout time.Duration
 }
 
 // Outcome is the result of one Increase. When a quota leaves room for only part of it, Added
@@ -52,7 +56,12 @@ type Increase struct {
 type Outcome struct {
 	Added int
 	Err   *Error
+	// Unsent is true if Err came before the write, which Azure therefore never saw.
+	Unsent bool
 }
+
+// InDoubt reports whether the write got no clear answer, so that Azure may yet carry it out.
+func (o Outcome) InDoubt() bool { return o.Err != nil && o.Err.Class == Unreachable && !o.Unsent }
 
 // Kind is the Azure resource behind a group.
 type Kind string

@@ -27,10 +27,16 @@ const (
 	memory = 15 * time.Minute
 )
 
+// Provider is a cloud provider that can also wait for all of its reads.
+type Provider interface {
+	cloud.Provider
+	RefreshFully(ctx context.Context) error
+}
+
 // Server implements the protocol. The two pricing methods stay unimplemented.
 type Server struct {
 	pb.UnimplementedCloudProviderServer
-	provider cloud.Provider
+	provider Provider
 
 	life    context.Context
 	end     context.CancelFunc
@@ -52,7 +58,7 @@ type Server struct {
 }
 
 // New starts keeping the provider fresh. ctx only lends its logger: Close ends the server.
-func New(ctx context.Context, provider cloud.Provider) *Server {
+func New(ctx context.Context, provider Provider) *Server {
 	s := &Server{
 		provider: provider, tried: make(chan struct{}), ledgers: map[string]*ledger{}, spellings: map[string]string{},
 		fault: status.Error(codes.Unavailable, "Azure has not been read yet"),
@@ -80,7 +86,8 @@ func (s *Server) Err() error {
 func (s *Server) keepFresh() {
 	ticker := time.NewTicker(refreshInterval)
 	defer ticker.Stop()
-	s.refresh()
+	// A client takes a group that it is not shown for one that does not exist.
+	s.refresh(s.provider.RefreshFully)
 	close(s.tried)
 	for {
 		select {
@@ -89,12 +96,12 @@ func (s *Server) keepFresh() {
 		case <-ticker.C:
 		case <-s.provider.Changed():
 		}
-		s.refresh()
+		s.refresh(s.provider.Refresh)
 	}
 }
 
-func (s *Server) refresh() {
-	err := s.provider.Refresh(s.life)
+func (s *Server) refresh(read func(context.Context) error) {
+	err := read(s.life)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	groups := s.provider.Groups()

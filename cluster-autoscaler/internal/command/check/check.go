@@ -182,7 +182,7 @@ func checkAzure(ctx context.Context, f *findings, opts *options.Options, getenv 
 			f.problem("no Azure permission %s on %s: %v", access.Action, access.Scope, access.Err)
 		}
 	}
-	err = provider.Refresh(ctx)
+	err = provider.RefreshFully(ctx)
 	groups := provider.Groups()
 	for _, group := range groups {
 		switch template := group.Template; {

@@ -83,7 +83,7 @@ func (s *session) readLive(ctx context.Context) error {
 		return err
 	}
 	defer provider.Close()
-	if err := provider.Refresh(ctx); err != nil {
+	if err := provider.RefreshFully(ctx); err != nil {
 		return fmt.Errorf("read from Azure: %w", err)
 	}
 	if err := cluster.Watch(ctx, client, cluster.Readable(kinds, missing), s.opts.Kube.Namespace, s.queue); err != nil {

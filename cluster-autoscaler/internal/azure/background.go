@@ -1,0 +1,65 @@
+package azure
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/klog/v2"
+)
+
+// spawn starts work that outlives the call. The caller holds mu.
+func (p *Provider) spawn(ctx context.Context, work func(context.Context)) {
+	if p.life.Err() == nil {
+		ctx := klog.NewContext(p.life, klog.FromContext(ctx))
+		p.background.Go(func() { work(ctx) })
+	}
+}
+
+// task is background reading that callers wait for, but only until it is overdue.
+type task struct {
+	began, overdue time.Time
+	done           chan struct{}
+}
+
+// taskKey names a task by its call and, unless that covers them all, its resource.
+type taskKey struct {
+	call     call
+	resource *armResource
+}
+
+// runTask starts work unless the same is under way, and returns once it has ended or has taken
+// longer than wait. What an overdue task finds is announced through Changed.
+func (p *Provider) runTask(ctx context.Context, key taskKey, wait, timeout time.Duration, work func(context.Context)) {
+	clock := p.deps.Clock
+	var t *task
+	p.locked(func() {
+		if t = p.tasks[key]; t != nil {
+			return
+		}
+		now := clock.Now()
+		t = &task{began: now, overdue: now.Add(wait), done: make(chan struct{})}
+		p.tasks[key] = t
+		p.spawn(ctx, func(ctx context.Context) {
+			ctx, cancel := context.WithTimeout(ctx, timeout)
+			defer cancel()
+			work(ctx)
+			p.locked(func() { p.endTask(key, t) })
+		})
+	})
+	timer := clock.NewTimer(t.overdue.Sub(clock.Now()))
+	defer timer.Stop()
+	select {
+	case <-t.done:
+	case <-timer.C():
+	case <-ctx.Done():
+	case <-p.life.Done():
+	}
+}
+
+func (p *Provider) endTask(key taskKey, t *task) {
+	delete(p.tasks, key)
+	close(t.done)
+	if now := p.deps.Clock.Now(); !now.Before(t.overdue) && p.publish(now, p.skuList.at) {
+		p.signal()
+	}
+}
