@@ -131,6 +131,7 @@ func (d *Decider) begin(input Input, now time.Time, memory *Memory) *health.Worl
 		removing[name] = true
 	}
 	world.Assess(input.Groups, removing, &memory.Groups)
+	memory.takeBackUnwritten(world.Groups)
 	return world
 }
 

@@ -98,11 +98,20 @@ func (d *Decider) Answered(plan *Plan, outcomes []cloud.Outcome, now time.Time) 
 		for i, increase := range plan.Increases() {
 			outcome := outcomes[i]
 			m.Groups.Answered(increase, outcome, now, &d.Policy.Nodes)
-			if outcome.Err == nil || outcome.Added > 0 || outcome.Err.Class == cloud.Unreachable {
+			if outcome.Err == nil || outcome.Added > 0 || outcome.InDoubt() {
 				m.ScaleDown.Grew(increase.GroupID, now)
 			} else {
 				m.ScaleUp.Refused(increase.GroupID, plan.Time)
 			}
 		}
 	})
+}
+
+// takeBackUnwritten treats an increase that got no answer, and has not shown up since, as refused.
+func (m *Memory) takeBackUnwritten(groups []*health.Group) {
+	for _, group := range groups {
+		if group.Unwritten {
+			m.ScaleUp.Refused(group.ID, group.Memory.Grown)
+		}
+	}
 }

@@ -61,6 +61,8 @@ type Group struct {
 	// Blocked says why the group cannot grow now, whatever its size.
 	Blocked *why.Reason
 	Memory  *GroupMemory
+	// Unwritten is set by the one decision that gives up on an increase that got no answer.
+	Unwritten bool
 
 	unregistered []*cloud.Instance
 	// overdue counts the machines that are paid for and have not come in time.

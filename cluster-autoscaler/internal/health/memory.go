@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/template"
 )
@@ -23,6 +22,10 @@ type GroupMemory struct {
 	Grown  time.Time `json:"grown,omitzero"`
 	// Doubted is until when a read below Target is taken to be stale.
 	Doubted time.Time `json:"doubted,omitzero"`
+	// Unanswered is true while Azure has neither accepted nor refused that increase, nor shown it.
+	Unanswered bool `json:"unanswered,omitempty"`
+	// Setbacks counts the increases in a row that met a fault which may pass.
+	Setbacks int `json:"setbacks,omitempty"`
 	// Unlisted is the part of the target that has no machine yet, oldest first.
 	Unlisted []Slots `json:"unlisted,omitempty"`
 	// Awaited holds the machines that have not been ready nodes since we first saw them.
@@ -95,53 +98,6 @@ func (m *GroupMemory) resizeUnlisted(count int, now time.Time) {
 		}
 	}
 	m.Unlisted = slices.DeleteFunc(m.Unlisted, func(slots Slots) bool { return slots.Count == 0 })
-}
-
-// Asking records an increase before it is sent, so that it is not lost with its answer.
-func (m *Memory) Asking(increase cloud.Increase, now time.Time) {
-	group := m.of(increase.GroupID)
-	group.Target, group.Grown, group.Doubted = increase.To, now, time.Time{}
-	group.Unlisted = append(group.Unlisted, Slots{Count: increase.To - increase.From, Since: now})
-}
-
-// staleReads is how long Azure may show a size from before a write.
-const staleReads = 30 * time.Second
-
-// Recalled prepares a memory for a new process. Its provider does not know of the last one's
-// writes, and so cannot tell a stale read from a true one.
-func (m Memory) Recalled() {
-	for _, group := range m {
-		group.Doubted = group.Grown.Add(staleReads)
-	}
-}
-
-// shortPause is how long a group is passed over after a fault that says nothing about it.
-const shortPause = 10 * time.Second
-
-// Answered records what became of an increase.
-func (m *Memory) Answered(increase cloud.Increase, outcome cloud.Outcome, now time.Time, policy *options.Nodes) {
-	if outcome.Err == nil {
-		return
-	}
-	group, err := m.of(increase.GroupID), outcome.Err
-	if err.Class == cloud.Unreachable {
-		group.Doubted = now.Add(staleReads)
-	} else {
-		group.Target = increase.From + outcome.Added
-		if last := len(group.Unlisted) - 1; last >= 0 {
-			group.Unlisted[last].Count = min(group.Unlisted[last].Count, outcome.Added)
-		}
-	}
-	code := err.Code
-	if code == "" {
-		code = string(err.Class)
-	}
-	switch err.Class {
-	case cloud.Throttled, cloud.Conflict, cloud.Preempted, cloud.Unreachable:
-		group.Backoff.Until, group.Backoff.Code, group.Backoff.Message = now.Add(max(err.RetryAfter, shortPause)), code, err.Message
-	default:
-		group.Backoff.Start(now, code, err.Message, policy)
-	}
 }
 
 // DiscardFailed delays the next attempt to delete the group's strays.

@@ -7,14 +7,25 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
+// unreadableWait is how much longer an unanswered increase is expected while its group cannot be
+// read. By then its machines, if there are any, have had time to show as nodes.
+const unreadableWait = 2 * time.Minute
+
 // trackTarget sets the size that Azure shows against the one that we last asked for.
 func (w *World) trackTarget(group *Group) {
 	memory := group.Memory
 	if group.Err == nil && (group.Target >= memory.Target || w.Clock.Passed(memory.Doubted)) {
-		memory.Target, memory.Doubted = group.Target, time.Time{}
-	} else {
-		// Our last write may have been carried out, although no read shows it.
-		group.Target = max(group.Target, memory.Target)
+		if group.Unwritten = memory.Unanswered && group.Target < memory.Target; group.Unwritten {
+			memory.latestSlots().Count = 0
+		}
+		memory.Target, memory.Doubted, memory.Unanswered = group.Target, time.Time{}, false
+		return
+	}
+	// Our last write may have been carried out, although no read shows it.
+	group.Target = max(group.Target, memory.Target)
+	if memory.Unanswered && w.Clock.Elapsed(memory.Doubted, unreadableWait) {
+		// It still counts towards the limits, but its pods no longer wait for it.
+		memory.latestSlots().Lost, memory.Unanswered, group.Unwritten = true, false, true
 	}
 }
 

@@ -2,22 +2,81 @@ package loop
 
 import (
 	"context"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"tideline.internal/cluster-autoscaler/internal/decide"
 )
 
+const (
+	// writeSpacing is how long a write has to itself before the next one starts.
+	writeSpacing = 50 * time.Millisecond
+	// stepTimeout leaves the pods of a write that hangs time to get another group within 30 s.
+	stepTimeout = 15 * time.Second
+)
+
+// grow sends the plan's increases and leaves Azure's answers to the background, so that a slow
+// group holds up no other. Until its answer comes, an increase counts as upcoming.
 func (l *Loop) grow(ctx context.Context, plan *decide.Plan) {
+	parts := l.ask(plan)
+	if len(parts) == 0 {
+		return
+	}
 	// What the nodes are for is stored first, so that a crash after the write cannot lose it.
-	l.mu.Lock()
-	l.Decider.Asking(plan)
-	l.mu.Unlock()
 	l.publish(ctx)
 
-	l.Report.Growing(plan)
-	outcomes := l.Cloud.Grow(ctx, plan.Increases())
+	for _, resource := range slices.Sorted(maps.Keys(parts)) {
+		answered := make(chan struct{})
+		l.background.Go(func() {
+			defer close(answered)
+			l.growResource(ctx, resource, parts[resource])
+		})
+		select {
+		case <-answered:
+		case <-time.After(writeSpacing):
+		}
+	}
+}
+
+// ask splits the plan by scale set or pool, and records the increases that go out now. One whose
+// resource still owes an answer is left to a later plan, which will know that answer.
+func (l *Loop) ask(plan *decide.Plan) map[string]*decide.Plan {
 	l.mu.Lock()
-	l.Decider.Answered(plan, outcomes, time.Now())
+	defer l.mu.Unlock()
+	parts := map[string]*decide.Plan{}
+	for _, increase := range plan.ScaleUp {
+		// The sizes of a VMs pool, named POOL/SIZE, share one write.
+		resource, _, _ := strings.Cut(strings.ToLower(increase.Group), "/")
+		if l.growing[resource] {
+			l.Decider.Remember(func(m *decide.Memory) { m.ScaleUp.Refused(increase.Group, plan.Time) })
+			continue
+		}
+		if parts[resource] == nil {
+			parts[resource] = new(*plan)
+			parts[resource].ScaleUp = nil
+		}
+		parts[resource].ScaleUp = append(parts[resource].ScaleUp, increase)
+	}
+	for resource, part := range parts {
+		l.growing[resource] = true
+		l.Decider.Asking(part)
+	}
+	return parts
+}
+
+func (l *Loop) growResource(ctx context.Context, resource string, part *decide.Plan) {
+	l.Report.Growing(part)
+	increases := part.Increases()
+	for i := range increases {
+		increases[i].Timeout = stepTimeout
+	}
+	outcomes := l.Cloud.Grow(ctx, increases)
+	l.mu.Lock()
+	delete(l.growing, resource)
+	l.Decider.Answered(part, outcomes, time.Now())
 	l.mu.Unlock()
-	l.Report.Grown(ctx, plan, outcomes)
+	l.Report.Grown(ctx, part, outcomes)
+	l.wake()
 }

@@ -52,7 +52,7 @@ type Config struct {
 type Loop struct {
 	Config
 	actuator *actuate.Actuator
-	// background holds the removals and the soft tainting, which no pass waits for.
+	// background holds the increases, the removals and the soft tainting, which no pass waits for.
 	background sync.WaitGroup
 	marking    sync.Mutex
 	// discarding holds the groups whose machines without a node are being deleted.
@@ -63,6 +63,8 @@ type Loop struct {
 	// mu guards the Decider and running, which removals use to check themselves again.
 	mu      sync.Mutex
 	running map[string]scaledown.Removal
+	// growing holds the scale sets and pools whose increase Azure has not answered. mu guards it too.
+	growing map[string]bool
 
 	plan *decide.Plan
 	// published and explained are when the status and the pods' events were last written.
@@ -71,7 +73,7 @@ type Loop struct {
 
 // New returns a loop. The queue must already hold the whole cluster.
 func New(config Config) *Loop {
-	l := &Loop{Config: config, running: map[string]scaledown.Removal{}, ended: make(chan struct{}, 1)}
+	l := &Loop{Config: config, running: map[string]scaledown.Removal{}, growing: map[string]bool{}, ended: make(chan struct{}, 1)}
 	l.actuator = &actuate.Actuator{
 		Client: config.Client, Unlimited: config.Unlimited, Cloud: config.Cloud, Drain: config.Options.Drain, Report: config.Report, Latest: latest{l},
 	}
