@@ -129,12 +129,20 @@ func TestNVMeIsFreeUnlessItHoldsTheOSDisk(t *testing.T) {
 	assert.Zero(t, templateOf(t, armsim.ScaleSet{Size: "Standard_L8s_v3", EphemeralOSDisk: "NvmeDisk"}).Template.NVMeBytes)
 }
 
+func TestEveryKindOfSizeGivesATemplate(t *testing.T) {
+	checkTemplatesOfSizes(t, "testdata/made-up-skus.json")
+}
+
 // TestEveryRealSizeGivesATemplate needs a real answer of Azure's SKU list for eastus.
 func TestEveryRealSizeGivesATemplate(t *testing.T) {
 	path := os.Getenv("TIDELINE_SKU_FILE")
 	if path == "" {
 		t.Skip("TIDELINE_SKU_FILE is not set")
 	}
+	checkTemplatesOfSizes(t, path)
+}
+
+func checkTemplatesOfSizes(t *testing.T, path string) {
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	var answer struct {

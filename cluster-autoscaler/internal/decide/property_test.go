@@ -67,9 +67,12 @@ func scheduledScene(t *testing.T, seed uint64) *Scene {
 }
 
 func TestNoPodIsBoughtASecondNodeWhileItsFirstBoots(t *testing.T) {
-	for seed := range uint64(500) {
+	const seeds = 500
+	grown := 0
+	for seed := range uint64(seeds) {
 		s := scheduledScene(t, seed)
 		first := s.Grow()
+		grown += min(len(first.ScaleUp), 1)
 		s.Restart(true)
 		second := s.After(time.Minute)
 		for i, pod := range first.Pods {
@@ -82,10 +85,13 @@ func TestNoPodIsBoughtASecondNodeWhileItsFirstBoots(t *testing.T) {
 			}
 		}
 	}
+	require.Greater(t, grown, seeds/2, "too few seeds scale up to show anything")
 }
 
 func TestNoPlanOverfillsAPoolOrBuysAnIdleNode(t *testing.T) {
-	for seed := range uint64(300) {
+	const seeds = 300
+	grown := 0
+	for seed := range uint64(seeds) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		s := New(t, fmt.Sprint(balance, "=", seed%2 == 0))
 		// Sizes are in GiB, by group or node and then by device class.
@@ -130,5 +136,7 @@ func TestNoPlanOverfillsAPoolOrBuysAnIdleNode(t *testing.T) {
 			}
 		}
 		require.Equal(t, used, result.Added(), "seed %d", seed)
+		grown += min(len(used), 1)
 	}
+	require.Greater(t, grown, seeds*3/4, "too few seeds scale up to show anything")
 }

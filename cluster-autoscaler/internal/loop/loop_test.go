@@ -255,31 +255,23 @@ func TestMetrics(t *testing.T) {
 }
 
 func TestEveryCoreMetricIsSetWithUpstreamsLabels(t *testing.T) {
-	path := os.Getenv("TIDELINE_METRICS_FILE")
-	if path == "" {
-		t.Skip("TIDELINE_METRICS_FILE does not name a table of upstream's metrics")
-	}
-	table, err := os.ReadFile(path)
+	table, err := os.ReadFile("testdata/upstream-metrics.tsv")
 	require.NoError(t, err)
 	with(t, func(r *rig) {
 		busyHour(r)
-		text, checked := r.metrics(), 0
-		for line := range strings.Lines(string(table)) {
+		text, rows := r.metrics(), strings.Split(strings.TrimSpace(string(table)), "\n")[1:]
+		for _, line := range rows {
 			row := strings.Split(line, "\t")
-			if len(row) < 5 || row[4] != "core" || !strings.HasPrefix(row[0], "cluster_autoscaler_") {
-				continue
-			}
-			checked++
-			require.Contains(t, text, "# TYPE "+row[0]+" "+row[1]+"\n")
-			labels := slices.Sorted(slices.Values(strings.FieldsFunc(row[2], func(c rune) bool { return c == ',' })))
+			require.Contains(t, text, "# TYPE "+row[0]+" "+row[2]+"\n")
+			labels := slices.Sorted(slices.Values(strings.FieldsFunc(row[1], func(c rune) bool { return c == ',' })))
 			var pattern string
 			if len(labels) > 0 {
 				pattern = `\{` + strings.Join(labels, `="[^"]*",`) + `="[^"]*"\}`
 			}
 			// Counters start at 0, so only another value shows that one is counted.
-			value := map[bool]string{true: " [1-9]", false: " "}[row[1] == "counter"]
+			value := map[bool]string{true: " [1-9]", false: " "}[row[2] == "counter"]
 			require.Regexp(t, regexp.MustCompile("(?m)^"+row[0]+"(_count)?"+pattern+value), text)
 		}
-		require.Greater(t, checked, 30)
+		require.Greater(t, len(rows), 30)
 	}, busyFlags...)
 }

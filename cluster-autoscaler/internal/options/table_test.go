@@ -17,13 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The file lists upstream's flags: name, type, default, first minor, last minor, tier, meaning.
+// The file lists upstream's flags: name, type, default, and the effect that each must have here.
 func TestUpstreamFlagsParseWithTheirTypeAndDefault(t *testing.T) {
-	path := os.Getenv("TIDELINE_FLAGS_FILE")
-	if path == "" {
-		t.Skip("TIDELINE_FLAGS_FILE is not set")
-	}
-	data, err := os.ReadFile(path)
+	data, err := os.ReadFile("testdata/upstream-flags.tsv")
 	require.NoError(t, err)
 	rows := strings.Split(strings.TrimSpace(string(data)), "\n")[1:]
 
@@ -35,7 +31,7 @@ func TestUpstreamFlagsParseWithTheirTypeAndDefault(t *testing.T) {
 
 	for _, row := range rows {
 		cells := strings.Split(row, "\t")
-		name, wantType, wantDefault, tier := cells[0], cells[1], cells[2], cells[5]
+		name, wantType, wantDefault, wantEffect := cells[0], cells[1], cells[2], cells[3]
 		at := slices.IndexFunc(upstream, func(f flag) bool { return f.name == name })
 		require.GreaterOrEqual(t, at, 0, "--%s is missing", name)
 
@@ -48,11 +44,8 @@ func TestUpstreamFlagsParseWithTheirTypeAndDefault(t *testing.T) {
 		}
 		assert.Equal(t, wantType, gotType, name)
 		assert.Equal(t, wantDefault, upstream[at].text(), name)
-		switch tier {
-		case "core":
-			assert.Equal(t, effectActs, upstream[at].effect, name)
-		case "inert":
-			assert.Equal(t, effectIgnored, upstream[at].effect, name)
+		if wantEffect != "any" {
+			assert.EqualValues(t, wantEffect, upstream[at].effect, name)
 		}
 		if wantType != "multiString" {
 			_, _, err := Parse([]string{"--" + name + "=" + wantDefault}, nil)

@@ -18,6 +18,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"tideline.internal/cluster-autoscaler/test/prerequisite"
 )
 
 const (
@@ -47,9 +49,7 @@ func read(t *testing.T, path string) string {
 // helm runs Helm, with no cluster, on each text as a values file.
 func helm(t *testing.T, args []string, values ...string) (string, error) {
 	t.Helper()
-	if os.Getenv("HELM") == "" {
-		t.Skip("HELM does not name a Helm binary: run make test-chart")
-	}
+	prerequisite.Require(t, os.Getenv("HELM") != "", "HELM does not name a Helm binary: run make test-chart")
 	require.NoError(t, touchChart())
 	for _, text := range values {
 		file := filepath.Join(t.TempDir(), "values.yaml")

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/test/armsim"
+	"tideline.internal/cluster-autoscaler/test/prerequisite"
 	"tideline.internal/cluster-autoscaler/test/sandbox"
 )
 
@@ -28,9 +29,7 @@ const (
 )
 
 func TestChart(t *testing.T) {
-	if os.Getenv("HELM") == "" {
-		t.Skip("HELM does not name a Helm binary: run make test")
-	}
+	prerequisite.Require(t, os.Getenv("HELM") != "", "HELM does not name a Helm binary: run make test")
 	// Go's test cache sees only the files that this process reads, not those that Helm does.
 	require.NoError(t, os.CopyFS(t.TempDir(), os.DirFS(chartDir)))
 	_, run := suite(t, sandbox.Config{})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -167,6 +168,7 @@ func oldestRBAC(r *rig) {
 	r.awaitRunning("app", 1)
 	assert.Equal(r.t, []string{"web 0->1", "web -1"}, r.azureWrites())
 	assert.Contains(r.t, autoscaler.Log(), "list volumeattachments")
+	assert.Equal(r.t, 1, strings.Count(autoscaler.Log(), "resourceslices.resource.k8s.io"))
 }
 
 func schedulerConfiguration(r *rig) {

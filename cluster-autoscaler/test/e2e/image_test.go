@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tideline.internal/cluster-autoscaler/test/armsim"
+	"tideline.internal/cluster-autoscaler/test/prerequisite"
 	"tideline.internal/cluster-autoscaler/test/sandbox"
 )
 
@@ -76,9 +77,7 @@ func (r *rig) contentOf(path ...string) []byte {
 }
 
 func imageScales(r *rig) {
-	if runtime.GOOS != "linux" {
-		r.t.Skip("the image's binary runs only on Linux")
-	}
+	prerequisite.Require(r.t, runtime.GOOS == "linux", "the image's binary runs only on Linux")
 	dist := r.t.TempDir()
 	r.tool("make", "-C", checkoutDir, "image", "ARCH="+runtime.GOARCH, "DIST="+dist)
 	layout := r.untar(bytes.NewReader(r.contentOf(dist, "image.tar")))
@@ -128,9 +127,8 @@ func imageScales(r *rig) {
 }
 
 func installedBinaryScales(r *rig) {
-	if _, err := os.Stat(checkoutDir + "/.git"); err != nil {
-		r.t.Skip("this tree is not a git checkout")
-	}
+	_, noGit := os.Stat(checkoutDir + "/.git")
+	prerequisite.Require(r.t, noGit == nil, "this tree is not a git checkout")
 	clone, prefix := filepath.Join(r.t.TempDir(), "clone"), filepath.Join(r.t.TempDir(), "my tools")
 	r.tool("git", "clone", "--quiet", checkoutDir, clone)
 	commit := r.tool("git", "-C", clone, "rev-parse", "HEAD")
