@@ -23,6 +23,8 @@ type Memory struct {
 	// ones, which older nodes still carry.
 	Declared  []string `json:"declared,omitempty"`
 	Withdrawn []string `json:"withdrawn,omitempty"`
+	// Witnesses holds the resources of which nodes have had far less than is declared.
+	Witnesses map[corev1.ResourceName]Witness `json:"witnesses,omitempty"`
 
 	// FirstSeen is how the newest nodes looked when we first saw them.
 	FirstSeen map[string]Sighting `json:"firstSeen,omitempty"`

@@ -71,6 +71,7 @@ func (b *Builder) Build(group *cloud.Group, members []Member, memory *Memory) (*
 	}
 	memory.follow(group, b.Clock.Now)
 	sample := b.learn(group, members, memory)
+	b.doubtLoneWitnesses(group, members, memory)
 	learned := memory.Learned
 	if group.Template.SizeErr != nil && learned == nil {
 		return nil, why.Because("UnknownSize", "not ready for scale-up").
