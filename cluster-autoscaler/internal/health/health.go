@@ -65,6 +65,10 @@ type Group struct {
 	Unwritten bool
 
 	unregistered []*cloud.Instance
+	// givenUp are those of them that will not become nodes.
+	givenUp []Stray
+	// missing counts those of them that we did not see being created, and that may be running pods.
+	missing int
 	// overdue counts the machines that are paid for and have not come in time.
 	overdue int
 	// Leaving counts the nodes being removed, and Discarded the strays, that Target includes.
@@ -106,7 +110,7 @@ func (w *World) Assess(groups []cloud.Group, removing map[string]bool, memory *M
 	builder := &template.Builder{View: w.View, Snapshot: w.Snapshot, Policy: w.Policy, Clock: w.Clock}
 	for _, group := range w.Groups {
 		if reason := w.Journal.Guard("group", group.ID, func() { w.assessGroup(group, builder) }); reason != nil {
-			group.Blocked, group.Template, group.Upcoming = reason, nil, nil
+			group.Blocked, group.Template, group.Upcoming, group.givenUp = reason, nil, nil, nil
 			group.Err = &cloud.Error{Class: cloud.Other, Code: reason.Code, Message: reason.Message}
 		}
 		w.Counts.Unregistered += group.Counts.Unregistered
@@ -116,9 +120,7 @@ func (w *World) Assess(groups []cloud.Group, removing map[string]bool, memory *M
 		w.Counts.add(node)
 	}
 	w.Halted = w.halt()
-	if w.Halted != nil {
-		w.Strays = slices.DeleteFunc(w.Strays, func(stray Stray) bool { return stray.Cause != Unregistered })
-	}
+	w.chooseStrays()
 }
 
 func (w *World) assessGroup(group *Group, builder *template.Builder) {

@@ -33,6 +33,8 @@ type GroupMemory struct {
 
 	SeenFailure  time.Time `json:"seenFailure,omitzero"`
 	RetryDiscard time.Time `json:"retryDiscard,omitzero"`
+	// UnregisteredDeletions is when machines were given up that we did not see being created.
+	UnregisteredDeletions []time.Time `json:"unregisteredDeletions,omitempty"`
 	// Missing is since when the group has not been among the provider's.
 	Missing time.Time `json:"missing,omitzero"`
 }
@@ -51,6 +53,10 @@ type Wait struct {
 	Since time.Time `json:"since"`
 	// Reported is set once the machine has been given up on.
 	Reported bool `json:"reported,omitempty"`
+	// SeenCreated is set if we saw the machine being created, and so know that it never had a node.
+	SeenCreated bool `json:"seenCreated,omitempty"`
+	// Charged is set once its deletion has been counted in UnregisteredDeletions.
+	Charged bool `json:"charged,omitempty"`
 }
 
 func (m *Memory) of(id string) *GroupMemory {

@@ -32,6 +32,12 @@ func (c *commandLine) resolve() {
 	if o.Loop.ScanInterval == 0 {
 		c.note(invalid("scan-interval", "0s", "want more than zero, such as 10s"))
 	}
+	if o.Policy.ScaleUp.MaxUnusedNodes == 0 {
+		c.note(invalid("max-unused-nodes-per-workload", "0", "want 1 or more"))
+	}
+	if o.Policy.ScaleUp.WorkloadBackoff == 0 {
+		c.note(invalid("workload-backoff-duration", "0s", "want more than zero, such as 30m"))
+	}
 	if c.set.Changed("max-empty-bulk-delete") && !c.set.Changed("max-scale-down-parallelism") {
 		o.Policy.ScaleDown.MaxParallelism = u.emptyBulkDelete
 	}

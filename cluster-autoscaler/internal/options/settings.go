@@ -101,6 +101,8 @@ type Nodes struct {
 	ForceDaemonSets       bool          `json:"forceDaemonSets"`
 	ScaleFromCordoned     bool          `json:"scaleFromUnschedulable"`
 	TemplateCacheLifetime time.Duration `json:"templateCacheLifetime"`
+	// MaxUnregisteredDeletions is per hour, and counts only machines that we did not see being created.
+	MaxUnregisteredDeletions int `json:"maxUnregisteredDeletions,omitempty"`
 }
 
 // Range is an inclusive pair of bounds.
@@ -130,6 +132,9 @@ type ScaleUp struct {
 	MemoryRatio         float64  `json:"memoryRatio"`
 	MaxAllocatableRatio float64  `json:"maxAllocatableRatio"`
 	MaxFreeRatio        float64  `json:"maxFreeRatio"`
+	// MaxUnusedNodes is how many new nodes of a group may fail a workload before it is backed off.
+	MaxUnusedNodes  int           `json:"maxUnusedNodes,omitempty"`
+	WorkloadBackoff time.Duration `json:"workloadBackoff,omitempty"`
 }
 
 // ScaleDown says which nodes may go, and when.

@@ -74,6 +74,8 @@ func scaleUpFlags(s *ScaleUp, u *unparsed) []flag {
 	return []flag{
 		acts("expander", &u.expander, "least-waste", "How to choose among groups: a comma-separated chain of least-waste, least-nodes, most-pods, priority and random. The names price and grpc stop start-up."),
 		acts("max-nodes-per-scaleup", &s.MaxNodesPerScaleUp, 1000, "Most nodes that one scale-up adds."),
+		acts("max-unused-nodes-per-workload", &s.MaxUnusedNodes, 2, "So many new nodes of a group may fail to take the pods that they were added for. The group then stops growing for that workload.").onlyOurs(),
+		acts("workload-backoff-duration", &s.WorkloadBackoff, 30*minute, "Time for which it stops. That doubles with each further failure, up to 16 times this value.").onlyOurs(),
 		acts("enforce-node-group-min-size", &s.EnforceMinSize, false, "Grow a group to its minimum although no pod is pending."),
 		acts("balance-similar-node-groups", &s.Balance, false, "Share new nodes among similar groups, to keep their sizes close."),
 		repeats("balancing-label", &s.BalancingLabels, "Groups are similar when they agree on these label keys; nothing else is compared."),
@@ -109,6 +111,7 @@ func nodeFlags(n *Nodes, u *unparsed) []flag {
 		acts("node-group-backoff-reset-timeout", &n.BackoffReset, 3*hour, "Time without a failure after which it starts again from the initial value."),
 		acts("force-delete-failed-nodes", &n.ForceDeleteFailed, false, "Delete machines that failed to be created, also below the group's minimum."),
 		acts("force-delete-unregistered-nodes", &n.ForceDeleteUnjoined, false, "Delete machines that never registered, also below the group's minimum."),
+		acts("max-unregistered-deletions-per-hour", &n.MaxUnregisteredDeletions, 3, "Most machines without a node that are deleted in an hour, of those that were not seen being created. 0 keeps them all.").onlyOurs(),
 		acts("force-ds", &n.ForceDaemonSets, false, "Assume that a new node runs every DaemonSet that matches it, also those that the group's live nodes lack."),
 		acts("scale-from-unschedulable", &n.ScaleFromCordoned, false, "Assume that a new node is not cordoned although the group's live nodes are."),
 		acts("node-info-cache-expire-time", &n.TemplateCacheLifetime, 87600*hour, "How long a group's last live node remains the model for its new ones."),

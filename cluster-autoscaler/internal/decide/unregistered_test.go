@@ -1,0 +1,98 @@
+package decide_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/health"
+	. "tideline.internal/cluster-autoscaler/test/scene"
+)
+
+// withoutNodes adds running machines from before our time, for which the cluster has no nodes.
+func withoutNodes(s *Scene, g *Group, count int) {
+	g.Create(count)
+	for i := len(g.Instances) - count; i < len(g.Instances); i++ {
+		g.Instances[i].State, g.Instances[i].Created = cloud.Running, s.Now.Add(-24*time.Hour)
+	}
+}
+
+func TestNoMachineIsDeletedWhileMostOfItsGroupHasNoNode(t *testing.T) {
+	for _, c := range []struct{ nodes, missing, deleted int }{{0, 40, 0}, {0, 1, 0}, {19, 21, 0}, {1, 1, 1}} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			s := New(t, "--force-delete-unregistered-nodes")
+			g := s.Group("a").Sized(0, 50)
+			g.Nodes(c.nodes)
+			withoutNodes(s, g, c.missing)
+			first := s.Decide()
+			require.Len(t, s.After(time.Hour).Strays, c.deleted)
+			if c.deleted == 0 {
+				require.Equal(t, health.NodesMissing, first.Notices[0].Reason)
+				require.Contains(t, first.Notices[0].Message, fmt.Sprintf("%d of the %d machines of group a", c.missing, c.missing+c.nodes))
+			}
+		})
+	}
+}
+
+func TestTheWrongClusterGetsFewMachinesAndLosesNone(t *testing.T) {
+	s := New(t)
+	large, empty := s.Group("large").Sized(0, 50), s.Group("empty")
+	withoutNodes(s, large, 40)
+	s.Pod("web")
+	for range 40 {
+		s.Now = s.Now.Add(10 * time.Minute)
+		require.Empty(t, s.Grow().Strays, "what we add joins the other cluster, and gets its pods")
+	}
+	require.Equal(t, 40, large.Target)
+	require.Equal(t, 4, empty.Target)
+}
+
+func TestDeletingMachinesThatWeDidNotSeeBeingCreatedHasABudget(t *testing.T) {
+	s := New(t)
+	a, b := s.Group("a"), s.Group("b")
+	for _, g := range []*Group{a, b} {
+		g.Nodes(4)
+		withoutNodes(s, g, 4)
+	}
+	b.Create(5)
+	s.Decide()
+	result := s.After(15 * time.Minute)
+	require.Len(t, result.Strays, 3+5)
+	require.Contains(t, fmt.Sprint(result.Notices), "--max-unregistered-deletions-per-hour=3")
+	require.Len(t, s.After(time.Minute).Strays, 3+5, "a delete that is repeated counts once")
+
+	a.Instances, a.Target = append(a.Instances[:4], a.Instances[7]), 5
+	b.Instances, b.Target = b.Instances[:8], 8
+	s.Restart(true)
+	require.Empty(t, s.After(58*time.Minute).Strays)
+	require.Len(t, s.After(time.Minute).Strays, 3)
+}
+
+func TestMachinesThatHaveLostTheirNodesCountAsNotSeenBeingCreated(t *testing.T) {
+	s := New(t)
+	g := s.Group("a")
+	s.Pods("web", 5, nodeSized)
+	s.Grow()
+	s.Decide()
+	nodes := g.Boot()
+	s.After(time.Hour)
+	for _, node := range nodes {
+		s.Queue.Remove(node)
+	}
+	s.Decide()
+	require.Empty(t, s.After(time.Hour).Strays)
+}
+
+func TestNoMachineIsDeletedWhileScalingIsHalted(t *testing.T) {
+	s := New(t)
+	g := s.Group("a")
+	g.Nodes(5, NotReady)
+	g.Create(1)
+	s.Decide()
+	result := s.After(time.Hour)
+	require.NotNil(t, result.Halted)
+	require.Empty(t, result.Strays)
+}
