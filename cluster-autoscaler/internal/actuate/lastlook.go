@@ -17,8 +17,10 @@ import (
 )
 
 const (
-	// lookTimeout bounds how old the first read of a last look can be when the last one ends.
+	// lookTimeout bounds the reads of a last look, and maxLookAge the whole of it, which a long
+	// decision or a pause of the process can add to.
 	lookTimeout = 10 * time.Second
+	maxLookAge  = 15 * time.Second
 	// parallelLooks bounds the requests of one last look that are in flight.
 	parallelLooks = 16
 )
@@ -36,7 +38,7 @@ type look struct {
 // It asks the API server, because the watch can lag, and then the watch, because the answer about
 // the first node is no longer new once the last has been read.
 func (a *Actuator) lastLook(ctx context.Context, removals []scaledown.Removal) map[string]error {
-	looks := make([]look, len(removals))
+	looks, start := make([]look, len(removals)), time.Now()
 	for i, removal := range removals {
 		l := &looks[i]
 		l.Removal, l.objection = removal, fmt.Errorf("the API server did not answer within %s", lookTimeout)
@@ -53,13 +55,19 @@ func (a *Actuator) lastLook(ctx context.Context, removals []scaledown.Removal) m
 		drained = append(drained, l.Drained)
 	}
 	reasons := a.Latest.RecheckDrained(drained)
-	objections := map[string]error{}
-	for _, l := range looks {
+	for i := range looks {
+		l := &looks[i]
 		if reason := reasons[l.Node]; l.objection == nil && reason != nil {
 			l.objection = errors.New(reason.Message)
 		}
 		if l.objection == nil {
 			l.objection = l.changed(a.Latest.Node(l.Node))
+		}
+	}
+	objections, took := map[string]error{}, time.Since(start)
+	for _, l := range looks {
+		if l.objection == nil && took > maxLookAge {
+			l.objection = fmt.Errorf("the last look at the node took %s, and is out of date", took.Round(time.Second))
 		}
 		if l.objection != nil {
 			objections[cloud.Key(l.ProviderID)] = l.objection

@@ -61,12 +61,16 @@ func (c CalledOff) Error() string { return c.Message }
 // later decision has seen what became of its machine.
 var ErrUnconfirmed = errors.New("the delete may or may not have been accepted")
 
+// lateDelete is how long Azure may take to show a delete that it did not answer.
+const lateDelete = 30 * time.Second
+
 // Begin announces a removal, and returns the function that carries it out. Announcing all of a
 // plan's removals first lets one call delete a group's empty nodes together.
 func (a *Actuator) Begin(removal scaledown.Removal) func(context.Context) error {
 	arrived := a.batcherOf(removal.Group).expect(removal.Empty)
 	return func(ctx context.Context) error {
 		defer arrived()
+		start := time.Now()
 		err := a.remove(ctx, removal, arrived)
 		// After a lost Lease or a signal the next leader decides, so nothing more is written.
 		if err == nil || ctx.Err() != nil || errors.Is(err, ErrUnconfirmed) {
@@ -76,6 +80,11 @@ func (a *Actuator) Begin(removal scaledown.Removal) func(context.Context) error 
 			return CalledOff{why.Because(scaledown.NotManaged, "%v", err)}
 		}
 		arrived()
+		// A delete that got no answer, or that went out just before a crash, can still land. A node
+		// that had been opened by then would lose every pod that the scheduler gave it.
+		if removal.Resumed && !sleep(ctx, time.Until(start.Add(lateDelete))) {
+			return err
+		}
 		if _, undoErr := a.Reopen(ctx, removal.Node); undoErr != nil {
 			klog.FromContext(ctx).Error(undoErr, "Could not undo the removal yet", "node", removal.Node)
 		}
