@@ -16,7 +16,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
-const templateTagPrefix = "k8s.io_cluster-autoscaler_node-template_"
+const templateTagPrefix = cloud.TemplateTagPrefix
 
 // Tag names cannot hold a slash. Upstream decodes resource names differently from the other
 // keys, and existing tags rely on that.

@@ -125,6 +125,14 @@ type Template struct {
 	LocalStorage map[string]string `json:"localStorage,omitempty"`
 }
 
+// TemplateTagPrefix begins the names of the tags that describe a group's next node.
+const TemplateTagPrefix = "k8s.io_cluster-autoscaler_node-template_"
+
+// ResourceTag returns the name of the tag that declares a resource.
+func ResourceTag(name corev1.ResourceName) string {
+	return TemplateTagPrefix + "resources_" + strings.ReplaceAll(string(name), "/", "_")
+}
+
 // Overrides are a group's own scale-down settings. Nil means the flag's value.
 type Overrides struct {
 	UtilizationThreshold    *float64       `json:"utilizationThreshold,omitempty"`

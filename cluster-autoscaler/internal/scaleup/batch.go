@@ -12,11 +12,19 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/why"
 )
 
-// batch is the pods of one class that need new nodes, oldest first.
+// batchKey is equal for pods that can use the same nodes.
+type batchKey struct {
+	class        *fit.Class
+	restrictions *restrictions
+}
+
+func (w *waiter) batchKey() batchKey { return batchKey{w.Class, w.restrictions} }
+
+// batch is the like pods that need new nodes, oldest first.
 type batch struct {
-	id    int
-	class *fit.Class
-	pods  []*waiter
+	batchKey
+	id   int
+	pods []*waiter
 	// next is the first pod that the plan has not placed.
 	next int
 	// keys are the node labels, such as the zone, that the pods' constraints compare.
@@ -60,13 +68,13 @@ func (p *Planner) leftovers(immediate bool) (batches []*batch) {
 		}
 		return nil
 	}
-	byClass := map[*fit.Class]*batch{}
+	byKey := map[batchKey]*batch{}
 	for _, w := range asking {
-		b := byClass[w.Class]
+		b := byKey[w.batchKey()]
 		if b == nil {
-			b = &batch{id: len(batches), class: w.Class, keys: w.Class.TopologyKeys(), suits: map[*site]bool{}, unsuited: map[*group]*why.Reason{}}
+			b = &batch{id: len(batches), batchKey: w.batchKey(), keys: w.Class.TopologyKeys(), suits: map[*site]bool{}, unsuited: map[*group]*why.Reason{}}
 			b.resources = slices.Sorted(maps.Keys(w.Source.Shape.Requests))
-			byClass[w.Class], batches = b, append(batches, b)
+			byKey[w.batchKey()], batches = b, append(batches, b)
 		}
 		b.pods = append(b.pods, w)
 	}
@@ -94,14 +102,11 @@ func (p *Planner) matchGroups() {
 				p.Snapshot.Rollback(mark)
 			}
 			for _, b := range p.batches {
-				if !slices.ContainsFunc(g.sites, func(s *site) bool { return b.suits[s] }) {
-					continue
-				}
-				delete(b.unsuited, g)
-				if reason := p.zoneAttemptsSpent(g, b); reason != nil {
+				if reason := p.heldBack(b, g); reason != nil {
 					b.unsuited[g] = reason
 					maps.DeleteFunc(b.suits, func(s *site, _ bool) bool { return s.group == g })
-				} else {
+				} else if slices.ContainsFunc(g.sites, func(s *site) bool { return b.suits[s] }) {
+					delete(b.unsuited, g)
 					g.batches = append(g.batches, b)
 				}
 			}
@@ -207,6 +212,8 @@ func (p *Planner) explain(b *batch, g *group) GroupReason {
 	switch {
 	case refusal != nil:
 		return GroupReason{Group: g.ID, Reason: reasonOf(refusal)}
+	case p.room(g) > 0 && p.awaitsProbe(b, g) != nil:
+		return GroupReason{Group: g.ID, Suits: true, Reason: p.awaitsProbe(b, g)}
 	case p.room(g) > 0 && g.Offer.OnTrial(pod.Demand):
 		return GroupReason{Group: g.ID, Suits: true, Reason: p.Ledger.Refuse(pod.Demand, g.Offer, g.sites[0].template, true)}
 	}

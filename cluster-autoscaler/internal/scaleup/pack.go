@@ -83,7 +83,7 @@ func (k *packer) fill(b *batch) {
 		var node *fit.Node
 		// Older nodes have refused the pod before, which only affinity or spread can change.
 		if b.class.Attracted() {
-			node = k.Snapshot.FirstFit(pod, &k.existing)
+			node = k.firstFit(b.pods[b.next], &k.existing)
 		}
 		if node == nil {
 			node = k.Snapshot.FirstFit(pod, &k.nodes)
@@ -122,7 +122,7 @@ func (k *packer) open(b *batch, pod *fit.Pod) *fit.Node {
 	}
 	for _, groups := range candidates {
 		for _, g := range groups {
-			if k.room(g) == 0 || g.added > 0 && g.Offer.OnTrial(pod.Demand) {
+			if k.room(g) == 0 || g.added > 0 && g.Offer.OnTrial(pod.Demand) || k.awaitsProbe(b, g) != nil {
 				continue
 			}
 			for _, s := range g.emptiestSites() {
@@ -178,7 +178,7 @@ func (p *Planner) absorb(since checkpoint) {
 			}
 			p.guardBatch(b, func() {
 				for !b.done() {
-					node := p.Snapshot.FirstFit(b.pods[b.next].Pod, pool)
+					node := p.firstFit(b.pods[b.next], pool)
 					if node == nil {
 						return
 					}

@@ -26,7 +26,9 @@ const (
 // waiter is a pod without a node that takes up room.
 type waiter struct {
 	*fit.Pod
-	outcome *PodOutcome
+	outcome      *PodOutcome
+	workload     Workload
+	restrictions *restrictions
 	// asks is set if the pod is to get a new node when it finds no room.
 	asks   bool
 	placed bool
@@ -123,7 +125,7 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 		}
 	}
 	if takesRoom {
-		w := &waiter{Pod: p.Snapshot.Waiting(pod), outcome: outcome, asks: asks}
+		w := &waiter{Pod: p.Snapshot.Waiting(pod), outcome: outcome, workload: workloadOf(pod), asks: asks}
 		w.turn, p.waiting = w.rank(), append(p.waiting, w)
 	}
 }

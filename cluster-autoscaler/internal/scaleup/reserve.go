@@ -103,7 +103,7 @@ func (p *Planner) honourReservations() {
 			for s := &seats[i]; s.count > 0; s.count-- {
 				w := (*s.queue)[0]
 				fits := false
-				if p.Journal.Guard("pod", w.Source.Name, func() { fits = p.Snapshot.Check(w.Pod, s.node) == nil }); !fits {
+				if p.Journal.Guard("pod", w.Source.Name, func() { fits = !w.restrictions.avoids(s.node) && p.Snapshot.Check(w.Pod, s.node) == nil }); !fits {
 					break
 				}
 				p.settle(w, s.node)

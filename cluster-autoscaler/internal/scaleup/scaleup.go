@@ -86,8 +86,9 @@ type GroupReason struct {
 // Memory is what scale-up remembers between decisions.
 type Memory struct {
 	Reservations []Reservation `json:"reservations,omitempty"`
-	// ZoneAttempts counts, by group and pod, the nodes bought in hope of the right zone.
-	ZoneAttempts map[string]Attempts `json:"zoneAttempts,omitempty"`
+	Attempts     []*Attempt    `json:"attempts,omitempty"`
+	// ZoneAttempts, by group and pod, is only read. The next decision turns it into Attempts.
+	ZoneAttempts map[string]ZoneAttempts `json:"zoneAttempts,omitempty"`
 }
 
 // Planner makes one Plan, in three steps: Settle, Group and Grow. What it places stays in the
@@ -108,6 +109,9 @@ type Planner struct {
 	bins     map[*fit.Node]*bin
 	binOrder []*bin
 	serial   int
+	// attempts indexes those of the memory, and running caches the workloads that run on a node.
+	attempts map[Workload][]*Attempt
+	running  map[*health.Node]map[Workload]bool
 
 	usage      *limits.Usage
 	batches    []*batch
@@ -118,7 +122,7 @@ type Planner struct {
 
 // NewPlanner starts a plan. The random source serves only the random expander.
 func NewPlanner(world *health.World, memory *Memory, random *rand.Rand) *Planner {
-	p := &Planner{World: world, memory: memory, random: random, bins: map[*fit.Node]*bin{}}
+	p := &Planner{World: world, memory: memory, random: random, bins: map[*fit.Node]*bin{}, running: map[*health.Node]map[Workload]bool{}}
 	for _, g := range world.Groups {
 		p.groups = append(p.groups, &group{Group: g})
 	}
@@ -129,6 +133,8 @@ func NewPlanner(world *health.World, memory *Memory, random *rand.Rand) *Planner
 // Unless immediate, it first gives a burst of pods a moment to end.
 func (p *Planner) Group(immediate bool) {
 	p.usage = p.Committed()
+	p.reviewAttempts()
+	p.restrict()
 	if p.Halted == nil && p.Policy.ScaleUp.EnforceMinSize {
 		p.raiseToMinimum()
 	}
@@ -163,6 +169,6 @@ func (p *Planner) conclude() {
 			p.plan.Increases = append(p.plan.Increases, Increase{Group: g.ID, From: g.Target, To: g.Target + g.added, Max: g.Max, Pods: pods[g]})
 		}
 	}
-	p.countZoneAttempts()
+	p.recordAttempts()
 	p.memory.Reservations = p.reservations()
 }

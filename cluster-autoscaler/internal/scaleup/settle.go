@@ -14,6 +14,10 @@ import (
 // Settle places the pods without a node on the nodes that exist or are on their way.
 func (p *Planner) Settle() {
 	p.collect()
+	p.forgetAttempts()
+	p.indexAttempts()
+	p.adoptZoneAttempts()
+	p.restrict()
 	if len(p.waiting) == 0 {
 		return
 	}
@@ -93,19 +97,19 @@ func (p *Planner) completeYoungNode(node *health.Node, site *site) {
 func (p *Planner) placeAnywhere(waiters []*waiter) {
 	for again := true; again; {
 		progress, retry := false, false
-		refused := map[*fit.Class]bool{}
+		refused := map[batchKey]bool{}
 		for _, w := range waiters {
-			if w.placed || refused[w.Class] {
+			if w.placed || refused[w.batchKey()] {
 				continue
 			}
 			var node *fit.Node
-			if reason := p.Journal.Guard("pod", w.Source.Name, func() { node = p.Snapshot.FirstFit(w.Pod, &p.existing) }); reason != nil {
+			if reason := p.Journal.Guard("pod", w.Source.Name, func() { node = p.firstFit(w, &p.existing) }); reason != nil {
 				w.placed, w.outcome.Reason = true, reason
 				continue
 			}
 			switch {
 			case node == nil:
-				refused[w.Class], retry = true, retry || w.Class.Attracted()
+				refused[w.batchKey()], retry = true, retry || w.Class.Attracted()
 			case w.Source.IsDaemon() && p.bins[node] != nil && p.bins[node].live == nil:
 				// A starting node has already been charged for its DaemonSets.
 				w.placed = true

@@ -109,6 +109,9 @@ func (p *Planner) basisOf(g *group) string {
 		if b.class.Attracted() {
 			basis = strconv.AppendInt(append(basis, '@'), int64(len(p.placements)), 10)
 		}
+		if r := b.restrictions; r != nil {
+			basis = strconv.AppendBool(strconv.AppendBool(basis, r.probing[g] != nil), p.awaitsProbe(b, g) != nil)
+		}
 		for _, s := range g.sites {
 			basis = strconv.AppendBool(basis, b.suits[s])
 			for _, key := range b.keys {

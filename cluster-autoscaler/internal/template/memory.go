@@ -27,8 +27,9 @@ type Memory struct {
 	Witnesses map[corev1.ResourceName]Witness `json:"witnesses,omitempty"`
 
 	// FirstSeen is how the newest nodes looked when we first saw them.
-	FirstSeen map[string]Sighting `json:"firstSeen,omitempty"`
-	Learned   *Learned            `json:"learned,omitempty"`
+	FirstSeen   map[string]Sighting `json:"firstSeen,omitempty"`
+	Learned     *Learned            `json:"learned,omitempty"`
+	Corrections []Correction        `json:"corrections,omitempty"`
 }
 
 // Sighting is a node when it was first seen. A taint that came later is not the group's.
@@ -119,7 +120,7 @@ func (l *Learned) applyTo(node *corev1.Node, group *cloud.Group) {
 		node.Labels[key] = value
 	}
 	for _, taint := range l.Taints {
-		if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
+		if !hasTaint(node, &taint) {
 			node.Spec.Taints = append(node.Spec.Taints, taint)
 		}
 	}

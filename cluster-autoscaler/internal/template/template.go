@@ -70,6 +70,7 @@ func (b *Builder) Build(group *cloud.Group, members []Member, memory *Memory) (*
 		return nil, why.Because("NoTemplate", "not ready for scale-up").WithFix("the group's configuration is not known")
 	}
 	memory.follow(group, b.Clock.Now)
+	b.dropLapsedCorrections(members, memory)
 	sample := b.learn(group, members, memory)
 	b.doubtLoneWitnesses(group, members, memory)
 	learned := memory.Learned
@@ -94,6 +95,9 @@ func (b *Builder) Build(group *cloud.Group, members []Member, memory *Memory) (*
 			t.staticPods = learned.StaticPods
 		} else {
 			node.Status.DeclaredFeatures = b.anyNodesFeatures()
+		}
+		for _, correction := range memory.Corrections {
+			correction.applyTo(node)
 		}
 		node.Labels[corev1.LabelHostname] = ownName
 		node.Labels[cluster.TemplateNodeLabel] = "true"
