@@ -3,90 +3,144 @@ package simulation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/fake"
-	clienttesting "k8s.io/client-go/testing"
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/fit"
+	"tideline.internal/cluster-autoscaler/internal/lease"
 	"tideline.internal/cluster-autoscaler/internal/loop"
 	"tideline.internal/cluster-autoscaler/internal/report"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
 
-// process is one life of the autoscaler: the real loop, decider and provider.
+// process is one life of the autoscaler: the real election, loop, decider and provider.
 type process struct {
 	world *world
-	queue *cluster.Queue
+	name  string
+	lease *lease.Lease
 	ctx   context.Context
 	kill  context.CancelFunc
 	done  chan struct{}
-	// crashIn counts down the steps to a crash. A step is the moment before or after a request.
-	crashIn int
+
+	// queue is nil until it leads. events are on their way to it, and it has had all up to delivered.
+	queue     *cluster.Queue
+	events    []event
+	delivered int
+	// leaseSeen is the version of the Lease that it last read or wrote.
+	leaseSeen int
+
+	// crashIn and pauseIn count down steps. A step is the moment before or after a request.
+	crashIn, pauseIn int
+	pauseFor         time.Duration
+	resumes          time.Time
 }
 
-var errDead = errors.New("the process has crashed")
+// event is a change on its way down the watch.
+type event struct {
+	object  metav1.Object
+	deleted bool
+}
 
-// step reports whether the process is still alive. The caller holds the world's lock.
-func (p *process) step() bool {
-	if p.crashIn--; p.crashIn == 0 {
-		p.world.note("crash")
-		p.kill()
+func (w *world) emit(e event) {
+	w.version++
+	for _, p := range w.processes {
+		if p.queue != nil {
+			p.events = append(p.events, e)
+		}
 	}
-	return p.ctx.Err() == nil
+}
+
+func (p *process) deliver() {
+	if p.queue == nil || p.paused() {
+		return
+	}
+	for _, e := range p.events {
+		if e.deleted {
+			p.queue.Remove(e.object)
+		} else {
+			p.queue.Put(e.object)
+		}
+	}
+	p.events, p.delivered = nil, p.world.version
+}
+
+func (p *process) paused() bool { return time.Now().Before(p.resumes) }
+
+func (p *process) exited() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
 }
 
 func (w *world) start() {
-	p := &process{world: w, queue: cluster.NewQueue(), done: make(chan struct{})}
+	p := &process{world: w, name: fmt.Sprint("process-", time.Now().Format("150405")), done: make(chan struct{})}
 	p.ctx, p.kill = context.WithCancel(w.ctx)
-	w.process, w.events, w.stalledUntil = p, nil, time.Time{}
-	w.emit(scene.NewDaemonSet(w.agent.name))
+	p.lease, w.processes = lease.New(leaseLock{p}, w.options.Election), append(w.processes, p)
+	go func() {
+		defer close(p.done)
+		defer p.kill()
+		if err := p.lease.Lead(p.ctx, p.lead); err != nil {
+			w.note("%s exits: %v", p.name, err)
+		}
+	}()
+}
+
+func (p *process) lead(ctx context.Context) error {
+	w := p.world
+	p.list()
+	settings, err := azure.Load(w.options.Cloud, w.azure.Getenv)
+	assert.NoError(w, err)
+	provider, err := azure.New(settings, azure.Deps{Transport: p, Credential: armsim.Credential{}, MayWrite: p.lease.Check, Rand: rand.New(rand.NewPCG(w.seed, 1))})
+	assert.NoError(w, err)
+	defer provider.Close()
+	profile, err := fit.ParseProfile("")
+	assert.NoError(w, err)
+	decider, err := decide.New(ctx, decide.Config{Policy: w.options.Policy, Profile: profile})
+	assert.NoError(w, err)
+	loop.New(loop.Config{
+		Options: w.options, Decider: decider, Queue: p.queue, Cloud: provider, Client: p.client(true), Unlimited: p.client(false), Liveness: &report.Liveness{}, GroupAPI: p,
+		Report: report.New(w.options, report.NewMetrics(prometheus.NewRegistry(), w.options), nil, p.client(false)),
+	}).Run(ctx)
+	return nil
+}
+
+// list starts the process's watch with the whole cluster.
+func (p *process) list() {
+	w := p.world
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.note("%s leads", p.name)
+	p.queue, p.events = cluster.NewQueue(), slices.Clone(w.storage)
+	add := func(object metav1.Object) { p.events = append(p.events, event{object: object}) }
+	add(scene.NewDaemonSet(w.agent.name))
 	for _, load := range w.workloads {
-		if w.emit(load.replicaSet()); load.budgeted {
-			w.emit(scene.NewBudget(load.name, load.name, load.allowed))
+		if add(load.replicaSet()); load.budgeted {
+			add(scene.NewBudget(load.name, load.name, load.allowed))
 		}
 	}
 	for _, n := range sorted(w.nodes) {
-		w.emit(n.Node)
+		add(n.Node)
 	}
 	for _, pod := range sorted(w.pods) {
-		w.emit(pod.Pod)
+		add(pod.Pod)
 	}
-	w.deliver()
-
-	settings, err := azure.Load(w.options.Cloud, w.azure.Getenv)
-	require.NoError(w, err)
-	provider, err := azure.New(settings, azure.Deps{Transport: p, Credential: armsim.Credential{}, Rand: rand.New(rand.NewPCG(w.seed, 1)), Parallel: 1})
-	require.NoError(w, err)
-	profile, err := fit.ParseProfile("")
-	require.NoError(w, err)
-	decider, err := decide.New(p.ctx, decide.Config{Policy: w.options.Policy, Profile: profile})
-	require.NoError(w, err)
-	client := &fake.Clientset{}
-	client.AddReactor("*", "*", p.react)
-	autoscaler := loop.New(loop.Config{
-		Options: w.options, Decider: decider, Queue: p.queue, Cloud: provider, Client: client, Unlimited: client, Liveness: &report.Liveness{}, GroupAPI: p,
-		Report: report.New(w.options, report.NewMetrics(prometheus.NewRegistry(), w.options), nil, client),
-	})
-	go func() {
-		defer close(p.done)
-		defer provider.Close()
-		autoscaler.Run(p.ctx)
-	}()
+	p.resumes = time.Time{}
+	p.deliver()
 }
 
 // Adjust and Publish let the simulation see each plan.
@@ -101,124 +155,91 @@ func (p *process) Publish(_ []cloud.Group, plan *decide.Plan) {
 	}
 }
 
+var errDead = errors.New("the process has crashed")
+
+// step may crash or pause the process. The caller holds the world's lock.
+func (p *process) step() {
+	w := p.world
+	if p.crashIn--; p.crashIn == 0 {
+		w.note("%s crashes", p.name)
+		p.kill()
+	}
+	if p.pauseIn--; p.pauseIn == 0 {
+		p.resumes = time.Now().Add(p.pauseFor)
+		w.note("%s is paused until %s", p.name, p.resumes.Format(time.TimeOnly))
+	}
+}
+
+// wait lets the time pass, and then any pause. A paused process neither sends nor hears anything.
+// The caller holds the world's lock, which is free meanwhile.
+func (p *process) wait(ctx context.Context, d time.Duration) error {
+	sleep := func(ctx context.Context, d time.Duration) {
+		p.world.mu.Unlock()
+		defer p.world.mu.Lock()
+		timer := time.NewTimer(d)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	if d > 0 {
+		sleep(ctx, d)
+	}
+	for p.paused() && p.ctx.Err() == nil {
+		sleep(p.ctx, time.Until(p.resumes))
+		if p.world.disturbed = time.Now(); p.queue != nil && p.world.lease.HolderIdentity != p.name {
+			p.world.occurred[deposed] = true
+		}
+	}
+	if p.ctx.Err() != nil {
+		return errDead
+	}
+	return ctx.Err()
+}
+
 // Do carries a request to Azure.
 func (p *process) Do(request *http.Request) (*http.Response, error) {
-	w := p.world
+	w, ctx, write := p.world, request.Context(), request.Method != http.MethodGet
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !p.step() {
-		return nil, errDead
+	if write {
+		// It has left the process, which can no longer be paused before it.
+		if p.ctx.Err() != nil {
+			return nil, errDead
+		}
+		w.checkLease(p, "wrote to Azure")
+		w.checkDeleteRequest(p, request)
+	} else {
+		p.step()
+		if err := p.wait(ctx, 0); err != nil {
+			return nil, err
+		}
 	}
-	var before []armsim.Machine
-	if request.Method != http.MethodGet {
-		before = w.azure.Machines()
+
+	latency := w.azureLatency
+	if i := slices.IndexFunc(w.hangs, func(h hang) bool { return h.write == write }); i >= 0 {
+		h := w.hangs[i]
+		w.hangs, w.occurred[hung] = slices.Delete(w.hangs, i, i+1), true
+		w.note("%s %s hangs: %+v", request.Method, request.URL.Path, h)
+		defer func() { w.disturbed = time.Now() }()
+		if latency = h.length; !h.afterEffect {
+			if err := p.wait(ctx, latency); err != nil {
+				return nil, err
+			}
+			return nil, errors.New("the connection was reset")
+		}
 	}
 	response, err := w.azure.Do(request)
-	if request.Method != http.MethodGet {
-		w.checkWrites(before)
+	if write {
+		w.checkWrites()
 	}
-	if !p.step() {
+	p.step()
+	if waitErr := p.wait(ctx, latency); waitErr != nil {
 		if err == nil {
 			_ = response.Body.Close()
 		}
-		return nil, errDead
+		return nil, waitErr
 	}
 	return response, err
-}
-
-// react is the API server, within upstream's RBAC.
-func (p *process) react(action clienttesting.Action) (bool, runtime.Object, error) {
-	w := p.world
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !p.step() {
-		return true, nil, errDead
-	}
-	if time.Now().Before(w.apiDownUntil) {
-		return true, nil, apierrors.NewServiceUnavailable("the API server is restarting")
-	}
-	object, err := w.serve(action)
-	if !p.step() {
-		return true, nil, errDead
-	}
-	return true, object, err
-}
-
-func (w *world) serve(action clienttesting.Action) (runtime.Object, error) {
-	resource := action.GetResource().GroupResource()
-	var name string
-	var object runtime.Object
-	if get, ok := action.(clienttesting.GetAction); ok {
-		name = get.GetName()
-	} else if write, ok := action.(clienttesting.CreateAction); ok {
-		object = write.GetObject()
-	}
-	if action.GetVerb() == "update" && w.conflicts > 0 {
-		w.conflicts--
-		return nil, apierrors.NewConflict(resource, name, errors.New("someone else was faster"))
-	}
-	switch request := strings.TrimSpace(action.GetVerb() + " " + resource.Resource + " " + action.GetSubresource()); request {
-	case "get configmaps":
-		if w.status != nil {
-			return w.status.DeepCopy(), nil
-		}
-	case "create configmaps", "update configmaps":
-		w.status = object.(*corev1.ConfigMap).DeepCopy()
-		return object, nil
-	case "get nodes":
-		if n := w.nodes[name]; n != nil {
-			return n.DeepCopy(), nil
-		}
-	case "list nodes":
-		list := &corev1.NodeList{}
-		for _, n := range sorted(w.nodes) {
-			list.Items = append(list.Items, *n.Node)
-		}
-		return list, nil
-	case "update nodes":
-		update := object.(*corev1.Node)
-		if n := w.nodes[update.Name]; n != nil && n.ResourceVersion != update.ResourceVersion {
-			return nil, apierrors.NewConflict(resource, update.Name, errors.New("it has changed"))
-		} else if n != nil {
-			w.checkNodeUpdate(n, update)
-			w.changeNode(n, update.DeepCopyInto)
-			return n.DeepCopy(), nil
-		}
-	case "list pods":
-		name, _ = action.(clienttesting.ListAction).GetListRestrictions().Fields.RequiresExactMatch("spec.nodeName")
-		return w.listPods(name), nil
-	case "create pods eviction":
-		if p := w.pods[object.(*policyv1.Eviction).Name]; p != nil {
-			return object, w.evict(p)
-		}
-	default:
-		w.violated("unexpected request: %s", request)
-	}
-	return nil, apierrors.NewNotFound(resource, name)
-}
-
-func (w *world) listPods(nodeName string) *corev1.PodList {
-	if w.listings++; w.nodes[nodeName] != nil {
-		w.nodes[nodeName].listed = w.listings
-	}
-	list := &corev1.PodList{}
-	for _, p := range sorted(w.pods) {
-		if p.Spec.NodeName == nodeName {
-			list.Items = append(list.Items, *p.Pod)
-		}
-	}
-	return list
-}
-
-func (w *world) evict(p *pod) error {
-	if p.workload.budgeted && p.DeletionTimestamp == nil && w.disruptionsAllowed(p.workload) == 0 {
-		return apierrors.NewTooManyRequests("the disruption budget forbids it", 0)
-	}
-	if p.workload.undrainable {
-		w.violated("pod %s was evicted, although it is annotated not to be", p.Name)
-	}
-	w.note("evict %s from %s", p.Name, p.Spec.NodeName)
-	w.acted = time.Now()
-	w.terminate(p)
-	return nil
 }

@@ -1,0 +1,145 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/test/armsim"
+	"tideline.internal/cluster-autoscaler/test/scene"
+)
+
+// This file plays the kubelets and the cloud controller.
+
+// fate is what the simulation knows of a machine.
+type fate struct {
+	// mute machines do not register, and lost ones no longer do. A broken one never turns ready.
+	mute, lost, broken bool
+	// ours were bought by the autoscaler.
+	ours bool
+}
+
+type node struct {
+	*corev1.Node
+	machine armsim.Machine
+	pods    []*pod
+	// readyAt is when it turns ready unless it is broken, which it has been since that time.
+	readyAt, broken time.Time
+	ready           bool
+
+	cordonedByHand, hasVolume bool
+	// protected is the world's version when someone annotated the node.
+	protected int
+	// read is when the node was last read from the API server, and listed when its pods were.
+	read, listed moment
+}
+
+type moment struct {
+	version int
+	at      time.Time
+}
+
+func newNode(m armsim.Machine, flaw flaw) *node {
+	object := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: m.Hostname, UID: types.UID(m.VMID), Labels: maps.Clone(m.Labels)},
+		Spec:       corev1.NodeSpec{ProviderID: m.ProviderID, Taints: slices.Clone(m.Taints)},
+		Status:     corev1.NodeStatus{Capacity: maps.Clone(m.Capacity), Allocatable: maps.Clone(m.Allocatable)},
+	}
+	scene.Born(time.Now().Truncate(time.Second))(object)
+	switch flaw {
+	case fewerDevices:
+		scene.Has(device, "1")(object)
+	case noLabel:
+		delete(object.Labels, "group")
+	}
+	return &node{Node: object, machine: m, ready: true}
+}
+
+func (n *node) milliCPU() int64 { return n.Status.Allocatable.Cpu().MilliValue() }
+func (n *node) devices() int64  { return n.Status.Allocatable.Name(device, "").Value() }
+func (n *node) closed() bool    { return cluster.FindTaint(n.Node, cluster.DeletionTaint) != nil }
+
+func (w *world) changeNode(n *node, change func(*corev1.Node)) {
+	n.Node = n.DeepCopy()
+	change(n.Node)
+	n.ResourceVersion = fmt.Sprint(w.version)
+	w.emit(event{object: n.Node})
+}
+
+func (w *world) deleteNode(n *node) {
+	delete(w.nodes, n.Name)
+	w.emit(event{object: n.Node, deleted: true})
+	for _, p := range slices.Clone(n.pods) {
+		w.deletePod(p)
+	}
+}
+
+// meetMachines gives new machines their fates.
+func (w *world) meetMachines(ours bool) {
+	for _, m := range w.azure.Machines() {
+		if w.fates[m.VMID] != nil {
+			continue
+		}
+		var f fate
+		if len(w.nextFates) > 0 {
+			f, w.nextFates = w.nextFates[0], w.nextFates[1:]
+		}
+		f.ours, f.mute = ours, f.mute || w.group(m.Group).flaw == elsewhere
+		w.fates[m.VMID] = &f
+	}
+}
+
+func (w *world) runNodes() {
+	machines := w.azure.Machines()
+	for _, n := range sorted(w.nodes) {
+		if !slices.ContainsFunc(machines, func(m armsim.Machine) bool { return m.VMID == n.machine.VMID && !m.Deallocated }) {
+			w.deleteNode(n)
+			continue
+		}
+		g := w.group(n.machine.Group)
+		if g.flaw == lateTaint && cluster.FindTaint(n.Node, auditTaint) == nil {
+			w.changeNode(n, scene.Taint(auditTaint, ""))
+		}
+		if ready := n.broken.IsZero() && !time.Now().Before(n.readyAt); ready != n.ready {
+			if w.setReady(n, ready); ready {
+				g.cameUp = time.Now()
+			}
+		}
+	}
+	for _, m := range machines {
+		if f := w.fates[m.VMID]; m.Booted && !m.Deleting && !m.Failed && !m.Deallocated && !f.mute && !f.lost && w.nodes[m.Hostname] == nil {
+			n := newNode(m, w.group(m.Group).flaw)
+			w.nodes[n.Name], n.readyAt = n, time.Now().Add(w.seconds(12))
+			if f.broken {
+				n.broken = time.Now()
+			}
+			w.setReady(n, false)
+			w.addPod(w.agent, n, scene.OwnedBy("DaemonSet"))
+		}
+	}
+}
+
+func (w *world) setReady(n *node, ready bool) {
+	n.ready = ready
+	w.changeNode(n, func(object *corev1.Node) {
+		object.Spec.Taints = slices.DeleteFunc(object.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady })
+		object.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}}
+		if !ready {
+			scene.NotReady(object)
+			scene.Taint(corev1.TaintNodeNotReady, "")(object)
+		}
+	})
+}
+
+func (w *world) nodeOf(m armsim.Machine) *node {
+	if n := w.nodes[m.Hostname]; n != nil && n.machine.VMID == m.VMID {
+		return n
+	}
+	return nil
+}

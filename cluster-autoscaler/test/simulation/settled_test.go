@@ -1,0 +1,118 @@
+package simulation
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/test/armsim"
+)
+
+// checkSettled judges the cluster once it has been left in peace.
+func (w *world) checkSettled() {
+	if lost := w.azure.Lost(); len(lost) > 0 {
+		w.violated("a capacity write destroyed %s", lost[0].Hostname)
+	}
+	if p := w.helpable(); p != nil {
+		w.violated("pod %s is pending, and a group could grow for it", p.Name)
+	}
+	machines := w.azure.Machines()
+	for _, g := range w.groups {
+		nodes := slices.DeleteFunc(sorted(w.nodes), func(n *node) bool { return n.machine.Group != g.id })
+		for _, n := range nodes {
+			w.checkSettledNode(n, len(nodes) > g.min)
+		}
+		w.occurred[keptElsewhere] = w.occurred[keptElsewhere] || g.flaw == elsewhere
+		if len(nodes) < g.size(machines) && g.size(machines) > g.min && !w.mayKeepMachines(g, machines) {
+			w.violated("%s has a machine without a node, which is still paid for", g.id)
+		}
+	}
+}
+
+// unexplained counts the group's machines without a node that the autoscaler did not buy, or that
+// once had one.
+func (w *world) unexplained(g *group, machines []armsim.Machine) int {
+	return count(machines, func(m armsim.Machine) bool {
+		f := w.fates[m.VMID]
+		return m.Group == g.id && w.nodeOf(m) == nil && (f.lost || !f.ours)
+	})
+}
+
+func (w *world) mostlyMissing(g *group, machines []armsim.Machine) bool {
+	return w.unexplained(g, machines) > count(sorted(w.nodes), func(n *node) bool { return n.machine.Group == g.id })
+}
+
+// mayKeepMachines reports whether the limits on deleting machines without a node apply to the group.
+func (w *world) mayKeepMachines(g *group, machines []armsim.Machine) bool {
+	lost := 0
+	for _, f := range w.fates {
+		if f.lost || f.mute && !f.ours {
+			lost++
+		}
+	}
+	return w.mostlyMissing(g, machines) || w.unexplained(g, machines) > 0 && lost > w.options.Policy.Nodes.MaxUnregisteredDeletions ||
+		len(w.nodes) == 0 && slices.ContainsFunc(w.groups, func(other *group) bool { return w.mostlyMissing(other, machines) })
+}
+
+// helpable returns a pending pod for which a group could grow, or nil.
+func (w *world) helpable() *pod {
+	machines := w.azure.Machines()
+	if limit := w.options.Policy.Limits.MaxNodes; limit > 0 && len(machines) >= limit {
+		return nil
+	}
+	for _, p := range sorted(w.pods) {
+		if p.Spec.NodeName != "" || p.workload.neverScheduled || p.workload.priority == expendable {
+			continue
+		}
+		for _, g := range w.groups {
+			if g.flaw != elsewhere && g.size(machines) < g.max && w.fits(p.workload, g.sample, nil) && w.unexplained(g, machines) <= w.options.Policy.Nodes.OKUnreadyCount {
+				return p
+			}
+		}
+	}
+	return nil
+}
+
+func (w *world) checkSettledNode(n *node, spare bool) {
+	ours := func(t corev1.Taint) bool { return t.Key == cluster.DeletionTaint || t.Key == cluster.CandidateTaint }
+	if slices.ContainsFunc(n.Spec.Taints, ours) || n.Spec.Unschedulable != n.cordonedByHand || n.Annotations[cluster.RemovalAnnotation] != "" {
+		w.violated("%s is left with taints %v, cordoned: %v", n.Name, n.Spec.Taints, n.Spec.Unschedulable)
+	}
+	pods := slices.DeleteFunc(slices.Clone(n.pods), func(p *pod) bool {
+		return p.workload == w.agent || p.workload.priority == expendable || p.DeletionTimestamp != nil
+	})
+	// Room is kept for a pod that fits, until a node that was added for it has shown that to be useless.
+	awaited := slices.ContainsFunc(sorted(w.pods), func(p *pod) bool { return p.workload.neverScheduled })
+	switch {
+	case !spare || n.protected > 0:
+	case n.hasVolume:
+		w.occurred[keptForVolume] = w.occurred[keptForVolume] || len(pods) == 0
+	case len(pods) == 0 && !(awaited && slices.ContainsFunc(w.workloads, func(l *workload) bool { return l.neverScheduled && w.suits(l, n) })):
+		w.violated("%s is empty and still paid for", n.Name)
+	case len(pods) > 0 && !awaited && w.drainable(n, pods):
+		w.violated("%s is still paid for, although it is underused and its pods fit on another node", n.Name)
+	}
+}
+
+// drainable reports whether the node is at most half used, and one other node could take all of its
+// pods. They then find room in whatever order they are placed.
+func (w *world) drainable(n *node, pods []*pod) bool {
+	milliCPU := int64(agentMilliCPU)
+	for _, p := range pods {
+		if l := p.workload; l.undrainable || l.spread || l.budgeted && l.allowed == 0 {
+			return false
+		}
+		milliCPU += p.workload.milliCPU
+	}
+	return 2*milliCPU <= n.milliCPU() && slices.ContainsFunc(sorted(w.nodes), func(other *node) bool {
+		there := slices.Clone(other.pods)
+		for _, p := range pods {
+			if other == n || !w.fits(p.workload, other, there) {
+				return false
+			}
+			there = append(there, p)
+		}
+		return true
+	})
+}
