@@ -96,3 +96,49 @@ func TestNoMachineIsDeletedWhileScalingIsHalted(t *testing.T) {
 	require.NotNil(t, result.Halted)
 	require.Empty(t, result.Strays)
 }
+
+func TestWhichMachinesCountAsSeenBeingCreated(t *testing.T) {
+	for name, c := range map[string]struct {
+		happen  func(*Scene, *Group)
+		deleted int
+	}{
+		"it came up between two lists": {deleted: 1, happen: func(s *Scene, g *Group) {
+			withoutNodes(s, g, 1)
+			g.Instances[0].Created = s.Now
+		}},
+		"its first delete failed": {deleted: 1, happen: func(s *Scene, g *Group) {
+			g.Create(1)
+			s.Decide()
+			g.Instances[0].State = cloud.Deleting
+			s.Decide()
+			g.Instances[0].State = cloud.Running
+		}},
+		"it is young, but has had a node": {happen: func(s *Scene, g *Group) {
+			node := g.Node("n1")
+			g.Instances[0].Created = s.Now
+			s.Decide()
+			s.Queue.Remove(node)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := New(t)
+			g := s.Group("a")
+			s.Decide()
+			c.happen(s, g)
+			s.Decide()
+			require.Len(t, s.After(time.Hour).Strays, c.deleted)
+		})
+	}
+}
+
+func TestAnIncreaseInDoubtDoesNotCountTowardsTheMinimum(t *testing.T) {
+	s := New(t)
+	g := s.Group("a").Sized(1, 5)
+	g.Create(1)
+	s.Decide()
+	s.After(time.Hour)
+	s.Pod("web")
+	s.Now = s.Now.Add(time.Hour)
+	require.Equal(t, Added{"a": 1}, s.GrowWith(&cloud.Error{Class: cloud.Unreachable}).Added())
+	require.Empty(t, s.After(time.Second).Strays)
+}

@@ -3,6 +3,7 @@ package health
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
@@ -68,6 +69,20 @@ func (w *World) trackMachines(group *Group) {
 		}
 	}
 	if group.Err == nil || len(group.Instances) > 0 {
+		// An empty group has been listed too.
+		memory.Newest = cmp.Or(memory.Newest, time.Unix(1, 0).UTC())
+		for i := range group.Instances {
+			instance := &group.Instances[i]
+			if instance.Created.After(memory.Newest) {
+				memory.Newest = instance.Created
+			}
+			// The delete can fail, and the machine is then no stranger.
+			if instance.State == cloud.Deleting {
+				if wait, known := memory.Awaited[machineKey(instance)]; known {
+					awaited[machineKey(instance)] = wait
+				}
+			}
+		}
 		memory.Awaited = awaited
 	}
 	w.trackUnlisted(group, news)

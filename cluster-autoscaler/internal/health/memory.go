@@ -33,6 +33,8 @@ type GroupMemory struct {
 
 	SeenFailure  time.Time `json:"seenFailure,omitzero"`
 	RetryDiscard time.Time `json:"retryDiscard,omitzero"`
+	// Newest is when the newest machine that has been listed was created, by Azure's clock.
+	Newest time.Time `json:"newest,omitzero"`
 	// UnregisteredDeletions is when machines were given up that we did not see being created.
 	UnregisteredDeletions []time.Time `json:"unregisteredDeletions,omitempty"`
 	// Missing is since when the group has not been among the provider's.

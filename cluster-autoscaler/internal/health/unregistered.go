@@ -32,21 +32,18 @@ type Stray struct {
 // machines have no node in this cluster.
 const NodesMissing = "NodesMissing"
 
-// clockSkew is how far Azure's clock may be behind ours.
-const clockSkew = time.Minute
-
 // isBeingCreated judges a machine that is seen without a node for the first time. Any other may
 // have lost its Node object, or have one in another cluster, and run pods all the same.
 func (w *World) isBeingCreated(group *Group, instance *cloud.Instance) bool {
-	if instance.State == cloud.Creating {
+	switch newest := group.Memory.Newest; {
+	case instance.State == cloud.Creating:
 		return true
-	}
-	// A machine can be up, or have failed, before the first list after our own increase.
-	if instance.Created.IsZero() {
+	case instance.Created.IsZero():
 		return group.Memory.unlisted() > 0
+	default:
+		// A machine can come up, or fail, between two lists.
+		return !newest.IsZero() && instance.Created.After(newest) && !w.Clock.Elapsed(instance.Created, w.Policy.Nodes.MaxProvisionTime)
 	}
-	grown := group.Memory.Grown
-	return !grown.IsZero() && instance.Created.After(grown.Add(-clockSkew)) && !w.Clock.Elapsed(grown, w.Policy.Nodes.MaxProvisionTime)
 }
 
 func (w *World) trackUnregistered(group *Group, instance *cloud.Instance, wait *Wait, isNew bool, news *tally) {
@@ -147,7 +144,7 @@ func (w *World) mayDelete(group *Group, stray Stray, doubtful bool) bool {
 	switch {
 	case w.Halted != nil, doubtful && (stray.Cause == Unregistered || !group.Memory.Awaited[machineKey(instance)].SeenCreated):
 		return false
-	case !belowMinimum && group.Target-group.Leaving-group.Discarded <= group.Min, !w.Clock.Passed(group.Memory.RetryDiscard):
+	case !belowMinimum && group.listed()-group.Leaving-group.Discarded <= group.Min, !w.Clock.Passed(group.Memory.RetryDiscard):
 		return false
 	// Volumes outlive a deleted Node object, and so does their data.
 	case stray.Cause == Unregistered && instance.Hostname != "" && w.Ledger.Protects(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Hostname}}) != nil:
@@ -155,6 +152,16 @@ func (w *World) mayDelete(group *Group, stray Stray, doubtful bool) bool {
 		return false
 	}
 	return true
+}
+
+// listed is the group's size without the machines that are only expected, and may never come.
+func (g *Group) listed() (size int) {
+	for i := range g.Instances {
+		if g.Instances[i].State != cloud.Deleting {
+			size++
+		}
+	}
+	return min(size, g.Target)
 }
 
 // charge reports whether the budget allows the deletion, and counts it once if it does.

@@ -2,6 +2,8 @@ package loop
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"tideline.internal/cluster-autoscaler/internal/decide"
@@ -22,10 +24,10 @@ func (l *Loop) startDiscards(ctx context.Context, strays []health.Stray) {
 	}
 	// The budget that they use is stored first, or each crash would renew it.
 	l.publish(ctx)
-	for group, strays := range byGroup {
+	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
 		l.discarding.Store(group, true)
 		l.background.Go(func() {
-			if !l.actuator.Discard(ctx, group, strays) {
+			if !l.actuator.Discard(ctx, group, byGroup[group]) {
 				l.remember(func(m *decide.Memory) { m.Groups.DiscardFailed(group, time.Now()) })
 			}
 			l.discarding.Delete(group)
