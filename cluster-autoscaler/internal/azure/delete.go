@@ -191,8 +191,12 @@ func (p *Provider) awaitDelete(ctx context.Context, g *group, victims []member, 
 			op, _, err = p.sendDelete(ctx, g, victims, allOrNone)
 			return cmp.Or(calledOff, err)
 		})
-		if failure == nil {
+		switch {
+		case failure == nil:
 			failure = p.await(ctx, op)
+		case failure.Class == cloud.Unreachable:
+			// It may still land, so its nodes must stay closed. The lists will tell.
+			return nil
 		}
 	}
 	return failure

@@ -46,3 +46,18 @@ func TestAPreemptedDeleteIsConfirmedAnew(t *testing.T) {
 		assert.Len(r, r.group("a").DeleteFailure.ProviderIDs, 2, "both nodes are to be opened again")
 	})
 }
+
+func TestARepeatedDeleteWithoutAnAnswerIsNotTakenToHaveFailed(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3})
+		r.start("0:9:a")
+		r.sim.FailOperations(armsim.OperationFailure{Delete: true, Times: 1, Error: armsim.Preempted})
+		r.mustDelete("a", 1)
+		r.sim.Inject(armsim.Fault{Routes: on(armsim.DeleteInstances), Error: armsim.ServerError, EffectAfter: 20 * time.Second})
+		for range 120 {
+			r.run(time.Second)
+			require.Nil(r, r.group("a").DeleteFailure)
+		}
+		assert.Len(r, r.machines("a"), 2)
+	})
+}
