@@ -35,6 +35,8 @@ func wholeNode(*Scene, *Group) []PodOption { return []PodOption{nodeSized} }
 var futiles = map[string]futile{
 	"a tag promises more GPUs": {setUp: promisesFourGPUs, boot: []NodeOption{Has(gpu, "1")}, most: 2,
 		cause: "it has 1 nvidia.com/gpu, and the tag k8s.io_cluster-autoscaler_node-template_resources_nvidia.com_gpu promises 4"},
+	"its nodes also lack a label for a while": {boot: []NodeOption{Has(gpu, "1"), Label("plugin", "")}, most: 2, cause: "it has 1 nvidia.com/gpu",
+		setUp: func(s *Scene, g *Group) []PodOption { return promisesFourGPUs(s, g.Configure(Label("plugin", "up"))) }},
 	"a controller taints each node": {setUp: wholeNode, most: 2, cause: "it has the taint owner=audit:NoSchedule, which the group does not declare",
 		later: func(s *Scene, n *corev1.Node) { s.Change(n, Taint("owner", "audit")) }},
 	"a controller takes a label off": {most: 2, cause: "it lacks the label group=a, which the group declares",

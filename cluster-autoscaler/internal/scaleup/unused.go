@@ -134,7 +134,7 @@ func (p *Planner) reviewUnplaced(a *Attempt, g *group, arrived []*health.Node, w
 	var causes []string
 	for _, node := range arrived {
 		counted := len(a.Unused) >= a.Nodes || slices.Contains(a.Unused, idOf(node))
-		if node.Promised != nil || w.restrictions.avoids(node.Fit) || counted && node.Fit.Vacant() {
+		if w.restrictions.avoids(node.Fit) || counted && node.Fit.Vacant() {
 			continue
 		}
 		switch cause, use := p.whyUnused(g, node, w); {
@@ -184,9 +184,10 @@ const (
 // whyUnused says what keeps the pod off the node, unless that is nothing that the next node would
 // repeat, or else who has the node.
 func (p *Planner) whyUnused(g *group, node *health.Node, w *waiter) (cause string, u use) {
+	// A young node stands in the snapshot as it is going to be, which gives it the benefit of the doubt.
 	mark := p.Snapshot.Mark()
 	var newcomer *fit.Pod
-	for _, pod := range p.Snapshot.Vacate(node.Fit, node.Object) {
+	for _, pod := range p.Snapshot.Vacate(node.Fit, node.Fit.Object) {
 		switch source := pod.Source; {
 		case belongsToNode(pod):
 			p.Snapshot.Restore(pod, node.Fit)
@@ -225,7 +226,7 @@ func (p *Planner) whyUnused(g *group, node *health.Node, w *waiter) (cause strin
 // describe says how the node, which holds only its own pods, differs from what the pod needs.
 func (p *Planner) describe(g *group, node *health.Node, pod *cluster.Pod, refusal *fit.Refusal) string {
 	var parts []string
-	for _, difference := range g.Template.Differences(&g.Group.Group, node.Object, pod) {
+	for _, difference := range g.Template.Differences(&g.Group.Group, node.Fit.Object, pod) {
 		parts = append(parts, difference.Describe(&g.Group.Group, node.Object))
 	}
 	if len(parts) > 0 {
@@ -267,7 +268,7 @@ func (p *Planner) noteUnused(a *Attempt, g *group, w *waiter, code, cause string
 // correctTemplate teaches the group what the unused node has in common with all that have come.
 func (p *Planner) correctTemplate(a *Attempt, g *group, unused *health.Node, arrived []*health.Node, w *waiter) {
 	memory := &g.Memory.Template
-	for _, difference := range g.Template.Differences(&g.Group.Group, unused.Object, w.Source) {
+	for _, difference := range g.Template.Differences(&g.Group.Group, unused.Fit.Object, w.Source) {
 		if !slices.ContainsFunc(arrived, func(node *health.Node) bool {
 			labels, taints := cluster.HandEdits(node.Object)
 			return !difference.ShownBy(node.Object) || taints && difference.Taint != nil || slices.Contains(labels, difference.Label)
