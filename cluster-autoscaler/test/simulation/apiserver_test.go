@@ -161,12 +161,31 @@ type leaseLock struct{ *process }
 const leaseDelay = 50 * time.Millisecond
 
 func (l leaseLock) Get(context.Context) (record *resourcelock.LeaderElectionRecord, raw []byte, err error) {
+	standby := l.awaitTurn()
 	err = l.request(leaseDelay, func() error {
 		lease := l.world.lease
+		if standby && l.world.leaseIsFree() {
+			lease.HolderIdentity = ""
+		}
 		record, raw, l.leaseSeen = &lease.LeaderElectionRecord, fmt.Append(nil, lease.version), lease.version
 		return nil
 	})
 	return record, raw, err
+}
+
+// awaitTurn holds a standby until it can win. Its own retries are jittered, and no seed would replay.
+func (l leaseLock) awaitTurn() (standby bool) {
+	w := l.world
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for l.queue == nil && (!w.leaseIsFree() || time.Until(w.apiDownUntil) > 0) && l.wait(l.ctx, time.Second) == nil {
+		continue
+	}
+	return l.queue == nil
+}
+
+func (w *world) leaseIsFree() bool {
+	return w.lease.HolderIdentity == "" || time.Since(w.lease.written) >= w.options.Election.LeaseDuration
 }
 
 func (l leaseLock) Update(_ context.Context, record resourcelock.LeaderElectionRecord) error {
@@ -189,7 +208,7 @@ func (l leaseLock) Identity() string   { return l.name }
 func (l leaseLock) Describe() string   { return "lease" }
 
 func (w *world) checkLease(p *process, did string) {
-	if w.lease.HolderIdentity != p.name || time.Since(w.lease.written) >= w.options.Election.LeaseDuration {
+	if w.lease.HolderIdentity != p.name || w.leaseIsFree() {
 		w.violated("%s %s without a valid Lease", p.name, did)
 	}
 }

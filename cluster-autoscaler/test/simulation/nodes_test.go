@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -75,6 +76,14 @@ func (w *world) changeNode(n *node, change func(*corev1.Node)) {
 func (w *world) deleteNode(n *node) {
 	delete(w.nodes, n.Name)
 	w.emit(event{object: n.Node, deleted: true})
+	// The next machine may get its name, and must not seem to hold its volume.
+	w.storage = slices.DeleteFunc(w.storage, func(e event) bool {
+		gone := strings.HasSuffix(e.object.GetName(), n.machine.VMID)
+		if gone {
+			w.emit(event{object: e.object, deleted: true})
+		}
+		return gone
+	})
 	for _, p := range slices.Clone(n.pods) {
 		w.deletePod(p)
 	}
@@ -105,6 +114,9 @@ func (w *world) runNodes() {
 		g := w.group(n.machine.Group)
 		if g.flaw == lateTaint && cluster.FindTaint(n.Node, auditTaint) == nil {
 			w.changeNode(n, scene.Taint(auditTaint, ""))
+		}
+		if !n.closed() && !slices.ContainsFunc(n.pods, func(p *pod) bool { return p.workload == w.agent }) {
+			w.addPod(w.agent, n, scene.OwnedBy("DaemonSet"))
 		}
 		if ready := n.broken.IsZero() && !time.Now().Before(n.readyAt); ready != n.ready {
 			if w.setReady(n, ready); ready {

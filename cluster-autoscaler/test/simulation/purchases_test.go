@@ -34,7 +34,10 @@ func (w *world) checkLimits(g *group, machines []armsim.Machine) {
 		w.violated("%s was taken to %d, above its maximum of %d", g.id, size, g.max)
 	}
 	if limit := w.options.Policy.Limits.MaxNodes; limit > 0 {
-		if total := count(machines, func(m armsim.Machine) bool { return !m.Deleting && !m.Failed && !m.Deallocated }); total > limit {
+		if total := count(machines, func(m armsim.Machine) bool {
+			f := w.fates[m.VMID]
+			return !m.Deleting && !m.Failed && !m.Deallocated && (f == nil || !f.lost)
+		}); total > limit {
 			w.violated("the cluster was taken to %d, above its limit of %d", total, limit)
 		}
 	}
