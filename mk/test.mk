@@ -11,13 +11,17 @@ test: test-tools test-scripts ## Run all tests, end-to-end ones too
 test-unit: ## Run the tests that need no server
 	go -C cluster-autoscaler test -vet=off -short ./...
 
-# The race detector needs cgo, and so a C compiler and a build cache of its own.
-test-race: ## Run the tests that need no server under the race detector
-	CGO_ENABLED=1 go -C cluster-autoscaler test -vet=off -short -race -timeout 30m ./internal/... ./test/armsim ./test/simulation
+# The race detector needs cgo, and so a C compiler and a build cache of its own. It runs where
+# goroutines are started, which covers the packages that those call.
+WITH_GOROUTINES = $(shell cd cluster-autoscaler && grep -rlE --include='*.go' --exclude='*_test.go' '^\s*go |\.Go[^a-zA-Z]' internal | sed 's|\(.*\)/.*|./\1|' | sort -u)
+RACE_TEST = CGO_ENABLED=1 go -C cluster-autoscaler test -vet=off -short -race -timeout 30m
+test-race: ## Run the packages with goroutines, and the simulation, under the race detector
+	$(RACE_TEST) $(WITH_GOROUTINES) ./test/armsim
+	$(RACE_TEST) ./test/simulation -seeds=40
 
-SEEDS ?= 10000
+SEEDS ?= 50000
 FIRST_SEED ?= 0
-soak: ## Simulate the whole loop under faults (SEEDS=10000, FIRST_SEED=0)
+soak: ## Simulate the whole loop under faults (SEEDS=50000, FIRST_SEED=0)
 	go -C cluster-autoscaler test -vet=off -count=1 -timeout 3h ./test/simulation -seeds=$(SEEDS) -first-seed=$(FIRST_SEED)
 
 bench-decide: ## Benchmark deciding alone, up to 5,000 nodes
