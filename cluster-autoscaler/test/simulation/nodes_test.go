@@ -119,9 +119,7 @@ func (w *world) runNodes() {
 			w.addPod(w.agent, n, scene.OwnedBy("DaemonSet"))
 		}
 		if ready := n.broken.IsZero() && !time.Now().Before(n.readyAt); ready != n.ready {
-			if w.setReady(n, ready); ready {
-				g.cameUp = time.Now()
-			}
+			w.setReady(n, ready)
 		}
 	}
 	for _, m := range machines {

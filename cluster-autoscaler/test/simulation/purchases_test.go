@@ -113,7 +113,8 @@ func (w *world) checkPurchase(g *group, bought int, machines []armsim.Machine) {
 	if slices.ContainsFunc(own, func(p *pod) bool { return p.workload.zone != "" }) {
 		w.occurred[boughtForVolume] = true
 	}
-	if !slices.ContainsFunc(own, func(p *pod) bool { return !p.workload.neverScheduled && w.suits(p.workload, g.sample) }) {
+	// A scheduler has minutes to show that it refuses a node. If that were ignored, there would be no rest.
+	if !slices.ContainsFunc(own, func(p *pod) bool { return w.suits(p.workload, g.sample) }) {
 		w.checkPurchaseInVain(g)
 	}
 }
@@ -136,7 +137,9 @@ func (w *world) pack(g *group, pods []*pod) int {
 // checkPurchaseInVain bounds how often a group grows again for pods that its nodes have failed.
 func (w *world) checkPurchaseInVain(g *group) {
 	w.occurred[boughtInVain] = true
-	if !g.boughtInVain.IsZero() && g.cameUp.After(g.boughtInVain) {
+	if !g.boughtInVain.IsZero() && slices.ContainsFunc(sorted(w.nodes), func(n *node) bool {
+		return n.machine.Group == g.id && !n.machine.Created.Before(g.boughtInVain) && n.ready && !n.closed()
+	}) {
 		g.rounds++
 	}
 	g.boughtInVain = time.Now()
@@ -145,7 +148,7 @@ func (w *world) checkPurchaseInVain(g *group) {
 	for since, backoff := time.Since(w.began), workloadBackoff; since > backoff; since, backoff = since-backoff, 2*backoff {
 		attempts++
 	}
-	failed := count(w.workloads, func(l *workload) bool { return w.promises(g, l) && (l.neverScheduled || !w.suits(l, g.sample)) })
+	failed := count(w.workloads, func(l *workload) bool { return w.promises(g, l) && !w.suits(l, g.sample) })
 	if g.rounds > attempts*failed+failed-1 && failed > 0 {
 		w.violated("%s has grown %d more times for %d workloads that its nodes cannot run", g.id, g.rounds, failed)
 	}

@@ -45,10 +45,10 @@ type group struct {
 	// sample is a node like its next, and promised one as the configuration describes it.
 	sample, promised *node
 	evicted          time.Time
-	// rounds counts the purchases for pods that its nodes cannot run, made after such a node had
-	// come up since the one before. cameUp is when a node last did, and boughtInVain that purchase.
-	rounds               int
-	cameUp, boughtInVain time.Time
+	// boughtInVain is when it last grew for pods that its nodes cannot run. rounds counts how often
+	// it has done so although a node of the time before stood ready.
+	boughtInVain time.Time
+	rounds       int
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
