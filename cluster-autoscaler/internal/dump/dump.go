@@ -121,7 +121,7 @@ func Parse(data []byte) (*Dump, error) {
 	file := struct {
 		*Dump
 		Objects map[string][]json.RawMessage `json:"objects"`
-	}{Dump: &Dump{}}
+	}{Dump: &Dump{Policy: options.AddedSinceFirstRelease()}}
 	if err := json.Unmarshal(data, &file); err != nil {
 		return nil, err
 	}

@@ -74,6 +74,10 @@ func TestVersion1(t *testing.T) {
 	require.Equal(t, 2, plan.ScaleUp[0].To-plan.ScaleUp[0].From)
 	require.Equal(t, plan.Time.Add(-5*time.Minute), plan.Nodes[0].UnneededSince)
 
+	read, err := dump.Parse(data)
+	require.NoError(t, err)
+	require.Equal(t, 3, read.Policy.Nodes.MaxUnregisteredDeletions, "a later setting has its default")
+
 	_, err = dump.Parse(bytes.Replace(data, []byte(`"version":1`), []byte(`"version":2`), 1))
 	require.ErrorContains(t, err, "version 2")
 }

@@ -28,6 +28,15 @@ type Policy struct {
 	LocalStorage LocalStorage `json:"localStorage"`
 }
 
+// AddedSinceFirstRelease returns the defaults of the settings that an older snapshot lacks.
+func AddedSinceFirstRelease() (added Policy) {
+	var o Options
+	table(&o, &unparsed{})
+	added.Nodes.MaxUnregisteredDeletions = o.Policy.Nodes.MaxUnregisteredDeletions
+	added.ScaleUp.MaxUnusedNodes, added.ScaleUp.WorkloadBackoff = o.Policy.ScaleUp.MaxUnusedNodes, o.Policy.ScaleUp.WorkloadBackoff
+	return added
+}
+
 // Kube says how to reach the API server.
 type Kube struct {
 	Kubeconfig string
@@ -102,7 +111,7 @@ type Nodes struct {
 	ScaleFromCordoned     bool          `json:"scaleFromUnschedulable"`
 	TemplateCacheLifetime time.Duration `json:"templateCacheLifetime"`
 	// MaxUnregisteredDeletions is per hour, and counts only machines that we did not see being created.
-	MaxUnregisteredDeletions int `json:"maxUnregisteredDeletions,omitempty"`
+	MaxUnregisteredDeletions int `json:"maxUnregisteredDeletions"`
 }
 
 // Range is an inclusive pair of bounds.
@@ -133,8 +142,8 @@ type ScaleUp struct {
 	MaxAllocatableRatio float64  `json:"maxAllocatableRatio"`
 	MaxFreeRatio        float64  `json:"maxFreeRatio"`
 	// MaxUnusedNodes is how many new nodes of a group may fail a workload before it is backed off.
-	MaxUnusedNodes  int           `json:"maxUnusedNodes,omitempty"`
-	WorkloadBackoff time.Duration `json:"workloadBackoff,omitempty"`
+	MaxUnusedNodes  int           `json:"maxUnusedNodes"`
+	WorkloadBackoff time.Duration `json:"workloadBackoff"`
 }
 
 // ScaleDown says which nodes may go, and when.
