@@ -82,9 +82,24 @@ func (l *ledger) staying(g cloud.Group) int {
 
 func (l *ledger) target(g cloud.Group) int { return l.staying(g) + len(l.placeholders) }
 
+// listLag is how long the list of instances may be from before an operation's failure.
+const listLag = 10 * time.Second
+
+// listShowsFailure reports whether the instances can tell what the group's failed increase has left.
+// A placeholder for a VM that turns up as failed would be deleted in its place.
+func listShowsFailure(g cloud.Group, now time.Time) bool {
+	expected := g.Target
+	for _, instance := range g.Instances {
+		if instance.State != cloud.Creating && instance.State != cloud.Deleting {
+			expected--
+		}
+	}
+	return expected <= 0 || now.Sub(g.GrowFailure.At) >= listLag
+}
+
 // catchUp makes a new failure visible, and forgets what is old.
 func (l *ledger) catchUp(g cloud.Group, now time.Time) {
-	if g.GrowFailure != nil && g.GrowFailure != l.seenFailure {
+	if g.GrowFailure != nil && g.GrowFailure != l.seenFailure && listShowsFailure(g, now) {
 		l.seenFailure = g.GrowFailure
 		if !slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool { return i.State == cloud.Failed }) {
 			missing := 1
