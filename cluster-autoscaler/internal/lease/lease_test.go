@@ -30,7 +30,9 @@ type leader struct {
 	result chan error
 	// down fails its requests, and paused makes them hang without regard to any deadline.
 	down, paused atomic.Bool
-	resume       chan struct{}
+	// conflicting refuses its updates, as a real server does once someone else has made one.
+	conflicting atomic.Bool
+	resume      chan struct{}
 }
 
 type pausable struct {
@@ -49,8 +51,8 @@ func (p pausable) Update(ctx context.Context, record resourcelock.LeaderElection
 func whileLeading(t *testing.T, test func(*leader)) {
 	synctest.Test(t, func(t *testing.T) {
 		l := &leader{client: fake.NewSimpleClientset(), result: make(chan error, 1), resume: make(chan struct{})}
-		l.client.PrependReactor("*", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
-			return l.down.Load(), nil, errors.New("the API server is down")
+		l.client.PrependReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			return l.down.Load() || l.conflicting.Load() && action.GetVerb() == "update", nil, errors.New("refused")
 		})
 		lock := &resourcelock.LeaseLock{
 			LeaseMeta: metav1.ObjectMeta{Namespace: "ns", Name: "lease"}, Client: l.client.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: "us"},
@@ -103,7 +105,7 @@ func TestWritesStopAsSoonAsAnotherHolderIsSeen(t *testing.T) {
 		object.Spec.HolderIdentity = new("another")
 		_, err = leases.Update(t.Context(), object, metav1.UpdateOptions{})
 		require.NoError(t, err)
-		l.client.PrependReactor("update", "*", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("conflict") })
+		l.conflicting.Store(true)
 		time.Sleep(2 * time.Second)
 		require.ErrorIs(t, l.Check(), lease.ErrLost)
 		require.ErrorIs(t, <-l.result, lease.ErrLost)

@@ -56,12 +56,14 @@ func TestTheLastLookEndsWithTheWatch(t *testing.T) {
 				r.run(15 * time.Second)
 				object, listed := reprieve(r.node("a-0")), 0
 				// The API server has answered for every node, and none of its answers shows it.
+				r.client.Lock()
 				r.client.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
 					if listed++; listed == 3 {
 						r.Put(object.(metav1.Object))
 					}
 					return false, nil, nil
 				})
+				r.client.Unlock()
 				r.run(15 * time.Second)
 				require.Equal(t, []string{"a-1", "a-2"}, r.azure.deleted)
 			}, now)
