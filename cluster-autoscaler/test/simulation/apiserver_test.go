@@ -51,6 +51,13 @@ func (c apiClient) CoreV1() typedcorev1.CoreV1Interface {
 			object, err = p.world.serve(action)
 			return err
 		})
+		if action.GetResource().Resource == "configmaps" {
+			p.world.mu.Lock()
+			defer p.world.mu.Unlock()
+			if p.world.lease.HolderIdentity == p.name {
+				p.world.statusLags = err != nil || !write
+			}
+		}
 		return true, object, err
 	})
 	return &fakecorev1.FakeCoreV1{Fake: fake}

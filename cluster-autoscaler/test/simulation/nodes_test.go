@@ -24,6 +24,8 @@ type fate struct {
 	mute, lost, broken bool
 	// ours were bought by the autoscaler.
 	ours bool
+	// knownOnlyTo names the process that bought it, if that could not store its status beforehand.
+	knownOnlyTo string
 }
 
 type node struct {
@@ -100,6 +102,9 @@ func (w *world) meetMachines(ours bool) {
 			f, w.nextFates = w.nextFates[0], w.nextFates[1:]
 		}
 		f.ours, f.mute = ours, f.mute || w.group(m.Group).flaw == elsewhere
+		if ours && w.statusLags {
+			f.knownOnlyTo = w.lease.HolderIdentity
+		}
 		w.fates[m.VMID] = &f
 	}
 }

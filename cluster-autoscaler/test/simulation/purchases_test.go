@@ -29,6 +29,13 @@ func (w *world) checkWrites() {
 	}
 }
 
+// unknowable reports whether the leader has no way to know of the machine: it has no node, the
+// status does not mention it, and its group cannot be read.
+func (w *world) unknowable(m armsim.Machine) bool {
+	f := w.fates[m.VMID]
+	return f != nil && f.knownOnlyTo != "" && f.knownOnlyTo != w.lease.HolderIdentity && w.nodeOf(m) == nil && w.plan.Group(m.Group).Err != nil
+}
+
 func (w *world) checkLimits(g *group, machines []armsim.Machine) {
 	if size := g.size(machines); size > g.max {
 		w.violated("%s was taken to %d, above its maximum of %d", g.id, size, g.max)
@@ -36,7 +43,7 @@ func (w *world) checkLimits(g *group, machines []armsim.Machine) {
 	if limit := w.options.Policy.Limits.MaxNodes; limit > 0 {
 		if total := count(machines, func(m armsim.Machine) bool {
 			f := w.fates[m.VMID]
-			return !m.Deleting && !m.Failed && !m.Deallocated && (f == nil || !f.lost)
+			return !m.Deleting && !m.Failed && !m.Deallocated && (f == nil || !f.lost) && !w.unknowable(m)
 		}); total > limit {
 			w.violated("the cluster was taken to %d, above its limit of %d", total, limit)
 		}
@@ -83,7 +90,7 @@ func (w *world) checkPurchase(g *group, bought int, machines []armsim.Machine) {
 	coming := func(groups ...*group) int {
 		return count(machines, func(m armsim.Machine) bool {
 			f := w.fates[m.VMID]
-			return f != nil && f.ours && !m.Booted && !m.Deleting && !m.Failed && !m.Deallocated && slices.Contains(groups, w.group(m.Group))
+			return f != nil && f.ours && !w.unknowable(m) && !m.Booted && !m.Deleting && !m.Failed && !m.Deallocated && slices.Contains(groups, w.group(m.Group))
 		})
 	}
 	waiting := w.waiting()

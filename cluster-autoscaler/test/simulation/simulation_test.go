@@ -126,7 +126,9 @@ type world struct {
 	// storage holds the claims and volumes.
 	storage []event
 	status  *corev1.ConfigMap
-	fates   map[string]*fate
+	// statusLags is set while the last attempt to write the status has failed.
+	statusLags bool
+	fates      map[string]*fate
 	// nextFates are those of the next machines.
 	nextFates []fate
 	hangs     []hang
