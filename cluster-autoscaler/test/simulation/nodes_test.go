@@ -24,6 +24,8 @@ type fate struct {
 	mute, lost, broken bool
 	// ours were bought by the autoscaler.
 	ours bool
+	// mistaken ones may have the ID of a Node that a stalled watch still shows, and so seem to lose it.
+	mistaken bool
 	// knownOnlyTo names the process that bought it, if that could not store its status beforehand.
 	knownOnlyTo string
 }
@@ -102,6 +104,7 @@ func (w *world) meetMachines(ours bool) {
 			f, w.nextFates = w.nextFates[0], w.nextFates[1:]
 		}
 		f.ours, f.mute = ours, f.mute || w.group(m.Group).flaw == elsewhere
+		f.mistaken = w.azure.Options().Quirks.ReuseInstanceIDs && time.Now().Before(w.stalledUntil)
 		if ours && w.statusLags {
 			f.knownOnlyTo = w.lease.HolderIdentity
 		}

@@ -31,11 +31,11 @@ func (w *world) checkSettled() {
 }
 
 // unexplained counts the group's machines without a node that the autoscaler did not buy, or that
-// once had one.
+// once had one or seemed to.
 func (w *world) unexplained(g *group, machines []armsim.Machine) int {
 	return count(machines, func(m armsim.Machine) bool {
 		f := w.fates[m.VMID]
-		return m.Group == g.id && w.nodeOf(m) == nil && (f.lost || !f.ours)
+		return m.Group == g.id && w.nodeOf(m) == nil && (f.lost || f.mistaken || !f.ours)
 	})
 }
 
@@ -47,7 +47,7 @@ func (w *world) mostlyMissing(g *group, machines []armsim.Machine) bool {
 func (w *world) mayKeepMachines(g *group, machines []armsim.Machine) bool {
 	lost := 0
 	for _, f := range w.fates {
-		if f.lost || f.mute && !f.ours {
+		if f.lost || f.mute && (f.mistaken || !f.ours) {
 			lost++
 		}
 	}
