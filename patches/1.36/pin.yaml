@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 4b236007738db29cdf5cb878a9e665b9f8d578f2
-commit: 4b236007738db29cdf5cb878a9e665b9f8d578f2
+ref: ac6e469d123b5b3b226d51b44e1e45ded3078646
+commit: ac6e469d123b5b3b226d51b44e1e45ded3078646
 regenerate: scripts/repin.sh
 check: make build
