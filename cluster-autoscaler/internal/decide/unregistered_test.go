@@ -142,3 +142,16 @@ func TestAnIncreaseInDoubtDoesNotCountTowardsTheMinimum(t *testing.T) {
 	require.Equal(t, Added{"a": 1}, s.GrowWith(&cloud.Error{Class: cloud.Unreachable}).Added())
 	require.Empty(t, s.After(time.Second).Strays)
 }
+
+func TestABootingMachineDoesNotCountTowardsTheMinimum(t *testing.T) {
+	s := New(t)
+	g := s.Group("a").Sized(2, 5)
+	g.Node("n1")
+	withoutNodes(s, g, 1)
+	s.Decide()
+	s.After(time.Hour)
+	g.Create(1)
+	require.Empty(t, s.Decide().Strays)
+	g.Boot()
+	require.Len(t, s.Decide().Strays, 1)
+}

@@ -144,7 +144,7 @@ func (w *World) mayDelete(group *Group, stray Stray, doubtful bool) bool {
 	switch {
 	case w.Halted != nil, doubtful && (stray.Cause == Unregistered || !group.Memory.Awaited[machineKey(instance)].SeenCreated):
 		return false
-	case !belowMinimum && group.listed()-group.Leaving-group.Discarded <= group.Min, !w.Clock.Passed(group.Memory.RetryDiscard):
+	case !belowMinimum && group.present()-group.Leaving-group.Discarded <= group.Min, !w.Clock.Passed(group.Memory.RetryDiscard):
 		return false
 	// Volumes outlive a deleted Node object, and so does their data.
 	case stray.Cause == Unregistered && instance.Hostname != "" && w.Ledger.Protects(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Hostname}}) != nil:
@@ -154,14 +154,14 @@ func (w *World) mayDelete(group *Group, stray Stray, doubtful bool) bool {
 	return true
 }
 
-// listed is the group's size without the machines that are only expected, and may never come.
-func (g *Group) listed() (size int) {
+// present is the group's size without the machines that are on their way, and may never come.
+func (g *Group) present() (size int) {
 	for i := range g.Instances {
 		if g.Instances[i].State != cloud.Deleting {
 			size++
 		}
 	}
-	return min(size, g.Target)
+	return min(size, g.Target-len(g.Upcoming))
 }
 
 // charge reports whether the budget allows the deletion, and counts it once if it does.
