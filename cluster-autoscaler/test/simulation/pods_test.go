@@ -137,7 +137,7 @@ func (w *world) runControllers(disturbed bool) {
 		case p.Spec.NodeName != "" && n == nil:
 			w.deletePod(p)
 		case n == nil && p.workload.recreated && disturbed && time.Since(p.CreationTimestamp.Time) > 20*time.Second:
-			p.replaced = true
+			p.replaced = count(sorted(w.pods), func(other *pod) bool { return other.workload == p.workload && other.DeletionTimestamp == nil }) <= p.workload.replicas
 			w.deletePod(p)
 		case p.workload.name == intruder && time.Since(p.CreationTimestamp.Time) > 90*time.Second:
 			w.deletePod(p)
