@@ -233,6 +233,7 @@ func TestNodesThatServeOtherPodsOrServedOnceCountAgainstNobody(t *testing.T) {
 		"the node is drained later": func(s *Scene, n *corev1.Node) {
 			s.Put(NewPod("web", "web-0", s.Now, nodeSized, On(n.Name)))
 			s.Decide()
+			s.After(time.Minute)
 			s.Change(n, Taint("maintenance", "true"))
 			s.Put(NewPod("web", "web-0", s.Now, nodeSized))
 		},
@@ -281,4 +282,22 @@ func TestMachinesInTheWrongZoneCountBeforeTheyAreNodes(t *testing.T) {
 			require.Equal(t, 1+3, g.Target)
 		})
 	}
+}
+
+func TestAPodThatIsPushedOffEachNewNodeHasNotBeenHelped(t *testing.T) {
+	s := New(t)
+	g := s.Group("a")
+	s.Put(NewDaemonSet("agent"))
+	pod := s.Pod("web", nodeSized)
+	for range 6 {
+		s.Grow()
+		s.Now = s.Now.Add(5 * time.Second)
+		for _, node := range g.Boot() {
+			s.Put(NewPod("web", pod.Name, s.Now, nodeSized, On(node.Name)))
+			s.After(time.Second)
+			s.Pod("agent", On(node.Name), OwnedBy("DaemonSet"), CPU("3"))
+			s.Put(pod)
+		}
+	}
+	require.Equal(t, 2, g.Target)
 }

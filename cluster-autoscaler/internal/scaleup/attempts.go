@@ -36,7 +36,7 @@ func workloadOf(pod *cluster.Pod) Workload {
 }
 
 // Attempt follows the nodes that one group has added for one workload, until a pod of the workload
-// runs on one. If they come up and take none, the workload is backed off from the group.
+// has settled on one. If they come up and take none, the workload is backed off from the group.
 type Attempt struct {
 	Group    string   `json:"group"`
 	Workload Workload `json:"workload"`
@@ -47,6 +47,8 @@ type Attempt struct {
 	Nodes     int       `json:"nodes"`
 	LastNodes int       `json:"lastNodes,omitempty"`
 	Last      time.Time `json:"last"`
+	// Ran is when a pod was first seen on one of them. It can still be pushed off by the node's own pods.
+	Ran time.Time `json:"ran,omitzero"`
 
 	// Unused names the nodes that were of no use, and Classes the classes of the pods that they failed.
 	Unused  []string `json:"unused,omitempty"`
@@ -143,7 +145,7 @@ func (p *Planner) recordAttempts() {
 			counted = append(counted, w.workload)
 			a := p.attemptOf(b.site.group, w.workload)
 			if !a.Last.Equal(p.Clock.Now) {
-				a.Last, a.LastNodes = p.Clock.Now, 0
+				a.Last, a.LastNodes, a.Ran = p.Clock.Now, 0, time.Time{}
 			}
 			a.Nodes, a.LastNodes = a.Nodes+1, a.LastNodes+1
 		}

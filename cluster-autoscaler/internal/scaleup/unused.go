@@ -50,13 +50,9 @@ func (p *Planner) review(a *Attempt, g *group, pending []*waiter) (helped bool) 
 			arrived = append(arrived, node)
 		}
 	}
-	if len(arrived) == 0 {
-		a.FitsSince = time.Time{}
-		return false
-	}
 	running := slices.ContainsFunc(arrived, func(node *health.Node) bool { return p.runs(node, a.Workload) })
 	if running {
-		a.FitsSince = time.Time{}
+		a.FitsSince, a.Ran = time.Time{}, cmp.Or(a.Ran, p.Clock.Now)
 	} else {
 		p.reviewPlaced(a, g, arrived, pending)
 	}
@@ -74,7 +70,11 @@ func (p *Planner) review(a *Attempt, g *group, pending []*waiter) (helped bool) 
 		helped = helped || suits && (failed || len(a.Classes) == 0)
 		stuck = stuck || !suits && a.failed(w.Class.ID())
 	}
-	return !stuck && (running || helped && a.Code != NotScheduled)
+	if stuck {
+		a.Ran = time.Time{}
+		return false
+	}
+	return helped && (running || a.Code != NotScheduled) || !a.Ran.IsZero() && p.Clock.Elapsed(a.Ran, template.SettleTime)
 }
 
 // runs reports whether the scheduler has put a pod of the workload on the node.
@@ -94,7 +94,7 @@ func belongsToNode(pod *fit.Pod) bool { return pod.Source.IsDaemon() || pod.Sour
 
 // reviewPlaced finds pods that fit a new node by every filter that we know, and stay pending.
 func (p *Planner) reviewPlaced(a *Attempt, g *group, arrived []*health.Node, pending []*waiter) {
-	ready := map[string]*health.Node{}
+	ready := make(map[string]*health.Node, len(arrived))
 	for _, node := range arrived {
 		if node.Promised == nil {
 			ready[node.Object.Name] = node
