@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: ac6e469d123b5b3b226d51b44e1e45ded3078646
-commit: ac6e469d123b5b3b226d51b44e1e45ded3078646
+ref: 27dd3c3895b9b8272e7c0f4ebd1697c624cd4391
+commit: 27dd3c3895b9b8272e7c0f4ebd1697c624cd4391
 regenerate: scripts/repin.sh
 check: make build
