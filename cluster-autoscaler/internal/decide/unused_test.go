@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/scaleup"
 	. "tideline.internal/cluster-autoscaler/test/scene"
@@ -300,4 +301,17 @@ func TestAPodThatIsPushedOffEachNewNodeHasNotBeenHelped(t *testing.T) {
 		}
 	}
 	require.Equal(t, 2, g.Target)
+}
+
+func TestATrialNodeCountsEvenIfItsWriteWasGivenUp(t *testing.T) {
+	s := New(t)
+	g := s.Group("a")
+	s.Pod("web", promisesFourGPUs(s, g)...)
+	s.Grow()
+	s.Now = s.Now.Add(time.Minute)
+	g.Boot(Has(gpu, "1"))
+	require.Equal(t, Added{"a": 1}, s.GrowWith(&cloud.Error{Class: cloud.Conflict}).Added())
+	g.Create(1)
+	g.Boot(Has(gpu, "1"))
+	require.Empty(t, s.After(time.Minute).Added())
 }

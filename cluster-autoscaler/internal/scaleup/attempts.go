@@ -157,6 +157,10 @@ func (m *Memory) Refused(groupID string, planned time.Time) {
 	for _, a := range m.Attempts {
 		if a != nil && a.Group == groupID && a.Last.Equal(planned) {
 			a.Nodes, a.LastNodes = a.Nodes-a.LastNodes, 0
+			if len(a.Unused) > 0 {
+				// A write that was given up can still have landed, and its node must be judged.
+				a.Nodes = max(a.Nodes, len(a.Unused)+1)
+			}
 		}
 	}
 }
