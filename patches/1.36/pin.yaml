@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 27dd3c3895b9b8272e7c0f4ebd1697c624cd4391
-commit: 27dd3c3895b9b8272e7c0f4ebd1697c624cd4391
+ref: fb47d960d0cfba936ece617b7653517364da9a8b
+commit: fb47d960d0cfba936ece617b7653517364da9a8b
 regenerate: scripts/repin.sh
 check: make build
