@@ -2,7 +2,7 @@
 
 CONTROLLER_TOOLS_VERSION := v0.23.0
 CONTROLLER_GEN := $(CURDIR)/.cache/tools/controller-gen-$(CONTROLLER_TOOLS_VERSION)/controller-gen
-CRD_TYPES := $(CURDIR)/cluster-autoscaler/internal/groupapi/v1alpha1
+CRD_TYPES := $(CURDIR)/cluster-autoscaler/internal/api/v1alpha1
 CRD_DIR := $(CURDIR)/charts/cluster-autoscaler/files/crds
 generate-crds = cd '$(CRD_TYPES)' && '$(CONTROLLER_GEN)' object crd paths=. output:object:dir="$(1)" output:crd:dir="$(2)"
 

@@ -1,6 +1,6 @@
 # The Go code of the provider protocol, which is committed.
 
-PROTO_DIR := cluster-autoscaler/internal/providerserver/externalgrpc
+PROTO_DIR := cluster-autoscaler/internal/integration/providerserver/externalgrpc
 
 .PHONY: proto proto-check
 proto: ## Generate the code of the provider protocol

@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"tideline.internal/cluster-autoscaler/internal/command/serveprovider"
-	pb "tideline.internal/cluster-autoscaler/internal/providerserver/externalgrpc"
+	pb "tideline.internal/cluster-autoscaler/internal/integration/providerserver/externalgrpc"
 )
 
 // TestMain lets the test binary play both processes of provider mode.

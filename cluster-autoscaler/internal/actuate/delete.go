@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 )
 
 const (

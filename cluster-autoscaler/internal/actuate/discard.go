@@ -13,13 +13,13 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/health"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 )
 
 var errHasNode = errors.New("it has a node after all")
 
 // Discard deletes one group's machines that have no node, and reports whether all of them went.
-func (a *Actuator) Discard(ctx context.Context, group string, strays []health.Stray) (done bool) {
+func (a *Actuator) Discard(ctx context.Context, group string, strays []clusterstate.Stray) (done bool) {
 	var ids []string
 	for _, stray := range strays {
 		ids = append(ids, stray.Instance.ProviderID)

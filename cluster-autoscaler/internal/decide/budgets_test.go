@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 

@@ -10,16 +10,16 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/cluster"
-	"tideline.internal/cluster-autoscaler/internal/deadline"
-	"tideline.internal/cluster-autoscaler/internal/fit"
-	"tideline.internal/cluster-autoscaler/internal/health"
-	"tideline.internal/cluster-autoscaler/internal/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/scaleup"
-	"tideline.internal/cluster-autoscaler/internal/why"
 )
 
 // Input is what a decision depends on besides the view, the policy and the memory.
@@ -121,8 +121,8 @@ func (d *Decider) Decide(input Input, now time.Time) (plan *Plan, fresh bool) {
 	return plan, true
 }
 
-func (d *Decider) begin(input Input, now time.Time, memory *Memory) *health.World {
-	world := &health.World{View: d.View, Snapshot: d.snapshot, Policy: d.Policy, Clock: &deadline.Clock{Now: now}, Journal: &why.Journal{}}
+func (d *Decider) begin(input Input, now time.Time, memory *Memory) *clusterstate.World {
+	world := &clusterstate.World{View: d.View, Snapshot: d.snapshot, Policy: d.Policy, Clock: &deadline.Clock{Now: now}, Journal: &why.Journal{}}
 	world.Unneeded = memory.ScaleDown.Unneeded
 	world.Ledger = localstorage.NewLedger(d.View, d.Policy.LocalStorage, &memory.LocalStorage, world.Clock, world.Journal)
 	d.snapshot.Begin(world.Ledger)
@@ -137,7 +137,7 @@ func (d *Decider) begin(input Input, now time.Time, memory *Memory) *health.Worl
 
 // end takes back what the decision tried. After a panic the undo log cannot be trusted, and
 // neither can a plan that was made on this snapshot.
-func (d *Decider) end(world *health.World) {
+func (d *Decider) end(world *clusterstate.World) {
 	if len(world.Journal.Panics) == 0 {
 		d.snapshot.End()
 		return

@@ -8,10 +8,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/cluster"
-	"tideline.internal/cluster-autoscaler/internal/health"
-	"tideline.internal/cluster-autoscaler/internal/limits"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/quota"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -80,7 +80,7 @@ func TestGPUsCountInEveryForm(t *testing.T) {
 			s.Group("cpu")
 			s.Pod("web")
 			result := s.Decide()
-			require.Equal(t, health.Counts{Registered: 4, Ready: 4}, result.Counts)
+			require.Equal(t, clusterstate.Counts{Registered: 4, Ready: 4}, result.Counts)
 			require.Equal(t, Added{"cpu": 1}, result.Added())
 			require.Equal(t, fourNodes[1:], result.UnneededNodes)
 			require.Equal(t, scaledown.InUse, result.Node("g1").Reason.Code)
@@ -88,7 +88,7 @@ func TestGPUsCountInEveryForm(t *testing.T) {
 		t.Run(name+"/a young node has kept its template's promise", func(t *testing.T) {
 			s := New(t)
 			form.add(s, gpuGroup(s), "g1", Born(s.Now.Add(-2*time.Minute)))
-			require.Equal(t, health.Ready, s.Decide().Node("g1").State)
+			require.Equal(t, clusterstate.Ready, s.Decide().Node("g1").State)
 		})
 		t.Run(name+"/the maximum counts cards", func(t *testing.T) {
 			s := New(t, "--gpu-total=nvidia:0:7")
@@ -105,7 +105,7 @@ func TestGPUsCountInEveryForm(t *testing.T) {
 			}
 			result := s.Decide()
 			require.Equal(t, []string{"g1"}, result.UnneededNodes)
-			require.Equal(t, limits.MinGPUs, result.Node("g2").Reason.Code)
+			require.Equal(t, quota.MinGPUs, result.Node("g2").Reason.Code)
 		})
 	}
 }
@@ -125,8 +125,8 @@ func TestWhatIsNoGPU(t *testing.T) {
 			form.add(s, g, node)
 		}
 		result := s.Decide()
-		require.Equal(t, health.Counts{Registered: 4, Unready: 4, ResourceUnready: 4}, result.Counts, name)
-		require.Equal(t, health.ClusterUnhealthy, result.Halted.Code, name)
+		require.Equal(t, clusterstate.Counts{Registered: 4, Unready: 4, ResourceUnready: 4}, result.Counts, name)
+		require.Equal(t, clusterstate.ClusterUnhealthy, result.Halted.Code, name)
 	}
 }
 
@@ -152,10 +152,10 @@ func TestPodsThatWaitForAYoungNodesDevicesBuyNoOther(t *testing.T) {
 	s.Pod("train", Tolerates("gpu"), Request(gpu, "2"))
 	require.Equal(t, Added{"gpu": 1}, s.Grow().Added())
 	node := g.Boot(noDevicePlugin)[0].Name
-	require.Equal(t, health.Starting, s.After(time.Minute).Node(node).State)
+	require.Equal(t, clusterstate.Starting, s.After(time.Minute).Node(node).State)
 	s.Put(NewSlice(gpuDriver, node, 2))
 	result := s.After(time.Minute)
-	require.Equal(t, health.Ready, result.Node(node).State)
+	require.Equal(t, clusterstate.Ready, result.Node(node).State)
 	require.Empty(t, result.Added())
 }
 
@@ -168,9 +168,9 @@ func TestGPUNodesHaltNothingWhileSlicesCannotBeRead(t *testing.T) {
 	s.Queue.Unreadable(cluster.Slices)
 	result := s.Decide()
 	require.Nil(t, result.Halted)
-	require.Equal(t, health.Ready, result.Node("gpu-0").State, "its pod shows that it has devices")
+	require.Equal(t, clusterstate.Ready, result.Node("gpu-0").State, "its pod shows that it has devices")
 	require.Equal(t, scaledown.InUse, result.Node("gpu-0").Reason.Code)
-	require.Equal(t, health.Unready, result.Node("gpu-1").State)
+	require.Equal(t, clusterstate.Unready, result.Node("gpu-1").State)
 
 	s.Queue.Replace(cluster.Slices, nil)
 	require.NotNil(t, s.Decide().Halted)
@@ -182,5 +182,5 @@ func TestOnlyAPoolsNewestGenerationCounts(t *testing.T) {
 	newer := NewSlice(gpuDriver, "g1", 0)
 	newer.Name, newer.Spec.Pool.Generation = "newer", 2
 	s.Put(newer)
-	require.Equal(t, health.Unready, s.Decide().Node("g1").State)
+	require.Equal(t, clusterstate.Unready, s.Decide().Node("g1").State)
 }

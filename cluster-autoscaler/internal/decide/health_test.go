@@ -9,12 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/health"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -28,33 +28,33 @@ func TestNodeStates(t *testing.T) {
 			n.Status.Conditions = append(n.Status.Conditions, corev1.NodeCondition{Type: kind, Status: corev1.ConditionTrue})
 		}
 	}
-	want := map[string]health.State{}
+	want := map[string]clusterstate.State{}
 	for i, c := range []struct {
-		state   health.State
+		state   clusterstate.State
 		options []NodeOption
 	}{
-		{health.Ready, []NodeOption{Cordoned}},
-		{health.Ready, []NodeOption{Taint("status-taint.cluster-autoscaler.kubernetes.io/x", "")}},
-		{health.Ready, []NodeOption{func(n *corev1.Node) { n.Spec.ProviderID = strings.ToUpper(n.Spec.ProviderID) }}},
-		{health.Unready, []NodeOption{NotReady}},
-		{health.Unready, []NodeOption{condition(corev1.NodeDiskPressure)}},
-		{health.Unready, []NodeOption{Taint(corev1.TaintNodeNetworkUnavailable, "")}},
-		{health.Unready, []NodeOption{Taint("cni", "")}},
-		{health.Unready, []NodeOption{Label(cluster.GPULabel, "nvidia")}},
-		{health.Starting, []NodeOption{Born(s.Now), Taint("startup-taint.cluster-autoscaler.kubernetes.io/x", "")}},
-		{health.Starting, []NodeOption{Born(s.Now), func(n *corev1.Node) { n.Spec.ProviderID = "" }}},
-		{health.Suspended, []NodeOption{NotReady, condition("Suspended")}},
+		{clusterstate.Ready, []NodeOption{Cordoned}},
+		{clusterstate.Ready, []NodeOption{Taint("status-taint.cluster-autoscaler.kubernetes.io/x", "")}},
+		{clusterstate.Ready, []NodeOption{func(n *corev1.Node) { n.Spec.ProviderID = strings.ToUpper(n.Spec.ProviderID) }}},
+		{clusterstate.Unready, []NodeOption{NotReady}},
+		{clusterstate.Unready, []NodeOption{condition(corev1.NodeDiskPressure)}},
+		{clusterstate.Unready, []NodeOption{Taint(corev1.TaintNodeNetworkUnavailable, "")}},
+		{clusterstate.Unready, []NodeOption{Taint("cni", "")}},
+		{clusterstate.Unready, []NodeOption{Label(cluster.GPULabel, "nvidia")}},
+		{clusterstate.Starting, []NodeOption{Born(s.Now), Taint("startup-taint.cluster-autoscaler.kubernetes.io/x", "")}},
+		{clusterstate.Starting, []NodeOption{Born(s.Now), func(n *corev1.Node) { n.Spec.ProviderID = "" }}},
+		{clusterstate.Suspended, []NodeOption{NotReady, condition("Suspended")}},
 	} {
 		want[g.Node(fmt.Sprint("n", i), c.options...).Name] = c.state
 	}
-	want[g.Node("deleting").Name] = health.Deleting
+	want[g.Node("deleting").Name] = clusterstate.Deleting
 	g.Instances[len(g.Instances)-1].State, g.Target = cloud.Deleting, g.Target-1
 
 	result := s.Decide()
 	for name, state := range want {
 		require.Equal(t, state, result.Node(name).State, name)
 	}
-	require.Equal(t, health.Counts{Registered: 12, Ready: 3, Starting: 2, Unready: 5, ResourceUnready: 1, Suspended: 1, Deleting: 1}, result.Counts)
+	require.Equal(t, clusterstate.Counts{Registered: 12, Ready: 3, Starting: 2, Unready: 5, ResourceUnready: 1, Suspended: 1, Deleting: 1}, result.Counts)
 }
 
 func TestAnUnhealthyClusterIsLeftAlone(t *testing.T) {
@@ -68,7 +68,7 @@ func TestAnUnhealthyClusterIsLeftAlone(t *testing.T) {
 
 	a.Nodes(1, NotReady)
 	result := s.Decide()
-	require.Equal(t, health.ClusterUnhealthy, result.Halted.Code)
+	require.Equal(t, clusterstate.ClusterUnhealthy, result.Halted.Code)
 	require.False(t, result.Acts())
 	require.Empty(t, result.UnneededNodes)
 
@@ -94,7 +94,7 @@ func TestBackoffDoublesAndResets(t *testing.T) {
 	for _, minutes := range []time.Duration{5, 10, 20, 30, 30} {
 		require.NotEmpty(t, s.GrowWith(noCapacity).Added())
 		s.Restart(true)
-		require.Equal(t, health.InBackoff, codeOf(s.After(minutes*time.Minute-time.Second).Pod("web-0")))
+		require.Equal(t, clusterstate.InBackoff, codeOf(s.After(minutes*time.Minute-time.Second).Pod("web-0")))
 		s.Now = s.Now.Add(time.Second)
 	}
 	s.Now = s.Now.Add(3 * time.Hour)
@@ -281,7 +281,7 @@ func TestStoredMemory(t *testing.T) {
 		s.Decider.Remember(func(m *decide.Memory) { *m = *memory })
 		result := s.Decide()
 		require.Equal(t, removed, result.Removed())
-		require.Equal(t, health.InBackoff, result.Group("a").Blocked.Code)
+		require.Equal(t, clusterstate.InBackoff, result.Group("a").Blocked.Code)
 	}
 	_, err := decide.DecodeMemory([]byte(`{"version":2}`), 0)
 	require.ErrorContains(t, err, "version 2")

@@ -6,15 +6,15 @@ import (
 	"time"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/health"
-	"tideline.internal/cluster-autoscaler/internal/localstorage"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 )
 
 // Memory is all that one decision passes on to the next. Losing it is safe: timers start over.
 type Memory struct {
-	Groups       health.Memory       `json:"groups,omitempty"`
+	Groups       clusterstate.Memory `json:"groups,omitempty"`
 	LocalStorage localstorage.Memory `json:"localStorage,omitzero"`
 	ScaleUp      scaleup.Memory      `json:"scaleUp,omitzero"`
 	ScaleDown    scaledown.Memory    `json:"scaleDown,omitzero"`
@@ -108,7 +108,7 @@ func (d *Decider) Answered(plan *Plan, outcomes []cloud.Outcome, now time.Time) 
 }
 
 // takeBackUnwritten treats an increase that got no answer, and has not shown up since, as refused.
-func (m *Memory) takeBackUnwritten(groups []*health.Group) {
+func (m *Memory) takeBackUnwritten(groups []*clusterstate.Group) {
 	for _, group := range groups {
 		if group.Unwritten {
 			m.ScaleUp.Refused(group.ID, group.Memory.Grown)

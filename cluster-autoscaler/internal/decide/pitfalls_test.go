@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/report"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 

@@ -5,11 +5,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/health"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/scaleup"
-	"tideline.internal/cluster-autoscaler/internal/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 )
 
 // PlanVersion is the version of a plan's JSON form.
@@ -26,20 +26,20 @@ type Plan struct {
 	Halted   *why.Reason `json:"halted,omitempty"`
 	Cooldown *why.Reason `json:"cooldown,omitempty"`
 
-	ScaleUp       []scaleup.Increase  `json:"scaleUp"`
-	UnneededNodes []string            `json:"unneededNodes"`
-	Removals      []scaledown.Removal `json:"removals"`
-	Strays        []health.Stray      `json:"strays,omitempty"`
-	Undo          []string            `json:"undo,omitempty"`
-	Mark          []string            `json:"mark,omitempty"`
-	Unmark        []string            `json:"unmark,omitempty"`
+	ScaleUp       []scaleup.Increase   `json:"scaleUp"`
+	UnneededNodes []string             `json:"unneededNodes"`
+	Removals      []scaledown.Removal  `json:"removals"`
+	Strays        []clusterstate.Stray `json:"strays,omitempty"`
+	Undo          []string             `json:"undo,omitempty"`
+	Mark          []string             `json:"mark,omitempty"`
+	Unmark        []string             `json:"unmark,omitempty"`
 
-	Counts health.Counts            `json:"counts"`
+	Counts clusterstate.Counts      `json:"counts"`
 	Groups []GroupStatus            `json:"groups"`
 	Pods   []*scaleup.PodOutcome    `json:"pods"`
 	Nodes  []*scaledown.NodeOutcome `json:"nodes"`
 
-	Failures []health.Failure `json:"failures,omitempty"`
+	Failures []clusterstate.Failure `json:"failures,omitempty"`
 	why.Journal
 	PriorityNotices []why.Notice `json:"priorityNotices,omitempty"`
 	Dissimilar      []string     `json:"dissimilar,omitempty"`
@@ -59,20 +59,20 @@ type Phase struct {
 
 // GroupStatus is a group as the decision found it.
 type GroupStatus struct {
-	ID       string        `json:"id"`
-	Kind     cloud.Kind    `json:"kind,omitempty"`
-	VMSize   string        `json:"vmSize,omitempty"`
-	Min      int           `json:"min"`
-	Max      int           `json:"max"`
-	Target   int           `json:"target"`
-	Upcoming int           `json:"upcoming"`
-	Unneeded int           `json:"unneeded"`
-	Counts   health.Counts `json:"counts"`
-	Healthy  bool          `json:"healthy"`
+	ID       string              `json:"id"`
+	Kind     cloud.Kind          `json:"kind,omitempty"`
+	VMSize   string              `json:"vmSize,omitempty"`
+	Min      int                 `json:"min"`
+	Max      int                 `json:"max"`
+	Target   int                 `json:"target"`
+	Upcoming int                 `json:"upcoming"`
+	Unneeded int                 `json:"unneeded"`
+	Counts   clusterstate.Counts `json:"counts"`
+	Healthy  bool                `json:"healthy"`
 	// Blocked says why the group cannot grow, whatever its size.
-	Blocked *why.Reason    `json:"blocked,omitempty"`
-	Err     *cloud.Error   `json:"error,omitempty"`
-	Backoff health.Backoff `json:"backoff,omitzero"`
+	Blocked *why.Reason          `json:"blocked,omitempty"`
+	Err     *cloud.Error         `json:"error,omitempty"`
+	Backoff clusterstate.Backoff `json:"backoff,omitzero"`
 
 	// Template is the group's next node, if that is known.
 	Template *corev1.Node `json:"-"`
@@ -93,7 +93,7 @@ func (p *Plan) Group(id string) *GroupStatus {
 	return nil
 }
 
-func (p *Plan) fill(world *health.World, up scaleup.Plan, down scaledown.Plan) {
+func (p *Plan) fill(world *clusterstate.World, up scaleup.Plan, down scaledown.Plan) {
 	p.ValidUntil, p.Halted, p.Cooldown = world.Clock.Next(), world.Halted, down.Cooldown
 	p.Counts, p.Strays, p.Failures, p.Journal = world.Counts, world.Strays, world.Failures, *world.Journal
 	p.ScaleUp, p.Pods, p.Limits = orEmpty(up.Increases), orEmpty(up.Pods), up.Limits

@@ -5,10 +5,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/cluster"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/scaleup"
-	"tideline.internal/cluster-autoscaler/internal/why"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // Recheck says why a drain must not start, or else returns the pods to evict. pods are the node's,

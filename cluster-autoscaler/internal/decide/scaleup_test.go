@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/cluster"
-	"tideline.internal/cluster-autoscaler/internal/fit"
-	"tideline.internal/cluster-autoscaler/internal/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 

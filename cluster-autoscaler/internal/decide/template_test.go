@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 

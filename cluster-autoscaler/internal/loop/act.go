@@ -10,7 +10,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/actuate"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 )
 
 // act carries a plan out. Growth comes first, since pods are waiting for it.

@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/health"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 )
 
 // startDiscards deletes machines that have no node. Each group has one call under way at most, and
 // no pass waits for it.
-func (l *Loop) startDiscards(ctx context.Context, strays []health.Stray) {
-	byGroup := map[string][]health.Stray{}
+func (l *Loop) startDiscards(ctx context.Context, strays []clusterstate.Stray) {
+	byGroup := map[string][]clusterstate.Stray{}
 	for _, stray := range strays {
 		if _, busy := l.discarding.Load(stray.Group); !busy {
 			byGroup[stray.Group] = append(byGroup[stray.Group], stray)

@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/cluster"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/why"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // latest implements actuate.Latest. It brings the view up to date between passes.

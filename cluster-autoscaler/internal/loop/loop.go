@@ -14,12 +14,12 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/actuate"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/dump"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/report/debugsnapshot"
 )
 
 // GroupAPI is the optional custom resources. Neither method may wait for the API server.
@@ -45,7 +45,7 @@ type Config struct {
 	Liveness  *report.Liveness
 	// GroupAPI and Dumps are optional.
 	GroupAPI GroupAPI
-	Dumps    *dump.Requests
+	Dumps    *debugsnapshot.Requests
 }
 
 // Loop scales one cluster.
@@ -169,7 +169,7 @@ func (l *Loop) decide() (plan *decide.Plan, fresh bool, priorityConfig *corev1.C
 	groups := l.Cloud.Groups()
 	input, now := l.observe(groups), time.Now()
 	if request := l.Dumps.Take(); request != nil {
-		request <- dump.Of(l.Decider, input, now)
+		request <- debugsnapshot.Of(l.Decider, input, now)
 	}
 	plan, fresh = l.Decider.Decide(input, now)
 	if l.GroupAPI != nil {

@@ -8,21 +8,21 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/health"
-	"tideline.internal/cluster-autoscaler/internal/limits"
-	"tideline.internal/cluster-autoscaler/internal/localstorage"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/template"
-	"tideline.internal/cluster-autoscaler/internal/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/decide/quota"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/template"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // upstreamReasons gives upstream's number for each cause that keeps a node. Causes that it has
 // no number for count as otherReason.
 var upstreamReasons = map[string]int{
 	scaledown.Annotated: 1, scaledown.UnreadyOff: 2, scaledown.NotManaged: 3, scaledown.UnneededTimer: 4, scaledown.UnreadyTimer: 5,
-	scaledown.AtMinimum: 6, scaledown.Parallelism: 7, limits.MinCores: 9, limits.MinMemory: 9, limits.MinGPUs: 9,
+	scaledown.AtMinimum: 6, scaledown.Parallelism: 7, quota.MinCores: 9, quota.MinMemory: 9, quota.MinGPUs: 9,
 	scaledown.BeingRemoved: 10, scaledown.InUse: 11, scaledown.RecentlyFailed: 13, scaledown.NoPlace: 14,
 	scaledown.BlockedByPod: 15, scaledown.BlockedByBudget: 15, localstorage.PersistentVolume: 15, why.InternalError: 16, scaledown.PodToComplete: 18,
 }
@@ -58,15 +58,15 @@ func (m *Metrics) observe(plan *decide.Plan) {
 	}
 	m.pending.WithLabelValues("unschedulable").Set(unschedulable)
 	m.pending.WithLabelValues("scheduler_unprocessed").Set(unprocessed)
-	m.skipped.WithLabelValues("up", "CpuResourceLimit").Add(oneIf(plan.Limits[limits.MaxCores]))
-	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(plan.Limits[limits.MaxMemory]))
+	m.skipped.WithLabelValues("up", "CpuResourceLimit").Add(oneIf(plan.Limits[quota.MaxCores]))
+	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(plan.Limits[quota.MaxMemory]))
 	m.observeNodes(plan)
 	m.observeGroups(plan)
 }
 
 func (m *Metrics) observeNodes(plan *decide.Plan) {
 	var kept [lastReason + 1]int
-	var usage limits.Usage
+	var usage quota.Usage
 	codes := map[string]bool{}
 	for kind := range m.taintTypes {
 		m.taintTypes[kind] = 0
@@ -81,8 +81,8 @@ func (m *Metrics) observeNodes(plan *decide.Plan) {
 			codes[node.Reason.Code] = true
 		}
 		object := plan.Objects[i]
-		if node.State != health.Deleting && cluster.FindTaint(object, cluster.DeletionTaint) == nil {
-			usage.Add(limits.SizeOf(object), 1)
+		if node.State != clusterstate.Deleting && cluster.FindTaint(object, cluster.DeletionTaint) == nil {
+			usage.Add(quota.SizeOf(object), 1)
 		}
 		for _, taint := range object.Spec.Taints {
 			m.taintTypes[m.taintType(taint.Key)]++
@@ -96,8 +96,8 @@ func (m *Metrics) observeNodes(plan *decide.Plan) {
 	}
 	m.cores.WithLabelValues().Set(float64(usage.Cores))
 	m.memory.WithLabelValues().Set(float64(usage.Memory))
-	m.skipped.WithLabelValues("down", "CpuResourceLimit").Add(oneIf(codes[limits.MinCores]))
-	m.skipped.WithLabelValues("down", "MemoryResourceLimit").Add(oneIf(codes[limits.MinMemory]))
+	m.skipped.WithLabelValues("down", "CpuResourceLimit").Add(oneIf(codes[quota.MinCores]))
+	m.skipped.WithLabelValues("down", "MemoryResourceLimit").Add(oneIf(codes[quota.MinMemory]))
 }
 
 func (m *Metrics) taintType(key string) string {

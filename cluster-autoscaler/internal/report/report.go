@@ -16,13 +16,13 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/cluster"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/health"
-	"tideline.internal/cluster-autoscaler/internal/limits"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/quota"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/scaleup"
 )
 
 // Reporter reports. What concerns a whole plan is for the loop alone to call; the rest is safe
@@ -94,7 +94,7 @@ func (r *Reporter) Decided(ctx context.Context, plan *decide.Plan, priorityConfi
 	if plan.Halted != nil {
 		r.warn(ctx, "ClusterUnhealthy", plan.Halted.String())
 	}
-	if plan.Limits[limits.MaxNodes] {
+	if plan.Limits[quota.MaxNodes] {
 		r.statusEvent(warning, "MaxNodesTotalReached", fmt.Sprintf("Max total nodes in cluster reached: %d", r.options.Policy.Limits.MaxNodes))
 	}
 	logger.V(4).Info("Decided", "pendingPods", len(plan.Pods), "nodes", len(plan.Nodes), "unneeded", len(plan.UnneededNodes))
@@ -240,7 +240,7 @@ func (r *Reporter) Evicted(pod *cluster.Pod, err error) {
 }
 
 // Discarded reports the deletion of a machine that has no node.
-func (r *Reporter) Discarded(ctx context.Context, stray health.Stray, err error) {
+func (r *Reporter) Discarded(ctx context.Context, stray clusterstate.Stray, err error) {
 	machine := fmt.Sprintf("machine %s of group %s (%s)", stray.Instance.Name, stray.Group, stray.Cause)
 	if err != nil {
 		r.warn(ctx, "DeleteUnregisteredFailed", fmt.Sprintf("Could not delete %s: %v", machine, err))
@@ -248,7 +248,7 @@ func (r *Reporter) Discarded(ctx context.Context, stray health.Stray, err error)
 	}
 	klog.FromContext(ctx).Info("Deleted a machine without a node", "group", stray.Group, "machine", stray.Instance.Name, "cause", stray.Cause)
 	r.statusEvent(normal, "DeleteUnregistered", "Deleted "+machine)
-	if stray.Cause == health.Unregistered {
+	if stray.Cause == clusterstate.Unregistered {
 		r.Metrics.unregisteredRemoved.WithLabelValues().Inc()
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/health"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 )
 
 // timeLayout is upstream's, which is not RFC 3339.
@@ -73,7 +73,7 @@ func describe(plan *decide.Plan, last *status, now time.Time) *status {
 	if plan == nil {
 		return s
 	}
-	if plan.Halted == nil || plan.Halted.Code != health.ClusterEmpty {
+	if plan.Halted == nil || plan.Halted.Code != clusterstate.ClusterEmpty {
 		s.AutoscalerStatus = "Running"
 	}
 	if plan.Halted != nil {
@@ -113,7 +113,7 @@ func describe(plan *decide.Plan, last *status, now time.Time) *status {
 	return s
 }
 
-func describeScope(s scopeStatus, now time.Time, healthy bool, counts health.Counts, scaleUp string, candidates int) scopeStatus {
+func describeScope(s scopeStatus, now time.Time, healthy bool, counts clusterstate.Counts, scaleUp string, candidates int) scopeStatus {
 	probe := func(c *condition, status string) {
 		if c.LastProbeTime = now.UTC().Truncate(time.Second); c.Status != status {
 			c.Status, c.LastTransitionTime = status, c.LastProbeTime

@@ -18,8 +18,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"tideline.internal/cluster-autoscaler/internal/groupapi"
-	"tideline.internal/cluster-autoscaler/internal/groupapi/v1alpha1"
+	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
+	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 	"tideline.internal/cluster-autoscaler/test/sandbox"
 )
@@ -42,7 +42,7 @@ func TestNodeGroups(t *testing.T) {
 	client, err := v1alpha1.NewClient(box.REST)
 	require.NoError(t, err)
 	account, rbac := sandbox.Account{Namespace: metav1.NamespaceSystem, Name: "with-resources"}, sandbox.ExamplesRBAC()
-	for _, p := range groupapi.Permissions(false) {
+	for _, p := range nodegroupapi.Permissions(false) {
 		rbac.Cluster = append(rbac.Cluster, rbacv1.PolicyRule{APIGroups: []string{p.Group}, Resources: []string{p.Resource}, Verbs: []string{p.Verb}})
 	}
 	require.NoError(t, box.Grant(t.Context(), account, rbac))

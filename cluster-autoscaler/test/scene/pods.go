@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"tideline.internal/cluster-autoscaler/internal/manifest"
+	"tideline.internal/cluster-autoscaler/internal/observe/manifest"
 )
 
 // Short names for the two topology keys.

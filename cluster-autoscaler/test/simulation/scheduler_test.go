@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/cluster"
-	"tideline.internal/cluster-autoscaler/internal/manifest"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/observe/manifest"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
 

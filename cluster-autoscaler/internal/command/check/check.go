@@ -14,12 +14,12 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"tideline.internal/cluster-autoscaler/internal/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/cluster"
-	"tideline.internal/cluster-autoscaler/internal/fit"
-	"tideline.internal/cluster-autoscaler/internal/groupapi"
-	"tideline.internal/cluster-autoscaler/internal/kube"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
@@ -119,12 +119,12 @@ func takeFlag(args []string, name string) (rest []string, value string) {
 }
 
 func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, profile *fit.Profile, user string) error {
-	config, err := kube.Config(opts.Kube, true)
+	config, err := watch.Config(opts.Kube, true)
 	if err != nil {
 		return err
 	}
 	config.Impersonate.UserName, config.Timeout = user, 20*time.Second
-	client, err := kube.Unlimited(config)
+	client, err := watch.Unlimited(config)
 	if err != nil {
 		return err
 	}
@@ -137,9 +137,9 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 	} else {
 		f.ok("the cluster and this build are both Kubernetes 1.%d", minor)
 	}
-	permissions := kube.Permissions(opts, kube.Kinds(opts, profile))
+	permissions := watch.Permissions(opts, watch.Kinds(opts, profile))
 	if opts.Loop.NodeGroupAPI {
-		permissions = append(permissions, groupapi.Permissions(opts.Loop.DryRun)...)
+		permissions = append(permissions, nodegroupapi.Permissions(opts.Loop.DryRun)...)
 	}
 	missing, err := cluster.Missing(ctx, client, permissions)
 	if err != nil {

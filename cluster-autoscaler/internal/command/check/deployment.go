@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/manifest"
+	"tideline.internal/cluster-autoscaler/internal/observe/manifest"
 )
 
 // container is the autoscaler's container in a Deployment.

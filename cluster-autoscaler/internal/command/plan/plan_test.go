@@ -129,9 +129,9 @@ spec: {nodeName: web000001, containers: [{name: c}]}`)
 }
 
 func TestASnapshotTakesFlags(t *testing.T) {
-	got, _ := added(t, "--snapshot=../../dump/testdata/v1.json")
+	got, _ := added(t, "--snapshot=../../report/debugsnapshot/testdata/v1.json")
 	require.Equal(t, map[string]int{"b": 2}, got)
-	got, _ = added(t, "--snapshot=../../dump/testdata/v1.json", "--max-nodes-total=2")
+	got, _ = added(t, "--snapshot=../../report/debugsnapshot/testdata/v1.json", "--max-nodes-total=2")
 	require.Equal(t, map[string]int{"b": 1}, got)
 }
 

@@ -10,16 +10,16 @@ import (
 	"reflect"
 	"time"
 
-	"tideline.internal/cluster-autoscaler/internal/azure"
-	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/dump"
-	"tideline.internal/cluster-autoscaler/internal/fit"
-	"tideline.internal/cluster-autoscaler/internal/groupapi"
-	"tideline.internal/cluster-autoscaler/internal/kube"
-	"tideline.internal/cluster-autoscaler/internal/manifest"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/observe/manifest"
+	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/report/debugsnapshot"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,17 +56,17 @@ func (s *session) readLive(ctx context.Context) error {
 	if err := s.newDecider(ctx); err != nil {
 		return err
 	}
-	config, err := kube.Config(s.opts.Kube, true)
+	config, err := watch.Config(s.opts.Kube, true)
 	if err != nil {
 		return fmt.Errorf("%w%s", err, orFiles)
 	}
-	client, err := kube.Unlimited(config)
+	client, err := watch.Unlimited(config)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Minute, errors.New("the cluster was not listed within 5 minutes"))
 	defer cancel()
-	kinds := kube.Kinds(s.opts, s.decider.Profile)
+	kinds := watch.Kinds(s.opts, s.decider.Profile)
 	missing, err := cluster.Missing(ctx, client, cluster.ReadPermissions(kinds, s.opts.Kube.Namespace))
 	if err != nil {
 		return fmt.Errorf("reach the API server: %w", err)
@@ -92,7 +92,7 @@ func (s *session) readLive(ctx context.Context) error {
 	s.decider.Apply(s.queue.Take())
 	s.input.Groups, s.now = provider.Groups(), time.Now()
 	if s.opts.Loop.NodeGroupAPI {
-		resources, err := groupapi.Connect(ctx, config, provider.Discovered, true)
+		resources, err := nodegroupapi.Connect(ctx, config, provider.Discovered, true)
 		if err != nil {
 			return err
 		}
@@ -110,7 +110,7 @@ func (s *session) readSnapshot(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--snapshot: %w", err)
 	}
-	snapshot, err := dump.Parse(text)
+	snapshot, err := debugsnapshot.Parse(text)
 	if err != nil {
 		offset := int64(-1)
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -14,10 +14,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/scaleup"
-	"tideline.internal/cluster-autoscaler/internal/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 )
 
 // page is text for a terminal.

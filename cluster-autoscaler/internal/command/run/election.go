@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"tideline.internal/cluster-autoscaler/internal/lease"
+	"tideline.internal/cluster-autoscaler/internal/actuate/lease"
 	"tideline.internal/cluster-autoscaler/internal/report"
 )
 

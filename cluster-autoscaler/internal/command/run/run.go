@@ -16,17 +16,17 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"tideline.internal/cluster-autoscaler/internal/azure"
-	"tideline.internal/cluster-autoscaler/internal/cluster"
+	"tideline.internal/cluster-autoscaler/internal/actuate/lease"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/dump"
-	"tideline.internal/cluster-autoscaler/internal/fit"
-	"tideline.internal/cluster-autoscaler/internal/groupapi"
-	"tideline.internal/cluster-autoscaler/internal/kube"
-	"tideline.internal/cluster-autoscaler/internal/lease"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
 	"tideline.internal/cluster-autoscaler/internal/loop"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/report/debugsnapshot"
 	"tideline.internal/cluster-autoscaler/internal/version"
 )
 
@@ -38,7 +38,7 @@ type autoscaler struct {
 	provider *azure.Provider
 	registry *prometheus.Registry
 	liveness *report.Liveness
-	dumps    *dump.Requests
+	dumps    *debugsnapshot.Requests
 	// direct has no rate limit. It watches, holds the Lease, and takes the last look at a node.
 	direct kubernetes.Interface
 	// lease is nil without an election.
@@ -102,15 +102,15 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 	if a.decider, err = decide.New(ctx, decide.Config{Policy: opts.Policy, Profile: profile}); err != nil {
 		return nil, fmt.Errorf("--scheduler-config-file: %w", err)
 	}
-	a.kinds = kube.Kinds(opts, profile)
-	if a.rest, err = kube.Config(opts.Kube, false); err != nil {
+	a.kinds = watch.Kinds(opts, profile)
+	if a.rest, err = watch.Config(opts.Kube, false); err != nil {
 		return nil, err
 	}
-	if a.direct, err = kube.Unlimited(a.rest); err != nil {
+	if a.direct, err = watch.Unlimited(a.rest); err != nil {
 		return nil, fmt.Errorf("--kubeconfig: %w", err)
 	}
 	if opts.Server.Snapshots {
-		a.dumps = dump.NewRequests()
+		a.dumps = debugsnapshot.NewRequests()
 	}
 	deps := azure.Deps{Registerer: a.registry}
 	if opts.Election.Enabled && !opts.Loop.DryRun {
@@ -132,7 +132,7 @@ func (a *autoscaler) checkPermissions(ctx context.Context) error {
 	logger := klog.FromContext(ctx)
 	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
 		attempt, cancel := context.WithTimeout(ctx, 30*time.Second)
-		missing, err := cluster.Missing(attempt, a.direct, kube.Permissions(a.opts, a.kinds))
+		missing, err := cluster.Missing(attempt, a.direct, watch.Permissions(a.opts, a.kinds))
 		cancel()
 		if err == nil {
 			var required []string
@@ -176,7 +176,7 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	}
 	config.Queue.Eager = len(a.opts.Policy.Pods.BypassedSchedulers) > 0
 	if a.opts.Loop.NodeGroupAPI {
-		resources, err := groupapi.Connect(ctx, a.rest, a.provider.Discovered, a.opts.Loop.DryRun)
+		resources, err := nodegroupapi.Connect(ctx, a.rest, a.provider.Discovered, a.opts.Loop.DryRun)
 		if err != nil {
 			return err
 		}

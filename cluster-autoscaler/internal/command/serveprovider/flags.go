@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"tideline.internal/cluster-autoscaler/internal/integration/providerserver"
 	"tideline.internal/cluster-autoscaler/internal/options"
-	"tideline.internal/cluster-autoscaler/internal/providerserver"
 )
 
 const usage = `Usage: cluster-autoscaler serve-provider [flags]

@@ -23,10 +23,10 @@ import (
 	"google.golang.org/grpc/status"
 	"k8s.io/klog/v2"
 
-	"tideline.internal/cluster-autoscaler/internal/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/integration/providerserver"
+	pb "tideline.internal/cluster-autoscaler/internal/integration/providerserver/externalgrpc"
 	"tideline.internal/cluster-autoscaler/internal/options"
-	"tideline.internal/cluster-autoscaler/internal/providerserver"
-	pb "tideline.internal/cluster-autoscaler/internal/providerserver/externalgrpc"
 	"tideline.internal/cluster-autoscaler/internal/version"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"tideline.internal/cluster-autoscaler/internal/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 )
 
 const usage = `Usage: cluster-autoscaler skus [flags] [PART-OF-NAME...]

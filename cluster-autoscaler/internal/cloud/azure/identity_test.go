@@ -1,0 +1,142 @@
+package azure_test
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/test/armsim"
+)
+
+// wiretap records what is sent to a simulator, and plays the metadata service. It opens no socket.
+type wiretap struct {
+	sim  *armsim.Sim
+	mu   sync.Mutex
+	sent strings.Builder
+}
+
+func (w *wiretap) Do(req *http.Request) (*http.Response, error) {
+	var body []byte
+	if req.Body != nil {
+		body, _ = io.ReadAll(req.Body)
+		req.Body = io.NopCloser(strings.NewReader(string(body)))
+	}
+	w.mu.Lock()
+	w.sent.WriteString(req.URL.String() + " " + req.UserAgent() + " " + string(body) + "\n")
+	w.mu.Unlock()
+	if req.URL.Path == "/metadata/instance/compute/subscriptionId" && req.Header.Get("Metadata") == "true" {
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(w.sim.Options().Subscription))}, nil
+	}
+	return w.sim.Do(req)
+}
+
+// logIn reads a scale set, a pool and the SKUs with the configured identity, and returns what was sent.
+func logIn(t *testing.T, opts armsim.Options, env variables) (string, error) {
+	t.Helper()
+	tap := &wiretap{sim: armsim.New(opts)}
+	tap.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2})
+	tap.sim.AddPool(twoSizes())
+	cfg, err := azure.Load(options.Cloud{Nodes: []string{"0:9:a", "0:9:" + small}}, getenv(tap.sim.Variables(), env))
+	require.NoError(t, err)
+	p, err := azure.New(cfg, azure.Deps{Transport: tap})
+	require.NoError(t, err)
+	defer p.Close()
+	require.Empty(t, tap.sent.String(), "Load and New use no network")
+	if err := p.Refresh(t.Context()); err != nil {
+		return tap.sent.String(), err
+	}
+	for _, g := range p.Groups() {
+		require.Nil(t, g.Err)
+		require.Nil(t, g.Template.SizeErr)
+	}
+	return tap.sent.String(), nil
+}
+
+func certificateFile(t *testing.T) string {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	require.NoError(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
+	require.NoError(t, err)
+	return writeFile(t, "client.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))+
+		string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
+}
+
+func TestEveryKindOfIdentityServesEveryClient(t *testing.T) {
+	t.Setenv("IDENTITY_ENDPOINT", "http://127.0.0.1"+armsim.IdentityPath)
+	t.Setenv("IDENTITY_HEADER", armsim.IdentityHeader)
+	// The SDK keeps managed identity tokens for the whole process, so each run needs a new identity.
+	const managed = "ARM_USE_MANAGED_IDENTITY_EXTENSION"
+	id := strings.ToLower(rand.Text())
+	for want, env := range map[string]variables{
+		"client_secret=" + armsim.ClientSecret: {"ARM_CLIENT_SECRET": "loses", "AZURE_CLIENT_SECRET": armsim.ClientSecret},
+		"client_assertion=projected":           {"AZURE_FEDERATED_TOKEN_FILE": writeFile(t, "token", "projected"), managed: "true"},
+		"client_assertion=eyJ":                 {"ARM_CLIENT_SECRET": "", "ARM_CLIENT_CERT_PATH": certificateFile(t)},
+		"client_id=" + id:                      {managed: "true", "ARM_USER_ASSIGNED_IDENTITY_ID": id},
+		"res_id=%2FSubscriptions%2F" + id:      {managed: "true", "ARM_USER_ASSIGNED_IDENTITY_ID": "/Subscriptions/" + id},
+	} {
+		sent, err := logIn(t, armsim.Options{}, env)
+		require.NoError(t, err, want)
+		assert.Contains(t, sent, want)
+	}
+}
+
+func TestSovereignCloudsServeEveryClient(t *testing.T) {
+	for name, hosts := range map[string]armsim.Options{
+		"azurechinacloud":   {ARMHost: "management.chinacloudapi.cn", LoginHost: "login.chinacloudapi.cn"},
+		"AzureUSGovernment": {ARMHost: "management.usgovcloudapi.net", LoginHost: "login.microsoftonline.us"},
+	} {
+		sent, err := logIn(t, hosts, variables{"ARM_CLOUD": name})
+		require.NoError(t, err, name)
+		assert.NotContains(t, sent, "management.azure.com")
+	}
+}
+
+func TestAWrongSecretIsForbiddenAndNotRepeated(t *testing.T) {
+	_, err := logIn(t, armsim.Options{}, variables{"ARM_CLIENT_SECRET": "wr0ng"})
+	assert.Equal(t, cloud.Forbidden, cloud.ClassOf(err))
+	assert.ErrorContains(t, err, "AADSTS7000215")
+	assert.NotContains(t, err.Error(), "wr0ng")
+}
+
+func TestTheSubscriptionCanComeFromTheMachine(t *testing.T) {
+	sent, err := logIn(t, armsim.Options{}, variables{"ARM_SUBSCRIPTION_ID": "", "AZURE_CLUSTER_AUTOSCALER_USER_AGENT_SUFFIX": "-of-a-team"})
+	require.NoError(t, err)
+	assert.Equal(t, 1, strings.Count(sent, "/metadata/instance/"))
+	assert.Contains(t, sent, " cluster-autoscaler-of-a-team/vdev ")
+}
+
+func TestHostedSettingsRedirectOnlyTheirCalls(t *testing.T) {
+	tap := &wiretap{sim: armsim.New(armsim.Options{})}
+	cfg, err := azure.Load(options.Cloud{Nodes: []string{"0:9:a", "0:9:" + small}}, getenv(tap.sim.Variables(), variables{
+		"HOSTED_RESOURCE_PROXY_URL": "https://compute.invalid", "HOSTED_SUBSCRIPTION_ID": "hosted", "HOSTED_RESOURCE_GROUP": "theirs",
+		"ARM_BASE_URL_FOR_AP_CLIENT": "http://pools.invalid",
+	}))
+	require.NoError(t, err)
+	p, err := azure.New(cfg, azure.Deps{Transport: tap, Credential: armsim.Credential{}})
+	require.NoError(t, err)
+	defer p.Close()
+	assert.Equal(t, cloud.Unreachable, cloud.ClassOf(p.Refresh(t.Context())), "the simulator has no such hosts")
+	assert.Contains(t, tap.sent.String(), "https://compute.invalid/subscriptions/hosted/resourceGroups/theirs/")
+	assert.Contains(t, tap.sent.String(), "http://pools.invalid/subscriptions/"+tap.sim.Options().Subscription+"/")
+}
+
+func TestABrokenCertificateStopsStartUp(t *testing.T) {
+	cfg, err := azure.Load(options.Cloud{}, getenv(armsim.New(armsim.Options{}).Variables(), variables{"ARM_CLIENT_SECRET": "", "ARM_CLIENT_CERT_PATH": writeFile(t, "client.pem", "text")}))
+	require.NoError(t, err)
+	_, err = azure.New(cfg, azure.Deps{})
+	assert.ErrorContains(t, err, "ARM_CLIENT_CERT_PATH")
+}

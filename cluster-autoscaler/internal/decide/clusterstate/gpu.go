@@ -1,0 +1,102 @@
+package clusterstate
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/decide/quota"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// gpuCountLabel is where NVIDIA's feature discovery counts a node's cards.
+const gpuCountLabel = "nvidia.com/gpu.count"
+
+// findDRAGPUs notes the nodes that offer GPUs through DRA. Without ResourceSlices, only the
+// pods on a node can show that.
+func (w *World) findDRAGPUs() {
+	published, blind := w.View.DRAGPUs(), w.View.Unreadable[cluster.Slices]
+	for _, node := range w.Nodes {
+		node.draGPUs = published[node.Object.Name]
+		if blind && node.lacksGPUs() && node.RunsDRAPods() {
+			node.draGPUs = 1
+		}
+	}
+}
+
+// RunsDRAPods reports whether pods use devices that DRA gave them on the node.
+func (n *Node) RunsDRAPods() bool {
+	for pod := range n.Fit.Pods {
+		if pod.Source.UsesDRAOn(n.Object) {
+			return true
+		}
+	}
+	return false
+}
+
+// HasDRAGPUs reports whether the node offers GPUs through DRA.
+func (n *Node) HasDRAGPUs() bool { return n.draGPUs > 0 }
+
+// OffersGPUs reports whether the node offers GPUs in any form.
+func (n *Node) OffersGPUs() bool {
+	return n.HasDRAGPUs() || len(cluster.GPUsIn(n.Object.Status.Allocatable)) > 0
+}
+
+func (n *Node) lacksGPUs() bool {
+	_, labelled := n.Object.Labels[cluster.GPULabel]
+	return labelled && !n.OffersGPUs()
+}
+
+// surelyUnready counts the unready nodes, less those that may offer their GPUs in ResourceSlices
+// that we cannot read.
+func (w *World) surelyUnready() int {
+	if w.View.Unreadable[cluster.Slices] {
+		return w.Counts.Unready - w.Counts.ResourceUnready
+	}
+	return w.Counts.Unready
+}
+
+// withPromisedGPUs adds the template's GPU resources that a young node lacks. It is ready with
+// GPUs in another form, but these may still come, or DRA may be about to meet requests for them.
+func withPromisedGPUs(status corev1.NodeStatus, next *corev1.Node) (_ corev1.NodeStatus, added bool) {
+	for _, name := range cluster.GPUsIn(next.Status.Allocatable) {
+		if status.Allocatable.Name(name, "").IsZero() {
+			status.Allocatable, added = maps.Clone(status.Allocatable), true
+			status.Allocatable[name] = next.Status.Allocatable[name]
+		}
+	}
+	return status, added
+}
+
+// Size returns what the node counts for in the cluster's limits.
+func (n *Node) Size() quota.Size { return sizeOf(n.Object, n.Group, n.draGPUs) }
+
+// committedSize is Size for a node that may not show its GPUs yet.
+func (n *Node) committedSize() quota.Size {
+	return sizeOf(cmp.Or(n.Promised, n.Object), n.Group, n.draGPUs)
+}
+
+// NodeSize returns what a new node counts for in the cluster's limits.
+func (g *Group) NodeSize() quota.Size { return sizeOf(g.Template.Nodes[0], g, 0) }
+
+// sizeOf counts the cards of a node that offers slices, shares or DRA devices, since their
+// number says nothing of what was bought.
+func sizeOf(node *corev1.Node, group *Group, draGPUs int64) quota.Size {
+	size := quota.SizeOf(node)
+	divided := slices.ContainsFunc(cluster.GPUsIn(node.Status.Capacity), func(name corev1.ResourceName) bool {
+		return !slices.Contains(cluster.GPUResources, name)
+	})
+	if !divided && draGPUs == 0 {
+		return size
+	}
+	var ofVMSize int64
+	if group != nil && len(group.Group.Template.Nodes) > 0 {
+		ofVMSize = quota.SizeOf(group.Group.Template.Nodes[0]).GPUs
+	}
+	labelled, _ := strconv.ParseUint(node.Labels[gpuCountLabel], 10, 8)
+	size.GPUs = cmp.Or(ofVMSize, int64(labelled), max(size.GPUs, draGPUs, 1))
+	return size
+}

@@ -1,0 +1,218 @@
+package clusterstate
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/template"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// State is where a node is in its life.
+type State string
+
+// The states of a node.
+const (
+	Ready State = "Ready"
+	// Starting is a young node that is not ready yet. It counts as what it will become.
+	Starting State = "Starting"
+	Unready  State = "Unready"
+	// Suspended is a node whose machine was stopped on purpose, which says nothing about health.
+	Suspended State = "Suspended"
+	Deleting  State = "Deleting"
+)
+
+// Node is a Node object with all that is known of it.
+type Node struct {
+	Object *corev1.Node
+	Fit    *fit.Node
+	// Group and Instance are nil for a node that we do not manage.
+	Group    *Group
+	Instance *cloud.Instance
+	State    State
+	// Lacks names what keeps a node from being ready.
+	Lacks string
+	// Leaving is set from the start of a removal.
+	Leaving bool
+	// Promised is the node as it will be, if it is young and not yet like its template.
+	Promised *corev1.Node
+
+	lacksResource bool
+	// draGPUs counts the devices that GPU drivers offer on the node through DRA.
+	draGPUs int64
+}
+
+// Schedulable reports whether pods can be counted on to land on the node.
+func (n *Node) Schedulable() bool {
+	return n.State == Ready && !n.Leaving && !n.Object.Spec.Unschedulable
+}
+
+// Running reports whether the node's kubelet reports ready, whatever else it lacks.
+func (n *Node) Running() bool {
+	return cluster.FindCondition(n.Object, corev1.NodeReady).Status == corev1.ConditionTrue
+}
+
+// match pairs nodes with instances. A machine that is taken for having no node gets deleted
+// without a drain, so this errs towards finding one.
+func (w *World) match() {
+	byID, byHostname := make(map[string]*Node, len(w.Nodes)), map[string]*Node{}
+	for _, node := range w.Nodes {
+		id := cloud.Key(node.Object.Spec.ProviderID)
+		if id == "" {
+			byHostname[strings.ToLower(node.Object.Name)] = node
+		} else if twin := byID[id]; twin == nil || supersedes(node, twin) {
+			byID[id] = node
+		}
+	}
+	for _, group := range w.Groups {
+		for i := range group.Instances {
+			instance := &group.Instances[i]
+			node := cmp.Or(byID[cloud.Key(instance.ProviderID)], byHostname[instance.Hostname])
+			switch {
+			case node != nil && node.Group == nil && !w.isPredecessor(node, instance):
+				node.Group, node.Instance = group, instance
+				group.Nodes = append(group.Nodes, node)
+			case instance.State != cloud.Deleting && (node == nil || node.Group == nil):
+				group.unregistered = append(group.unregistered, instance)
+			}
+		}
+	}
+}
+
+// supersedes picks between two Node objects of one machine. Removing the dead one would delete
+// the machine under the live one.
+func supersedes(node, twin *Node) bool {
+	if node.Running() != twin.Running() {
+		return node.Running()
+	}
+	return node.Object.CreationTimestamp.After(twin.Object.CreationTimestamp.Time)
+}
+
+// isPredecessor reports whether the node is left over from an earlier machine whose ID Azure has
+// given to one that is still booting.
+func (w *World) isPredecessor(node *Node, instance *cloud.Instance) bool {
+	return (!node.Running() || instance.State == cloud.Creating) && instance.Created.After(node.Object.CreationTimestamp.Add(template.SettleTime)) &&
+		!w.Clock.Elapsed(instance.Created, w.Policy.Nodes.MaxProvisionTime)
+}
+
+func (w *World) stateOf(node *Node) State {
+	object, instance := node.Object, node.Instance
+	switch {
+	case object.DeletionTimestamp != nil, instance != nil && instance.State == cloud.Deleting, instance == nil && node.Leaving:
+		return Deleting
+	case instance != nil && instance.State == cloud.Stopped, cluster.FindCondition(object, "Suspended").Status == corev1.ConditionTrue:
+		return Suspended
+	}
+	if node.Lacks = w.lacks(node); node.Lacks == "" {
+		return Ready
+	}
+	if w.young(object) && (instance == nil || instance.State != cloud.Failed) {
+		return Starting
+	}
+	return Unready
+}
+
+func (w *World) young(node *corev1.Node) bool {
+	return !w.Clock.Elapsed(node.CreationTimestamp.Time, w.Policy.Nodes.MaxStartupTime)
+}
+
+var unreadyTaints = []string{corev1.TaintNodeNotReady, corev1.TaintNodeDiskPressure, corev1.TaintNodeNetworkUnavailable, template.UninitializedTaint}
+
+func (w *World) lacks(node *Node) string {
+	object := node.Object
+	for _, taint := range object.Spec.Taints {
+		if slices.Contains(unreadyTaints, taint.Key) || template.IsStartupTaint(taint.Key, &w.Policy.Nodes) {
+			return "it has the taint " + taint.Key
+		}
+	}
+	if !node.Running() {
+		return "its Ready condition is not True"
+	}
+	for _, condition := range []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodeNetworkUnavailable} {
+		if cluster.FindCondition(object, condition).Status == corev1.ConditionTrue {
+			return "it reports " + string(condition)
+		}
+	}
+	if node.Group != nil && object.Spec.ProviderID == "" {
+		return "it has no provider ID"
+	}
+	if node.lacksGPUs() {
+		node.lacksResource = true
+		return "it has the label " + cluster.GPULabel + " and no GPU"
+	}
+	return ""
+}
+
+// holdToPromise treats a young node as what its template promises. Device plugins, CSI drivers
+// and network agents come after Ready, and the pods that wait for them must not buy again.
+func (w *World) holdToPromise(node *Node, t *template.Template, builder *template.Builder) {
+	object := node.Object
+	if node.State != Ready && node.State != Starting || node.Leaving || !w.young(object) || !template.OfSize(object, &node.Group.Group) {
+		return
+	}
+	registered := w.View.CSINodes.Named(object.Name)
+	for _, driver := range t.Drivers.Spec.Drivers {
+		if driver.Allocatable != nil && !template.HasDriver(registered, driver.Name) {
+			w.Snapshot.ExpectDrivers(node.Fit, t.Drivers)
+		}
+	}
+	next := t.In(cmp.Or(zoneOf(object), node.Instance.Zone))
+	if node.State == Ready {
+		for _, name := range slices.Sorted(maps.Keys(next.Status.Allocatable)) {
+			if cluster.IsGPU(name) && node.OffersGPUs() {
+				continue
+			}
+			if promised, has := next.Status.Allocatable[name], object.Status.Allocatable[name]; strings.Contains(string(name), "/") && !promised.IsZero() && has.IsZero() {
+				node.State, node.Lacks, node.lacksResource = Starting, "it does not advertise "+string(name)+" yet", true
+			}
+		}
+	}
+	status, awaitsGPUs := withPromisedGPUs(object.Status, next)
+	if node.State == Ready && builder.Settled(object) {
+		if awaitsGPUs {
+			node.Promised = new(*object)
+			node.Promised.Status = status
+		}
+		return
+	}
+	promised := template.Named(next, object.Name)
+	promised.CreationTimestamp, promised.Annotations, promised.Spec.Unschedulable = object.CreationTimestamp, object.Annotations, object.Spec.Unschedulable
+	delete(promised.Labels, cluster.TemplateNodeLabel)
+	maps.Copy(promised.Labels, object.Labels)
+	if node.State == Ready {
+		promised.Status = status
+		_, byHand := cluster.HandEdits(object)
+		if byHand || !builder.BornWithTaints(object, &node.Group.Memory.Template) {
+			promised.Spec.Taints = object.Spec.Taints
+		}
+		if !awaitsGPUs && len(promised.Labels) == len(object.Labels) && len(promised.Spec.Taints) >= len(object.Spec.Taints) {
+			return
+		}
+	}
+	node.Promised = promised
+}
+
+func (c *Counts) add(node *Node) {
+	c.Registered++
+	switch node.State {
+	case Ready:
+		c.Ready++
+	case Starting:
+		c.Starting++
+	case Suspended:
+		c.Suspended++
+	case Deleting:
+		c.Deleting++
+	case Unready:
+		c.Unready++
+		if node.lacksResource {
+			c.ResourceUnready++
+		}
+	}
+}

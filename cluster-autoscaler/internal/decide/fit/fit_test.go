@@ -1,0 +1,121 @@
+package fit_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/decide/template"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/test/scene"
+)
+
+// side is one of two snapshots that are put through the same steps.
+type side struct {
+	*fit.Snapshot
+	pods  []*fit.Pod
+	pool  fit.Pool
+	marks []fit.Mark
+}
+
+// The fast path must give the verdict of the unmodified plugins, run in full, whatever has been
+// placed, moved and undone before.
+func TestFastPathAgreesWithThePlugins(t *testing.T) {
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		s := scene.New(t)
+		groups := s.Random(random)
+
+		view := &cluster.View{}
+		var sides [2]side
+		for i := range sides {
+			var err error
+			sides[i].Snapshot, err = fit.New(t.Context(), view, fit.Config{Profile: s.Config.Profile, ExpendableCutoff: -10, Plain: i == 1})
+			require.NoError(t, err)
+		}
+		view.Apply(s.Queue.Take(), func(before, after metav1.Object) {
+			sides[0].Update(before, after)
+			sides[1].Update(before, after)
+		})
+		// The second trial shows that the first left nothing behind.
+		for range 2 {
+			for i := range sides {
+				sides[i].begin(view, s)
+			}
+			walk(t, seed, random, &sides, groups)
+			sides[0].End()
+			sides[1].End()
+		}
+	}
+}
+
+func (side *side) begin(view *cluster.View, s *scene.Scene) {
+	side.pods, side.pool, side.marks = nil, fit.Pool{}, nil
+	side.Begin(localstorage.NewLedger(view, s.Config.Policy.LocalStorage, &localstorage.Memory{}, &deadline.Clock{Now: time.Now()}, &why.Journal{}))
+	for _, pod := range view.Unbound.Sorted() {
+		side.pods = append(side.pods, side.Waiting(pod))
+	}
+	for _, node := range side.Nodes() {
+		side.pool.Add(node)
+	}
+}
+
+func walk(t *testing.T, seed uint64, random *rand.Rand, sides *[2]side, groups []*scene.Group) {
+	fast, plain := &sides[0], &sides[1]
+	placed := map[int]fit.Mark{}
+	for step := range 120 {
+		both := func(do func(*side)) { do(fast); do(plain) }
+		switch nodes, pod := len(fast.Nodes()), random.IntN(len(fast.pods)); random.IntN(12) {
+		case 0:
+			object := template.Named(groups[random.IntN(len(groups))].Template.Nodes[0], fmt.Sprint("new", step))
+			object.Labels[scene.Host] = object.Name
+			both(func(s *side) {
+				node := s.AddNode(object)
+				s.ExpectDrivers(node, &storagev1.CSINode{Spec: scene.NewCSINode("", 2).Spec})
+				s.pool.Add(node)
+			})
+		case 1:
+			both(func(s *side) { s.marks = append(s.marks, s.Mark()) })
+		case 2:
+			if last := len(fast.marks) - 1; last >= 0 {
+				both(func(s *side) { s.Rollback(s.marks[last]); s.marks = s.marks[:last]; s.pool.Truncate(len(s.Nodes())) })
+				for i, at := range placed {
+					if at >= fast.Mark() {
+						delete(placed, i)
+					}
+				}
+			}
+		case 3:
+			if nodes > 0 {
+				i := random.IntN(nodes)
+				tainted := fast.Nodes()[i].Object.DeepCopy()
+				tainted.Spec.Taints = []corev1.Taint{{Key: "leaving", Effect: corev1.TaintEffectNoSchedule}}
+				both(func(s *side) { s.Vacate(s.Nodes()[i], tainted) })
+			}
+		default:
+			if _, done := placed[pod]; done || nodes == 0 {
+				continue
+			}
+			i := random.IntN(nodes)
+			got, want := fast.Check(fast.pods[pod], fast.Nodes()[i]), plain.Check(plain.pods[pod], plain.Nodes()[i])
+			require.Equal(t, want == nil, got == nil, "seed %d, step %d: fast says %v, plain %v", seed, step, got, want)
+
+			first, wanted := fast.FirstFit(fast.pods[pod], &fast.pool), plain.FirstFit(plain.pods[pod], &plain.pool)
+			if require.Equal(t, wanted == nil, first == nil, "seed %d, step %d", seed, step); first != nil {
+				require.Equal(t, wanted.Name(), first.Name(), "seed %d, step %d", seed, step)
+				placed[pod] = fast.Mark()
+				both(func(s *side) { s.Place(s.pods[pod], s.Node(first.Name())) })
+			}
+		}
+	}
+}

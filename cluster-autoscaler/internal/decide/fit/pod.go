@@ -1,0 +1,104 @@
+package fit
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// Pod is a pod of the snapshot, or one that a decision wants to place.
+type Pod struct {
+	Source *cluster.Pod
+	// Class and Demand are nil for a running pod.
+	Class  *Class
+	Demand *localstorage.Demand
+
+	*podInfo
+	// object is the pod as the stock plugins see it.
+	object *corev1.Pod
+	kin    *kin
+	// placed counts the nodes that the pod is on. A DaemonSet's template is on many.
+	placed int
+}
+
+// GetPod completes the scheduler's PodInfo interface.
+func (p *Pod) GetPod() *corev1.Pod { return p.object }
+
+// podInfo is the scheduler's parsed terms and summed requests, which replicas share.
+type podInfo struct {
+	*framework.PodInfo
+	// selectorKeys are the label keys by which the pod picks out other pods.
+	selectorKeys []string
+}
+
+var _ fwk.PodInfo = (*Pod)(nil)
+
+type infoKey struct {
+	shape     *cluster.Shape
+	namespace string
+}
+
+// maxInfos bounds the table of podInfos. Starting afresh only costs parsing each once more.
+const maxInfos = 20_000
+
+func (s *Snapshot) infoOf(pod *cluster.Pod) *podInfo {
+	key := infoKey{pod.Shape, pod.Namespace}
+	if info, ok := s.infos[key]; ok {
+		return info
+	}
+	// Like the scheduler's cache, use the terms that parse. PreFilter refuses a pod with others.
+	parsed, _ := framework.NewPodInfo(&pod.Pod)
+	info := &podInfo{PodInfo: parsed, selectorKeys: selectorKeys(&pod.Spec)}
+	if s.kins.watch(info.selectorKeys) && s.ledger != nil {
+		// The classes of this decision were formed without these labels.
+		s.plain = true
+	}
+	if len(s.infos) >= maxInfos {
+		clear(s.infos)
+	}
+	s.infos[key] = info
+	return info
+}
+
+// Waiting prepares a pod without a node for placing.
+func (s *Snapshot) Waiting(source *cluster.Pod) *Pod {
+	return s.prepare(source, s.ledger.Demand(source), false)
+}
+
+// Successor prepares the pod that its controller would make from this one, for another node.
+func (s *Snapshot) Successor(source *cluster.Pod) *Pod {
+	return s.prepare(source, s.ledger.FreshDemand(source), true)
+}
+
+func (s *Snapshot) prepare(source *cluster.Pod, demand *localstorage.Demand, successor bool) *Pod {
+	pod := &Pod{Source: source, Demand: demand, podInfo: s.infoOf(source), object: &source.Pod}
+	if successor || demand.NeedsSpace() {
+		pod.object = new(source.Pod)
+		pod.object.Spec.NodeName, pod.object.DeletionTimestamp = "", nil
+		if demand.NeedsSpace() {
+			pod.object.Spec.Volumes = nil
+			for i := range source.Spec.Volumes {
+				if !demand.Handles(source.Spec.Volumes[i].Name) {
+					pod.object.Spec.Volumes = append(pod.object.Spec.Volumes, source.Spec.Volumes[i])
+				}
+			}
+		}
+		if successor {
+			pod.object.Spec.Volumes = s.renewClaims(source, pod.object.Spec.Volumes)
+		}
+	}
+	pod.kin = s.kins.of(pod)
+	pod.Class = s.classOf(pod)
+	return pod
+}
+
+func (p *Pod) hasClaims() bool {
+	return slices.ContainsFunc(p.object.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil || v.Ephemeral != nil
+	})
+}

@@ -1,0 +1,140 @@
+package fit
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/textfile"
+)
+
+// scope is what a filter's verdict on a node depends on, besides the pod.
+type scope int
+
+const (
+	// nodeOnly filters read the Node object, so a refusal holds for a whole decision.
+	nodeOnly scope = iota
+	// nodePods filters also read the node's pods, so a refusal holds until a pod leaves.
+	nodePods
+	// otherNodes filters read pods elsewhere.
+	otherNodes
+)
+
+// filters are the plugins that can rule a node out. The rest score, preempt, or allocate
+// devices, none of which is simulated.
+var filters = map[string]scope{
+	names.NodeName: nodeOnly, names.NodeUnschedulable: nodeOnly, names.TaintToleration: nodeOnly,
+	names.NodeAffinity: nodeOnly, names.NodeDeclaredFeatures: nodeOnly, names.VolumeBinding: nodeOnly, names.VolumeZone: nodeOnly,
+	names.NodePorts: nodePods, names.NodeResourcesFit: nodePods, names.NodeVolumeLimits: nodePods,
+	names.VolumeRestrictions: nodePods, localStorageName: nodePods,
+	names.PodTopologySpread: otherNodes, names.InterPodAffinity: otherNodes,
+}
+
+// Profile is a kube-scheduler profile, cut down to its filters.
+type Profile struct {
+	profile config.KubeSchedulerProfile
+	// Source is the configuration file's text, or empty for the default profile.
+	Source string
+	// SpreadsByDefault is set if every workload gets a hard spread constraint. Its selector then
+	// comes from Services and controllers, which must be watched.
+	SpreadsByDefault bool
+}
+
+// LoadProfile reads a KubeSchedulerConfiguration. An empty path gives the default profile.
+func LoadProfile(path string) (*Profile, error) {
+	if path == "" {
+		return ParseProfile("")
+	}
+	text, err := textfile.Read(path, 1<<20)
+	if err != nil {
+		return nil, fmt.Errorf("--scheduler-config-file: %w", err)
+	}
+	if len(text) == 0 {
+		return nil, fmt.Errorf("--scheduler-config-file: %s is empty; it must hold a KubeSchedulerConfiguration", path)
+	}
+	profile, err := ParseProfile(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("--scheduler-config-file: %s: %w", path, err)
+	}
+	return profile, nil
+}
+
+// ParseProfile is LoadProfile for a file's text.
+func ParseProfile(source string) (*Profile, error) {
+	cfg, err := decodeConfiguration(source)
+	if err != nil {
+		return nil, err
+	}
+	if len(cfg.Profiles) != 1 {
+		return nil, fmt.Errorf("it has %d profiles, and must have exactly one", len(cfg.Profiles))
+	}
+	profile := cfg.Profiles[0]
+	enabled := &config.Plugins{MultiPoint: profile.Plugins.MultiPoint, PreFilter: profile.Plugins.PreFilter, Filter: profile.Plugins.Filter}
+	builtIn := plugins.NewInTreeRegistry()
+	for _, set := range []*config.PluginSet{&enabled.MultiPoint, &enabled.PreFilter, &enabled.Filter} {
+		for _, plugin := range set.Enabled {
+			if builtIn[plugin.Name] == nil {
+				return nil, fmt.Errorf("plugin %s is not part of kube-scheduler, so its verdicts cannot be simulated", plugin.Name)
+			}
+		}
+		set.Enabled = slices.DeleteFunc(set.Enabled, func(p config.Plugin) bool { _, ok := filters[p.Name]; return !ok })
+	}
+	enabled.Filter.Enabled = append(enabled.Filter.Enabled, config.Plugin{Name: localStorageName})
+	// The framework insists on these two, which never run here.
+	enabled.QueueSort.Enabled = []config.Plugin{{Name: names.PrioritySort}}
+	enabled.Bind.Enabled = []config.Plugin{{Name: names.DefaultBinder}}
+	profile.Plugins = enabled
+
+	for _, plugin := range profile.PluginConfig {
+		if args, ok := plugin.Args.(*config.NodeResourcesFitArgs); ok {
+			// kube-scheduler does this outside the framework, from its list of extenders.
+			args.IgnoredResources = append(args.IgnoredResources, localstorage.WebhookResources...)
+			for _, extender := range cfg.Extenders {
+				for _, resource := range extender.ManagedResources {
+					if resource.IgnoredByScheduler {
+						args.IgnoredResources = append(args.IgnoredResources, resource.Name)
+					}
+				}
+			}
+		}
+	}
+	return &Profile{profile: profile, Source: source, SpreadsByDefault: spreadsByDefault(profile)}, nil
+}
+
+func decodeConfiguration(source string) (*config.KubeSchedulerConfiguration, error) {
+	if source == "" {
+		return latest.Default()
+	}
+	object, kind, err := scheme.Codecs.UniversalDecoder().Decode([]byte(source), nil, nil)
+	if err != nil {
+		return nil, fmt.Errorf("not a valid KubeSchedulerConfiguration: %w", err)
+	}
+	cfg, ok := object.(*config.KubeSchedulerConfiguration)
+	if !ok {
+		return nil, fmt.Errorf("it holds a %s, not a KubeSchedulerConfiguration", kind.Kind)
+	}
+	cfg.APIVersion = kind.GroupVersion().String()
+	if err := validation.ValidateKubeSchedulerConfiguration(cfg); err != nil {
+		return nil, err
+	}
+	return cfg, nil
+}
+
+func spreadsByDefault(profile config.KubeSchedulerProfile) bool {
+	for _, plugin := range profile.PluginConfig {
+		if args, ok := plugin.Args.(*config.PodTopologySpreadArgs); ok {
+			return slices.ContainsFunc(args.DefaultConstraints, func(c corev1.TopologySpreadConstraint) bool {
+				return c.WhenUnsatisfiable == corev1.DoNotSchedule
+			})
+		}
+	}
+	return false
+}

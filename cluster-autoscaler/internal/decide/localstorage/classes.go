@@ -1,0 +1,159 @@
+// Package localstorage decides about node-local volumes: TopoLVM, Azure's local NVMe driver and
+// static local volumes. The stock scheduler checks each such claim alone and only against
+// nodes that exist; this package adds claims up, and knows what a new node will offer.
+package localstorage
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+const (
+	topoLVM       = "topolvm.io"
+	legacyTopoLVM = "topolvm.cybozu.com"
+	azureNVMe     = "localdisk.csi.acstor.io"
+
+	defaultPool      = "00default"
+	azureDefaultPool = "containerstorage"
+	capacityPrefix   = "capacity."
+
+	mebibyte = int64(1) << 20
+	gibibyte = int64(1) << 30
+	// extent is the unit in which LVM allocates.
+	extent = 4 * mebibyte
+	// huge stands for "no limit", and leaves room to add sizes up without overflow.
+	huge = int64(1) << 56
+)
+
+var drivers = []string{topoLVM, legacyTopoLVM, azureNVMe}
+
+// minimumSize is the least that TopoLVM creates, by file system.
+var minimumSize = map[string]int64{"ext4": 32 * mebibyte, "btrfs": 200 * mebibyte, "xfs": 300 * mebibyte}
+
+const minimumBlockSize = 8 * mebibyte
+
+// WebhookResources are requested by pods that TopoLVM's webhook has seen. No node has them.
+var WebhookResources = []string{topoLVM + "/capacity", legacyTopoLVM + "/capacity"}
+
+// NodeLabels are the labels by which a volume is tied to one node. Each holds the node's name.
+var NodeLabels = []string{corev1.LabelHostname, "topology." + topoLVM + "/node", "topology." + legacyTopoLVM + "/node", "topology." + azureNVMe + "/node"}
+
+// Pool is a device class or volume group, written DRIVER/NAME.
+type Pool string
+
+func poolOf(driver, name string) Pool {
+	if name == "" || driver == azureNVMe && name == azureDefaultPool {
+		name = defaultPool
+	}
+	return Pool(driver + "/" + name)
+}
+
+// parsePool reads a key of the form capacity.DRIVER/NAME.
+func parsePool(key string) (Pool, bool) {
+	rest, ok := strings.CutPrefix(key, capacityPrefix)
+	driver, name, _ := strings.Cut(rest, "/")
+	if !ok || name == "" || !slices.Contains(drivers, driver) {
+		return "", false
+	}
+	return poolOf(driver, name), true
+}
+
+func (p Pool) driver() string {
+	driver, _, _ := strings.Cut(string(p), "/")
+	return driver
+}
+
+func (p Pool) isDefault() bool { return strings.HasSuffix(string(p), "/"+defaultPool) }
+
+// tag returns the scale set tag that declares the pool.
+func (p Pool) tag() string {
+	return "k8s.io_cluster-autoscaler_node-template_resources_" + capacityPrefix + strings.Replace(string(p), "/", "_", 1)
+}
+
+// class is a StorageClass whose volumes are local to a node.
+type class struct {
+	*storagev1.StorageClass
+	// pool is empty for a static class.
+	pool Pool
+}
+
+func (c *class) static() bool  { return c.pool == "" }
+func (c *class) topoLVM() bool { return c.Provisioner == topoLVM || c.Provisioner == legacyTopoLVM }
+
+// managed reports whether we place the class's unbound claims. Others bind before their pod
+// is scheduled.
+func (c *class) managed() bool {
+	return c.VolumeBindingMode != nil && *c.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+}
+
+func localClasses(view *cluster.View) map[string]*class {
+	classes := map[string]*class{}
+	for _, sc := range view.Classes {
+		switch sc.Provisioner {
+		case topoLVM, legacyTopoLVM:
+			classes[sc.Name] = &class{sc, poolOf(sc.Provisioner, sc.Parameters[sc.Provisioner+"/device-class"])}
+		case azureNVMe:
+			classes[sc.Name] = &class{sc, poolOf(azureNVMe, sc.Parameters["volumeGroup"])}
+		case volumehelper.NotSupportedProvisioner:
+			classes[sc.Name] = &class{StorageClass: sc}
+		}
+	}
+	return classes
+}
+
+// DefaultClass returns the class that the API server gives a claim that names none.
+func DefaultClass(view *cluster.View) string {
+	var newest *storagev1.StorageClass
+	for _, sc := range view.Classes.Sorted() {
+		if sc.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" &&
+			(newest == nil || sc.CreationTimestamp.After(newest.CreationTimestamp.Time)) {
+			newest = sc
+		}
+	}
+	if newest == nil {
+		return ""
+	}
+	return newest.Name
+}
+
+// charge returns the bytes that a volume for the claim takes from its pool.
+func (c *class) charge(spec *corev1.PersistentVolumeClaimSpec) int64 {
+	size := bytesOf(spec.Resources.Requests[corev1.ResourceStorage])
+	if c.static() {
+		return size
+	}
+	if c.topoLVM() {
+		least := minimumSize[c.Parameters["csi.storage.k8s.io/fstype"]]
+		if volumeMode(spec.VolumeMode) == corev1.PersistentVolumeBlock {
+			least = minimumBlockSize
+		}
+		size = max(cmp.Or(size, gibibyte), least)
+	}
+	return roundUp(size)
+}
+
+func roundUp(size int64) int64 { return (size + extent - 1) / extent * extent }
+
+func bytesOf(quantity resource.Quantity) int64 {
+	if quantity.CmpInt64(huge) > 0 {
+		return huge
+	}
+	return max(quantity.Value(), 0)
+}
+
+func volumeMode(mode *corev1.PersistentVolumeMode) corev1.PersistentVolumeMode {
+	if mode == nil {
+		return corev1.PersistentVolumeFilesystem
+	}
+	return *mode
+}
+
+func formatBytes(n int64) string { return resource.NewQuantity(n, resource.BinarySI).String() }

@@ -1,0 +1,168 @@
+package localstorage
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// The labels and class names of DataDog's fork of Cluster Autoscaler.
+const (
+	dataDogProvisioner    = "nodegroups.datadoghq.com/local-storage-provisioner"
+	dataDogPoolCapacity   = "nodegroups.datadoghq.com/initial-storage-capacity"
+	dataDogStatic         = "nodegroups.datadoghq.com/local-storage"
+	dataDogStaticCapacity = "nodegroups.datadoghq.com/local-storage-capacity"
+	dataDogStaticClass    = "local-data"
+)
+
+var dataDogClasses = []string{"ephemeral-local-data", "dynamic-local-data", "topolvm-provisioner"}
+
+// auto asks for a pool's size to be estimated from the VM size.
+const auto = "auto"
+
+// declaration is what a group's tags and labels say.
+type declaration struct {
+	sizes map[Pool]int64
+	// estimated is the one pool that may take its size from the VM size.
+	estimated Pool
+	// same maps a pool to the one that it is another name for.
+	same map[Pool]Pool
+	// static is set by DataDog's label for one static volume, of staticBytes if that is known.
+	static      bool
+	staticBytes int64
+}
+
+func (d *declaration) String() string {
+	return fmt.Sprint(d.sizes, d.estimated, d.same, d.static, d.staticBytes)
+}
+
+func (d *declaration) has(pool Pool) bool {
+	_, sized := d.sizes[pool]
+	return sized || d.estimated == pool
+}
+
+func (l *Ledger) declared(group Group) *declaration {
+	d := &declaration{sizes: map[Pool]int64{}, same: map[Pool]Pool{}}
+	read := func(pool Pool, key, value string) {
+		switch _, sized := d.sizes[pool]; {
+		case sized:
+		case !strings.EqualFold(strings.TrimSpace(value), auto):
+			if bytes, ok := l.parseSize(group, key, value); ok {
+				d.sizes[pool] = bytes
+			}
+		case d.estimated == "" || d.estimated == pool:
+			d.estimated = pool
+		default:
+			l.journal.Warn("LocalCapacityInvalid", "group %s: %s is %q, but only one pool can be sized from the VM size", group.ID, key, value)
+		}
+	}
+	for _, source := range []map[string]string{group.Tags, group.Labels} {
+		var keys []string
+		for key := range source {
+			if strings.HasPrefix(key, capacityPrefix) {
+				keys = append(keys, key)
+			}
+		}
+		slices.Sort(keys)
+		for _, key := range keys {
+			if pool, ok := parsePool(key); ok {
+				read(pool, key, source[key])
+			}
+		}
+	}
+	for _, driver := range []string{topoLVM, legacyTopoLVM} {
+		var named []Pool
+		for _, pool := range append(slices.Collect(maps.Keys(d.sizes)), d.estimated) {
+			if pool.driver() == driver && !slices.Contains(named, pool) {
+				named = append(named, pool)
+			}
+		}
+		if len(named) == 1 && !named[0].isDefault() {
+			d.same[poolOf(driver, "")] = named[0]
+		}
+	}
+	if group.Labels[dataDogProvisioner] == "topolvm" {
+		value, ok := group.Labels[dataDogPoolCapacity]
+		if !ok {
+			value = auto
+		}
+		if pool := l.dataDogPool(d); !d.has(pool) || ok {
+			read(pool, dataDogPoolCapacity, value)
+		}
+	}
+	if d.static = group.Labels[dataDogStatic] == "true"; d.static {
+		if value, ok := group.Labels[dataDogStaticCapacity]; ok {
+			var valid bool
+			d.staticBytes, valid = l.parseSize(group, dataDogStaticCapacity, value)
+			d.static = !valid || d.staticBytes > 0
+		}
+	}
+	return d
+}
+
+// dataDogPool returns the one pool that DataDog's labels describe, and gives it its other names.
+func (l *Ledger) dataDogPool(d *declaration) Pool {
+	driver := topoLVM
+	for _, class := range l.classes {
+		if class.Provisioner == legacyTopoLVM {
+			driver = legacyTopoLVM
+		} else if class.Provisioner == topoLVM {
+			driver = topoLVM
+			break
+		}
+	}
+	pool := poolOf(driver, "")
+	if named, ok := d.same[pool]; ok {
+		pool = named
+	}
+	for _, name := range dataDogClasses {
+		if class := l.classes[name]; class != nil && class.topoLVM() && class.pool != pool && !d.has(class.pool) {
+			d.same[class.pool] = pool
+		}
+	}
+	return pool
+}
+
+func (l *Ledger) parseSize(group Group, key, value string) (int64, bool) {
+	quantity, err := resource.ParseQuantity(strings.TrimSpace(value))
+	if err != nil || quantity.Sign() < 0 {
+		l.journal.Warn("LocalCapacityInvalid", "group %s: %s is %q, which is ignored; write a size such as 100Gi", group.ID, key, value)
+		return 0, false
+	}
+	return bytesOf(quantity), true
+}
+
+// estimate leaves 1% of the disks for LVM's own use, and TopoLVM's default spare.
+func estimate(pool Pool, nvmeBytes int64) int64 {
+	size := nvmeBytes * 99 / 100 / gibibyte * gibibyte
+	if pool.driver() != azureNVMe {
+		size -= 10 * gibibyte
+	}
+	return size
+}
+
+func selectsTemplates(selector *metav1.LabelSelector) bool {
+	return selector.MatchLabels[cluster.TemplateNodeLabel] == "true" ||
+		slices.ContainsFunc(selector.MatchExpressions, func(need metav1.LabelSelectorRequirement) bool {
+			return need.Key == cluster.TemplateNodeLabel && (need.Operator == metav1.LabelSelectorOpIn || need.Operator == metav1.LabelSelectorOpExists)
+		})
+}
+
+// handMade returns the sizes that capacity objects written for template nodes give the group.
+func (l *Ledger) handMade(group Group) map[Pool]int64 {
+	sizes := map[Pool]int64{}
+	for _, capacity := range slices.Backward(l.templateCapacities) {
+		selector, err := metav1.LabelSelectorAsSelector(capacity.NodeTopology)
+		if pool := l.classes[capacity.StorageClassName].pool; err == nil && pool != "" && selector.Matches(labels.Set(group.Labels)) {
+			sizes[pool] = bytesOf(*capacity.Capacity)
+		}
+	}
+	return sizes
+}

@@ -1,0 +1,107 @@
+package localstorage
+
+import (
+	"iter"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// holdersOf returns the nodes whose disks hold the volume's data, whatever its driver. Unlike
+// nodesOf, it does not mean that the scheduler keeps the volume's pods there.
+func (l *Ledger) holdersOf(pv *corev1.PersistentVolume) []string {
+	if nodes := nodesOf(pv); len(nodes) > 0 {
+		return nodes
+	}
+	local := pv.Spec.Local != nil || pv.Spec.HostPath != nil || pv.Spec.CSI != nil && slices.Contains(drivers, pv.Spec.CSI.Driver)
+	var nodes []string
+	for need := range requirementsOf(pv) {
+		for _, value := range need.Values {
+			if l.view.Nodes.Named(value) != nil {
+				nodes = append(nodes, value)
+			} else if local || cluster.NamesNode(need.Key) {
+				nodes = append(nodes, l.onlyNodeWith(need.Key, value)...)
+			}
+		}
+	}
+	// A driver that can fail over leaves the affinity out. It writes the first node into an
+	// attribute, which cannot change, and any later one into an annotation.
+	if len(nodes) == 0 && (local || pv.Spec.NodeAffinity == nil) {
+		if nodes = nodesNamedIn(pv.Annotations); len(nodes) == 0 && pv.Spec.CSI != nil {
+			nodes = nodesNamedIn(pv.Spec.CSI.VolumeAttributes)
+		}
+	}
+	if ref := pv.Spec.ClaimRef; len(nodes) == 0 && local && ref != nil {
+		if pvc := l.view.Claims[cluster.Key{Namespace: ref.Namespace, Name: ref.Name}]; pvc != nil && pvc.Spec.VolumeName == pv.Name {
+			nodes = nodesNamedIn(pvc.Annotations)
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}
+
+func nodesNamedIn(values map[string]string) (nodes []string) {
+	for key, value := range values {
+		if value != "" && cluster.NamesNode(key) {
+			nodes = append(nodes, value)
+		}
+	}
+	return nodes
+}
+
+// onlyNodeWith returns the node with that label, unless there are several: they share the volume.
+func (l *Ledger) onlyNodeWith(key, value string) []string {
+	if l.nodesByLabel[key] == nil {
+		byValue := map[string][]string{}
+		for _, node := range l.view.Nodes {
+			if value, ok := node.Labels[key]; ok {
+				byValue[value] = append(byValue[value], node.Name)
+			}
+		}
+		set(&l.nodesByLabel, key, byValue)
+	}
+	if nodes := l.nodesByLabel[key][value]; len(nodes) == 1 {
+		return nodes
+	}
+	return nil
+}
+
+// IsLocal reports whether the data of one of the pod's ephemeral volumes is on its node.
+func (l *Ledger) IsLocal(pod *cluster.Pod, volume *corev1.Volume) bool {
+	key, _ := pod.ClaimOf(volume)
+	if pvc := l.view.Claims[key]; pvc != nil {
+		if pv := l.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(l.holdersOf(pv)) > 0 {
+			return true
+		}
+	}
+	return l.FreshDemand(pod).Handles(volume.Name)
+}
+
+// requirementsOf yields the parts of the volume's node affinity that name the nodes it is on.
+func requirementsOf(pv *corev1.PersistentVolume) iter.Seq[corev1.NodeSelectorRequirement] {
+	return func(yield func(corev1.NodeSelectorRequirement) bool) {
+		if pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
+			return
+		}
+		for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
+			for _, need := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+				if need.Operator == corev1.NodeSelectorOpIn && !yield(need) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// nodesOf returns the names of the nodes that a volume is tied to, if it is tied to any.
+func nodesOf(pv *corev1.PersistentVolume) (names []string) {
+	for need := range requirementsOf(pv) {
+		if need.Key == "metadata.name" || slices.Contains(NodeLabels, need.Key) {
+			names = append(names, need.Values...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

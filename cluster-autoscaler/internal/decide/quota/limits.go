@@ -1,0 +1,119 @@
+// Package quota keeps the cluster within its bounds on nodes, cores, memory and GPUs.
+package quota
+
+import (
+	"cmp"
+	"math"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/options"
+)
+
+// The codes of this package's reasons.
+const (
+	MaxNodes  = "MaxNodesTotal"
+	MaxCores  = "MaxCoresTotal"
+	MaxMemory = "MaxMemoryTotal"
+	MaxGPUs   = "MaxGPUsTotal"
+	MinCores  = "MinCoresTotal"
+	MinMemory = "MinMemoryTotal"
+	MinGPUs   = "MinGPUsTotal"
+)
+
+// Size is what one node counts for.
+type Size struct {
+	// GPUs counts whole GPUs.
+	GPUs int64
+
+	cores, memory int64
+	gpuType       string
+}
+
+// SizeOf measures a node by its capacity.
+func SizeOf(node *corev1.Node) Size {
+	if node.Labels["type"] == "virtual-kubelet" {
+		return Size{}
+	}
+	capacity := node.Status.Capacity
+	size := Size{cores: capacity.Cpu().Value(), memory: capacity.Memory().Value(), gpuType: node.Labels[cluster.GPULabel]}
+	for _, name := range cluster.GPUResources {
+		size.GPUs = cmp.Or(size.GPUs, capacity.Name(name, "").Value())
+	}
+	return size
+}
+
+// Usage is the sum of some nodes' sizes.
+type Usage struct {
+	Limits        options.Limits
+	Nodes         int
+	Cores, Memory int64
+	gpus          map[string]int64
+}
+
+// Add counts n more nodes of the size; n can be negative.
+func (u *Usage) Add(size Size, n int) {
+	u.Nodes += n
+	u.Cores += size.cores * int64(n)
+	u.Memory += size.memory * int64(n)
+	if size.GPUs > 0 {
+		if u.gpus == nil {
+			u.gpus = map[string]int64{}
+		}
+		u.gpus[size.gpuType] += size.GPUs * int64(n)
+	}
+}
+
+// Room returns how many more nodes of the size the maxima allow, and the code of the limit
+// that would be reached first.
+func (u *Usage) Room(size Size) (room int, limit string) {
+	room = math.MaxInt32
+	bound := func(code string, left, each int64) {
+		if each > 0 && max(left, 0)/each < int64(room) {
+			room, limit = int(max(left, 0)/each), code
+		}
+	}
+	if u.Limits.MaxNodes > 0 {
+		bound(MaxNodes, int64(u.Limits.MaxNodes-u.Nodes), 1)
+	}
+	bound(MaxCores, u.Limits.Cores.Max-u.Cores, size.cores)
+	bound(MaxMemory, u.Limits.MemoryBytes.Max-u.Memory, size.memory)
+	if gpus, ok := u.Limits.GPUs[size.gpuType]; ok {
+		bound(MaxGPUs, gpus.Max-u.gpus[size.gpuType], size.GPUs)
+	}
+	return room, limit
+}
+
+// Reached explains a limit that Room has named, in upstream's words.
+func Reached(limit string) *why.Reason {
+	quota := func(resource, flag string) *why.Reason {
+		return why.Because(limit, `exceeded quota: "cluster-wide", resources: %s`, resource).WithFix("raise the maximum of %s", flag)
+	}
+	switch limit {
+	case MaxCores:
+		return quota("cpu", "--cores-total")
+	case MaxMemory:
+		return quota("memory", "--memory-total")
+	case MaxGPUs:
+		return quota("gpu", "--gpu-total")
+	}
+	return why.Because(limit, "max total nodes in cluster reached").WithFix("raise --max-nodes-total")
+}
+
+// Holds says which minimum the removal of a node of the size would cross, or returns nil.
+func (u *Usage) Holds(size Size) *why.Reason {
+	minimum := func(code, what, flag string) *why.Reason {
+		return why.Because(code, "the cluster would fall below its minimum of %s", what).WithFix("lower the minimum of %s", flag)
+	}
+	switch {
+	case size.cores > 0 && u.Cores-size.cores < u.Limits.Cores.Min:
+		return minimum(MinCores, "cores", "--cores-total")
+	case size.memory > 0 && u.Memory-size.memory < u.Limits.MemoryBytes.Min:
+		return minimum(MinMemory, "memory", "--memory-total")
+	case size.GPUs > 0 && u.gpus[size.gpuType]-size.GPUs < u.Limits.GPUs[size.gpuType].Min:
+		return minimum(MinGPUs, size.gpuType+" GPUs", "--gpu-total")
+	}
+	return nil
+}

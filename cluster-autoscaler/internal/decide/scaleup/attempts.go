@@ -1,0 +1,194 @@
+package scaleup
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// Workload is what pods are replicas of. It stays the same when they are recreated.
+type Workload struct {
+	Namespace string `json:"namespace"`
+	// Kind and Name are those of a lasting owner. Jobs and other owners are often made anew for each
+	// run, so their pods, like bare ones, have no Kind and go by the ID of their shape.
+	Kind string `json:"kind,omitempty"`
+	Name string `json:"name"`
+}
+
+func workloadOf(pod *cluster.Pod) Workload {
+	if owner := pod.Controller(); owner != nil {
+		switch owner.Kind {
+		case "ReplicaSet":
+			if hash, ok := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; ok {
+				return Workload{pod.Namespace, "Deployment", strings.TrimSuffix(strings.TrimSuffix(owner.Name, hash), "-")}
+			}
+			fallthrough
+		case "StatefulSet", "ReplicationController":
+			return Workload{pod.Namespace, owner.Kind, owner.Name}
+		}
+	}
+	return Workload{Namespace: pod.Namespace, Name: pod.Shape.ID}
+}
+
+// Attempt follows the nodes that one group has added for one workload, until a pod of the workload
+// has settled on one. If they come up and take none, the workload is backed off from the group.
+type Attempt struct {
+	Group    string   `json:"group"`
+	Workload Workload `json:"workload"`
+	// After is when the group's newest node had registered before the first scale-up, by the API
+	// server's clock. The nodes that count are the later ones.
+	After time.Time `json:"after,omitzero"`
+	// Nodes is how many have been asked for, LastNodes of them at Last.
+	Nodes     int       `json:"nodes"`
+	LastNodes int       `json:"lastNodes,omitempty"`
+	Last      time.Time `json:"last"`
+	// Ran is when a pod was first seen on one of them. It can still be pushed off by the node's own pods.
+	Ran time.Time `json:"ran,omitzero"`
+
+	// Unused names the nodes that were of no use, and Classes the classes of the pods that they failed.
+	Unused  []string `json:"unused,omitempty"`
+	Classes []string `json:"classes,omitempty"`
+	// Config names all that those nodes were made from. A change to it is worth a new start.
+	Config string `json:"config,omitempty"`
+	// Code and Cause say what was wrong with the last of them.
+	Code  string `json:"code,omitempty"`
+	Cause string `json:"cause,omitempty"`
+	// FitsSince is since when pods have stayed pending although they fit such a node.
+	FitsSince time.Time `json:"fitsSince,omitzero"`
+
+	// Until is the end of the backoff, and Backoff its length.
+	Until   time.Time     `json:"until,omitzero"`
+	Backoff time.Duration `json:"backoff,omitempty"`
+}
+
+const (
+	// maxClasses is how many classes of one workload's pods get attempts of their own. An edited pod
+	// deserves new ones, but a webhook can make every pod differ.
+	maxClasses = 3
+	// maxBackoffFactor bounds the doubling of a workload's backoff.
+	maxBackoffFactor = 16
+)
+
+// failed reports whether the attempt's unused nodes count against pods of the class.
+func (a *Attempt) failed(class string) bool {
+	return len(a.Classes) >= maxClasses || slices.Contains(a.Classes, class)
+}
+
+// forgetAttempts drops those that can say nothing about a later scale-up.
+func (p *Planner) forgetAttempts() {
+	nodes := &p.Policy.Nodes
+	p.memory.Attempts = slices.DeleteFunc(p.memory.Attempts, func(a *Attempt) bool {
+		if a == nil || a.Nodes <= 0 {
+			return true
+		}
+		if g := p.groupNamed(a.Group); a.Config != "" && g != nil && g.Template != nil && a.Config != p.configOf(g) {
+			g.Memory.Template.Corrections = nil
+			return true
+		}
+		// The next backoff is longer only if this one is still remembered then.
+		return p.Clock.Elapsed(a.Last, nodes.MaxProvisionTime+nodes.MaxStartupTime+p.Policy.ScaleUp.WorkloadBackoff) &&
+			p.Clock.Elapsed(a.Until, 2*a.Backoff)
+	})
+}
+
+func (p *Planner) groupNamed(id string) *group {
+	if i := slices.IndexFunc(p.groups, func(g *group) bool { return g.ID == id }); i >= 0 {
+		return p.groups[i]
+	}
+	return nil
+}
+
+// configOf names the group's configuration, and the DaemonSets, which take a share of its nodes.
+func (p *Planner) configOf(g *group) string {
+	text := fmt.Append(nil, g.Memory.Template.Config, len(g.Template.Nodes), g.Group.Group.Template.LocalStorage)
+	for _, set := range p.View.DaemonSets.Sorted() {
+		text = append(text, set.Pod.Shape.ID...)
+	}
+	return cluster.Digest(text)
+}
+
+func (p *Planner) findAttempt(g *group, workload Workload) *Attempt {
+	for _, a := range p.attempts[workload] {
+		if a.Group == g.ID {
+			return a
+		}
+	}
+	return nil
+}
+
+// attemptOf returns the attempt of the group for the workload, which it begins if there is none.
+func (p *Planner) attemptOf(g *group, workload Workload) *Attempt {
+	if a := p.findAttempt(g, workload); a != nil {
+		return a
+	}
+	a := &Attempt{Group: g.ID, Workload: workload}
+	if len(g.Nodes) > 0 {
+		a.After = g.Nodes[0].Object.CreationTimestamp.UTC()
+	}
+	p.memory.Attempts, p.attempts[workload] = append(p.memory.Attempts, a), append(p.attempts[workload], a)
+	return a
+}
+
+// recordAttempts notes for which workloads the plan adds nodes.
+func (p *Planner) recordAttempts() {
+	for _, b := range p.bought {
+		var counted []Workload
+		for _, w := range b.pods {
+			if !w.asks || slices.Contains(counted, w.workload) {
+				continue
+			}
+			counted = append(counted, w.workload)
+			a := p.attemptOf(b.site.group, w.workload)
+			if !a.Last.Equal(p.Clock.Now) {
+				a.Last, a.LastNodes, a.Ran = p.Clock.Now, 0, time.Time{}
+			}
+			a.Nodes, a.LastNodes = a.Nodes+1, a.LastNodes+1
+		}
+	}
+}
+
+// Refused takes back the nodes that a plan counted for a group that did not grow.
+func (m *Memory) Refused(groupID string, planned time.Time) {
+	for _, a := range m.Attempts {
+		if a != nil && a.Group == groupID && a.Last.Equal(planned) {
+			a.Nodes, a.LastNodes = a.Nodes-a.LastNodes, 0
+			if len(a.Unused) > 0 {
+				// A write that was given up can still have landed, and its node must be judged.
+				a.Nodes = max(a.Nodes, len(a.Unused)+1)
+			}
+		}
+	}
+}
+
+// ZoneAttempts is how an earlier release counted the scale-ups of a multi-zone group for one pod.
+type ZoneAttempts struct {
+	Count int       `json:"count"`
+	Last  time.Time `json:"last"`
+}
+
+// adoptZoneAttempts turns those of pods that still wait into attempts of their workloads.
+func (p *Planner) adoptZoneAttempts() {
+	if len(p.memory.ZoneAttempts) == 0 {
+		return
+	}
+	for _, g := range p.groups {
+		for _, w := range p.waiting {
+			old := p.memory.ZoneAttempts[g.ID+" "+string(w.Source.UID)]
+			if old.Count <= 0 {
+				continue
+			}
+			a := p.attemptOf(g, w.workload)
+			a.Nodes, a.Last, a.Classes = old.Count, old.Last, []string{w.Class.ID()}
+			a.Unused, a.Code, a.Cause = make([]string, min(old.Count, len(g.Group.Group.Template.Nodes))), ZoneAttemptsSpent, "Azure chose another zone"
+			if old.Count >= len(g.Group.Group.Template.Nodes) {
+				a.Until = old.Last.Add(p.Policy.Nodes.MaxBackoff)
+			}
+		}
+	}
+	p.memory.ZoneAttempts = nil
+}

@@ -1,0 +1,116 @@
+package scaleup
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// poolLabels make two groups alike by themselves: they are parts of one AKS pool.
+var poolLabels = []string{"kubernetes.azure.com/agentpool", "agentpool"}
+
+// incidentalLabels differ between groups that are otherwise the same.
+var incidentalLabels = slices.Concat(poolLabels, localstorage.NodeLabels, []string{
+	corev1.LabelTopologyZone, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaZone, corev1.LabelFailureDomainBetaRegion,
+	"topology.disk.csi.azure.com/zone", "beta.kubernetes.io/fluentd-ds-ready", "kops.k8s.io/instancegroup",
+	"poolName", "creationSource", "resourceNameSuffix", "aksEngineVersion",
+	"kubernetes.azure.com/node-image-version", "kubernetes.azure.com/consolidated-additional-properties", cluster.TemplateNodeLabel,
+})
+
+// peersOf returns the group, and the similar ones that can take all the pods that it can.
+func (p *Planner) peersOf(chosen *group) []*group {
+	team := []*group{chosen}
+	if !p.Policy.ScaleUp.Balance {
+		return team
+	}
+	for _, g := range p.groups {
+		if g == chosen || p.room(g) == 0 || slices.ContainsFunc(chosen.batches, func(b *batch) bool { return !b.done() && b.unsuited[g] != nil }) {
+			continue
+		}
+		if difference := p.difference(chosen, g); difference == "" {
+			team = append(team, g)
+		} else {
+			p.plan.Dissimilar = append(p.plan.Dissimilar, fmt.Sprintf("%s and %s differ in %s", chosen.ID, g.ID, difference))
+		}
+	}
+	return team
+}
+
+// difference names the first thing in which two groups are not alike, or returns "".
+func (p *Planner) difference(a, b *group) string {
+	policy := &p.Policy.ScaleUp
+	x, y := a.sites[0].template, b.sites[0].template
+	// Live nodes have labels and reservations that no configuration predicts, so an empty group
+	// can only be compared with another's configuration.
+	likeWithLike := a.Template.Learned == b.Template.Learned
+	if a.Offer.String() != b.Offer.String() {
+		return "local storage"
+	}
+	if len(policy.BalancingLabels) > 0 {
+		for _, key := range policy.BalancingLabels {
+			if value, ok := x.Labels[key]; !ok || !hasLabel(y, key, value) {
+				return "the label " + key
+			}
+		}
+		return ""
+	}
+	if slices.ContainsFunc(poolLabels, func(key string) bool { return x.Labels[key] != "" && x.Labels[key] == y.Labels[key] }) {
+		return ""
+	}
+	if !likeWithLike {
+		x, y = a.Template.Declared, b.Template.Declared
+	}
+	for _, name := range slices.Sorted(maps.Keys(union(x.Status.Capacity, y.Status.Capacity))) {
+		tolerance := 0.0
+		if name == corev1.ResourceMemory {
+			tolerance = policy.MemoryRatio
+		}
+		allocatableX, allocatableY := amount(x.Status.Allocatable, name), amount(y.Status.Allocatable, name)
+		switch {
+		case !near(amount(x.Status.Capacity, name), amount(y.Status.Capacity, name), tolerance):
+			return "the capacity of " + string(name)
+		case !near(allocatableX, allocatableY, policy.MaxAllocatableRatio):
+			return "allocatable " + string(name)
+		case likeWithLike && !near(allocatableX-a.sites[0].overhead(name), allocatableY-b.sites[0].overhead(name), policy.MaxFreeRatio):
+			return string(name) + " left by DaemonSets"
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(union(x.Labels, y.Labels))) {
+		value, ok := x.Labels[key]
+		if (!ok || !hasLabel(y, key, value)) && !slices.Contains(incidentalLabels, key) && !slices.Contains(policy.BalancingIgnored, key) {
+			return "the label " + key
+		}
+	}
+	return ""
+}
+
+func hasLabel(node *corev1.Node, key, value string) bool {
+	actual, ok := node.Labels[key]
+	return ok && actual == value
+}
+
+func (s *site) overhead(name corev1.ResourceName) (total float64) {
+	for _, daemon := range s.daemons {
+		total += amount(daemon.Source.Shape.Requests, name)
+	}
+	return total
+}
+
+func amount(list corev1.ResourceList, name corev1.ResourceName) float64 {
+	return list.Name(name, "").AsApproximateFloat64()
+}
+
+func near(x, y, ratio float64) bool { return math.Abs(x-y) <= ratio*max(x, y) }
+
+func union[M ~map[K]V, K comparable, V any](a, b M) M {
+	both := M{}
+	maps.Copy(both, a)
+	maps.Copy(both, b)
+	return both
+}

@@ -1,0 +1,74 @@
+package template
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// Daemons returns the pods that one of the template's nodes will run before any other.
+func (t *Template) Daemons(node *corev1.Node) (pods []*cluster.Pod) {
+	b := t.builder
+	b.indexDaemonSets()
+	sampled := map[cluster.Key]*cluster.Pod{}
+	if t.sample != nil {
+		sample := b.Snapshot.Node(t.sample.Name)
+		running := append(slices.Collect(sample.Pods), sample.Expendable...)
+		slices.SortFunc(running, fit.ComparePods)
+		for _, pod := range running {
+			source := pod.Source
+			if set, ok := DaemonSetOf(source); ok && source.DeletionTimestamp == nil && source.Spec.NodeName != "" {
+				sampled[set] = source
+			} else if source.IsDaemon() && !ok && source.DeletionTimestamp == nil && source.Spec.NodeName != "" {
+				pods = append(pods, source)
+			}
+		}
+	}
+	for _, set := range b.daemonSets {
+		pod, key := set.Pod, cluster.Key{Namespace: set.Namespace, Name: set.Name}
+		admitted, _ := nodeaffinity.GetRequiredNodeAffinity(&pod.Pod).Match(node)
+		if set.DeletionTimestamp != nil || !admitted || !fit.Tolerates(pod.Spec.Tolerations, node.Spec.Taints) {
+			continue
+		}
+		critical := pod.Spec.PriorityClassName == "system-node-critical" && pod.CanPreempt()
+		switch {
+		case sampled[key] != nil:
+			// Admission may have changed the requests that the DaemonSet asks for.
+			pods = append(pods, sampled[key])
+		case t.sample == nil, b.behind[key], critical, b.Policy.Nodes.ForceDaemonSets:
+			pods = append(pods, pod)
+		}
+	}
+	if len(t.staticPods) > 0 {
+		pods = append(pods, new(cluster.Trimmer).Pod(&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "static-pods", Annotations: map[string]string{corev1.MirrorPodAnnotationKey: ""}},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: t.staticPods}}}},
+		}))
+	}
+	return pods
+}
+
+// DaemonSetOf returns the DaemonSet that controls the pod, if one does.
+func DaemonSetOf(pod *cluster.Pod) (cluster.Key, bool) {
+	if owner := pod.Controller(); owner != nil && owner.Kind == "DaemonSet" {
+		return cluster.Key{Namespace: pod.Namespace, Name: owner.Name}, true
+	}
+	return cluster.Key{}, false
+}
+
+func (b *Builder) indexDaemonSets() {
+	if b.behind != nil {
+		return
+	}
+	b.daemonSets, b.behind = b.View.DaemonSets.Sorted(), map[cluster.Key]bool{}
+	for _, pod := range b.View.Unbound {
+		if set, ok := DaemonSetOf(pod); ok {
+			b.behind[set] = true
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package template
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// Difference is one way in which a node is not what its group's configuration promises. It is a
+// resource, a taint or a label.
+type Difference struct {
+	// Resource is one of which the node has only Amount.
+	Resource corev1.ResourceName `json:"resource,omitempty"`
+	Amount   resource.Quantity   `json:"amount,omitzero"`
+	Taint    *corev1.Taint       `json:"taint,omitempty"`
+	// Label is one that has Value on the node, or is absent if that is empty.
+	Label string `json:"label,omitempty"`
+	Value string `json:"value,omitempty"`
+}
+
+// Differences returns those between the node and the group's configuration that matter to the pod.
+func (t *Template) Differences(group *cloud.Group, node *corev1.Node, pod *cluster.Pod) (found []Difference) {
+	declared := declaredFor(group, node)
+	for _, name := range slices.Sorted(maps.Keys(pod.Shape.Requests)) {
+		asked, has, promised := pod.Shape.Requests[name], node.Status.Allocatable[name], declared.Status.Allocatable[name]
+		if has.Cmp(asked) < 0 && has.Cmp(promised) < 0 {
+			found = append(found, Difference{Resource: name, Amount: has})
+		}
+	}
+	for _, taint := range t.builder.lastingTaints(node.Spec.Taints) {
+		if !fit.Tolerates(pod.Spec.Tolerations, []corev1.Taint{taint}) && !hasTaint(declared, &taint) {
+			found = append(found, Difference{Taint: &taint})
+		}
+	}
+	for _, key := range selectedLabels(pod) {
+		ownValue := key == corev1.LabelHostname || slices.Contains(localstorage.NodeLabels, key)
+		if !ownValue && node.Labels[key] != declared.Labels[key] {
+			found = append(found, Difference{Label: key, Value: node.Labels[key]})
+		}
+	}
+	return found
+}
+
+func declaredFor(group *cloud.Group, node *corev1.Node) *corev1.Node {
+	return (&Template{Nodes: group.Template.Nodes}).In(node.Labels[corev1.LabelTopologyZone])
+}
+
+func hasTaint(node *corev1.Node, taint *corev1.Taint) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(taint) })
+}
+
+// selectedLabels returns the keys of the node labels that the pod's selector and affinity read.
+func selectedLabels(pod *cluster.Pod) []string {
+	keys := slices.Collect(maps.Keys(pod.Spec.NodeSelector))
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
+		for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+			for _, expression := range term.MatchExpressions {
+				keys = append(keys, expression.Key)
+			}
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// Describe says what was promised, and what the node has instead.
+func (d Difference) Describe(group *cloud.Group, node *corev1.Node) string {
+	declared := declaredFor(group, node)
+	switch {
+	case d.Taint != nil:
+		return fmt.Sprintf("it has the taint %s, which the group does not declare", d.Taint.ToString())
+	case d.Label != "" && d.Value == "":
+		return fmt.Sprintf("it lacks the label %s=%s, which the group declares", d.Label, declared.Labels[d.Label])
+	case d.Label != "":
+		return fmt.Sprintf("its label %s is %q, and the group declares %q", d.Label, d.Value, declared.Labels[d.Label])
+	}
+	source, promised := "the VM size", declared.Status.Allocatable[d.Resource]
+	if slices.Contains(group.Template.Declared, d.Resource) {
+		source = "the tag " + cloud.ResourceTag(d.Resource)
+	}
+	return fmt.Sprintf("it has %s %s, and %s promises %s", &d.Amount, d.Resource, source, &promised)
+}
+
+// ShownBy reports whether the node differs in this way too.
+func (d Difference) ShownBy(node *corev1.Node) bool {
+	switch {
+	case d.Taint != nil:
+		return hasTaint(node, d.Taint)
+	case d.Label != "":
+		return node.Labels[d.Label] == d.Value
+	}
+	return d.Amount.Cmp(node.Status.Allocatable[d.Resource]) >= 0
+}
+
+func (d Difference) applyTo(node *corev1.Node) {
+	switch {
+	case d.ShownBy(node):
+	case d.Taint != nil:
+		node.Spec.Taints = append(node.Spec.Taints, *d.Taint)
+	case d.Label != "" && d.Value == "":
+		delete(node.Labels, d.Label)
+	case d.Label != "":
+		node.Labels[d.Label] = d.Value
+	default:
+		node.Status.Allocatable = maps.Clone(node.Status.Allocatable)
+		node.Status.Allocatable[d.Resource] = d.Amount
+	}
+}
+
+// Correction is a difference that new nodes have shown by failing the pods that they were added
+// for. It outranks the configuration, so that no other workload pays to find it out again. Those
+// nodes may only have been unlucky, so it lapses.
+type Correction struct {
+	Difference
+	// After is when the last node before those registered. A later one that is as promised refutes it.
+	After time.Time `json:"after,omitzero"`
+	Until time.Time `json:"until"`
+}
+
+func (b *Builder) dropLapsedCorrections(members []Member, memory *Memory) {
+	memory.Corrections = slices.DeleteFunc(memory.Corrections, func(c Correction) bool {
+		return b.Clock.Passed(c.Until) || slices.ContainsFunc(members, func(m Member) bool {
+			return m.Working && m.CreationTimestamp.After(c.After) && !c.ShownBy(m.Node) && (c.Resource != "" || b.Settled(m.Node))
+		})
+	})
+}

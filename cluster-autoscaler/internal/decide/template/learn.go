@@ -1,0 +1,268 @@
+package template
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+const (
+	// maxSamples bounds the work per group. The newest nodes say most about the next one.
+	maxSamples = 16
+	// SettleTime is how long a ready node's labels and taints may still be on their way.
+	SettleTime = time.Minute
+)
+
+// Settled reports whether a ready node has been ready for long enough to look as it will stay.
+func (b *Builder) Settled(node *corev1.Node) bool {
+	since := cluster.FindCondition(node, corev1.NodeReady).LastTransitionTime.Time
+	if since.IsZero() {
+		since = node.CreationTimestamp.Time
+	}
+	return b.Clock.Elapsed(since, SettleTime)
+}
+
+// learn updates memory from the group's nodes. It returns one whose pods are typical, or nil.
+func (b *Builder) learn(group *cloud.Group, members []Member, memory *Memory) *corev1.Node {
+	var working, settled []*corev1.Node
+	sightings := map[string]Sighting{}
+	for i, member := range members {
+		if member.Working {
+			if len(working) < maxSamples {
+				working = append(working, member.Node)
+			}
+			if b.Settled(member.Node) {
+				settled = append(settled, member.Node)
+			}
+		}
+		if i < maxSamples || len(settled) > 0 && settled[len(settled)-1] == member.Node {
+			sightings[member.Name] = b.sighting(member.Node, memory)
+		}
+		if len(settled) == maxSamples {
+			break
+		}
+	}
+	memory.FirstSeen = sightings
+
+	if len(working) == 0 {
+		if last := memory.Learned; last != nil && last.Lost.IsZero() {
+			last.Lost = b.Clock.Now
+		}
+		if last := memory.Learned; last != nil && b.Clock.Elapsed(last.Lost, b.Policy.Nodes.TemplateCacheLifetime) {
+			memory.Learned = nil
+		}
+		return nil
+	}
+	if memory.Learned == nil {
+		memory.Learned = &Learned{}
+	}
+	learned := memory.Learned
+	learned.Lost = time.Time{}
+	b.learnResources(learned, working, members)
+	b.learnDrivers(learned, working)
+	// From an empty memory, unsettled nodes still say more than nothing about labels.
+	if len(settled) > 0 {
+		memory.learnLabels(group, settled, true)
+		memory.learnTaints(settled)
+	} else if learned.Labels == nil {
+		memory.learnLabels(group, working, false)
+	}
+	if len(settled) == 0 {
+		return nil
+	}
+	b.learnStaticPods(learned, settled[0])
+	if len(memory.Withdrawn) > 0 && !memory.witnessed(settled[0]) {
+		return nil
+	}
+	return settled[0]
+}
+
+func (b *Builder) sighting(node *corev1.Node, memory *Memory) Sighting {
+	if seen, ok := memory.FirstSeen[node.Name]; ok {
+		return seen
+	}
+	_, edited := cluster.HandEdits(node)
+	return Sighting{
+		Taints: b.lastingTaints(node.Spec.Taints), Edited: edited, AtBirth: b.Clock.Now.Sub(node.CreationTimestamp.Time) < 2*SettleTime,
+		Cordoned: node.Spec.Unschedulable && cluster.FindTaint(node, cluster.DeletionTaint) == nil,
+	}
+}
+
+// isNative reports whether the kubelet knows the resource from its start, without a plugin.
+func isNative(name corev1.ResourceName) bool { return !strings.Contains(string(name), "/") }
+
+// learnResources takes native resources from the newest node. An extended resource counts if
+// most nodes that have had time to advertise it do, or any node if none has had time.
+func (b *Builder) learnResources(learned *Learned, working []*corev1.Node, members []Member) {
+	var mature []*corev1.Node
+	for _, member := range members {
+		if member.Working && len(mature) < maxSamples && b.Clock.Elapsed(member.CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime) {
+			mature = append(mature, member.Node)
+		}
+	}
+	capacity, allocatable := corev1.ResourceList{}, corev1.ResourceList{}
+	take := func(name corev1.ResourceName, fromCapacity, fromAllocatable corev1.ResourceList) {
+		allocatable[name] = fromAllocatable[name]
+		if amount, ok := fromCapacity[name]; ok {
+			capacity[name] = amount
+		}
+	}
+	voters, quorum := mature, (len(mature)+1)/2
+	if len(mature) == 0 {
+		voters, quorum = working, 1
+		for name := range learned.Allocatable {
+			if !isNative(name) {
+				take(name, learned.Capacity, learned.Allocatable)
+			}
+		}
+	}
+	votes := map[corev1.ResourceName]int{}
+	for _, node := range voters {
+		for name, amount := range node.Status.Allocatable {
+			if !isNative(name) && !amount.IsZero() {
+				if votes[name]++; votes[name] == quorum {
+					take(name, node.Status.Capacity, node.Status.Allocatable)
+				}
+			}
+		}
+	}
+	newest := working[0]
+	for name := range newest.Status.Allocatable {
+		if isNative(name) {
+			take(name, newest.Status.Capacity, newest.Status.Allocatable)
+		}
+	}
+	learned.Capacity, learned.Allocatable, learned.Features = capacity, allocatable, newest.Status.DeclaredFeatures
+}
+
+func (b *Builder) learnDrivers(learned *Learned, working []*corev1.Node) {
+	found := &storagev1.CSINode{}
+	for _, node := range working {
+		registered := b.View.CSINodes.Named(node.Name)
+		if registered == nil {
+			continue
+		}
+		for _, driver := range registered.Spec.Drivers {
+			if !HasDriver(found, driver.Name) {
+				found.Spec.Drivers = append(found.Spec.Drivers, storagev1.CSINodeDriver{Name: driver.Name, Allocatable: driver.Allocatable})
+			}
+		}
+	}
+	if len(found.Spec.Drivers) > 0 {
+		learned.Drivers = found.Spec.Drivers
+	}
+}
+
+func (b *Builder) learnStaticPods(learned *Learned, sample *corev1.Node) {
+	learned.StaticPods = nil
+	for pod := range b.Snapshot.Node(sample.Name).Pods {
+		if !pod.Source.IsStatic() || pod.Source.DeletionTimestamp != nil {
+			continue
+		}
+		if learned.StaticPods == nil {
+			learned.StaticPods = corev1.ResourceList{}
+		}
+		for name, amount := range pod.Source.Shape.Requests {
+			total := learned.StaticPods[name]
+			total.Add(amount)
+			learned.StaticPods[name] = total
+		}
+	}
+}
+
+// learnLabels keeps the labels on which the nodes agree. Where one differs from the
+// configuration, the configuration may be the newer of the two, so it stands until a node made
+// from it says otherwise. That does not go for the labels that we only predict.
+func (m *Memory) learnLabels(group *cloud.Group, nodes []*corev1.Node, settled bool) {
+	proof := m.witnessed(nodes[0])
+	if proof {
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool { return !m.witnessed(n) })
+	}
+	declared, multiZone := group.Template.Nodes[0].Labels, len(group.Template.Nodes) > 1
+	valueOn := func(node *corev1.Node, key string) (string, bool) {
+		value, ok := node.Labels[key]
+		switch {
+		case value == node.Name:
+			value = ownName
+		case multiZone && value != "" && value == node.Labels[corev1.LabelTopologyZone]:
+			value = ownZone
+		}
+		return value, ok
+	}
+	agreed := map[string]string{}
+	for key := range nodes[0].Labels {
+		agreed[key], _ = valueOn(nodes[0], key)
+	}
+	for _, node := range nodes {
+		edited, _ := cluster.HandEdits(node)
+		maps.DeleteFunc(agreed, func(key, value string) bool {
+			other, ok := valueOn(node, key)
+			return !ok || other != value || slices.Contains(edited, key)
+		})
+	}
+	maps.DeleteFunc(agreed, func(key, value string) bool {
+		promised, isDeclared := declared[key]
+		predicted := strings.Contains(key, "kubernetes.io/") || strings.Contains(key, ".azure.com/")
+		return isDeclared && promised == value || !proof && (isDeclared && !predicted || slices.Contains(m.Withdrawn, labelID(key)))
+	})
+	m.Learned.Labels, m.Learned.Absent = agreed, nil
+	if !settled {
+		// Labels that plugins add are still to come, so look again next time.
+		if len(agreed) == 0 {
+			m.Learned.Labels = nil
+		}
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(declared)) {
+		if proof && !slices.ContainsFunc(nodes, func(n *corev1.Node) bool { _, ok := n.Labels[key]; return ok }) {
+			m.Learned.Absent = append(m.Learned.Absent, key)
+		}
+	}
+}
+
+// learnTaints keeps the taints that a node had from the first and still has. A node that we saw
+// arrive settles the matter; otherwise all nodes must agree.
+func (m *Memory) learnTaints(nodes []*corev1.Node) {
+	var agreed []corev1.Taint
+	first := true
+	for _, node := range nodes {
+		seen := m.FirstSeen[node.Name]
+		if seen.Edited {
+			continue
+		}
+		decisive := first && m.bornHere(node)
+		if first {
+			agreed, first = slices.Clone(seen.Taints), false
+		}
+		agreed = slices.DeleteFunc(agreed, func(taint corev1.Taint) bool {
+			same := func(t corev1.Taint) bool { return t.MatchTaint(&taint) && t.Value == taint.Value }
+			return !slices.ContainsFunc(seen.Taints, same) || !slices.ContainsFunc(node.Spec.Taints, same) ||
+				!decisive && slices.Contains(m.Withdrawn, taintID(taint))
+		})
+		if decisive {
+			break
+		}
+	}
+	if !first {
+		m.Learned.Taints = agreed
+	}
+}
+
+// BornWithTaints reports whether we saw the node arrive with the taints that it has now. One that
+// the template lacks is then likely to be an agent's, and to go once that agent runs.
+func (b *Builder) BornWithTaints(node *corev1.Node, memory *Memory) bool {
+	for _, taint := range node.Spec.Taints {
+		if IsStatusTaint(taint.Key, &b.Policy.Nodes) {
+			return false
+		}
+	}
+	seen, known := memory.FirstSeen[node.Name]
+	return memory.witnessed(node) && (!known || len(b.lastingTaints(node.Spec.Taints)) <= len(seen.Taints))
+}

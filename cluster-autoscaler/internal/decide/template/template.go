@@ -1,0 +1,173 @@
+// Package template says what a group's next node will look like.
+//
+// It starts from the group's configuration, so that edits apply at once, and adds only what the
+// group's nodes agree on, so that one odd node cannot define the group.
+package template
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/options"
+)
+
+const (
+	azureDiskDriver = "disk.csi.azure.com"
+	// ownName and ownZone stand for a label value that is the node's own name or zone.
+	ownName = "(name)"
+	ownZone = "(zone)"
+)
+
+// Template is a group's next node.
+type Template struct {
+	// Nodes has one entry for each zone that Azure may choose.
+	Nodes []*corev1.Node
+	// Declared is the first of Nodes as the configuration alone describes it.
+	Declared *corev1.Node
+	// Learned is set if live nodes have contributed.
+	Learned bool
+	Drivers *storagev1.CSINode
+
+	builder *Builder
+	// sample is a live node like a new one, whose DaemonSet pods show their real requests.
+	sample     *corev1.Node
+	staticPods corev1.ResourceList
+}
+
+// Builder builds the templates of one decision.
+type Builder struct {
+	View     *cluster.View
+	Snapshot *fit.Snapshot
+	Policy   options.Policy
+	Clock    *deadline.Clock
+
+	daemonSets []*cluster.DaemonSet
+	// behind holds the DaemonSets that have a pod without a node.
+	behind map[cluster.Key]bool
+}
+
+// Member is a node of the group, of its current VM size.
+type Member struct {
+	*corev1.Node
+	// Working is set for a ready node that is not being removed.
+	Working bool
+}
+
+// Build returns the group's template, or why it has none. Members come newest first.
+func (b *Builder) Build(group *cloud.Group, members []Member, memory *Memory) (*Template, *why.Reason) {
+	if len(group.Template.Nodes) == 0 {
+		return nil, why.Because("NoTemplate", "not ready for scale-up").WithFix("the group's configuration is not known")
+	}
+	memory.follow(group, b.Clock.Now)
+	b.dropLapsedCorrections(members, memory)
+	sample := b.learn(group, members, memory)
+	b.doubtLoneWitnesses(group, members, memory)
+	learned := memory.Learned
+	if group.Template.SizeErr != nil && learned == nil {
+		return nil, why.Because("UnknownSize", "not ready for scale-up").
+			WithFix("%s; give the group one node, CPU and memory tags, or --azure-sku-file", group.Template.SizeErr.Message)
+	}
+
+	// The cordon may have been someone's quick hand after all, so the group gets another try.
+	cordoned := !b.Policy.Nodes.ScaleFromCordoned && memory.bornCordoned(members) &&
+		!b.Clock.Elapsed(members[0].CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
+	t := &Template{Declared: group.Template.Nodes[0], Learned: learned != nil, builder: b, sample: sample, Drivers: b.drivers(group, learned)}
+	for _, declared := range group.Template.Nodes {
+		node := &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: group.ID, Labels: map[string]string{}},
+			Spec:       corev1.NodeSpec{Taints: b.lastingTaints(declared.Spec.Taints)},
+			Status:     corev1.NodeStatus{Capacity: declared.Status.Capacity, Allocatable: declared.Status.Allocatable},
+		}
+		maps.Copy(node.Labels, declared.Labels)
+		if learned != nil {
+			learned.applyTo(node, group)
+			t.staticPods = learned.StaticPods
+		} else {
+			node.Status.DeclaredFeatures = b.anyNodesFeatures()
+		}
+		for _, correction := range memory.Corrections {
+			correction.applyTo(node)
+		}
+		node.Labels[corev1.LabelHostname] = ownName
+		node.Labels[cluster.TemplateNodeLabel] = "true"
+		node.Spec.Unschedulable = cordoned
+		t.Nodes = append(t.Nodes, node)
+	}
+	return t, nil
+}
+
+// In returns the template's node for a zone, or its first if the zone is not among them.
+func (t *Template) In(zone string) *corev1.Node {
+	for _, node := range t.Nodes {
+		if node.Labels[corev1.LabelTopologyZone] == zone {
+			return node
+		}
+	}
+	return t.Nodes[0]
+}
+
+// Named returns a copy of one of a template's nodes under a name of its own. No volume that
+// is tied to a real node can match it.
+func Named(template *corev1.Node, name string) *corev1.Node {
+	node := *template
+	node.Name, node.Labels = name, maps.Clone(template.Labels)
+	for key, value := range node.Labels {
+		if value == ownName || slices.Contains(localstorage.NodeLabels, key) {
+			node.Labels[key] = name
+		}
+	}
+	return &node
+}
+
+// drivers returns the CSI drivers of a new node. Azure's disk driver is assumed, because a pod
+// that needs it and finds no limit would seem to fit without end.
+func (b *Builder) drivers(group *cloud.Group, learned *Learned) *storagev1.CSINode {
+	node := &storagev1.CSINode{}
+	if learned != nil {
+		node.Spec.Drivers = slices.Clone(learned.Drivers)
+	}
+	add := func(driver storagev1.CSINodeDriver) {
+		if !HasDriver(node, driver.Name) {
+			node.Spec.Drivers = append(node.Spec.Drivers, driver)
+		}
+	}
+	if limit := int32(group.Template.MaxDataDisks); limit > 0 {
+		add(storagev1.CSINodeDriver{Name: azureDiskDriver, Allocatable: &storagev1.VolumeNodeResources{Count: &limit}})
+	}
+	if learned == nil || len(learned.Drivers) == 0 {
+		for _, driver := range b.View.CSIDrivers.Sorted() {
+			add(storagev1.CSINodeDriver{Name: driver.Name})
+		}
+	}
+	return node
+}
+
+// HasDriver reports whether the node, which can be nil, has registered the driver.
+func HasDriver(node *storagev1.CSINode, name string) bool {
+	return node != nil && slices.ContainsFunc(node.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == name })
+}
+
+// anyNodesFeatures is the best guess at what an unseen group's kubelet will declare.
+func (b *Builder) anyNodesFeatures() []string {
+	if nodes := b.Snapshot.Nodes(); len(nodes) > 0 {
+		return nodes[0].Object.Status.DeclaredFeatures
+	}
+	return nil
+}
+
+// OfSize reports whether the node is of the group's present VM size, as far as can be told.
+func OfSize(node *corev1.Node, group *cloud.Group) bool {
+	size := node.Labels[corev1.LabelInstanceTypeStable]
+	return size == "" || group.VMSize == "" || strings.EqualFold(size, group.VMSize) || strings.EqualFold(group.VMSize, "Mix")
+}

@@ -1,0 +1,181 @@
+// Package nodegroupapi shows the groups and their machines as NodeGroup and NodeGroupInstance objects,
+// and hands what users ask for in them to the loop.
+//
+// It never calls Azure, and the loop never waits for it. The objects are not needed for anything:
+// when they are gone, flags and tags alone decide.
+package nodegroupapi
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// firstReadTimeout is how long the first decision waits for the users' bounds.
+const firstReadTimeout = 30 * time.Second
+
+// Config is what an API works with.
+type Config struct {
+	Groups    Resource[*v1alpha1.NodeGroup, *v1alpha1.NodeGroupList]
+	Instances Resource[*v1alpha1.NodeGroupInstance, *v1alpha1.NodeGroupInstanceList]
+	// Discovered reports whether the provider knows all its groups, so that one that it does not
+	// return is gone.
+	Discovered func() bool
+	// ReadOnly honours the objects, and writes none.
+	ReadOnly bool
+}
+
+// API implements loop.GroupAPI.
+type API struct {
+	config    Config
+	groups    *mirror[*v1alpha1.NodeGroup, *v1alpha1.NodeGroupList]
+	instances *mirror[*v1alpha1.NodeGroupInstance, *v1alpha1.NodeGroupInstanceList]
+	// adjustedBy is what the last Adjust read, and so what the next plan was made with.
+	adjustedBy atomic.Pointer[objects]
+	// published holds the latest pass, if the writer has not taken it yet.
+	published chan *pass
+
+	warnedUnusable atomic.Bool
+	stop           context.CancelFunc
+	background     sync.WaitGroup
+}
+
+// objects holds both kinds by name. A map is nil while its kind cannot be read. Neither the maps
+// nor the objects are modified.
+type objects struct {
+	groups    map[string]*v1alpha1.NodeGroup
+	instances map[string]*v1alpha1.NodeGroupInstance
+}
+
+// pass is one decision, with the objects that it was based on.
+type pass struct {
+	objects
+	cloud      []cloud.Group
+	discovered bool
+	plan       *decide.Plan
+}
+
+// Connect is Start on an API server.
+func Connect(ctx context.Context, server *rest.Config, discovered func() bool, readOnly bool) (*API, error) {
+	client, err := v1alpha1.NewClient(server)
+	if err != nil {
+		return nil, fmt.Errorf("--node-group-api: %w", err)
+	}
+	return Start(ctx, Config{Groups: client.Groups, Instances: client.Instances, Discovered: discovered, ReadOnly: readOnly}), nil
+}
+
+// Start returns once both kinds have been read, or have proved missing or forbidden. Close it
+// when done.
+func Start(ctx context.Context, config Config) *API {
+	a := &API{config: config, published: make(chan *pass, 1)}
+	a.adjustedBy.Store(&objects{})
+	ctx, a.stop = context.WithCancel(ctx)
+	unusable := func(err error) {
+		if !a.warnedUnusable.Swap(true) {
+			klog.FromContext(ctx).Error(err, "The node group resources are missing or forbidden; scaling on flags and tags alone")
+		}
+	}
+	a.groups, a.instances = newMirror(config.Groups, &v1alpha1.NodeGroup{}, unusable), newMirror(config.Instances, &v1alpha1.NodeGroupInstance{}, unusable)
+	a.background.Go(func() { a.groups.run(ctx) })
+	a.background.Go(func() { a.instances.run(ctx) })
+	if !config.ReadOnly {
+		a.background.Go(func() { a.write(ctx) })
+	}
+
+	waiting, cancel := context.WithTimeout(ctx, firstReadTimeout)
+	defer cancel()
+	for _, answered := range []chan struct{}{a.groups.answered, a.instances.answered} {
+		select {
+		case <-answered:
+		case <-waiting.Done():
+		}
+	}
+	return a
+}
+
+// Close returns when nothing is written any more.
+func (a *API) Close() {
+	a.stop()
+	a.background.Wait()
+}
+
+// Adjust narrows the groups' bounds, and returns the keys of the provider IDs of the machines
+// that someone wants removed.
+func (a *API) Adjust(groups []cloud.Group) ([]cloud.Group, map[string]bool) {
+	current := &objects{groups: a.groups.byName(), instances: a.instances.byName()}
+	a.adjustedBy.Store(current)
+	if current.groups != nil && current.instances != nil {
+		a.warnedUnusable.Store(false)
+	}
+
+	adjusted := slices.Clone(groups)
+	for i, group := range groups {
+		if object := current.groups[objectName(group.ID)]; object != nil {
+			adjusted[i].Min, adjusted[i].Max, _ = narrow(group, object.Spec)
+		}
+	}
+	return adjusted, requestedRemovals(groups, current.instances)
+}
+
+// requestedRemovals goes by the VM that an object's status shows, never by the object's name: a
+// request is for the machine that its author saw.
+func requestedRemovals(groups []cloud.Group, objects map[string]*v1alpha1.NodeGroupInstance) (requested map[string]bool) {
+	doomed := map[string]bool{}
+	for _, object := range objects {
+		if object.Spec.Remove && object.Status.VMID != "" {
+			doomed[object.Status.VMID] = true
+		}
+	}
+	if len(doomed) == 0 {
+		return nil
+	}
+	requested = map[string]bool{}
+	for _, group := range groups {
+		for _, instance := range group.Instances {
+			if doomed[instance.VMID] {
+				requested[cloud.Key(instance.ProviderID)] = true
+			}
+		}
+	}
+	return requested
+}
+
+// Publish hands the writer the plan that followed the last Adjust. It has one caller at a time.
+func (a *API) Publish(groups []cloud.Group, plan *decide.Plan) {
+	if a.config.ReadOnly {
+		return
+	}
+	select {
+	case <-a.published:
+	default:
+	}
+	a.published <- &pass{objects: *a.adjustedBy.Load(), cloud: groups, discovered: a.config.Discovered(), plan: plan}
+}
+
+// Permissions returns what an API asks of the API server. Scaling needs none of it.
+func Permissions(readOnly bool) (permissions []cluster.Permission) {
+	add := func(resource, without string, verbs ...string) {
+		for _, verb := range verbs {
+			permissions = append(permissions, cluster.Permission{Verb: verb, Group: cluster.Domain, Resource: resource, Without: without})
+		}
+	}
+	for _, resource := range []string{v1alpha1.NodeGroups, v1alpha1.NodeGroupInstances} {
+		add(resource, "edits to "+resource+" have no effect", "list", "watch")
+		if !readOnly {
+			add(resource, resource+" are not kept up to date", "create", "delete")
+			add(resource+"/status", resource+" are not kept up to date", "update")
+		}
+	}
+	return permissions
+}

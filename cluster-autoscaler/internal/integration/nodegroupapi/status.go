@@ -1,0 +1,146 @@
+package nodegroupapi
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+)
+
+// maxMessage is well within the schema's limit, which an error from Azure can exceed.
+const maxMessage = 1000
+
+// narrow returns the bounds in force, and what of the spec was ignored.
+func narrow(group cloud.Group, spec v1alpha1.NodeGroupSpec) (low, high int, ignored string) {
+	var problems []string
+	take := func(field string, value *int32, otherwise int) int {
+		if value == nil {
+			return otherwise
+		}
+		if int(*value) < group.Min || int(*value) > group.Max {
+			problems = append(problems, fmt.Sprintf("%s %d is ignored: flags or tags allow %d to %d", field, *value, group.Min, group.Max))
+			return otherwise
+		}
+		return int(*value)
+	}
+	if low, high = take("minSize", spec.MinSize, group.Min), take("maxSize", spec.MaxSize, group.Max); low > high {
+		return group.Min, group.Max, fmt.Sprintf("minSize %d is above maxSize %d, so both are ignored", low, high)
+	}
+	return low, high, strings.Join(problems, "; ")
+}
+
+func isGone(group *cloud.Group) bool { return group.Err != nil && group.Err.Class == cloud.NotFound }
+
+// groupStatus returns what the object should show. group is nil if it is no longer managed.
+func groupStatus(object *v1alpha1.NodeGroup, group *cloud.Group, plan *decide.Plan) v1alpha1.NodeGroupStatus {
+	status := *object.Status.DeepCopy()
+	status.ObservedGeneration = object.Generation
+	ready := func(reason, message string) v1alpha1.NodeGroupStatus {
+		setCondition(&status.Conditions, object, v1alpha1.ConditionReady, reason == v1alpha1.ReasonHealthy, reason, message)
+		return status
+	}
+	if group == nil || isGone(group) {
+		status.TargetSize, status.ReadyNodes = 0, 0
+		if group == nil {
+			return ready(v1alpha1.ReasonNotFound, "neither --nodes nor discovery gives this group")
+		}
+		return ready(v1alpha1.ReasonNotFound, group.Err.Error())
+	}
+
+	low, high, ignored := narrow(*group, object.Spec)
+	status.MinSize, status.MaxSize = size(low), size(high)
+	if group.Err != nil {
+		// The sizes that were last shown are the best that is known. The error's own text can hold
+		// a request ID, and so would be rewritten at each retry.
+		return ready(v1alpha1.ReasonUnhealthy, fmt.Sprintf("the group cannot be read from Azure (%s); see the autoscaler's log", cmp.Or(group.Err.Code, string(group.Err.Class))))
+	}
+	decided := cmp.Or(plan.Group(group.ID), &decide.GroupStatus{})
+	status.AzureID, status.TargetSize, status.ReadyNodes = group.AzureID, size(group.Target), size(decided.Counts.Ready)
+	switch {
+	case ignored != "":
+		return ready(v1alpha1.ReasonInvalidBounds, ignored)
+	case decided.Blocked != nil && decided.Blocked.Code == clusterstate.InBackoff:
+		return ready(v1alpha1.ReasonBackoff, decided.Blocked.String())
+	case decided.Blocked != nil:
+		return ready(v1alpha1.ReasonUnhealthy, decided.Blocked.String())
+	}
+	status.LastReadyGeneration = object.Generation
+	return ready(v1alpha1.ReasonHealthy, "")
+}
+
+func size(n int) int32 { return int32(min(n, math.MaxInt32)) }
+
+// instanceStatus returns what the object should show. node is nil until one registers.
+func instanceStatus(object *v1alpha1.NodeGroupInstance, m machine, node *scaledown.NodeOutcome) v1alpha1.NodeGroupInstanceStatus {
+	phase := phaseOf(m.State, node)
+	status := v1alpha1.NodeGroupInstanceStatus{
+		Group: m.group, ProviderID: m.ProviderID, VMID: m.VMID, Zone: m.Zone, Phase: phase,
+		ObservedGeneration: object.Generation, Conditions: slices.Clone(object.Status.Conditions),
+	}
+	if node != nil {
+		status.NodeName = node.Name
+	}
+	var failure string
+	if m.Err != nil {
+		failure = m.Err.Error()
+	}
+	setCondition(&status.Conditions, object, v1alpha1.ConditionReady, phase == v1alpha1.Ready, string(phase), failure)
+
+	var reason, message string
+	removing := phase == v1alpha1.Draining || phase == v1alpha1.Deleting
+	switch {
+	case removing:
+		reason = string(phase)
+	case !object.Spec.Remove:
+		reason = v1alpha1.ReasonNotRequested
+	case m.VMID == "":
+		reason, message = v1alpha1.ReasonNoVMID, "Azure gives the machine no unique ID, so it cannot be told from a later one of its name"
+	case node == nil:
+		reason, message = v1alpha1.ReasonNoNode, "the machine has no node yet; one that never registers is deleted after --max-node-provision-time"
+	default:
+		reason, message = node.Reason.Code, node.Reason.String()
+	}
+	setCondition(&status.Conditions, object, v1alpha1.ConditionRemoving, removing, reason, message)
+	return status
+}
+
+func phaseOf(state cloud.State, node *scaledown.NodeOutcome) v1alpha1.Phase {
+	if state == cloud.Deleting {
+		return v1alpha1.Deleting
+	}
+	if node == nil {
+		return cmp.Or(map[cloud.State]v1alpha1.Phase{cloud.Creating: v1alpha1.Creating, cloud.Failed: v1alpha1.Failed, cloud.Stopped: v1alpha1.NotReady}[state], v1alpha1.Starting)
+	}
+	switch {
+	case node.Reason == nil || node.Reason.Code == scaledown.BeingRemoved:
+		return v1alpha1.Draining
+	case node.State == clusterstate.Ready:
+		return v1alpha1.Ready
+	case state == cloud.Failed:
+		return v1alpha1.Failed
+	case node.State == clusterstate.Starting:
+		return v1alpha1.Starting
+	}
+	return v1alpha1.NotReady
+}
+
+func setCondition(conditions *[]metav1.Condition, object metav1.Object, kind string, holds bool, reason, message string) {
+	status := metav1.ConditionFalse
+	if holds {
+		status = metav1.ConditionTrue
+	}
+	if len(message) > maxMessage {
+		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
+	}
+	meta.SetStatusCondition(conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message, ObservedGeneration: object.GetGeneration()})
+}

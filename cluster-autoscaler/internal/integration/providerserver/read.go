@@ -1,0 +1,199 @@
+package providerserver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	pb "tideline.internal/cluster-autoscaler/internal/integration/providerserver/externalgrpc"
+)
+
+// The classes of InstanceErrorInfo.
+const (
+	outOfResources = 1
+	otherError     = 99
+)
+
+// Refresh fails only while no group can be served. The reading goes on in the background.
+func (s *Server) Refresh(ctx context.Context, _ *pb.RefreshRequest) (*pb.RefreshResponse, error) {
+	await(ctx, s.tried)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.loops++
+	return &pb.RefreshResponse{}, s.fault
+}
+
+// Cleanup does nothing: the server outlives its client.
+func (s *Server) Cleanup(context.Context, *pb.CleanupRequest) (*pb.CleanupResponse, error) {
+	return &pb.CleanupResponse{}, nil
+}
+
+// NodeGroups leaves out the broken groups, so that the client leaves their nodes alone.
+func (s *Server) NodeGroups(context.Context, *pb.NodeGroupsRequest) (*pb.NodeGroupsResponse, error) {
+	var reply pb.NodeGroupsResponse
+	for _, g := range s.provider.Groups() {
+		if g.Err == nil {
+			reply.NodeGroups = append(reply.NodeGroups, describe(g))
+		}
+	}
+	return &reply, nil
+}
+
+func describe(g cloud.Group) *pb.NodeGroup {
+	return &pb.NodeGroup{Id: g.ID, MinSize: int32(g.Min), MaxSize: int32(g.Max), Debug: fmt.Sprintf("%s (%d:%d, %s, %s)", g.ID, g.Min, g.Max, g.Kind, g.VMSize)}
+}
+
+// NodeGroupForNode answers with no group for a node that is not ours.
+func (s *Server) NodeGroupForNode(_ context.Context, req *pb.NodeGroupForNodeRequest) (*pb.NodeGroupForNodeResponse, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	node := req.GetNode()
+	g, _, err := s.group(s.owner(node.GetProviderID()))
+	if managed := err == nil && g.Err == nil; !managed {
+		return &pb.NodeGroupForNodeResponse{}, nil
+	}
+	// The client compares IDs exactly, and deletes an instance that matches no Node. The
+	// stand-in that it makes for such an instance is named after the ID.
+	if node.GetName() != node.GetProviderID() {
+		s.spellings[cloud.Key(node.GetProviderID())] = node.GetProviderID()
+	}
+	return &pb.NodeGroupForNodeResponse{NodeGroup: describe(g)}, nil
+}
+
+// GPULabel names the label that AKS puts on GPU nodes.
+func (s *Server) GPULabel(context.Context, *pb.GPULabelRequest) (*pb.GPULabelResponse, error) {
+	return &pb.GPULabelResponse{Label: azure.GPULabel}, nil
+}
+
+// GetAvailableGPUTypes gives the one value of that label.
+func (s *Server) GetAvailableGPUTypes(context.Context, *pb.GetAvailableGPUTypesRequest) (*pb.GetAvailableGPUTypesResponse, error) {
+	return &pb.GetAvailableGPUTypesResponse{GpuTypes: map[string]*anypb.Any{"nvidia": {}}}, nil
+}
+
+// NodeGroupTargetSize answers for a broken group too, since an error would end the client's loop.
+func (s *Server) NodeGroupTargetSize(_ context.Context, req *pb.NodeGroupTargetSizeRequest) (*pb.NodeGroupTargetSizeResponse, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, l, err := s.group(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	if l.increase != nil {
+		l.increase.seen = true
+	}
+	return &pb.NodeGroupTargetSizeResponse{TargetSize: int32(l.target(g))}, nil
+}
+
+// NodeGroupNodes lists the group's VMs and placeholders.
+func (s *Server) NodeGroupNodes(_ context.Context, req *pb.NodeGroupNodesRequest) (*pb.NodeGroupNodesResponse, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, l, err := s.group(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	var reply pb.NodeGroupNodesResponse
+	add := func(id string, state pb.InstanceStatus_InstanceState, err *cloud.Error) {
+		reply.Instances = append(reply.Instances, &pb.Instance{Id: id, Status: &pb.InstanceStatus{InstanceState: state, ErrorInfo: errorInfo(err)}})
+	}
+	for _, instance := range g.Instances {
+		key := cloud.Key(instance.ProviderID)
+		id := cmp.Or(s.spellings[key], instance.ProviderID)
+		switch {
+		case instance.State == cloud.Deleting || l.leaving[key]:
+			add(id, pb.InstanceStatus_instanceDeleting, nil)
+		case instance.State == cloud.Creating || instance.State == cloud.Failed:
+			add(id, pb.InstanceStatus_instanceCreating, instance.Err)
+		default:
+			add(id, pb.InstanceStatus_instanceRunning, cmp.Or(errorFor(g.DeleteFailure, instance), errorFor(l.refused, instance)))
+		}
+	}
+	for _, p := range l.placeholders {
+		add(p.id, pb.InstanceStatus_instanceCreating, p.err)
+	}
+	return &reply, nil
+}
+
+func errorFor(failure *cloud.Failure, instance cloud.Instance) *cloud.Error {
+	if failure != nil && slices.Contains(failure.ProviderIDs, instance.ProviderID) && !failure.At.Before(instance.Created) {
+		return failure.Err
+	}
+	return nil
+}
+
+func errorInfo(err *cloud.Error) *pb.InstanceErrorInfo {
+	if err == nil {
+		return nil
+	}
+	// The client drops an error that has no code.
+	info := &pb.InstanceErrorInfo{ErrorCode: cmp.Or(err.Code, string(err.Class)), ErrorMessage: err.Message, InstanceErrorClass: otherError}
+	if err.Class == cloud.Quota || err.Class == cloud.NoCapacity {
+		info.InstanceErrorClass = outOfResources
+	}
+	return info
+}
+
+// NodeGroupTemplateNodeInfo gives each zone of the group a turn, since the reply holds one node.
+func (s *Server) NodeGroupTemplateNodeInfo(_ context.Context, req *pb.NodeGroupTemplateNodeInfoRequest) (*pb.NodeGroupTemplateNodeInfoResponse, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, _, err := s.group(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	// With this code, and no other, the client falls back on a live node of the group.
+	if cause := cmp.Or(g.Template.SizeErr, g.Template.Unavailable); cause != nil || len(g.Template.Nodes) == 0 {
+		return nil, status.Errorf(codes.Unimplemented, "%s has no template: %s", g.ID, text(cmp.Or(cause, g.Err)))
+	}
+	node := g.Template.Nodes[s.loops%len(g.Template.Nodes)].DeepCopy()
+	node.Labels[corev1.LabelHostname] = node.Name
+	encoded, err := node.Marshal()
+	if err != nil {
+		return nil, status.Errorf(codes.Internal, "encode the template of %s: %v", g.ID, err)
+	}
+	return &pb.NodeGroupTemplateNodeInfoResponse{NodeInfo: encoded, NodeBytes: encoded}, nil
+}
+
+// NodeGroupGetOptions returns none unless tags override some, because options replace all of
+// the client's defaults, even those that the protocol cannot carry.
+func (s *Server) NodeGroupGetOptions(_ context.Context, req *pb.NodeGroupAutoscalingOptionsRequest) (*pb.NodeGroupAutoscalingOptionsResponse, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, _, err := s.group(req.GetId())
+	switch {
+	case err != nil:
+		return nil, err
+	case g.Overrides == cloud.Overrides{}:
+		return &pb.NodeGroupAutoscalingOptionsResponse{}, nil
+	case req.GetDefaults() == nil:
+		return nil, status.Error(codes.InvalidArgument, "the request has no defaults")
+	}
+	o, own := proto.CloneOf(req.GetDefaults()), g.Overrides
+	o.ScaleDownUtilizationThreshold = *cmp.Or(own.UtilizationThreshold, &o.ScaleDownUtilizationThreshold)
+	o.ScaleDownGpuUtilizationThreshold = *cmp.Or(own.GPUUtilizationThreshold, &o.ScaleDownGpuUtilizationThreshold)
+	o.ScaleDownUnneededTime, o.ScaleDownUnneededDuration = bothForms(own.UnneededTime, o.ScaleDownUnneededTime, o.ScaleDownUnneededDuration)
+	o.ScaleDownUnreadyTime, o.ScaleDownUnreadyDuration = bothForms(own.UnreadyTime, o.ScaleDownUnreadyTime, o.ScaleDownUnreadyDuration)
+	o.MaxNodeProvisionTime, o.MaxNodeProvisionDuration = bothForms(nil, o.MaxNodeProvisionTime, o.MaxNodeProvisionDuration)
+	return &pb.NodeGroupAutoscalingOptionsResponse{NodeGroupAutoscalingOptions: o}, nil
+}
+
+// bothForms returns the override, or else the default in whichever form it came.
+func bothForms(override *time.Duration, old *pb.K8SDuration, current *durationpb.Duration) (*pb.K8SDuration, *durationpb.Duration) {
+	d := time.Duration(old.GetDuration())
+	if current != nil {
+		d = current.AsDuration()
+	}
+	d = *cmp.Or(override, &d)
+	return &pb.K8SDuration{Duration: new(int64(d))}, durationpb.New(d)
+}

@@ -1,0 +1,244 @@
+package providerserver
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	pb "tideline.internal/cluster-autoscaler/internal/integration/providerserver/externalgrpc"
+)
+
+const (
+	// retryWindow is how long an identical increase counts as a retry.
+	retryWindow = time.Minute
+	// busyTimeout is how long a write waits for a busy or throttled resource.
+	busyTimeout = 10 * time.Minute
+	busyRetry   = 5 * time.Second
+)
+
+// writable returns a group that may be changed. The caller holds mu.
+func (s *Server) writable(id string) (cloud.Group, *ledger, error) {
+	g, l, err := s.group(id)
+	switch {
+	case err != nil:
+	case s.life.Err() != nil:
+		err = status.Error(codes.Unavailable, "the server is stopping")
+	case g.Err != nil:
+		err = status.Errorf(codes.FailedPrecondition, "%s is set aside: %v", id, g.Err)
+	}
+	return g, l, err
+}
+
+// persist repeats a write while Azure only asks it to wait.
+func (s *Server) persist(write func() error) error {
+	for deadline := time.Now().Add(busyTimeout); ; {
+		err := write()
+		refusal, ok := errors.AsType[*cloud.Error](err)
+		if !ok || refusal.Class != cloud.Conflict && refusal.Class != cloud.Throttled {
+			return err
+		}
+		wait := max(busyRetry, refusal.RetryAfter)
+		if time.Until(deadline) < wait {
+			return err
+		}
+		select {
+		case <-time.After(wait):
+		case <-s.life.Done():
+			return err
+		}
+	}
+}
+
+// NodeGroupIncreaseSize takes the same delta again, with no read of the size in between, for a
+// retry, and does not add it twice.
+func (s *Server) NodeGroupIncreaseSize(ctx context.Context, req *pb.NodeGroupIncreaseSizeRequest) (*pb.NodeGroupIncreaseSizeResponse, error) {
+	inc, err := s.startIncrease(req.GetId(), int(req.GetDelta()))
+	if err != nil {
+		return nil, err
+	}
+	await(ctx, inc.done)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	inc.answered = inc.answered || inc.err == nil
+	return &pb.NodeGroupIncreaseSizeResponse{}, statusOf(inc.err)
+}
+
+func (s *Server) startIncrease(id string, delta int) (*increase, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, l, err := s.writable(id)
+	if err != nil {
+		return nil, err
+	}
+	last := l.increase
+	switch {
+	case delta <= 0:
+		return nil, status.Errorf(codes.InvalidArgument, "the delta is %d, but must be positive", delta)
+	case last != nil && !last.seen && last.err == nil && last.To-last.From == delta && time.Since(last.at) < retryWindow:
+		return last, nil
+	case l.staying(g)+delta > g.Max:
+		return nil, status.Errorf(codes.OutOfRange, "%d more would take %s from %d past its maximum of %d", delta, id, l.staying(g), g.Max)
+	}
+	inc := &increase{at: time.Now(), done: make(chan struct{}), pending: true}
+	inc.Increase = cloud.Increase{GroupID: id, From: l.bought(g), To: l.bought(g) + delta}
+	l.increase = inc
+	s.workers.Go(func() {
+		if last != nil {
+			<-last.done
+		}
+		s.grow(l, inc)
+	})
+	return inc, nil
+}
+
+func (s *Server) grow(l *ledger, inc *increase) {
+	var outcome cloud.Outcome
+	err := s.persist(func() error {
+		if outcome = s.provider.Grow(s.life, []cloud.Increase{inc.Increase})[0]; outcome.Err != nil && outcome.Added == 0 {
+			return outcome.Err
+		}
+		return nil
+	})
+	logWrite(s.life, "Increase", err, "group", inc.GroupID, "from", inc.From, "to", inc.To, "added", outcome.Added)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	inc.pending, inc.err = false, err
+	// A caller that is still waiting gets the error itself.
+	if outcome.Err != nil && (inc.answered || err == nil) {
+		l.addPlaceholders(inc.GroupID, inc.To-inc.From-outcome.Added, outcome.Err, time.Now())
+	}
+	close(inc.done)
+}
+
+func logWrite(ctx context.Context, what string, err error, pairs ...any) {
+	logger := klog.FromContext(ctx).WithValues("write", what).WithValues(pairs...)
+	if err != nil {
+		logger.Error(err, "Azure refused a write")
+	} else {
+		logger.Info("Azure took a write")
+	}
+}
+
+// NodeGroupDeleteNodes deletes all of the nodes or none. Those already deleted are skipped.
+func (s *Server) NodeGroupDeleteNodes(ctx context.Context, req *pb.NodeGroupDeleteNodesRequest) (*pb.NodeGroupDeleteNodesResponse, error) {
+	done := make(chan struct{})
+	var result error
+	if err := s.startDelete(req, func(err error) { result = err; close(done) }); err != nil {
+		return nil, err
+	}
+	if await(ctx, done) {
+		return &pb.NodeGroupDeleteNodesResponse{}, statusOf(result)
+	}
+	return &pb.NodeGroupDeleteNodesResponse{}, nil
+}
+
+func (s *Server) startDelete(req *pb.NodeGroupDeleteNodesRequest, finish func(error)) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, l, err := s.writable(req.GetId())
+	if err != nil {
+		return err
+	}
+	named := map[string]bool{}
+	for _, node := range req.GetNodes() {
+		key, owner := cloud.Key(node.GetProviderID()), s.owner(node.GetProviderID())
+		_, deleted := l.gone[key]
+		wasOurs := deleted || strings.HasPrefix(key, cloud.Key("azure://"+g.AzureID+"/"))
+		if owner != g.ID && (owner != "" || !wasOurs) {
+			return status.Errorf(codes.InvalidArgument, "node %q (%s) is not in %s", node.GetName(), node.GetProviderID(), g.ID)
+		}
+		named[key] = true
+	}
+	var victims []cloud.Instance
+	working := 0
+	for _, instance := range g.Instances {
+		if key := cloud.Key(instance.ProviderID); named[key] && instance.State != cloud.Deleting && !l.leaving[key] {
+			victims = append(victims, instance)
+			if instance.State != cloud.Failed {
+				working++
+			}
+		}
+	}
+	if working > 0 && l.staying(g)-working < g.Min {
+		return status.Errorf(codes.OutOfRange, "%d fewer would take %s from %d below its minimum of %d", working, g.ID, l.staying(g), g.Min)
+	}
+
+	l.placeholders = slices.DeleteFunc(l.placeholders, func(p placeholder) bool { return named[cloud.Key(p.id)] })
+	for _, instance := range victims {
+		l.leaving[cloud.Key(instance.ProviderID)] = true
+	}
+	s.workers.Go(func() { finish(s.delete(g.ID, l, victims)) })
+	return nil
+}
+
+func (s *Server) delete(id string, l *ledger, victims []cloud.Instance) error {
+	if len(victims) == 0 {
+		return nil
+	}
+	var ids []string
+	err := s.persist(func() error {
+		ids = s.stillThere(id, victims)
+		return s.provider.Delete(s.life, id, ids, nil)
+	})
+	logWrite(s.life, "Delete", err, "group", id, "instances", ids)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, instance := range victims {
+		delete(l.leaving, cloud.Key(instance.ProviderID))
+		if err == nil {
+			l.gone[cloud.Key(instance.ProviderID)] = time.Now()
+		}
+	}
+	if refusal, ok := errors.AsType[*cloud.Error](err); ok {
+		l.refused = &cloud.Failure{At: time.Now(), Err: refusal, ProviderIDs: ids}
+	}
+	return err
+}
+
+// stillThere keeps a delete that has waited from hitting a new VM with a reused name.
+func (s *Server) stillThere(id string, victims []cloud.Instance) (ids []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, _, _ := s.group(id)
+	for _, victim := range victims {
+		if slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool { return i.ProviderID == victim.ProviderID && i.VMID == victim.VMID }) {
+			ids = append(ids, victim.ProviderID)
+		}
+	}
+	return ids
+}
+
+// NodeGroupDecreaseTargetSize gives up placeholders. It never writes to Azure, where a lower
+// capacity would destroy VMs of Azure's choosing.
+func (s *Server) NodeGroupDecreaseTargetSize(_ context.Context, req *pb.NodeGroupDecreaseTargetSizeRequest) (*pb.NodeGroupDecreaseTargetSizeResponse, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g, l, err := s.writable(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	existing := 0
+	for _, instance := range g.Instances {
+		if instance.State != cloud.Deleting && !l.leaving[cloud.Key(instance.ProviderID)] {
+			existing++
+		}
+	}
+	switch delta := int(req.GetDelta()); {
+	case delta >= 0:
+		return nil, status.Errorf(codes.InvalidArgument, "the delta is %d, but must be negative", delta)
+	case l.target(g)+delta < existing:
+		return nil, status.Errorf(codes.OutOfRange, "%s has %d VMs, so its target cannot drop to %d; delete nodes instead", g.ID, existing, l.target(g)+delta)
+	default:
+		l.placeholders = l.placeholders[min(-delta, len(l.placeholders)):]
+	}
+	return &pb.NodeGroupDecreaseTargetSizeResponse{}, nil
+}

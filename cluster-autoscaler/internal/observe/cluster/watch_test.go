@@ -1,0 +1,86 @@
+package cluster_test
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr/funcr"
+	"github.com/stretchr/testify/require"
+	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/test/scene"
+)
+
+// sliceServer lists one ResourceSlice, unless it has a status to refuse with.
+type sliceServer struct{ refusal atomic.Int32 }
+
+func (s *sliceServer) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, query := httptest.NewRecorder(), request.URL.Query()
+	response.Header().Set("Content-Type", "application/json")
+	switch refusal := int(s.refusal.Load()); {
+	case refusal != 0:
+		response.WriteHeader(refusal)
+	case query.Has("sendInitialEvents"):
+		response.WriteHeader(http.StatusBadRequest)
+	case query.Has("watch"):
+		// The watch stays open, and silent.
+		open := response.Result()
+		body, events := io.Pipe()
+		context.AfterFunc(request.Context(), func() { _ = events.Close() })
+		open.Body = body
+		return open, nil
+	default:
+		_ = json.NewEncoder(response).Encode(resourcev1.ResourceSliceList{
+			TypeMeta: metav1.TypeMeta{APIVersion: "resource.k8s.io/v1", Kind: "ResourceSliceList"},
+			Items:    []resourcev1.ResourceSlice{*scene.NewSlice("gpu.nvidia.com", "n1", 2)},
+		})
+	}
+	return response.Result(), nil
+}
+
+func TestAnOptionalWatchStandsDownAndComesBack(t *testing.T) {
+	for _, refusal := range []int32{http.StatusForbidden, http.StatusNotFound} {
+		synctest.Test(t, func(t *testing.T) {
+			var logged atomic.Int32
+			ctx, stop := context.WithTimeout(klog.NewContext(t.Context(), funcr.New(func(_, _ string) { logged.Add(1) }, funcr.Options{})), time.Hour)
+			defer stop()
+			server, queue, view := &sliceServer{}, cluster.NewQueue(), &cluster.View{}
+			after := func(d time.Duration) {
+				time.Sleep(d)
+				synctest.Wait()
+				view.Apply(queue.Take(), func(_, _ metav1.Object) {})
+			}
+			server.refusal.Store(refusal)
+			clients, err := kubernetes.NewForConfig(&rest.Config{Host: "http://127.0.0.1", Transport: server})
+			require.NoError(t, err)
+
+			require.NoError(t, cluster.Watch(ctx, clients, []*cluster.Kind{cluster.Slices}, "", queue))
+			after(10 * time.Minute)
+			require.True(t, view.Unreadable[cluster.Slices])
+			require.EqualValues(t, 1, logged.Load())
+
+			server.refusal.Store(0)
+			after(time.Minute)
+			require.Empty(t, view.Unreadable)
+			require.Equal(t, map[string]int64{"n1": 2}, view.DRAGPUs())
+		})
+	}
+}
+
+func TestSlicesThatAreNotWatchedAreUnreadable(t *testing.T) {
+	queue := cluster.NewQueue()
+	require.NoError(t, cluster.Watch(t.Context(), nil, nil, "", queue))
+	require.Equal(t, []*cluster.Kind{cluster.Slices}, queue.Take().Unreadable)
+}

@@ -1,0 +1,113 @@
+// Package manifest reads Kubernetes objects from the files that people save and write.
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/textfile"
+)
+
+// Limit is the largest file that is read. A dump of 5,000 nodes and 150,000 pods has up to 3 GiB.
+const Limit = 8 << 30
+
+// Skipped counts the objects that play no part in a decision, by kind.
+type Skipped map[string]int
+
+// Read calls each for the objects of a file: YAML or JSON, single objects or Lists, in any number
+// of documents. Its errors name the file and the line.
+func Read(path string, skipped Skipped, each func(metav1.Object) error) error {
+	text, err := textfile.Read(path, Limit)
+	if err != nil {
+		return err
+	}
+	if err := Parse(text, skipped, each); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// Parse is Read for a file's clean text.
+func Parse(text []byte, skipped Skipped, each func(metav1.Object) error) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return errors.New("the file is empty")
+	}
+	return split(text, func(p piece) error {
+		if err := decode(p, skipped, each, 0); err != nil {
+			return &lineError{p.line, err}
+		}
+		return nil
+	})
+}
+
+func decode(p piece, skipped Skipped, each func(metav1.Object) error, depth int) error {
+	var head struct {
+		typeMeta
+		Items []json.RawMessage `json:"items"`
+	}
+	if err := json.Unmarshal(p.data, &head); err != nil {
+		return errors.New("expected a Kubernetes object, with apiVersion and kind")
+	}
+	meta := head.typeMeta
+	if meta.Kind == "" {
+		meta = typeMeta{p.list.APIVersion, strings.TrimSuffix(p.list.Kind, "List")}
+	}
+	switch {
+	case meta.Kind == "":
+		return errors.New("the object has no kind; expected what `kubectl get -o yaml` or `-o json` writes")
+	case strings.HasSuffix(meta.Kind, "List") && depth < 4:
+		for _, item := range head.Items {
+			if err := decode(piece{data: item, list: meta}, skipped, each, depth+1); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+
+	object, namespaced := newObject(meta)
+	if object == nil {
+		skipped[meta.Kind]++
+		return nil
+	}
+	if err := json.Unmarshal(p.data, object); err != nil {
+		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return fmt.Errorf("%s %s: %s must be of type %s, and is a %s", meta.Kind, object.GetName(), mismatch.Field, mismatch.Type, mismatch.Value)
+		}
+		return fmt.Errorf("%s %s: %w", meta.Kind, object.GetName(), err)
+	}
+	if object.GetName() == "" {
+		if object.SetName(strings.TrimSuffix(object.GetGenerateName(), "-")); object.GetName() == "" {
+			return fmt.Errorf("the %s has no metadata.name", meta.Kind)
+		}
+	}
+	if !namespaced {
+		object.SetNamespace("")
+	} else if object.GetNamespace() == "" {
+		object.SetNamespace(metav1.NamespaceDefault)
+	}
+	return each(object)
+}
+
+func newObject(meta typeMeta) (object metav1.Object, namespaced bool) {
+	is := func(group, kind string) bool {
+		written, _, grouped := strings.Cut(meta.APIVersion, "/")
+		// Other API groups have kinds of the same names.
+		return strings.EqualFold(meta.Kind, kind) && (!grouped || strings.EqualFold(written, group))
+	}
+	if is(appsv1.GroupName, "Deployment") {
+		return &appsv1.Deployment{}, true
+	}
+	for _, kind := range cluster.Kinds {
+		if is(kind.Group, kind.Name()) {
+			return kind.New().(metav1.Object), !kind.ClusterScoped
+		}
+	}
+	return nil, false
+}
