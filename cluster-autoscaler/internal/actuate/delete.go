@@ -141,7 +141,7 @@ func (a *Actuator) deleteChecked(ctx context.Context, group string, ids []string
 	// The provider may check again in the background, after this has returned.
 	var mu sync.Mutex
 	kept := map[string]error{}
-	err := a.Cloud.Delete(ctx, group, ids, func(ctx context.Context, ids []string) []string {
+	err := a.Cloud.DeleteInstances(ctx, group, ids, func(ctx context.Context, ids []string) []string {
 		var keys []string
 		for _, id := range ids {
 			keys = append(keys, cloud.Key(id))

@@ -1,4 +1,4 @@
-// Package cloud is the boundary between deciding and Azure: groups, instances and templates
+// Package cloud is the boundary between deciding and Azure: node groups, instances and templates
 // as plain values, typed errors, and the one interface that changes them.
 package cloud
 
@@ -14,22 +14,22 @@ import (
 // for a long-running operation to end.
 type Provider interface {
 	// Refresh re-reads whatever has expired. A fault in one group goes to that group's Err.
-	// The returned error is a fault common to all; Groups stays valid after it. A slow read
+	// The returned error is a fault common to all; NodeGroups stays valid after it. A slow read
 	// goes on in the background, and Changed signals what it finds.
 	Refresh(ctx context.Context) error
 
-	// Groups answers from the cache, sorted by ID, and includes the effect of every accepted
+	// NodeGroups answers from the cache, sorted by ID, and includes the effect of every accepted
 	// write. Neither side modifies what it returns, so unchanged parts may be shared.
-	Groups() []Group
+	NodeGroups() []NodeGroup
 
-	// Grow carries out the increases together, with one write per Azure resource, and returns
+	// IncreaseSize carries out the increases together, with one write per Azure resource, and returns
 	// one outcome for each, in order, once Azure has accepted or refused them.
-	Grow(ctx context.Context, increases []Increase) []Outcome
+	IncreaseSize(ctx context.Context, increases []Increase) []Outcome
 
-	// Delete removes the named instances, which lowers the target, and returns once Azure has
+	// DeleteInstances removes the named instances, which lowers the target, and returns once Azure has
 	// accepted. Instances that are gone or already deleting are skipped. The caller is
 	// responsible for the group's minimum. confirm may be nil.
-	Delete(ctx context.Context, groupID string, providerIDs []string, confirm Confirm) error
+	DeleteInstances(ctx context.Context, groupID string, providerIDs []string, confirm Confirm) error
 
 	// Changed signals, without queueing, that a background operation has ended.
 	Changed() <-chan struct{}
@@ -37,15 +37,15 @@ type Provider interface {
 
 // Confirm returns those of the instances that may still be deleted. A provider calls it straight
 // before each request, when it has nothing left to wait for. That includes a request that it
-// repeats in the background, after Delete has returned.
+// repeats in the background, after DeleteInstances has returned.
 type Confirm func(ctx context.Context, providerIDs []string) []string
 
 // Increase asks for a group that was seen at target From to reach To. If a fresh read shows To
 // or more, nothing is written, so repeating an increase is harmless. If it shows less than
 // From, the group grows by To-From.
 type Increase struct {
-	GroupID  string
-	From, To int
+	NodeGroupID string
+	From, To    int
 	// Timeout, if set, gives up early on any one step that hangs: a request to Azure, or the wait
 	// for an earlier write. It is for a caller that has other groups to turn to.
 	Timeout time.Duration
@@ -73,8 +73,8 @@ const (
 	VMsPool          Kind = "VMsPool"
 )
 
-// Group is a set of like machines with one target size.
-type Group struct {
+// NodeGroup is a set of like instances with one target size.
+type NodeGroup struct {
 	// ID names the group in status, events, metrics and the priority expander.
 	ID      string `json:"id"`
 	AzureID string `json:"azureID,omitempty"`
@@ -100,21 +100,21 @@ type Group struct {
 	Template  Template  `json:"template"`
 	Overrides Overrides `json:"overrides,omitzero"`
 
-	// GrowFailure and DeleteFailure are the latest accepted operations that failed afterwards.
-	GrowFailure   *Failure `json:"growFailure,omitempty"`
-	DeleteFailure *Failure `json:"deleteFailure,omitempty"`
+	// IncreaseFailure and DeleteFailure are the latest accepted operations that failed afterwards.
+	IncreaseFailure *Failure `json:"growFailure,omitempty"`
+	DeleteFailure   *Failure `json:"deleteFailure,omitempty"`
 }
 
 // Template is what the group's configuration says that a new node will look like.
 type Template struct {
-	// Nodes has one entry for each zone in which Azure may put a new machine, in zone order.
+	// Nodes has one entry for each zone in which Azure may put a new instance, in zone order.
 	// They differ only in their zone labels. It is empty only when the group has an Err.
 	Nodes []*corev1.Node `json:"nodes,omitempty"`
 	// SizeErr says why Nodes lack CPU and memory. A live node of the group can stand in.
 	SizeErr *Error `json:"sizeError,omitempty"`
 	// Declared lists the resources that tags set, which outrank what live nodes report.
 	Declared []corev1.ResourceName `json:"declared,omitempty"`
-	// Unavailable says why Azure will create no machine of this size here at all.
+	// Unavailable says why Azure will create no instance of this size here at all.
 	Unavailable *Error `json:"unavailable,omitempty"`
 	// MaxDataDisks is the attach limit of the size, or 0 if it is unknown.
 	MaxDataDisks int `json:"maxDataDisks,omitempty"`
@@ -141,19 +141,19 @@ type Overrides struct {
 	UnreadyTime             *time.Duration `json:"unreadyTime,omitempty"`
 }
 
-// State is where an instance is in its life.
-type State string
+// InstanceState is where an instance is in its life.
+type InstanceState string
 
 // The states of an instance.
 const (
-	Creating State = "Creating"
-	Running  State = "Running"
-	Deleting State = "Deleting"
+	Creating InstanceState = "Creating"
+	Running  InstanceState = "Running"
+	Deleting InstanceState = "Deleting"
 	// Failed is an instance whose creation failed, as Instance.Err explains. One that has a
 	// working Node is still drained before it is deleted.
-	Failed State = "Failed"
+	Failed InstanceState = "Failed"
 	// Stopped is a deallocated instance, such as an evicted Spot VM. It will not come back.
-	Stopped State = "Stopped"
+	Stopped InstanceState = "Stopped"
 )
 
 // Instance is one virtual machine.
@@ -162,15 +162,15 @@ type Instance struct {
 	ProviderID string `json:"providerID"`
 	// Name is the instance ID in a Uniform scale set and the VM's name elsewhere.
 	Name string `json:"name"`
-	// VMID tells apart two machines that had the same name at different times.
+	// VMID tells apart two instances that had the same name at different times.
 	VMID string `json:"vmID,omitempty"`
 	// Hostname, in lower case, finds a Node that has no provider ID yet.
 	Hostname string `json:"hostname,omitempty"`
 	// Zone is the value of the Node's zone label, or empty outside zones.
-	Zone    string    `json:"zone,omitempty"`
-	Created time.Time `json:"created,omitzero"`
-	State   State     `json:"state"`
-	Err     *Error    `json:"error,omitempty"`
+	Zone    string        `json:"zone,omitempty"`
+	Created time.Time     `json:"created,omitzero"`
+	State   InstanceState `json:"state"`
+	Err     *Error        `json:"error,omitempty"`
 }
 
 // Key makes provider IDs comparable: Azure and Kubernetes spell them in varying case.

@@ -24,7 +24,7 @@ import (
 
 // Input is what a decision depends on besides the view, the policy and the memory.
 type Input struct {
-	Groups []cloud.Group `json:"groups"`
+	Groups []cloud.NodeGroup `json:"groups"`
 	// Running are the removals under way, by node.
 	Running map[string]scaledown.Removal `json:"running,omitempty"`
 	// Requested holds the keys of the provider IDs of nodes that someone wants removed.

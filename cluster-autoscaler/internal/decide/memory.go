@@ -78,7 +78,7 @@ func DecodeMemory(data []byte, gap time.Duration) (*Memory, error) {
 // Increases returns the plan's growth as the cloud takes it.
 func (p *Plan) Increases() (increases []cloud.Increase) {
 	for _, increase := range p.ScaleUp {
-		increases = append(increases, cloud.Increase{GroupID: increase.Group, From: increase.From, To: increase.To})
+		increases = append(increases, cloud.Increase{NodeGroupID: increase.Group, From: increase.From, To: increase.To})
 	}
 	return increases
 }
@@ -99,9 +99,9 @@ func (d *Decider) Answered(plan *Plan, outcomes []cloud.Outcome, now time.Time) 
 			outcome := outcomes[i]
 			m.Groups.Answered(increase, outcome, now, &d.Policy.Nodes)
 			if outcome.Err == nil || outcome.Added > 0 || outcome.InDoubt() {
-				m.ScaleDown.Grew(increase.GroupID, now)
+				m.ScaleDown.Grew(increase.NodeGroupID, now)
 			} else {
-				m.ScaleUp.Refused(increase.GroupID, plan.Time)
+				m.ScaleUp.Refused(increase.NodeGroupID, plan.Time)
 			}
 		}
 	})

@@ -108,7 +108,7 @@ func TestGroupsNotYetTriedComeBeforeThoseThatFailed(t *testing.T) {
 		require.Equal(t, Added{g.ID: 1}, s.Grow().Added())
 		// Each failure takes longer than the backoff of the one before.
 		s.Now = s.Now.Add(6 * time.Minute)
-		g.Instances, g.Target, g.GrowFailure = nil, 0, &cloud.Failure{At: s.Now, Err: noCapacity}
+		g.Instances, g.Target, g.IncreaseFailure = nil, 0, &cloud.Failure{At: s.Now, Err: noCapacity}
 	}
 	require.Equal(t, Added{"regular": 1}, s.Decide().Added())
 }
@@ -119,7 +119,7 @@ func TestCapacityThatWillNeverArriveIsNotWaitedFor(t *testing.T) {
 	s.Group("b")
 	s.Pod("web")
 	s.Grow()
-	a.Instances, a.GrowFailure = nil, &cloud.Failure{At: s.Now.Add(time.Second), Err: noCapacity}
+	a.Instances, a.IncreaseFailure = nil, &cloud.Failure{At: s.Now.Add(time.Second), Err: noCapacity}
 	require.Empty(t, s.After(time.Second).Added(), "a stale list may hide a machine that did come")
 	require.Equal(t, Added{"b": 1}, s.After(10*time.Second).Added())
 }

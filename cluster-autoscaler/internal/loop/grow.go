@@ -72,7 +72,7 @@ func (l *Loop) growResource(ctx context.Context, resource string, part *decide.P
 	for i := range increases {
 		increases[i].Timeout = stepTimeout
 	}
-	outcomes := l.Cloud.Grow(ctx, increases)
+	outcomes := l.Cloud.IncreaseSize(ctx, increases)
 	l.mu.Lock()
 	delete(l.growing, resource)
 	l.Decider.Answered(part, outcomes, time.Now())

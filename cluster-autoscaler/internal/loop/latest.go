@@ -18,13 +18,13 @@ type latest struct{ *Loop }
 func (l latest) Recheck(removal scaledown.Removal, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.Decider.Recheck(l.observe(l.Cloud.Groups()), time.Now(), removal, pods)
+	return l.Decider.Recheck(l.observe(l.Cloud.NodeGroups()), time.Now(), removal, pods)
 }
 
 func (l latest) RecheckDrained(nodes []scaledown.Drained) map[string]*why.Reason {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.Decider.RecheckDrained(l.observe(l.Cloud.Groups()), time.Now(), nodes)
+	return l.Decider.RecheckDrained(l.observe(l.Cloud.NodeGroups()), time.Now(), nodes)
 }
 
 func (l latest) Node(name string) (*corev1.Node, []*cluster.Pod) {

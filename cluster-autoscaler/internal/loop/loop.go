@@ -26,10 +26,10 @@ import (
 type GroupAPI interface {
 	// Adjust narrows the groups' bounds, and returns the keys of the provider IDs of the machines
 	// that someone wants removed. It must not modify its argument, and is called concurrently.
-	Adjust(groups []cloud.Group) ([]cloud.Group, map[string]bool)
+	Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bool)
 	// Publish is given each pass's plan, which is the same one while nothing changes, and the
 	// groups before Adjust.
-	Publish(groups []cloud.Group, plan *decide.Plan)
+	Publish(groups []cloud.NodeGroup, plan *decide.Plan)
 }
 
 // Config is what a Loop works with.
@@ -166,7 +166,7 @@ func (l *Loop) decide() (plan *decide.Plan, fresh bool, priorityConfig *corev1.C
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// Read under the lock, or a removal could end in between and look abandoned.
-	groups := l.Cloud.Groups()
+	groups := l.Cloud.NodeGroups()
 	input, now := l.observe(groups), time.Now()
 	if request := l.Dumps.Take(); request != nil {
 		request <- debugsnapshot.Of(l.Decider, input, now)
@@ -179,7 +179,7 @@ func (l *Loop) decide() (plan *decide.Plan, fresh bool, priorityConfig *corev1.C
 }
 
 // observe brings the view up to date. The caller holds mu.
-func (l *Loop) observe(groups []cloud.Group) decide.Input {
+func (l *Loop) observe(groups []cloud.NodeGroup) decide.Input {
 	l.Decider.Apply(l.Queue.Take())
 	input := decide.Input{Groups: groups, Running: maps.Clone(l.running)}
 	if l.GroupAPI != nil {

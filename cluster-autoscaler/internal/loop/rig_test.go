@@ -158,7 +158,7 @@ func (r *rig) evict(action clienttesting.Action) (bool, runtime.Object, error) {
 // stubCloud creates machines that never boot, and deletes at once.
 type stubCloud struct {
 	rig                *rig
-	groups             []cloud.Group
+	groups             []cloud.NodeGroup
 	deleted            []string
 	growErr, deleteErr *cloud.Error
 	refreshErr         error
@@ -177,26 +177,26 @@ func (c *stubCloud) Refresh(ctx context.Context) (err error) {
 	return err
 }
 
-func (c *stubCloud) Groups() (groups []cloud.Group) {
+func (c *stubCloud) NodeGroups() (groups []cloud.NodeGroup) {
 	c.rig.locked(func() { groups = slices.Clone(c.groups) })
 	return groups
 }
 
-func (c *stubCloud) group(id string) *cloud.Group {
-	g := &c.groups[slices.IndexFunc(c.groups, func(g cloud.Group) bool { return g.ID == id })]
+func (c *stubCloud) group(id string) *cloud.NodeGroup {
+	g := &c.groups[slices.IndexFunc(c.groups, func(g cloud.NodeGroup) bool { return g.ID == id })]
 	g.Instances = slices.Clone(g.Instances)
 	return g
 }
 
-func (c *stubCloud) Grow(_ context.Context, increases []cloud.Increase) (outcomes []cloud.Outcome) {
+func (c *stubCloud) IncreaseSize(_ context.Context, increases []cloud.Increase) (outcomes []cloud.Outcome) {
 	for _, increase := range increases {
 		if c.growErr != nil {
 			outcomes = append(outcomes, cloud.Outcome{Err: c.growErr})
 			continue
 		}
-		c.rig.record("grow %s %d", increase.GroupID, increase.To)
+		c.rig.record("grow %s %d", increase.NodeGroupID, increase.To)
 		c.rig.locked(func() {
-			for g := c.group(increase.GroupID); g.Target < increase.To; g.Target++ {
+			for g := c.group(increase.NodeGroupID); g.Target < increase.To; g.Target++ {
 				name := fmt.Sprint("new-", g.Target, "-", time.Now().Unix())
 				g.Instances = append(g.Instances, cloud.Instance{ProviderID: "azure:///" + name, Name: name, State: cloud.Creating})
 			}
@@ -206,7 +206,7 @@ func (c *stubCloud) Grow(_ context.Context, increases []cloud.Increase) (outcome
 	return outcomes
 }
 
-func (c *stubCloud) Delete(ctx context.Context, groupID string, ids []string, confirm cloud.Confirm) (err error) {
+func (c *stubCloud) DeleteInstances(ctx context.Context, groupID string, ids []string, confirm cloud.Confirm) (err error) {
 	time.Sleep(c.deleteWait)
 	if ids = confirm(ctx, ids); len(ids) == 0 {
 		return nil

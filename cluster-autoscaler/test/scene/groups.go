@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/test/scene/internal/released"
 )
 
 // NodeOption changes a node, or a group's template.
@@ -72,7 +73,7 @@ func Born(t time.Time) NodeOption {
 
 // Group is a node group of the scene.
 type Group struct {
-	cloud.Group
+	released.Group
 	scene *Scene
 }
 
@@ -82,7 +83,7 @@ func (s *Scene) Group(id string, options ...NodeOption) *Group {
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{Zone: "z1"}},
 		Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{}, Allocatable: corev1.ResourceList{}},
 	}
-	g := &Group{scene: s, Group: cloud.Group{ID: id, VMSize: "test", Max: 20, Template: cloud.Template{Nodes: []*corev1.Node{template}}}}
+	g := &Group{scene: s, Group: cloud.NodeGroup{ID: id, VMSize: "test", Max: 20, Template: cloud.Template{Nodes: []*corev1.Node{template}}}}
 	s.groups = append(s.groups, g)
 	slices.SortFunc(s.groups, func(a, b *Group) int { return strings.Compare(a.ID, b.ID) })
 	return g.Configure(append([]NodeOption{Cores(8), Has(corev1.ResourcePods, "110"), Label("group", id)}, options...)...)

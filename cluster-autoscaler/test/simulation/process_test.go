@@ -144,9 +144,11 @@ func (p *process) list() {
 }
 
 // Adjust and Publish let the simulation see each plan.
-func (p *process) Adjust(groups []cloud.Group) ([]cloud.Group, map[string]bool) { return groups, nil }
+func (p *process) Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bool) {
+	return groups, nil
+}
 
-func (p *process) Publish(_ []cloud.Group, plan *decide.Plan) {
+func (p *process) Publish(_ []cloud.NodeGroup, plan *decide.Plan) {
 	p.world.mu.Lock()
 	defer p.world.mu.Unlock()
 	p.world.plan = plan

@@ -74,7 +74,7 @@ func TestAGroupThatIsAlwaysListedSlowlyStillGrows(t *testing.T) {
 		r.sim.Inject(armsim.Fault{Routes: on(armsim.ListInstances), Hang: 25 * time.Second})
 		r.start("0:9:a")
 		r.run(30 * time.Second)
-		assert.Equal(r, []cloud.Outcome{{Added: 1}}, r.Grow(r.ctx, []cloud.Increase{{GroupID: "a", From: 2, To: 3, Timeout: 15 * time.Second}}))
+		assert.Equal(r, []cloud.Outcome{{Added: 1}}, r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: "a", From: 2, To: 3, Timeout: 15 * time.Second}}))
 	})
 }
 
@@ -83,10 +83,10 @@ func TestAnIncreaseGivesUpOnADeleteThatHangs(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2})
 		r.start("0:9:a")
 		r.sim.Inject(armsim.Fault{Routes: on(armsim.DeleteInstances), Hang: armsim.Forever})
-		go func() { _ = r.Delete(r.ctx, "a", r.machines("a")[:1], nil) }()
+		go func() { _ = r.DeleteInstances(r.ctx, "a", r.machines("a")[:1], nil) }()
 		r.run(time.Second)
 		began := time.Now()
-		outcome := r.Grow(r.ctx, []cloud.Increase{{GroupID: "a", From: 2, To: 3, Timeout: 15 * time.Second}})[0]
+		outcome := r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: "a", From: 2, To: 3, Timeout: 15 * time.Second}})[0]
 		assert.Equal(r, 15*time.Second, time.Since(began))
 		assert.True(r, outcome.Unsent)
 	})

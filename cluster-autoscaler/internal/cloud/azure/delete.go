@@ -22,8 +22,8 @@ const deleteRetries = 3
 var isolatedSizes = strings.Fields(`e80is_v4 e80ids_v4 e104i_v5 e104is_v5 e104id_v5 e104ids_v5
 	m192is_v2 m192ims_v2 m192ids_v2 m192idms_v2 f72s_v2 m128ms`)
 
-// Delete implements cloud.Provider.
-func (p *Provider) Delete(ctx context.Context, groupID string, providerIDs []string, confirm cloud.Confirm) error {
+// DeleteInstances implements cloud.Provider.
+func (p *Provider) DeleteInstances(ctx context.Context, groupID string, providerIDs []string, confirm cloud.Confirm) error {
 	var g *group
 	var victims []member
 	var err *cloud.Error

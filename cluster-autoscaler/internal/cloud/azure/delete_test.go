@@ -17,7 +17,7 @@ func TestNoCallComesBetweenAConfirmationAndItsDelete(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3})
 		r.start("0:9:a")
 		ids, before := r.machines("a"), 0
-		require.NoError(r, r.Delete(r.ctx, "a", ids[:2], func(context.Context, []string) []string {
+		require.NoError(r, r.DeleteInstances(r.ctx, "a", ids[:2], func(context.Context, []string) []string {
 			before = len(r.sim.Calls())
 			return r.ids("a", cloud.Running)[1:2]
 		}))
@@ -34,7 +34,7 @@ func TestAPreemptedDeleteIsConfirmedAnew(t *testing.T) {
 		r.start("0:9:a")
 		r.sim.FailOperations(armsim.OperationFailure{Delete: true, Times: 1, Error: armsim.Preempted})
 		start := time.Now()
-		require.NoError(r, r.Delete(r.ctx, "a", r.machines("a")[:2], func(_ context.Context, ids []string) []string {
+		require.NoError(r, r.DeleteInstances(r.ctx, "a", r.machines("a")[:2], func(_ context.Context, ids []string) []string {
 			if time.Since(start) > 0 {
 				return ids[1:]
 			}

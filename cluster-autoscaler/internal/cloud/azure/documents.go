@@ -39,7 +39,7 @@ type findings struct {
 // `az vm list-skus`, `az vmss list-instances` and `az vm list`, or from ARM's own answers.
 // It needs no credential and no variable. If opts select no group, it takes all that have the
 // tags min and max.
-func FromDocuments(opts options.Cloud, docs []Document) (groups []cloud.Group, warnings []string, err error) {
+func FromDocuments(opts options.Cloud, docs []Document) (groups []cloud.NodeGroup, warnings []string, err error) {
 	cfg := &Config{flexible: true, vmsPools: true, predictLabels: true}
 	if err := cfg.loadGroups(opts); err != nil {
 		return nil, nil, err

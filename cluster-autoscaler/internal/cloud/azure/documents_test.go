@@ -70,7 +70,7 @@ func TestRawAnswersGiveTheSameGroupsAsALiveRead(t *testing.T) {
 		groups, warnings, err := azure.FromDocuments(options.Cloud{Nodes: nodes}, docs)
 		require.NoError(r, err)
 		assert.Empty(r, warnings)
-		assert.Equal(r, r.Groups(), groups)
+		assert.Equal(r, r.NodeGroups(), groups)
 	})
 }
 

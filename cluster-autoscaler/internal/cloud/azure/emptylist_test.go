@@ -94,7 +94,7 @@ func TestAGroupIsGoneOnlyWhenItsOwnGETSaysSo(t *testing.T) {
 			}
 			assert.Equal(r, "a", r.group("named").Template.Nodes[0].Labels["team"])
 			r.run(time.Minute)
-			for _, g := range r.Groups() {
+			for _, g := range r.NodeGroups() {
 				assert.Equal(r, 2, g.Target, g.ID)
 			}
 
@@ -102,11 +102,11 @@ func TestAGroupIsGoneOnlyWhenItsOwnGETSaysSo(t *testing.T) {
 				r.sim.Remove(name)
 			}
 			r.run(time.Minute)
-			for _, g := range r.Groups() {
+			for _, g := range r.NodeGroups() {
 				assert.Equal(r, cloud.NotFound, classOf(g.Err), g.ID)
 			}
 			if lie.EmptyList {
-				assert.Len(r, r.Groups(), 1, "only the named one is still shown")
+				assert.Len(r, r.NodeGroups(), 1, "only the named one is still shown")
 			}
 		})
 	}
@@ -122,7 +122,7 @@ func TestAnEmptyListOfVMsIsNotBelieved(t *testing.T) {
 					r.sim.AddPool(twoSizes())
 					r.start("0:9:" + id)
 					r.sim.Inject(lie)
-					require.Error(r, r.Delete(r.ctx, id, r.machines(id)[:1], nil), "nothing was deleted")
+					require.Error(r, r.DeleteInstances(r.ctx, id, r.machines(id)[:1], nil), "nothing was deleted")
 					r.run(3 * time.Minute)
 					assert.NotNil(r, r.group(id).Err)
 					assert.Len(r, r.group(id).Instances, 2)
@@ -134,7 +134,7 @@ func TestAnEmptyListOfVMsIsNotBelieved(t *testing.T) {
 					assert.Nil(r, r.group(id).Err)
 
 					r.sim.Resize(id, 0)
-					require.NoError(r, r.Delete(r.ctx, id, r.ids(id, cloud.Running), nil), "this list is true")
+					require.NoError(r, r.DeleteInstances(r.ctx, id, r.ids(id, cloud.Running), nil), "this list is true")
 					r.run(10 * time.Second)
 					assert.Zero(r, r.group(id).Target)
 				})

@@ -32,17 +32,17 @@ type growth struct {
 	base, goal int
 }
 
-// Grow implements cloud.Provider.
-func (p *Provider) Grow(ctx context.Context, increases []cloud.Increase) []cloud.Outcome {
+// IncreaseSize implements cloud.Provider.
+func (p *Provider) IncreaseSize(ctx context.Context, increases []cloud.Increase) []cloud.Outcome {
 	outcomes := make([]cloud.Outcome, len(increases))
 	batches := map[*armResource][]*growth{}
 	var jobs []func()
 	p.locked(func() {
 		for i, increase := range increases {
-			g := p.group(increase.GroupID)
+			g := p.group(increase.NodeGroupID)
 			switch {
 			case g == nil:
-				outcomes[i].Err = errorf(cloud.NotFound, "%s is not a managed group", increase.GroupID)
+				outcomes[i].Err = errorf(cloud.NotFound, "%s is not a managed group", increase.NodeGroupID)
 			case increase.From < 0 || increase.To <= increase.From || increase.To > math.MaxInt32:
 				outcomes[i].Err = errorf(cloud.Invalid, "from %d to %d is not an increase", increase.From, increase.To)
 			case slices.ContainsFunc(batches[g.resource], func(other *growth) bool { return other.group == g }):

@@ -58,7 +58,7 @@ func logIn(t *testing.T, opts armsim.Options, env variables) (string, error) {
 	if err := p.Refresh(t.Context()); err != nil {
 		return tap.sent.String(), err
 	}
-	for _, g := range p.Groups() {
+	for _, g := range p.NodeGroups() {
 		require.Nil(t, g.Err)
 		require.Nil(t, g.Template.SizeErr)
 	}

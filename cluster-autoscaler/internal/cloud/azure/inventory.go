@@ -27,7 +27,7 @@ type inventory struct {
 
 	resources map[resourceKey]*armResource
 	groups    []*group
-	published []cloud.Group
+	published []cloud.NodeGroup
 
 	warned   map[string]bool
 	warnings []string
@@ -249,14 +249,14 @@ func (inv *inventory) trouble(g *group, now time.Time) *cloud.Error {
 
 // publish renews the answer of Groups. It shares all that is unchanged with the last one.
 func (inv *inventory) publish(now, skusRead time.Time) (changed bool) {
-	groups := make([]cloud.Group, len(inv.groups))
+	groups := make([]cloud.NodeGroup, len(inv.groups))
 	for i, g := range inv.groups {
 		inv.remodel(g, skusRead)
 		g.err = keep(g.err, inv.trouble(g, now))
-		groups[i] = cloud.Group{
+		groups[i] = cloud.NodeGroup{
 			ID: g.id, AzureID: g.model.azureID, Kind: g.model.kind, VMSize: cmp.Or(g.model.size, g.size), Spot: g.model.spot,
 			Min: g.min, Max: g.max, Target: g.fleet.shownTarget(), Instances: g.fleet.instances, Err: g.err,
-			Template: g.template, Overrides: g.overrides, GrowFailure: g.fleet.growFailure, DeleteFailure: g.fleet.deleteFailure,
+			Template: g.template, Overrides: g.overrides, IncreaseFailure: g.fleet.growFailure, DeleteFailure: g.fleet.deleteFailure,
 		}
 	}
 	if changed = !slices.EqualFunc(groups, inv.published, identical); changed {
@@ -266,9 +266,9 @@ func (inv *inventory) publish(now, skusRead time.Time) (changed bool) {
 }
 
 // identical relies on every change of a model giving new template nodes.
-func identical(a, b cloud.Group) bool {
+func identical(a, b cloud.NodeGroup) bool {
 	return a.ID == b.ID && a.Min == b.Min && a.Max == b.Max && a.Target == b.Target && a.Err == b.Err &&
-		a.GrowFailure == b.GrowFailure && a.DeleteFailure == b.DeleteFailure &&
+		a.IncreaseFailure == b.IncreaseFailure && a.DeleteFailure == b.DeleteFailure &&
 		slices.Equal(a.Template.Nodes, b.Template.Nodes) &&
 		len(a.Instances) == len(b.Instances) && (len(a.Instances) == 0 || &a.Instances[0] == &b.Instances[0])
 }

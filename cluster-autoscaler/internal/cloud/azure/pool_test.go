@@ -35,7 +35,7 @@ func TestGrowingOneSizeKeepsTheRestOfThePool(t *testing.T) {
 		assert.Len(r, r.machines(small), 4)
 		assert.Len(r, r.machines(large), 5)
 		assert.Len(r, r.calls(armsim.PutPool), 1)
-		assert.Nil(r, r.group(small).GrowFailure)
+		assert.Nil(r, r.group(small).IncreaseFailure)
 	})
 }
 
@@ -56,7 +56,7 @@ func TestTwoSizesShareWhatTheQuotaLeaves(t *testing.T) {
 		r.sim.AddPool(twoSizes())
 		r.sim.SetQuota("standardDSv3Family", 16+9)
 		r.start("0:9:"+small, "0:9:"+large)
-		outcomes := r.Grow(r.ctx, []cloud.Increase{{GroupID: small, From: 2, To: 4}, {GroupID: large, From: 3, To: 6}})
+		outcomes := r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: small, From: 2, To: 4}, {NodeGroupID: large, From: 3, To: 6}})
 		assert.Equal(r, cloud.Outcome{Added: 2}, outcomes[0])
 		assert.Equal(r, 1, outcomes[1].Added)
 		assert.Equal(r, cloud.Quota, classOf(outcomes[1].Err))
@@ -73,8 +73,8 @@ func TestAPoolThatFindsNoCapacityReportsItsFailedVMs(t *testing.T) {
 		r.run(45 * time.Second)
 		assert.Len(r, r.ids(small, cloud.Failed), 2)
 		assert.Len(r, r.ids(small, cloud.Running), 3)
-		assert.Equal(r, cloud.NoCapacity, r.group(small).GrowFailure.Err.Class)
-		assert.Nil(r, r.group(large).GrowFailure)
+		assert.Equal(r, cloud.NoCapacity, r.group(small).IncreaseFailure.Err.Class)
+		assert.Nil(r, r.group(large).IncreaseFailure)
 	})
 }
 

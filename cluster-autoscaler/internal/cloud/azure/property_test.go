@@ -65,7 +65,7 @@ func storm(r *rig, random *rand.Rand) {
 		case 0, 1, 2:
 			before, to := len(r.sim.Writes()), g.Target+1+random.IntN(4)
 			sent, timeout := len(r.sim.Calls()), time.Duration(random.IntN(2))*15*time.Second
-			r.Grow(r.ctx, []cloud.Increase{{GroupID: g.ID, From: g.Target, To: to, Timeout: timeout}})
+			r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: g.ID, From: g.Target, To: to, Timeout: timeout}})
 			for _, write := range r.sim.Writes()[before:] {
 				// An earlier request may land meanwhile.
 				ours := slices.ContainsFunc(r.sim.Calls()[sent:], func(c armsim.Call) bool {
@@ -81,7 +81,7 @@ func storm(r *rig, random *rand.Rand) {
 				victims = append(victims, g.Instances[i].ProviderID)
 				meant[g.Instances[i].ProviderID] = true
 			}
-			_ = r.Delete(r.ctx, g.ID, victims, nil)
+			_ = r.DeleteInstances(r.ctx, g.ID, victims, nil)
 		case 5:
 			if machines := r.machines(g.ID); len(machines) > 0 {
 				r.sim.Evict(machines[random.IntN(len(machines))])
@@ -121,7 +121,7 @@ func storm(r *rig, random *rand.Rand) {
 	require.Empty(r, r.sim.Lost())
 	require.Empty(r, unmeant)
 	require.Equal(r, settings, r.sim.PoolSettings("pool"))
-	for _, g := range r.Groups() {
+	for _, g := range r.NodeGroups() {
 		var listed []string
 		for _, instance := range g.Instances {
 			listed = append(listed, instance.ProviderID)

@@ -90,8 +90,8 @@ func (p *Provider) Close() {
 	p.background.Wait()
 }
 
-// Groups implements cloud.Provider. While nothing changes it returns the same slice.
-func (p *Provider) Groups() []cloud.Group {
+// NodeGroups implements cloud.Provider. While nothing changes it returns the same slice.
+func (p *Provider) NodeGroups() []cloud.NodeGroup {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.published

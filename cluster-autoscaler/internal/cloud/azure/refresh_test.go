@@ -56,17 +56,17 @@ func TestAnIdleHourIsCheapAndChangesNothing(t *testing.T) {
 			nodes = append(nodes, fmt.Sprint("0:9:set", i))
 		}
 		r.start(nodes...)
-		before, groups := len(r.sim.Calls()), r.Groups()
+		before, groups := len(r.sim.Calls()), r.NodeGroups()
 		r.run(time.Hour)
 		assert.LessOrEqual(r, len(r.sim.Calls())-before, 180)
 		assert.Len(r, r.calls(armsim.ListScaleSets), 61)
 		assert.Empty(r, r.calls(armsim.ListVMs))
-		assert.Same(r, &groups[0], &r.Groups()[0])
+		assert.Same(r, &groups[0], &r.NodeGroups()[0])
 
 		r.mustGrow("set9", 1)
 		assert.Equal(r, 3, groups[9].Target, "an answer is never modified")
-		assert.Same(r, &groups[0].Instances[0], &r.Groups()[0].Instances[0])
-		assert.Same(r, groups[9].Template.Nodes[0], r.Groups()[9].Template.Nodes[0])
+		assert.Same(r, &groups[0].Instances[0], &r.NodeGroups()[0].Instances[0])
+		assert.Same(r, groups[9].Template.Nodes[0], r.NodeGroups()[9].Template.Nodes[0])
 	})
 }
 
@@ -212,7 +212,7 @@ func TestAFlagWithOnlyBoundsDiscoversNothing(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2})
 		r.discover("label:min=0,max=5")
-		assert.Empty(r, r.Groups())
+		assert.Empty(r, r.NodeGroups())
 	})
 }
 
@@ -288,6 +288,6 @@ func BenchmarkIdleRefresh(b *testing.B) {
 	require.NoError(b, p.Refresh(b.Context()))
 	for b.Loop() {
 		require.NoError(b, p.Refresh(b.Context()))
-		require.Len(b, p.Groups(), 100)
+		require.Len(b, p.NodeGroups(), 100)
 	}
 }

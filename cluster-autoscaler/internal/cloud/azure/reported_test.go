@@ -24,7 +24,7 @@ func TestNothingIsWrittenWhileTheSizeIsUnknown(t *testing.T) {
 		assert.Equal(r, cloud.Throttled, cloud.ClassOf(r.Refresh(r.ctx)))
 		assert.Equal(r, cloud.Throttled, classOf(r.group("a").Err))
 		assert.Equal(r, cloud.Throttled, classOf(r.grow("a", 4).Err))
-		assert.Equal(r, cloud.Throttled, cloud.ClassOf(r.Delete(r.ctx, "a", r.machines("a")[:1], nil)))
+		assert.Equal(r, cloud.Throttled, cloud.ClassOf(r.DeleteInstances(r.ctx, "a", r.machines("a")[:1], nil)))
 
 		r.sim.ClearFaults()
 		r.run(119 * time.Second)
@@ -78,11 +78,11 @@ func TestAnAllocationFailureIsSeenWithinSeconds(t *testing.T) {
 		began := time.Now()
 		<-r.Changed()
 		assert.LessOrEqual(r, time.Since(began), usualTiming.Operation+4*time.Second)
-		assert.Equal(r, cloud.NoCapacity, r.group("a").GrowFailure.Err.Class)
+		assert.Equal(r, cloud.NoCapacity, r.group("a").IncreaseFailure.Err.Class)
 
 		require.NoError(r, r.Refresh(r.ctx))
 		require.Len(r, r.ids("a", cloud.Failed), 3)
-		require.NoError(r, r.Delete(r.ctx, "a", r.ids("a", cloud.Failed), nil))
+		require.NoError(r, r.DeleteInstances(r.ctx, "a", r.ids("a", cloud.Failed), nil))
 		r.run(30 * time.Second)
 		assert.Equal(r, 1, r.group("a").Target)
 		assert.Len(r, r.sim.Machines(), 1)
@@ -168,7 +168,7 @@ func TestLetterCaseDoesNotMatter(t *testing.T) {
 			r.run(5 * time.Minute)
 			ids := r.machines(inAzure)
 			assert.Equal(r, ids, r.ids(id, cloud.Running), "IDs are spelt as on the Nodes")
-			require.NoError(r, r.Delete(r.ctx, strings.ToLower(id), []string{strings.ToUpper(ids[0])}, nil))
+			require.NoError(r, r.DeleteInstances(r.ctx, strings.ToLower(id), []string{strings.ToUpper(ids[0])}, nil))
 			assert.Equal(r, ids[:1], r.ids(id, cloud.Deleting))
 		}
 		assert.Equal(r, d2, r.group(strings.ToUpper(small)).Template.Nodes[0].Labels[corev1.LabelInstanceTypeStable])

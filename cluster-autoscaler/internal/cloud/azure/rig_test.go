@@ -104,17 +104,17 @@ func (r *rig) run(d time.Duration) {
 	}
 }
 
-func (r *rig) group(id string) cloud.Group {
+func (r *rig) group(id string) cloud.NodeGroup {
 	r.Helper()
-	groups := r.Groups()
-	i := slices.IndexFunc(groups, func(g cloud.Group) bool { return g.ID == id })
+	groups := r.NodeGroups()
+	i := slices.IndexFunc(groups, func(g cloud.NodeGroup) bool { return g.ID == id })
 	require.GreaterOrEqual(r, i, 0, "no group %s", id)
 	return groups[i]
 }
 
 func (r *rig) bounds() map[string][2]int {
 	bounds := map[string][2]int{}
-	for _, g := range r.Groups() {
+	for _, g := range r.NodeGroups() {
 		bounds[g.ID] = [2]int{g.Min, g.Max}
 	}
 	return bounds
@@ -123,7 +123,7 @@ func (r *rig) bounds() map[string][2]int {
 func (r *rig) grow(id string, by int) cloud.Outcome {
 	r.Helper()
 	from := r.group(id).Target
-	return r.Grow(r.ctx, []cloud.Increase{{GroupID: id, From: from, To: from + by}})[0]
+	return r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: id, From: from, To: from + by}})[0]
 }
 
 func (r *rig) mustGrow(id string, by int) {
@@ -132,7 +132,7 @@ func (r *rig) mustGrow(id string, by int) {
 }
 
 // ids returns the provider IDs of a group's instances in the state.
-func (r *rig) ids(id string, state cloud.State) []string {
+func (r *rig) ids(id string, state cloud.InstanceState) []string {
 	var ids []string
 	for _, instance := range r.group(id).Instances {
 		if instance.State == state {
@@ -145,7 +145,7 @@ func (r *rig) ids(id string, state cloud.State) []string {
 func (r *rig) mustDelete(id string, count int) []string {
 	r.Helper()
 	victims := r.ids(id, cloud.Running)[:count]
-	require.NoError(r, r.Delete(r.ctx, id, victims, nil))
+	require.NoError(r, r.DeleteInstances(r.ctx, id, victims, nil))
 	return victims
 }
 

@@ -19,7 +19,7 @@ import (
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
 
-func templateOf(t *testing.T, set armsim.ScaleSet, madeUp ...armsim.SKU) (g cloud.Group) {
+func templateOf(t *testing.T, set armsim.ScaleSet, madeUp ...armsim.SKU) (g cloud.NodeGroup) {
 	t.Helper()
 	simulate(t, func(r *rig) {
 		for _, sku := range madeUp {
@@ -33,7 +33,7 @@ func templateOf(t *testing.T, set armsim.ScaleSet, madeUp ...armsim.SKU) (g clou
 	return g
 }
 
-func zonesOf(g cloud.Group) (zones []string) {
+func zonesOf(g cloud.NodeGroup) (zones []string) {
 	for _, node := range g.Template.Nodes {
 		zones = append(zones, node.Labels[corev1.LabelTopologyZone])
 	}

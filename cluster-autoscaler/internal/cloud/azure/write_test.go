@@ -21,29 +21,29 @@ func TestEveryKindGrowsFromZeroAndShrinksBack(t *testing.T) {
 		r.start("0:9:uniform", "0:9:flex", "0:9:spot", "0:9:pool/"+d2, "0:9:pool/"+d4)
 
 		var increases []cloud.Increase
-		for _, g := range r.Groups() {
-			increases = append(increases, cloud.Increase{GroupID: g.ID, To: 4})
+		for _, g := range r.NodeGroups() {
+			increases = append(increases, cloud.Increase{NodeGroupID: g.ID, To: 4})
 		}
-		for _, outcome := range r.Grow(r.ctx, increases) {
+		for _, outcome := range r.IncreaseSize(r.ctx, increases) {
 			assert.Equal(r, cloud.Outcome{Added: 4}, outcome)
 		}
 		assert.Len(r, r.calls(armsim.PutScaleSet), 3)
 		assert.Len(r, r.calls(armsim.PutPool), 1, "two sizes share one write")
 		r.run(time.Second)
-		for _, g := range r.Groups() {
+		for _, g := range r.NodeGroups() {
 			assert.Len(r, r.ids(g.ID, cloud.Creating), 4, g.ID)
 		}
 		r.run(time.Minute)
 		assert.Len(r, r.Changed(), 1)
 
-		for _, g := range r.Groups() {
+		for _, g := range r.NodeGroups() {
 			assert.ElementsMatch(r, r.machines(g.ID), r.ids(g.ID, cloud.Running), g.ID)
 			r.mustDelete(g.ID, 4)
 			assert.Zero(r, r.group(g.ID).Target, "a delete counts at once")
 			assert.Len(r, r.ids(g.ID, cloud.Deleting), 4)
 			r.run(30 * time.Second)
 		}
-		for _, g := range r.Groups() {
+		for _, g := range r.NodeGroups() {
 			assert.Zero(r, g.Target, g.ID)
 			assert.Empty(r, g.Instances, g.ID)
 			assert.Nil(r, g.Err, g.ID)
@@ -81,7 +81,7 @@ func TestGrowRefusesWhatIsNotAnIncrease(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 5})
 		r.start("0:20:a")
-		outcomes := r.Grow(r.ctx, []cloud.Increase{{GroupID: "a", From: 5, To: 3}, {GroupID: "a", From: -1, To: 3}, {GroupID: "b", To: 1}})
+		outcomes := r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: "a", From: 5, To: 3}, {NodeGroupID: "a", From: -1, To: 3}, {NodeGroupID: "b", To: 1}})
 		assert.Equal(r, []cloud.Class{cloud.Invalid, cloud.Invalid, cloud.NotFound}, []cloud.Class{classOf(outcomes[0].Err), classOf(outcomes[1].Err), classOf(outcomes[2].Err)})
 		assert.Empty(r, r.sim.Writes())
 	})
@@ -92,7 +92,7 @@ func TestStaleReadsNeitherHideNorRepeatAnIncrease(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2})
 		r.start("0:20:a")
 		r.mustGrow("a", 3)
-		assert.Equal(r, []cloud.Outcome{{}}, r.Grow(r.ctx, []cloud.Increase{{GroupID: "a", From: 2, To: 5}}))
+		assert.Equal(r, []cloud.Outcome{{}}, r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: "a", From: 2, To: 5}}))
 		r.mustGrow("a", 1)
 		for range 90 {
 			r.run(time.Second)
@@ -163,7 +163,7 @@ func TestAWriteWhoseAnswerIsLost(t *testing.T) {
 		simulate(t, func(r *rig) {
 			setUp(r, armsim.Fault{Routes: on(armsim.DeleteInstances), AfterEffect: true})
 			r.sim.OnDelete(func(armsim.Machine) { r.sim.Inject(armsim.Fault{Routes: armsim.Reads}) })
-			assert.Equal(r, cloud.Unreachable, cloud.ClassOf(r.Delete(r.ctx, "a", r.machines("a")[:1], nil)))
+			assert.Equal(r, cloud.Unreachable, cloud.ClassOf(r.DeleteInstances(r.ctx, "a", r.machines("a")[:1], nil)))
 			r.run(5 * time.Second)
 			assert.Equal(r, cloud.Unreachable, classOf(r.group("a").Err))
 			r.sim.ClearFaults()
@@ -196,15 +196,15 @@ func TestDeleteNamesOnlyTheMachinesThatWereMeant(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "b", Size: d2, Capacity: 1})
 		r.start("0:9:a", "0:9:b")
 		ids := r.machines("a")
-		assert.Equal(r, cloud.Invalid, cloud.ClassOf(r.Delete(r.ctx, "a", append(r.machines("b"), ids[0]), nil)))
+		assert.Equal(r, cloud.Invalid, cloud.ClassOf(r.DeleteInstances(r.ctx, "a", append(r.machines("b"), ids[0]), nil)))
 
 		// Instance 0 is replaced by another of that name, and instance 1 just goes.
 		r.sim.Evict(ids[0])
 		r.sim.Resize("a", 3)
 		r.sim.Evict(ids[1])
-		require.NoError(r, r.Delete(r.ctx, "a", ids, nil))
+		require.NoError(r, r.DeleteInstances(r.ctx, "a", ids, nil))
 		r.run(5 * time.Second)
-		require.NoError(r, r.Delete(r.ctx, "a", ids[1:], nil), "a repeat is skipped")
+		require.NoError(r, r.DeleteInstances(r.ctx, "a", ids[1:], nil), "a repeat is skipped")
 		require.Len(r, r.sim.Writes(), 1)
 		assert.Equal(r, ids[2:], r.sim.Writes()[0].Deleted)
 		assert.Equal(r, ids[2:], r.ids("a", cloud.Deleting))
@@ -281,7 +281,7 @@ func TestRefusalsAreToldApart(t *testing.T) {
 			r.sim.AddPool(armsim.Pool{Name: "p", Sizes: []armsim.PoolSize{{Size: d2}}})
 			r.start("0:9:a", "0:9:p/"+d2)
 			r.sim.Inject(armsim.Fault{Routes: on(armsim.PutScaleSet, armsim.PutPool), Error: refusal})
-			for _, g := range r.Groups() {
+			for _, g := range r.NodeGroups() {
 				outcome := r.grow(g.ID, 1)
 				require.Equal(r, want, classOf(outcome.Err), "%s on %s", refusal.Message, g.ID)
 				assert.Equal(r, refusal.Code, outcome.Err.Code)
@@ -296,7 +296,7 @@ func TestWhichFailedVMsCountAsFailed(t *testing.T) {
 	for name, test := range map[string]struct {
 		failure  armsim.Error
 		variable string
-		want     cloud.State
+		want     cloud.InstanceState
 	}{
 		"no capacity":                  {armsim.AllocationFailed, "", cloud.Failed},
 		"network":                      {armsim.NetworkFailed, "", cloud.Running},
@@ -314,7 +314,7 @@ func TestWhichFailedVMsCountAsFailed(t *testing.T) {
 					r.mustGrow("a", 2)
 					r.run(35 * time.Second)
 					assert.Len(r, r.ids("a", test.want), 2)
-					assert.Equal(r, test.failure.Code, r.group("a").GrowFailure.Err.Code)
+					assert.Equal(r, test.failure.Code, r.group("a").IncreaseFailure.Err.Code)
 				})
 			})
 		}
@@ -334,7 +334,7 @@ func TestAFailedResizeLowersTheTargetOnlyWithItsFailure(t *testing.T) {
 			for range 60 {
 				r.run(time.Second)
 				group := r.group(id)
-				require.True(r, group.Target == 2 || group.GrowFailure != nil, "%s has target %d and no failure", id, group.Target)
+				require.True(r, group.Target == 2 || group.IncreaseFailure != nil, "%s has target %d and no failure", id, group.Target)
 			}
 			assert.Zero(r, r.group(id).Target)
 		})

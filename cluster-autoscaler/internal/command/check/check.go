@@ -183,7 +183,7 @@ func checkAzure(ctx context.Context, f *findings, opts *options.Options, getenv 
 		}
 	}
 	err = provider.RefreshFully(ctx)
-	groups := provider.Groups()
+	groups := provider.NodeGroups()
 	for _, group := range groups {
 		switch template := group.Template; {
 		case group.Err != nil:

@@ -167,7 +167,7 @@ func withoutNode(spec corev1.PodSpec) corev1.PodSpec {
 }
 
 // listMachines takes a group's machines from its nodes, if the files do not list them.
-func (s *session) listMachines(group *cloud.Group) {
+func (s *session) listMachines(group *cloud.NodeGroup) {
 	if !group.InstancesUnknown {
 		return
 	}

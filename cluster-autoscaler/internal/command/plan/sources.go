@@ -90,7 +90,7 @@ func (s *session) readLive(ctx context.Context) error {
 		return err
 	}
 	s.decider.Apply(s.queue.Take())
-	s.input.Groups, s.now = provider.Groups(), time.Now()
+	s.input.Groups, s.now = provider.NodeGroups(), time.Now()
 	if s.opts.Loop.NodeGroupAPI {
 		resources, err := nodegroupapi.Connect(ctx, config, provider.Discovered, true)
 		if err != nil {

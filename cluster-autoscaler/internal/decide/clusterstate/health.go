@@ -47,7 +47,7 @@ type World struct {
 
 // Group is a node group with all that is known of it.
 type Group struct {
-	cloud.Group
+	cloud.NodeGroup
 	// Nodes come newest first.
 	Nodes []*Node
 	// Template is nil if the group's next node is unknown.
@@ -90,10 +90,10 @@ type Counts struct {
 
 // Assess judges the nodes and groups, and updates memory. Removing names the nodes whose
 // removal is under way, which may not show their taint yet.
-func (w *World) Assess(groups []cloud.Group, removing map[string]bool, memory *Memory) {
+func (w *World) Assess(groups []cloud.NodeGroup, removing map[string]bool, memory *Memory) {
 	w.Groups = make([]*Group, len(groups))
 	for i := range groups {
-		w.Groups[i] = &Group{Group: groups[i], Memory: memory.of(groups[i].ID), Offer: localstorage.NoOffer, Healthy: true}
+		w.Groups[i] = &Group{NodeGroup: groups[i], Memory: memory.of(groups[i].ID), Offer: localstorage.NoOffer, Healthy: true}
 	}
 	memory.forgetOthers(w.Groups, w.Clock.Now)
 	w.Nodes = make([]*Node, 0, len(w.View.Nodes))
@@ -129,12 +129,12 @@ func (w *World) assessGroup(group *Group, builder *template.Builder) {
 	})
 	var members []template.Member
 	for _, node := range group.Nodes {
-		if node.State != Deleting && template.OfSize(node.Object, &group.Group) {
+		if node.State != Deleting && template.OfSize(node.Object, &group.NodeGroup) {
 			members = append(members, template.Member{Node: node.Object, Working: node.State == Ready && !node.Leaving})
 		}
 	}
 	var noTemplate *why.Reason
-	group.Template, noTemplate = builder.Build(&group.Group, members, &group.Memory.Template)
+	group.Template, noTemplate = builder.Build(&group.NodeGroup, members, &group.Memory.Template)
 	if group.Template != nil {
 		w.offerStorage(group, members)
 		for _, node := range group.Nodes {
@@ -156,8 +156,8 @@ func (w *World) assessGroup(group *Group, builder *template.Builder) {
 
 func (w *World) offerStorage(group *Group, members []template.Member) {
 	storage := localstorage.Group{
-		ID: group.ID, VMSize: group.VMSize, NVMeBytes: group.Group.Template.NVMeBytes,
-		Tags: group.Group.Template.LocalStorage, Labels: group.Template.Nodes[0].Labels,
+		ID: group.ID, VMSize: group.VMSize, NVMeBytes: group.NodeGroup.Template.NVMeBytes,
+		Tags: group.NodeGroup.Template.LocalStorage, Labels: group.Template.Nodes[0].Labels,
 	}
 	for _, member := range members {
 		storage.Nodes = append(storage.Nodes, member.Node)
@@ -177,8 +177,8 @@ func (w *World) blocked(group *Group) *why.Reason {
 	switch {
 	case group.Err != nil:
 		return why.Because(GroupUnavailable, notReady).WithFix("Azure says: %s", group.Err)
-	case group.Group.Template.Unavailable != nil:
-		return why.Because("SizeUnavailable", notReady).WithFix("%s", group.Group.Template.Unavailable.Message)
+	case group.NodeGroup.Template.Unavailable != nil:
+		return why.Because("SizeUnavailable", notReady).WithFix("%s", group.NodeGroup.Template.Unavailable.Message)
 	case !w.Clock.Passed(backoff.Until):
 		return why.Because(InBackoff, "in backoff after failed scale-up").WithUntil(backoff.Until).WithFix("it failed with %s: %s", backoff.Code, backoff.Message)
 	case w.mustLetDeleteEnd(group):

@@ -27,7 +27,7 @@ const (
 
 // Asking records an increase before it is sent, so that it is not lost with its answer.
 func (m *Memory) Asking(increase cloud.Increase, now time.Time) {
-	group := m.of(increase.GroupID)
+	group := m.of(increase.NodeGroupID)
 	group.Target, group.Grown, group.Doubted, group.Unanswered = increase.To, now, now.Add(longestAnswer), true
 	group.Unlisted = append(group.Unlisted, Slots{Count: increase.To - increase.From, Since: now})
 }
@@ -42,7 +42,7 @@ func (m Memory) Recalled() {
 
 // Answered records what became of an increase.
 func (m *Memory) Answered(increase cloud.Increase, outcome cloud.Outcome, now time.Time, policy *options.Nodes) {
-	group, err := m.of(increase.GroupID), outcome.Err
+	group, err := m.of(increase.NodeGroupID), outcome.Err
 	group.Doubted, group.Unanswered = time.Time{}, outcome.InDoubt()
 	if err == nil {
 		group.Setbacks = 0

@@ -153,7 +153,7 @@ func (w *World) lacks(node *Node) string {
 // and network agents come after Ready, and the pods that wait for them must not buy again.
 func (w *World) holdToPromise(node *Node, t *template.Template, builder *template.Builder) {
 	object := node.Object
-	if node.State != Ready && node.State != Starting || node.Leaving || !w.young(object) || !template.OfSize(object, &node.Group.Group) {
+	if node.State != Ready && node.State != Starting || node.Leaving || !w.young(object) || !template.OfSize(object, &node.Group.NodeGroup) {
 		return
 	}
 	registered := w.View.CSINodes.Named(object.Name)

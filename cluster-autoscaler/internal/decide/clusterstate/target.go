@@ -47,7 +47,7 @@ func (w *World) trackUnlisted(group *Group, news *tally) {
 	}
 	memory.resizeUnlisted(max(unlisted, 0), w.Clock.Now)
 
-	failure := group.GrowFailure
+	failure := group.IncreaseFailure
 	failed := failure != nil && failure.At.After(memory.SeenFailure) && failure.Err.Class != cloud.Preempted
 	if failed {
 		memory.SeenFailure = failure.At

@@ -105,7 +105,7 @@ func (p *Planner) groupNamed(id string) *group {
 
 // configOf names the group's configuration, and the DaemonSets, which take a share of its nodes.
 func (p *Planner) configOf(g *group) string {
-	text := fmt.Append(nil, g.Memory.Template.Config, len(g.Template.Nodes), g.Group.Group.Template.LocalStorage)
+	text := fmt.Append(nil, g.Memory.Template.Config, len(g.Template.Nodes), g.Group.NodeGroup.Template.LocalStorage)
 	for _, set := range p.View.DaemonSets.Sorted() {
 		text = append(text, set.Pod.Shape.ID...)
 	}
@@ -184,8 +184,8 @@ func (p *Planner) adoptZoneAttempts() {
 			}
 			a := p.attemptOf(g, w.workload)
 			a.Nodes, a.Last, a.Classes = old.Count, old.Last, []string{w.Class.ID()}
-			a.Unused, a.Code, a.Cause = make([]string, min(old.Count, len(g.Group.Group.Template.Nodes))), ZoneAttemptsSpent, "Azure chose another zone"
-			if old.Count >= len(g.Group.Group.Template.Nodes) {
+			a.Unused, a.Code, a.Cause = make([]string, min(old.Count, len(g.Group.NodeGroup.Template.Nodes))), ZoneAttemptsSpent, "Azure chose another zone"
+			if old.Count >= len(g.Group.NodeGroup.Template.Nodes) {
 				a.Until = old.Last.Add(p.Policy.Nodes.MaxBackoff)
 			}
 		}

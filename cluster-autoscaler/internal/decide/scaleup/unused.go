@@ -226,8 +226,8 @@ func (p *Planner) whyUnused(g *group, node *clusterstate.Node, w *waiter) (cause
 // describe says how the node, which holds only its own pods, differs from what the pod needs.
 func (p *Planner) describe(g *group, node *clusterstate.Node, pod *cluster.Pod, refusal *fit.Refusal) string {
 	var parts []string
-	for _, difference := range g.Template.Differences(&g.Group.Group, node.Fit.Object, pod) {
-		parts = append(parts, difference.Describe(&g.Group.Group, node.Object))
+	for _, difference := range g.Template.Differences(&g.Group.NodeGroup, node.Fit.Object, pod) {
+		parts = append(parts, difference.Describe(&g.Group.NodeGroup, node.Object))
 	}
 	if len(parts) > 0 {
 		return strings.Join(parts, "; ")
@@ -268,7 +268,7 @@ func (p *Planner) noteUnused(a *Attempt, g *group, w *waiter, code, cause string
 // correctTemplate teaches the group what the unused node has in common with all that have come.
 func (p *Planner) correctTemplate(a *Attempt, g *group, unused *clusterstate.Node, arrived []*clusterstate.Node, w *waiter) {
 	memory := &g.Memory.Template
-	for _, difference := range g.Template.Differences(&g.Group.Group, unused.Fit.Object, w.Source) {
+	for _, difference := range g.Template.Differences(&g.Group.NodeGroup, unused.Fit.Object, w.Source) {
 		if !slices.ContainsFunc(arrived, func(node *clusterstate.Node) bool {
 			labels, taints := cluster.HandEdits(node.Object)
 			return !difference.ShownBy(node.Object) || taints && difference.Taint != nil || slices.Contains(labels, difference.Label)

@@ -28,7 +28,7 @@ type Difference struct {
 }
 
 // Differences returns those between the node and the group's configuration that matter to the pod.
-func (t *Template) Differences(group *cloud.Group, node *corev1.Node, pod *cluster.Pod) (found []Difference) {
+func (t *Template) Differences(group *cloud.NodeGroup, node *corev1.Node, pod *cluster.Pod) (found []Difference) {
 	declared := declaredFor(group, node)
 	for _, name := range slices.Sorted(maps.Keys(pod.Shape.Requests)) {
 		asked, has, promised := pod.Shape.Requests[name], node.Status.Allocatable[name], declared.Status.Allocatable[name]
@@ -50,7 +50,7 @@ func (t *Template) Differences(group *cloud.Group, node *corev1.Node, pod *clust
 	return found
 }
 
-func declaredFor(group *cloud.Group, node *corev1.Node) *corev1.Node {
+func declaredFor(group *cloud.NodeGroup, node *corev1.Node) *corev1.Node {
 	return (&Template{Nodes: group.Template.Nodes}).In(node.Labels[corev1.LabelTopologyZone])
 }
 
@@ -73,7 +73,7 @@ func selectedLabels(pod *cluster.Pod) []string {
 }
 
 // Describe says what was promised, and what the node has instead.
-func (d Difference) Describe(group *cloud.Group, node *corev1.Node) string {
+func (d Difference) Describe(group *cloud.NodeGroup, node *corev1.Node) string {
 	declared := declaredFor(group, node)
 	switch {
 	case d.Taint != nil:

@@ -30,7 +30,7 @@ func (b *Builder) Settled(node *corev1.Node) bool {
 }
 
 // learn updates memory from the group's nodes. It returns one whose pods are typical, or nil.
-func (b *Builder) learn(group *cloud.Group, members []Member, memory *Memory) *corev1.Node {
+func (b *Builder) learn(group *cloud.NodeGroup, members []Member, memory *Memory) *corev1.Node {
 	var working, settled []*corev1.Node
 	sightings := map[string]Sighting{}
 	for i, member := range members {
@@ -180,7 +180,7 @@ func (b *Builder) learnStaticPods(learned *Learned, sample *corev1.Node) {
 // learnLabels keeps the labels on which the nodes agree. Where one differs from the
 // configuration, the configuration may be the newer of the two, so it stands until a node made
 // from it says otherwise. That does not go for the labels that we only predict.
-func (m *Memory) learnLabels(group *cloud.Group, nodes []*corev1.Node, settled bool) {
+func (m *Memory) learnLabels(group *cloud.NodeGroup, nodes []*corev1.Node, settled bool) {
 	proof := m.witnessed(nodes[0])
 	if proof {
 		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool { return !m.witnessed(n) })

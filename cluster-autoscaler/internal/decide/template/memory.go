@@ -61,7 +61,7 @@ func labelID(key string) string         { return "label " + key }
 func taintID(taint corev1.Taint) string { return "taint " + taint.ToString() }
 
 // follow forgets what was learned under another configuration.
-func (m *Memory) follow(group *cloud.Group, now time.Time) {
+func (m *Memory) follow(group *cloud.NodeGroup, now time.Time) {
 	node := group.Template.Nodes[0]
 	var declared []string
 	for key := range node.Labels {
@@ -108,7 +108,7 @@ func (m *Memory) bornCordoned(members []Member) bool {
 	return len(members) > 0 && m.bornHere(members[0].Node)
 }
 
-func (l *Learned) applyTo(node *corev1.Node, group *cloud.Group) {
+func (l *Learned) applyTo(node *corev1.Node, group *cloud.NodeGroup) {
 	zone := node.Labels[corev1.LabelTopologyZone]
 	for _, key := range l.Absent {
 		delete(node.Labels, key)

@@ -65,7 +65,7 @@ type Member struct {
 }
 
 // Build returns the group's template, or why it has none. Members come newest first.
-func (b *Builder) Build(group *cloud.Group, members []Member, memory *Memory) (*Template, *why.Reason) {
+func (b *Builder) Build(group *cloud.NodeGroup, members []Member, memory *Memory) (*Template, *why.Reason) {
 	if len(group.Template.Nodes) == 0 {
 		return nil, why.Because("NoTemplate", "not ready for scale-up").WithFix("the group's configuration is not known")
 	}
@@ -132,7 +132,7 @@ func Named(template *corev1.Node, name string) *corev1.Node {
 
 // drivers returns the CSI drivers of a new node. Azure's disk driver is assumed, because a pod
 // that needs it and finds no limit would seem to fit without end.
-func (b *Builder) drivers(group *cloud.Group, learned *Learned) *storagev1.CSINode {
+func (b *Builder) drivers(group *cloud.NodeGroup, learned *Learned) *storagev1.CSINode {
 	node := &storagev1.CSINode{}
 	if learned != nil {
 		node.Spec.Drivers = slices.Clone(learned.Drivers)
@@ -167,7 +167,7 @@ func (b *Builder) anyNodesFeatures() []string {
 }
 
 // OfSize reports whether the node is of the group's present VM size, as far as can be told.
-func OfSize(node *corev1.Node, group *cloud.Group) bool {
+func OfSize(node *corev1.Node, group *cloud.NodeGroup) bool {
 	size := node.Labels[corev1.LabelInstanceTypeStable]
 	return size == "" || group.VMSize == "" || strings.EqualFold(size, group.VMSize) || strings.EqualFold(group.VMSize, "Mix")
 }

@@ -22,7 +22,7 @@ type Witness struct {
 
 // doubtLoneWitnesses forgets, after a while, a far lower amount that only one node has shown. That
 // node may be broken, and a group that looks too small never gets the node that could show it.
-func (b *Builder) doubtLoneWitnesses(group *cloud.Group, members []Member, memory *Memory) {
+func (b *Builder) doubtLoneWitnesses(group *cloud.NodeGroup, members []Member, memory *Memory) {
 	if memory.Learned == nil {
 		return
 	}

@@ -61,7 +61,7 @@ type objects struct {
 // pass is one decision, with the objects that it was based on.
 type pass struct {
 	objects
-	cloud      []cloud.Group
+	cloud      []cloud.NodeGroup
 	discovered bool
 	plan       *decide.Plan
 }
@@ -112,7 +112,7 @@ func (a *API) Close() {
 
 // Adjust narrows the groups' bounds, and returns the keys of the provider IDs of the machines
 // that someone wants removed.
-func (a *API) Adjust(groups []cloud.Group) ([]cloud.Group, map[string]bool) {
+func (a *API) Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bool) {
 	current := &objects{groups: a.groups.byName(), instances: a.instances.byName()}
 	a.adjustedBy.Store(current)
 	if current.groups != nil && current.instances != nil {
@@ -130,7 +130,7 @@ func (a *API) Adjust(groups []cloud.Group) ([]cloud.Group, map[string]bool) {
 
 // requestedRemovals goes by the VM that an object's status shows, never by the object's name: a
 // request is for the machine that its author saw.
-func requestedRemovals(groups []cloud.Group, objects map[string]*v1alpha1.NodeGroupInstance) (requested map[string]bool) {
+func requestedRemovals(groups []cloud.NodeGroup, objects map[string]*v1alpha1.NodeGroupInstance) (requested map[string]bool) {
 	doomed := map[string]bool{}
 	for _, object := range objects {
 		if object.Spec.Remove && object.Status.VMID != "" {
@@ -152,7 +152,7 @@ func requestedRemovals(groups []cloud.Group, objects map[string]*v1alpha1.NodeGr
 }
 
 // Publish hands the writer the plan that followed the last Adjust. It has one caller at a time.
-func (a *API) Publish(groups []cloud.Group, plan *decide.Plan) {
+func (a *API) Publish(groups []cloud.NodeGroup, plan *decide.Plan) {
 	if a.config.ReadOnly {
 		return
 	}

@@ -42,7 +42,7 @@ type rig struct {
 	// refusals holds the answer to each verb that fails. Watches fail with lists.
 	refusals sync.Map
 
-	cloud        []cloud.Group
+	cloud        []cloud.NodeGroup
 	undiscovered bool
 }
 
@@ -51,7 +51,7 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	featurestesting.SetFeatureDuringTest(t, features.WatchListClient, false)
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, watches: make(chan watch.Interface, 100)}
-		r.cloud = []cloud.Group{{ID: "Web", Min: 1, Max: 10, Target: 1, Instances: []cloud.Instance{{ProviderID: "azure:///Web/0", Name: "0", VMID: "first"}}}}
+		r.cloud = []cloud.NodeGroup{{ID: "Web", Min: 1, Max: 10, Target: 1, Instances: []cloud.Instance{{ProviderID: "azure:///Web/0", Name: "0", VMID: "first"}}}}
 		scheme, version := v1alpha1.NewScheme(), v1alpha1.GroupVersion
 		tracker := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
 		r.server.AddReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
@@ -108,7 +108,7 @@ func (r *rig) start(readOnly bool) {
 }
 
 // pass plays one pass of the loop, and lets the writer finish.
-func (r *rig) pass() ([]cloud.Group, map[string]bool) {
+func (r *rig) pass() ([]cloud.NodeGroup, map[string]bool) {
 	synctest.Wait()
 	adjusted, requested := r.api.Adjust(r.cloud)
 	r.api.Publish(r.cloud, &decide.Plan{})

@@ -33,7 +33,7 @@ type machine struct {
 }
 
 // machinesOf names the instances of the groups that could be read.
-func machinesOf(groups []cloud.Group) (machines []machine) {
+func machinesOf(groups []cloud.NodeGroup) (machines []machine) {
 	taken := map[string]bool{}
 	for _, group := range groups {
 		if group.Err != nil {

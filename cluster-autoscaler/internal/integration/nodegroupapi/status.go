@@ -21,7 +21,7 @@ import (
 const maxMessage = 1000
 
 // narrow returns the bounds in force, and what of the spec was ignored.
-func narrow(group cloud.Group, spec v1alpha1.NodeGroupSpec) (low, high int, ignored string) {
+func narrow(group cloud.NodeGroup, spec v1alpha1.NodeGroupSpec) (low, high int, ignored string) {
 	var problems []string
 	take := func(field string, value *int32, otherwise int) int {
 		if value == nil {
@@ -39,10 +39,12 @@ func narrow(group cloud.Group, spec v1alpha1.NodeGroupSpec) (low, high int, igno
 	return low, high, strings.Join(problems, "; ")
 }
 
-func isGone(group *cloud.Group) bool { return group.Err != nil && group.Err.Class == cloud.NotFound }
+func isGone(group *cloud.NodeGroup) bool {
+	return group.Err != nil && group.Err.Class == cloud.NotFound
+}
 
 // groupStatus returns what the object should show. group is nil if it is no longer managed.
-func groupStatus(object *v1alpha1.NodeGroup, group *cloud.Group, plan *decide.Plan) v1alpha1.NodeGroupStatus {
+func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, plan *decide.Plan) v1alpha1.NodeGroupStatus {
 	status := *object.Status.DeepCopy()
 	status.ObservedGeneration = object.Generation
 	ready := func(reason, message string) v1alpha1.NodeGroupStatus {
@@ -114,12 +116,12 @@ func instanceStatus(object *v1alpha1.NodeGroupInstance, m machine, node *scaledo
 	return status
 }
 
-func phaseOf(state cloud.State, node *scaledown.NodeOutcome) v1alpha1.Phase {
+func phaseOf(state cloud.InstanceState, node *scaledown.NodeOutcome) v1alpha1.Phase {
 	if state == cloud.Deleting {
 		return v1alpha1.Deleting
 	}
 	if node == nil {
-		return cmp.Or(map[cloud.State]v1alpha1.Phase{cloud.Creating: v1alpha1.Creating, cloud.Failed: v1alpha1.Failed, cloud.Stopped: v1alpha1.NotReady}[state], v1alpha1.Starting)
+		return cmp.Or(map[cloud.InstanceState]v1alpha1.Phase{cloud.Creating: v1alpha1.Creating, cloud.Failed: v1alpha1.Failed, cloud.Stopped: v1alpha1.NotReady}[state], v1alpha1.Starting)
 	}
 	switch {
 	case node.Reason == nil || node.Reason.Code == scaledown.BeingRemoved:

@@ -32,7 +32,7 @@ func TestBoundsOnlyNarrow(t *testing.T) {
 		{n(11), nil, 2, 10, "minSize 11 is ignored: flags or tags allow 2 to 10"},
 		{n(6), n(5), 2, 10, "minSize 6 is above maxSize 5, so both are ignored"},
 	} {
-		low, high, ignored := narrow(cloud.Group{Min: 2, Max: 10}, v1alpha1.NodeGroupSpec{MinSize: c.min, MaxSize: c.max})
+		low, high, ignored := narrow(cloud.NodeGroup{Min: 2, Max: 10}, v1alpha1.NodeGroupSpec{MinSize: c.min, MaxSize: c.max})
 		assert.Equal(t, []any{c.low, c.high, c.ignored}, []any{low, high, ignored})
 	}
 }
@@ -45,7 +45,7 @@ func TestLastReadyGenerationMovesOnlyWhenReady(t *testing.T) {
 	} {
 		object := &v1alpha1.NodeGroup{Status: v1alpha1.NodeGroupStatus{LastReadyGeneration: 1}}
 		object.Generation = 2
-		status := groupStatus(object, &cloud.Group{ID: "a"}, &decide.Plan{Groups: []decide.GroupStatus{{ID: "a", Blocked: blocked}}})
+		status := groupStatus(object, &cloud.NodeGroup{ID: "a"}, &decide.Plan{Groups: []decide.GroupStatus{{ID: "a", Blocked: blocked}}})
 		assert.Equal(t, reason, status.Conditions[0].Reason)
 		assert.Less(t, len(status.Conditions[0].Message), 2*maxMessage)
 		assert.EqualValues(t, 2, status.ObservedGeneration)
@@ -58,7 +58,7 @@ func TestPhasesAndWhatBlocksARemoval(t *testing.T) {
 		return &scaledown.NodeOutcome{State: state, Reason: why.Because(code, "because")}
 	}
 	for _, c := range []struct {
-		state    cloud.State
+		state    cloud.InstanceState
 		node     *scaledown.NodeOutcome
 		phase    v1alpha1.Phase
 		removing string
@@ -88,9 +88,9 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 	// Users' manifests hold this name, so it must never change.
 	assert.Equal(t, "batch-standard-d8s-v3-1e1fd347", objectName("batch/Standard_D8s_v3"))
 
-	groups := []cloud.Group{{ID: "a", Instances: []cloud.Instance{{Name: "1-2"}}}, {ID: "a-1", Instances: []cloud.Instance{{Name: "2"}}}}
+	groups := []cloud.NodeGroup{{ID: "a", Instances: []cloud.Instance{{Name: "1-2"}}}, {ID: "a-1", Instances: []cloud.Instance{{Name: "2"}}}}
 	for _, id := range []string{"a_b", "a-b", "a/b", "a..b", "_", "__", "-a", "é", strings.Repeat("x_", 200), strings.Repeat("x", 253)} {
-		groups = append(groups, cloud.Group{ID: id, Instances: []cloud.Instance{{Name: "VM_1"}}})
+		groups = append(groups, cloud.NodeGroup{ID: id, Instances: []cloud.Instance{{Name: "VM_1"}}})
 	}
 	seen := map[string]bool{}
 	for _, m := range machinesOf(groups) {

@@ -78,7 +78,7 @@ func (a *API) groupChanges(p *pass) (changes []change) {
 	if p.groups == nil {
 		return nil
 	}
-	client, managed := a.config.Groups, map[string]*cloud.Group{}
+	client, managed := a.config.Groups, map[string]*cloud.NodeGroup{}
 	for i := range p.cloud {
 		managed[objectName(p.cloud[i].ID)] = &p.cloud[i]
 	}

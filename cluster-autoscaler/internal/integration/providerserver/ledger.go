@@ -62,7 +62,7 @@ func (l *ledger) addPlaceholders(group string, count int, err *cloud.Error, now 
 }
 
 // bought is the group's size in Azure once the pending increase is through.
-func (l *ledger) bought(g cloud.Group) int {
+func (l *ledger) bought(g cloud.NodeGroup) int {
 	if l.increase != nil && l.increase.pending {
 		return max(g.Target, l.increase.To)
 	}
@@ -70,7 +70,7 @@ func (l *ledger) bought(g cloud.Group) int {
 }
 
 // staying is the size once the pending deletes are through as well.
-func (l *ledger) staying(g cloud.Group) int {
+func (l *ledger) staying(g cloud.NodeGroup) int {
 	size := l.bought(g)
 	for i := 0; len(l.leaving) > 0 && i < len(g.Instances); i++ {
 		if instance := g.Instances[i]; instance.State != cloud.Deleting && l.leaving[cloud.Key(instance.ProviderID)] {
@@ -80,33 +80,33 @@ func (l *ledger) staying(g cloud.Group) int {
 	return size
 }
 
-func (l *ledger) target(g cloud.Group) int { return l.staying(g) + len(l.placeholders) }
+func (l *ledger) target(g cloud.NodeGroup) int { return l.staying(g) + len(l.placeholders) }
 
 // listLag is how long the list of instances may be from before an operation's failure.
 const listLag = 10 * time.Second
 
 // listShowsFailure reports whether the instances can tell what the group's failed increase has left.
 // A placeholder for a VM that turns up as failed would be deleted in its place.
-func listShowsFailure(g cloud.Group, now time.Time) bool {
+func listShowsFailure(g cloud.NodeGroup, now time.Time) bool {
 	expected := g.Target
 	for _, instance := range g.Instances {
 		if instance.State != cloud.Creating && instance.State != cloud.Deleting {
 			expected--
 		}
 	}
-	return expected <= 0 || now.Sub(g.GrowFailure.At) >= listLag
+	return expected <= 0 || now.Sub(g.IncreaseFailure.At) >= listLag
 }
 
 // catchUp makes a new failure visible, and forgets what is old.
-func (l *ledger) catchUp(g cloud.Group, now time.Time) {
-	if g.GrowFailure != nil && g.GrowFailure != l.seenFailure && listShowsFailure(g, now) {
-		l.seenFailure = g.GrowFailure
+func (l *ledger) catchUp(g cloud.NodeGroup, now time.Time) {
+	if g.IncreaseFailure != nil && g.IncreaseFailure != l.seenFailure && listShowsFailure(g, now) {
+		l.seenFailure = g.IncreaseFailure
 		if !slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool { return i.State == cloud.Failed }) {
 			missing := 1
 			if l.increase != nil && !l.increase.pending {
 				missing = max(missing, l.increase.To-l.target(g))
 			}
-			l.addPlaceholders(g.ID, missing, g.GrowFailure.Err, now)
+			l.addPlaceholders(g.ID, missing, g.IncreaseFailure.Err, now)
 		}
 	}
 	l.placeholders = slices.DeleteFunc(l.placeholders, func(p placeholder) bool { return now.Sub(p.at) >= memory })

@@ -11,7 +11,7 @@ import (
 
 func TestNoPlaceholderStandsForAVMThatIsListedLate(t *testing.T) {
 	now := time.Now()
-	g := cloud.Group{ID: "set", Target: 1, GrowFailure: &cloud.Failure{At: now, Err: &cloud.Error{Class: cloud.NoCapacity}}}
+	g := cloud.NodeGroup{ID: "set", Target: 1, IncreaseFailure: &cloud.Failure{At: now, Err: &cloud.Error{Class: cloud.NoCapacity}}}
 	var listedLate, neverListed ledger
 	listedLate.catchUp(g, now)
 	neverListed.catchUp(g, now.Add(listLag))

@@ -42,7 +42,7 @@ func (s *Server) Cleanup(context.Context, *pb.CleanupRequest) (*pb.CleanupRespon
 // NodeGroups leaves out the broken groups, so that the client leaves their nodes alone.
 func (s *Server) NodeGroups(context.Context, *pb.NodeGroupsRequest) (*pb.NodeGroupsResponse, error) {
 	var reply pb.NodeGroupsResponse
-	for _, g := range s.provider.Groups() {
+	for _, g := range s.provider.NodeGroups() {
 		if g.Err == nil {
 			reply.NodeGroups = append(reply.NodeGroups, describe(g))
 		}
@@ -50,7 +50,7 @@ func (s *Server) NodeGroups(context.Context, *pb.NodeGroupsRequest) (*pb.NodeGro
 	return &reply, nil
 }
 
-func describe(g cloud.Group) *pb.NodeGroup {
+func describe(g cloud.NodeGroup) *pb.NodeGroup {
 	return &pb.NodeGroup{Id: g.ID, MinSize: int32(g.Min), MaxSize: int32(g.Max), Debug: fmt.Sprintf("%s (%d:%d, %s, %s)", g.ID, g.Min, g.Max, g.Kind, g.VMSize)}
 }
 

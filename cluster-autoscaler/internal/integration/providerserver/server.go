@@ -51,7 +51,7 @@ type Server struct {
 	// loops counts the client's calls of Refresh.
 	loops int
 	// owners maps the key of each provider ID in indexed to its group.
-	indexed []cloud.Group
+	indexed []cloud.NodeGroup
 	owners  map[string]string
 	// spellings holds the provider IDs that Nodes spell differently from us, by key.
 	spellings map[string]string
@@ -104,9 +104,9 @@ func (s *Server) refresh(read func(context.Context) error) {
 	err := read(s.life)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	groups := s.provider.Groups()
+	groups := s.provider.NodeGroups()
 	s.fault = nil
-	if err != nil && !slices.ContainsFunc(groups, func(g cloud.Group) bool { return g.Err == nil }) {
+	if err != nil && !slices.ContainsFunc(groups, func(g cloud.NodeGroup) bool { return g.Err == nil }) {
 		s.fault = status.Errorf(codes.Unavailable, "cannot read Azure: %v", err)
 	}
 	for _, g := range groups {
@@ -144,13 +144,13 @@ func await(ctx context.Context, done <-chan struct{}) bool {
 }
 
 // group returns a group and its ledger. The caller holds mu.
-func (s *Server) group(id string) (cloud.Group, *ledger, error) {
-	for _, g := range s.provider.Groups() {
+func (s *Server) group(id string) (cloud.NodeGroup, *ledger, error) {
+	for _, g := range s.provider.NodeGroups() {
 		if g.ID == id {
 			return g, s.ledger(id), nil
 		}
 	}
-	return cloud.Group{}, nil, status.Errorf(codes.NotFound, "there is no node group %q", id)
+	return cloud.NodeGroup{}, nil, status.Errorf(codes.NotFound, "there is no node group %q", id)
 }
 
 func (s *Server) ledger(id string) *ledger {
@@ -162,7 +162,7 @@ func (s *Server) ledger(id string) *ledger {
 
 // owner returns the ID of the group that has the instance, or "". The caller holds mu.
 func (s *Server) owner(providerID string) string {
-	groups := s.provider.Groups()
+	groups := s.provider.NodeGroups()
 	if len(groups) != len(s.indexed) || len(groups) > 0 && &groups[0] != &s.indexed[0] {
 		s.indexed, s.owners = groups, map[string]string{}
 		for _, g := range groups {

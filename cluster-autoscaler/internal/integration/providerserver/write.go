@@ -24,7 +24,7 @@ const (
 )
 
 // writable returns a group that may be changed. The caller holds mu.
-func (s *Server) writable(id string) (cloud.Group, *ledger, error) {
+func (s *Server) writable(id string) (cloud.NodeGroup, *ledger, error) {
 	g, l, err := s.group(id)
 	switch {
 	case err != nil:
@@ -87,7 +87,7 @@ func (s *Server) startIncrease(id string, delta int) (*increase, error) {
 		return nil, status.Errorf(codes.OutOfRange, "%d more would take %s from %d past its maximum of %d", delta, id, l.staying(g), g.Max)
 	}
 	inc := &increase{at: time.Now(), done: make(chan struct{}), pending: true}
-	inc.Increase = cloud.Increase{GroupID: id, From: l.bought(g), To: l.bought(g) + delta}
+	inc.Increase = cloud.Increase{NodeGroupID: id, From: l.bought(g), To: l.bought(g) + delta}
 	l.increase = inc
 	s.workers.Go(func() {
 		if last != nil {
@@ -101,19 +101,19 @@ func (s *Server) startIncrease(id string, delta int) (*increase, error) {
 func (s *Server) grow(l *ledger, inc *increase) {
 	var outcome cloud.Outcome
 	err := s.persist(func() error {
-		if outcome = s.provider.Grow(s.life, []cloud.Increase{inc.Increase})[0]; outcome.Err != nil && outcome.Added == 0 {
+		if outcome = s.provider.IncreaseSize(s.life, []cloud.Increase{inc.Increase})[0]; outcome.Err != nil && outcome.Added == 0 {
 			return outcome.Err
 		}
 		return nil
 	})
-	logWrite(s.life, "Increase", err, "group", inc.GroupID, "from", inc.From, "to", inc.To, "added", outcome.Added)
+	logWrite(s.life, "Increase", err, "group", inc.NodeGroupID, "from", inc.From, "to", inc.To, "added", outcome.Added)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	inc.pending, inc.err = false, err
 	// A caller that is still waiting gets the error itself.
 	if outcome.Err != nil && (inc.answered || err == nil) {
-		l.addPlaceholders(inc.GroupID, inc.To-inc.From-outcome.Added, outcome.Err, time.Now())
+		l.addPlaceholders(inc.NodeGroupID, inc.To-inc.From-outcome.Added, outcome.Err, time.Now())
 	}
 	close(inc.done)
 }
@@ -186,7 +186,7 @@ func (s *Server) delete(id string, l *ledger, victims []cloud.Instance) error {
 	var ids []string
 	err := s.persist(func() error {
 		ids = s.stillThere(id, victims)
-		return s.provider.Delete(s.life, id, ids, nil)
+		return s.provider.DeleteInstances(s.life, id, ids, nil)
 	})
 	logWrite(s.life, "Delete", err, "group", id, "instances", ids)
 
