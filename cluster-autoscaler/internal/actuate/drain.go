@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -56,7 +57,7 @@ func (a *Actuator) evictsDaemon(pod *cluster.Pod, emptyNode bool) bool {
 	if !pod.IsDaemon() || pod.IsStatic() || pod.DeletionTimestamp != nil {
 		return false
 	}
-	if wish, ok := pod.Annotations[cluster.EvictDaemonSetPod]; ok {
+	if wish, ok := pod.Annotations[wellknown.EvictDaemonSetPod]; ok {
 		return wish == "true"
 	}
 	return emptyNode && a.Drain.EvictDaemonSetsEmpty || !emptyNode && a.Drain.EvictDaemonSetsOccupied

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -90,9 +91,9 @@ func (a *Actuator) readDrained(ctx context.Context, name string) ([]*cluster.Pod
 // reprieve says what someone has done to the node to call its removal off, or returns nil.
 func reprieve(node *corev1.Node) error {
 	switch {
-	case node.Annotations[cluster.ScaleDownDisabled] == "true":
-		return errors.New("the node has been annotated " + cluster.ScaleDownDisabled)
-	case cluster.FindTaint(node, cluster.DeletionTaint) == nil:
+	case node.Annotations[wellknown.ScaleDownDisabled] == "true":
+		return errors.New("the node has been annotated " + wellknown.ScaleDownDisabled)
+	case cluster.FindTaint(node, wellknown.ToBeDeletedTaint) == nil:
 		return errors.New("someone has taken the taint off the node")
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
@@ -149,7 +150,7 @@ func (a *Actuator) podsOn(ctx context.Context, client kubernetes.Interface, node
 func (a *Actuator) awaitRelease(ctx context.Context, name string) error {
 	for end := time.Now().Add(a.Drain.DeletionDelayTimeout); time.Now().Before(end); {
 		node, err := a.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-		if err == nil && !hasKeyWithPrefix(node.Annotations, cluster.DelayDeletionPrefix) {
+		if err == nil && !hasKeyWithPrefix(node.Annotations, wellknown.DelayDeletionPrefix) {
 			break
 		}
 		if !sleep(ctx, min(pollInterval, time.Until(end))) {

@@ -12,12 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// The values of cluster.RemovalAnnotation.
+// The values of wellknown.DeletionAnnotation.
 const (
 	ourCordon  = "cordoned"
 	notOurs    = "tainted"
@@ -69,17 +70,17 @@ func (a *Actuator) close(ctx context.Context, removal scaledown.Removal) error {
 		if id := node.Spec.ProviderID; id != "" && cloud.Key(id) != cloud.Key(removal.ProviderID) {
 			return false, errGone
 		}
-		if removal.Resumed && cluster.FindTaint(node, cluster.DeletionTaint) == nil {
+		if removal.Resumed && cluster.FindTaint(node, wellknown.ToBeDeletedTaint) == nil {
 			return false, errUndone
 		}
-		if !addTaint(node, cluster.DeletionTaint, corev1.TaintEffectNoSchedule) {
+		if !addTaint(node, wellknown.ToBeDeletedTaint, corev1.TaintEffectNoSchedule) {
 			return false, nil
 		}
 		note := notOurs
 		if a.Drain.Cordon && !node.Spec.Unschedulable {
 			note, node.Spec.Unschedulable = ourCordon, true
 		}
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cluster.RemovalAnnotation, note)
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, wellknown.DeletionAnnotation, note)
 		return true, nil
 	})
 }
@@ -90,14 +91,14 @@ var errUndone = errors.New("the removal has been undone")
 // stays. A taint without our note is upstream's, which cordons under the same flag as we do.
 func (a *Actuator) Reopen(ctx context.Context, name string) (reopened bool, err error) {
 	err = a.updateNode(ctx, name, func(node *corev1.Node) (bool, error) {
-		if reopened = dropTaint(node, cluster.DeletionTaint); !reopened {
+		if reopened = dropTaint(node, wellknown.ToBeDeletedTaint); !reopened {
 			return false, nil
 		}
-		if note := node.Annotations[cluster.RemovalAnnotation]; note == ourCordon || note == "" && a.Drain.Cordon {
+		if note := node.Annotations[wellknown.DeletionAnnotation]; note == ourCordon || note == "" && a.Drain.Cordon {
 			node.Spec.Unschedulable = false
 		}
-		delete(node.Annotations, cluster.RemovalAnnotation)
-		dropTaint(node, cluster.CandidateTaint)
+		delete(node.Annotations, wellknown.DeletionAnnotation)
+		dropTaint(node, wellknown.DeletionCandidateTaint)
 		return true, nil
 	})
 	if errors.Is(err, errGone) {
@@ -110,9 +111,9 @@ func (a *Actuator) Reopen(ctx context.Context, name string) (reopened bool, err 
 func (a *Actuator) Mark(ctx context.Context, name string, unneeded bool) error {
 	err := a.updateNode(ctx, name, func(node *corev1.Node) (bool, error) {
 		if unneeded {
-			return addTaint(node, cluster.CandidateTaint, corev1.TaintEffectPreferNoSchedule), nil
+			return addTaint(node, wellknown.DeletionCandidateTaint, corev1.TaintEffectPreferNoSchedule), nil
 		}
-		return dropTaint(node, cluster.CandidateTaint), nil
+		return dropTaint(node, wellknown.DeletionCandidateTaint), nil
 	})
 	if errors.Is(err, errGone) {
 		return nil

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -19,7 +20,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
-	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 // Input is what a decision depends on besides the view, the policy and the memory.
@@ -36,7 +36,7 @@ type Input struct {
 // Decider follows one cluster. It is not safe for concurrent use.
 type Decider struct {
 	View    *cluster.View
-	Policy  options.Policy
+	Policy  policy.Policy
 	Profile *fit.Profile
 
 	snapshot *fit.Snapshot
@@ -48,7 +48,7 @@ type Decider struct {
 
 // Config configures a Decider.
 type Config struct {
-	Policy  options.Policy
+	Policy  policy.Policy
 	Profile *fit.Profile
 	// Plain uses no shortcut in checking what fits. It gives the same plans, far more slowly.
 	Plain bool

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/quota"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
@@ -22,7 +23,7 @@ const (
 
 // gpuGroup is of a VM size with two GPUs.
 func gpuGroup(s *Scene) *Group {
-	return s.Group("gpu", Has(gpu, "2"), Label(cluster.GPULabel, "nvidia"), Taint("gpu", ""))
+	return s.Group("gpu", Has(gpu, "2"), Label(wellknown.GPULabel, "nvidia"), Taint("gpu", ""))
 }
 
 func noDevicePlugin(n *corev1.Node) {

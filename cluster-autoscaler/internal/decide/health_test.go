@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
@@ -40,7 +41,7 @@ func TestNodeStates(t *testing.T) {
 		{clusterstate.Unready, []NodeOption{condition(corev1.NodeDiskPressure)}},
 		{clusterstate.Unready, []NodeOption{Taint(corev1.TaintNodeNetworkUnavailable, "")}},
 		{clusterstate.Unready, []NodeOption{Taint("cni", "")}},
-		{clusterstate.Unready, []NodeOption{Label(cluster.GPULabel, "nvidia")}},
+		{clusterstate.Unready, []NodeOption{Label(wellknown.GPULabel, "nvidia")}},
 		{clusterstate.Starting, []NodeOption{Born(s.Now), Taint("startup-taint.cluster-autoscaler.kubernetes.io/x", "")}},
 		{clusterstate.Starting, []NodeOption{Born(s.Now), func(n *corev1.Node) { n.Spec.ProviderID = "" }}},
 		{clusterstate.Suspended, []NodeOption{NotReady, condition("Suspended")}},

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -30,7 +30,7 @@ func zonalGroups(s *Scene, count int) (groups []*Group) {
 }
 
 func setPriorities(s *Scene, priorities string) {
-	s.Put(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: cluster.PriorityConfigMap}, Data: map[string]string{"priorities": priorities}})
+	s.Put(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: wellknown.PriorityConfigMap}, Data: map[string]string{"priorities": priorities}})
 }
 
 func smallAndLarge(s *Scene) {

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -17,7 +17,7 @@ import (
 func inFlight(s *Scene, size string) *corev1.PersistentVolumeClaim {
 	pod := s.Pod("first", e(size))
 	claim := EphemeralClaim(pod, pod.Spec.Volumes[0])
-	claim.Annotations = map[string]string{cluster.SelectedNode: "n1"}
+	claim.Annotations = map[string]string{wellknown.SelectedNode: "n1"}
 	s.Put(claim)
 	return claim
 }

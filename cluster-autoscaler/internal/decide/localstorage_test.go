@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/report"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -147,7 +147,7 @@ func TestLocalStorageScaleUp(t *testing.T) {
 			}},
 		{name: "a capacity object for templates", want: add(2), build: func(s *Scene) {
 			storage(s)
-			s.Put(capacityOf("new", "lvm", "100Gi", map[string]string{cluster.TemplateNodeLabel: "true"}))
+			s.Put(capacityOf("new", "lvm", "100Gi", map[string]string{wellknown.TemplateNodeLabel: "true"}))
 			s.Pods("web", 3, e("50Gi"))
 		}},
 		{name: "the default is published twice", want: add(1), build: func(s *Scene) {
@@ -159,7 +159,7 @@ func TestLocalStorageScaleUp(t *testing.T) {
 			tagged(s).Node("n1", Publishes("00default", "100Gi"))
 			first := s.Pod("first", e("60Gi"))
 			claim := EphemeralClaim(first, first.Spec.Volumes[0])
-			claim.Annotations = map[string]string{cluster.SelectedNode: "n1"}
+			claim.Annotations = map[string]string{wellknown.SelectedNode: "n1"}
 			s.Put(claim)
 			s.Pod("fits", e("40Gi"))
 			s.Pod("web", e("1Gi"))
@@ -266,7 +266,7 @@ func TestClaimsThatOverbookOneNodeKeepTheOthers(t *testing.T) {
 		tagged(s).Nodes(5, Publishes("00default", "100Gi"))
 		for _, pod := range s.Pods("web", 10, e("30Gi"), func(p *corev1.Pod) { p.Status.NominatedNodeName = "a-0" }) {
 			if claim := EphemeralClaim(pod, pod.Spec.Volumes[0]); !handedBack {
-				claim.Annotations = map[string]string{cluster.SelectedNode: "a-0"}
+				claim.Annotations = map[string]string{wellknown.SelectedNode: "a-0"}
 				s.Put(claim)
 			}
 		}
@@ -313,7 +313,7 @@ func TestLocalStorageScaleDown(t *testing.T) {
 		{name: "an ephemeral volume that fits elsewhere", build: ephemeral("50Gi", evictable), want: goes},
 		{name: "that does not fit", build: ephemeral("30Gi", evictable), want: scaledown.NoPlace},
 		{name: "whose pod has not agreed", build: ephemeral("50Gi"), want: scaledown.BlockedByPod},
-		{name: "whose pod lists it", build: ephemeral("50Gi", Annotated(cluster.SafeToEvictVolumes, "v0")), want: goes},
+		{name: "whose pod lists it", build: ephemeral("50Gi", Annotated(wellknown.SafeToEvictVolumes, "v0")), want: goes},
 		{name: "whose room goes to another node's pod", want: scaledown.NoPlace, build: func(s *Scene) {
 			ephemeral("50Gi", evictable, CPU("1"))(s)
 			s.Group("b").Node("n0", Cordoned)
@@ -323,14 +323,14 @@ func TestLocalStorageScaleDown(t *testing.T) {
 		{name: "released and retained", build: released(corev1.PersistentVolumeReclaimRetain), want: localstorage.PersistentVolume},
 		{name: "released, to be deleted", build: released(corev1.PersistentVolumeReclaimDelete), want: goes},
 		{name: "a claim that is given up", want: goes, build: unused(func(s *Scene, claim *corev1.PersistentVolumeClaim, _ *corev1.PersistentVolume) {
-			claim.Annotations[cluster.SafeToEvict] = "true"
+			claim.Annotations[wellknown.SafeToEvict] = "true"
 			s.Put(claim)
 		})},
 		{name: "a class that has been deleted", want: localstorage.PersistentVolume, build: func(s *Scene) { bound(s); s.Queue.Remove(NewClass("lvm", topoLVM)) }},
 		{name: "a claim in flight", want: localstorage.PersistentVolume, build: func(s *Scene) {
 			tagged(s).Node("n1")
 			claim := NewClaim("data", "lvm", "1Gi")
-			claim.Annotations = map[string]string{cluster.SelectedNode: "n1"}
+			claim.Annotations = map[string]string{wellknown.SelectedNode: "n1"}
 			s.Put(claim)
 		}},
 		{name: "an available static volume", want: goes, build: func(s *Scene) {

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/report"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -219,7 +219,7 @@ func TestTimersSurviveRestarts(t *testing.T) {
 func TestAnInterruptedRemovalIsFinishedOrUndone(t *testing.T) {
 	s := New(t)
 	g := s.Group("a")
-	tainted, ours := Taint(cluster.DeletionTaint, fmt.Sprint(s.Now.Unix())), Annotation(cluster.RemovalAnnotation, "cordoned")
+	tainted, ours := Taint(wellknown.ToBeDeletedTaint, fmt.Sprint(s.Now.Unix())), Annotation(wellknown.DeletionAnnotation, "cordoned")
 	g.Node("ours", tainted, ours)
 	g.Node("upstreams", tainted)
 	refused := g.Node("refused", tainted, ours)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
@@ -18,8 +19,8 @@ import (
 )
 
 var (
-	evictable = Annotated(cluster.SafeToEvict, "true")
-	pinned    = Annotated(cluster.SafeToEvict, "false")
+	evictable = Annotated(wellknown.SafeToEvict, "true")
+	pinned    = Annotated(wellknown.SafeToEvict, "false")
 	emptyDir  = Mounts(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 )
 
@@ -60,12 +61,12 @@ func TestWhatKeepsANode(t *testing.T) {
 		{name: "nothing", build: node(), want: goes, empty: true},
 		{name: "a movable pod", build: pod(), want: goes},
 		{name: "switched off", flag: "--scale-down-enabled=false", build: node(), want: scaledown.SwitchedOff},
-		{name: "its annotation", build: node(Annotation(cluster.ScaleDownDisabled, "true")), want: scaledown.Annotated},
+		{name: "its annotation", build: node(Annotation(wellknown.ScaleDownDisabled, "true")), want: scaledown.Annotated},
 		{name: "the minimum", build: func(s *Scene) { g, _ := twoNodes(s); g.Min = 2 }, want: scaledown.AtMinimum},
 		{name: "a booting machine is no part of the minimum", build: func(s *Scene) { g, _ := twoNodes(s); g.Sized(2, 5).Create(1) }, want: scaledown.AtMinimum},
 		{name: "the cluster's cores", flag: "--cores-total=9:100", build: node(), want: "MinCoresTotal"},
 		{name: "the cluster's memory", flag: "--memory-total=33:100", build: node(), want: "MinMemoryTotal"},
-		{name: "the cluster's GPUs", flag: "--gpu-total=nvidia:1:9", build: node(Has(gpu, "1"), Label(cluster.GPULabel, "nvidia")), want: "MinGPUsTotal"},
+		{name: "the cluster's GPUs", flag: "--gpu-total=nvidia:1:9", build: node(Has(gpu, "1"), Label(wellknown.GPULabel, "nvidia")), want: "MinGPUsTotal"},
 		{name: "unready", build: node(NotReady), want: scaledown.UnreadyTimer, empty: true},
 		{name: "unready, and such are kept", flag: "--scale-down-unready-enabled=false", build: node(NotReady), want: scaledown.UnreadyOff},
 		{name: "starting", build: func(s *Scene) { twoNodes(s, Born(s.Now), NotReady) }, want: scaledown.StillStarting},
@@ -114,7 +115,7 @@ func TestWhatKeepsANode(t *testing.T) {
 		{name: "false, on an old system pod", build: pod(pinned, In("kube-system")), want: scaledown.BlockedByPod},
 		{name: "false, on an expendable pod", build: pod(pinned, Priority(-100)), want: scaledown.BlockedByPod},
 		{name: "false, on a DaemonSet's pod", build: daemon(pinned), want: goes, empty: true},
-		{name: "False is not false", build: pod(Annotated(cluster.SafeToEvict, "False")), want: goes},
+		{name: "False is not false", build: pod(Annotated(wellknown.SafeToEvict, "False")), want: goes},
 		{name: "an expendable pod", build: pod(Priority(-100), OwnedBy(""), CPU("8")), want: goes, empty: true},
 		{name: "no controller", build: pod(OwnedBy("")), want: scaledown.BlockedByPod},
 		{name: "no controller, but safe", build: pod(OwnedBy(""), evictable), want: goes},
@@ -133,8 +134,8 @@ func TestWhatKeepsANode(t *testing.T) {
 		{name: "an emptyDir", build: pod(emptyDir), want: scaledown.BlockedByPod},
 		{name: "a hostPath", build: pod(Mounts(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{}})), want: scaledown.BlockedByPod},
 		{name: "an emptyDir in memory", build: pod(Mounts(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: "Memory"}})), want: goes},
-		{name: "all volumes listed", build: pod(emptyDir, emptyDir, Annotated(cluster.SafeToEvictVolumes, "v0,v1")), want: goes},
-		{name: "a space in the list", build: pod(emptyDir, emptyDir, Annotated(cluster.SafeToEvictVolumes, "v0, v1")), want: scaledown.BlockedByPod},
+		{name: "all volumes listed", build: pod(emptyDir, emptyDir, Annotated(wellknown.SafeToEvictVolumes, "v0,v1")), want: goes},
+		{name: "a space in the list", build: pod(emptyDir, emptyDir, Annotated(wellknown.SafeToEvictVolumes, "v0, v1")), want: scaledown.BlockedByPod},
 		{name: "local storage allowed", flag: "--skip-nodes-with-local-storage=false", build: pod(emptyDir), want: goes},
 		{name: "resource claims", want: scaledown.BlockedByPod,
 			build: pod(evictable, func(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} })},
@@ -169,7 +170,7 @@ func TestNodesGoTogetherOnlyIfTheyAllCan(t *testing.T) {
 		"a budget":  {func(s *Scene, _ *Group) { s.Put(NewBudget("pdb", "web", 2)) }, 2},
 		"a minimum": {func(_ *Scene, g *Group) { g.Min = 5 }, 1},
 		"a drain under way": {func(s *Scene, g *Group) {
-			g.Node("leaving", Taint(cluster.DeletionTaint, "1"))
+			g.Node("leaving", Taint(wellknown.ToBeDeletedTaint, "1"))
 			s.Pods("old", 2, On("leaving"), CPU("4"))
 		}, 2},
 	} {
@@ -261,7 +262,7 @@ func TestParallelism(t *testing.T) {
 func TestAPodThatMustCompleteHoldsTheRemovalButNotTheTimer(t *testing.T) {
 	s := New(t)
 	twoNodes(s)
-	job := s.Pod("job", On("n1"), CPU("4"), OwnedBy(""), Annotated(cluster.SafeToEvict, "on-completion"))
+	job := s.Pod("job", On("n1"), CPU("4"), OwnedBy(""), Annotated(wellknown.SafeToEvict, "on-completion"))
 	s.Decide()
 	require.Equal(t, scaledown.PodToComplete, s.After(time.Hour).Node("n1").Reason.Code)
 	s.Remove(job)
@@ -272,7 +273,7 @@ func TestSoftTaints(t *testing.T) {
 	build := func(flags ...string) *Scene {
 		s := New(t, flags...)
 		g := s.Group("a")
-		marked := Taint(cluster.CandidateTaint, fmt.Sprint(s.Now.Add(-11*time.Minute).Unix()))
+		marked := Taint(wellknown.DeletionCandidateTaint, fmt.Sprint(s.Now.Add(-11*time.Minute).Unix()))
 		busyNode(s, g, "needed", marked)
 		g.Node("marked", marked)
 		g.Nodes(3)
@@ -289,7 +290,7 @@ func TestSoftTaints(t *testing.T) {
 func TestARequestedRemovalSkipsOnlyTheThresholdAndTheTimer(t *testing.T) {
 	s := New(t)
 	g := s.Group("a")
-	g.Node("spare", Annotation(cluster.ScaleDownDisabled, "true"))
+	g.Node("spare", Annotation(wellknown.ScaleDownDisabled, "true"))
 	s.Input.Requested = map[string]bool{cloud.Key(g.Node("n1").Spec.ProviderID): true}
 	s.Pod("web", On("n1"), CPU("8"))
 	require.Equal(t, []string{"n1"}, s.Decide().Removed())
@@ -317,7 +318,7 @@ func TestRecheck(t *testing.T) {
 				s.Change(n, func(n *corev1.Node) { n.DeletionTimestamp = &n.CreationTimestamp })
 			}},
 		"someone objects": {want: scaledown.Annotated,
-			change: func(s *Scene, _ *Group, n *corev1.Node) { s.Change(n, Annotation(cluster.ScaleDownDisabled, "true")) }},
+			change: func(s *Scene, _ *Group, n *corev1.Node) { s.Change(n, Annotation(wellknown.ScaleDownDisabled, "true")) }},
 		"a local volume has come": {want: "LocalPersistentVolume",
 			change: func(s *Scene, _ *Group, _ *corev1.Node) {
 				s.Bind(NewClaim("data", "lvm", "1Gi"), "topolvm.io", TopoLVMNode, "n1")

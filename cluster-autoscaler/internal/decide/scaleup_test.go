@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -31,13 +31,13 @@ func TestWhichPodsAsk(t *testing.T) {
 		{name: "at the cut-off", build: one(Priority(-10)), want: Added{"a": 1}},
 		{name: "below the cut-off", build: one(Priority(-11)), want: Added{}, why: "Expendable"},
 		{name: "a DaemonSet's", build: one(OwnedBy("DaemonSet")), want: Added{}, why: "DaemonSetPod"},
-		{name: "annotated as a DaemonSet's", build: one(Annotated(cluster.DaemonSetPod, "true")), want: Added{}, why: "DaemonSetPod"},
+		{name: "annotated as a DaemonSet's", build: one(Annotated(wellknown.DaemonSetPod, "true")), want: Added{}, why: "DaemonSetPod"},
 		{name: "being deleted", build: one(Terminating(time.Now())), want: Added{}},
 		{name: "failed", build: one(func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }), want: Added{}},
 		{name: "younger than the delay", flags: []string{"--new-pod-scale-up-delay=2h"}, build: one(), want: Added{}, why: "TooYoung"},
-		{name: "younger than its own delay", build: one(Annotated(cluster.PodScaleUpDelay, "2h")), want: Added{}, why: "TooYoung"},
-		{name: "its own delay is shorter", flags: []string{"--new-pod-scale-up-delay=2h"}, build: one(Annotated(cluster.PodScaleUpDelay, "1s")), want: Added{}},
-		{name: "its own delay is malformed", build: one(Annotated(cluster.PodScaleUpDelay, "soon")), want: Added{"a": 1}},
+		{name: "younger than its own delay", build: one(Annotated(wellknown.PodScaleUpDelay, "2h")), want: Added{}, why: "TooYoung"},
+		{name: "its own delay is shorter", flags: []string{"--new-pod-scale-up-delay=2h"}, build: one(Annotated(wellknown.PodScaleUpDelay, "1s")), want: Added{}},
+		{name: "its own delay is malformed", build: one(Annotated(wellknown.PodScaleUpDelay, "soon")), want: Added{"a": 1}},
 		{name: "with resource claims", want: Added{}, why: "ResourceClaims",
 			build: one(func(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} })},
 		{name: "nominated for a node that is gone", build: one(func(p *corev1.Pod) { p.Status.NominatedNodeName = "gone" }), want: Added{"a": 1}},
@@ -49,7 +49,7 @@ func TestWhichPodsAsk(t *testing.T) {
 		{name: "waiting for a volume, and its room is taken", want: Added{"a": 1}, why: "Nominated", build: func(s *Scene) {
 			s.Group("a").Node("n1")
 			claim := NewClaim("data", "disk", "1Gi")
-			claim.Annotations = map[string]string{cluster.SelectedNode: "n1"}
+			claim.Annotations = map[string]string{wellknown.SelectedNode: "n1"}
 			s.Put(NewClass("disk", diskDriver), claim)
 			s.Pod("web", nodeSized, Uses("data"), untried)
 			s.Pod("other", nodeSized)
@@ -73,7 +73,7 @@ func TestExistingRoomComesFirst(t *testing.T) {
 		{name: "full node", build: withNode(nil, []PodOption{CPU("5")}), want: Added{"a": 1}},
 		{name: "cordoned node", build: withNode([]NodeOption{Cordoned}, nil, Tolerates(corev1.TaintNodeUnschedulable)), want: Added{"a": 1}},
 		{name: "unready node", build: withNode([]NodeOption{NotReady}, nil), want: Added{"a": 1}},
-		{name: "draining node", build: withNode([]NodeOption{Taint(cluster.DeletionTaint, "1")}, nil, Tolerates(cluster.DeletionTaint)), want: Added{"a": 1}},
+		{name: "draining node", build: withNode([]NodeOption{Taint(wellknown.ToBeDeletedTaint, "1")}, nil, Tolerates(wellknown.ToBeDeletedTaint)), want: Added{"a": 1}},
 		{name: "status taint", flags: []string{"--status-taint=busy"}, build: withNode([]NodeOption{Taint("busy", "")}, nil), want: Added{"a": 1}},
 		{name: "expendable pods make way", build: withNode(nil, []PodOption{CPU("8"), Priority(-100)}), want: Added{}},
 		{name: "but not for a pod that never preempts", build: withNode(nil, []PodOption{CPU("8"), Priority(-100)}, NeverPreempts), want: Added{"a": 1}},
@@ -173,7 +173,7 @@ func TestLimits(t *testing.T) {
 	// Each of two groups has a full node and a booting one, and would like five more.
 	two := func(s *Scene) {
 		for _, id := range []string{"a", "b"} {
-			g := s.Group(id, Has(gpu, "2"), Label(cluster.GPULabel, "nvidia"))
+			g := s.Group(id, Has(gpu, "2"), Label(wellknown.GPULabel, "nvidia"))
 			busyNode(s, g, "full-"+id)
 			g.Create(1)
 			s.Pods("to-"+id, 6, nodeSized, Selects("group", id))

@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -24,7 +24,7 @@ func TestAVolumeKeepsItsNodeHoweverItNamesIt(t *testing.T) {
 		pv.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}}
 	}
 	selected := func(_ *corev1.PersistentVolume, pvc *corev1.PersistentVolumeClaim) {
-		pvc.Annotations[cluster.SelectedNode] = "n1"
+		pvc.Annotations[wellknown.SelectedNode] = "n1"
 	}
 	for _, c := range []struct {
 		// A volume without a key has no node affinity.

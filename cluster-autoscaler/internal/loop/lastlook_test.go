@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -20,7 +20,7 @@ var reprieves = map[string]func(*corev1.Node) runtime.Object{
 		return scene.NewPod("late", "late", time.Now(), scene.On("a-0"))
 	},
 	"the annotation": func(node *corev1.Node) runtime.Object {
-		scene.Annotation(cluster.ScaleDownDisabled, "true")(node)
+		scene.Annotation(wellknown.ScaleDownDisabled, "true")(node)
 		return node
 	},
 }

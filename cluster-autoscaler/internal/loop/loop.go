@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/actuate"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
@@ -175,7 +176,7 @@ func (l *Loop) decide() (plan *decide.Plan, fresh bool, priorityConfig *corev1.C
 	if l.GroupAPI != nil {
 		l.GroupAPI.Publish(groups, plan)
 	}
-	return plan, fresh, l.Decider.View.ConfigMaps[cluster.Key{Namespace: l.Options.Kube.Namespace, Name: cluster.PriorityConfigMap}]
+	return plan, fresh, l.Decider.View.ConfigMaps[cluster.Key{Namespace: l.Options.Kube.Namespace, Name: wellknown.PriorityConfigMap}]
 }
 
 // observe brings the view up to date. The caller holds mu.

@@ -17,8 +17,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -27,7 +27,7 @@ const now = "--scale-down-unneeded-time=0s"
 // draining has a node n1 with the pod web-0, and a node that stays.
 func draining(r *rig, options ...scene.PodOption) *scene.Group {
 	g := r.Group("a")
-	g.Node("stays", scene.Annotation(cluster.ScaleDownDisabled, "true"))
+	g.Node("stays", scene.Annotation(wellknown.ScaleDownDisabled, "true"))
 	g.Node("n1")
 	r.Pod("web", append(options, scene.On("n1"))...)
 	return g
@@ -42,7 +42,7 @@ func TestADrainTaintsEvictsAndThenDeletes(t *testing.T) {
 		draining(r, grace(900))
 		r.Put(scene.NewDaemonSet("agent"), scene.NewDaemonSet("logs"))
 		r.Pod("agent", scene.On("n1"), scene.OwnedBy("DaemonSet"))
-		r.Pod("logs", scene.On("n1"), scene.OwnedBy("DaemonSet"), scene.Annotated(cluster.EvictDaemonSetPod, "no"))
+		r.Pod("logs", scene.On("n1"), scene.OwnedBy("DaemonSet"), scene.Annotated(wellknown.EvictDaemonSetPod, "no"))
 		r.Pod("filler", scene.On("n1"), scene.Priority(-100))
 		r.run(time.Minute)
 		require.Equal(t, []string{"0s close n1", "5s evict web-0 600", "5s evict agent-0 30", "5s delete a-1"}, r.actions())
@@ -64,7 +64,7 @@ func TestEmptyNodesGoInOneCall(t *testing.T) {
 	with(t, func(r *rig) {
 		g := r.Group("a")
 		g.Nodes(2)
-		g.Nodes(1, scene.Annotation(cluster.DelayDeletionPrefix+"backup", ""))
+		g.Nodes(1, scene.Annotation(wellknown.DelayDeletionPrefix+"backup", ""))
 		r.Put(scene.NewDaemonSet("agent"))
 		r.Pod("agent", scene.On("a-0"), scene.OwnedBy("DaemonSet"))
 		r.run(5 * time.Minute)
@@ -82,7 +82,7 @@ func TestAFailedRemovalIsUndone(t *testing.T) {
 			t.Run(fmt.Sprint(name, cordoned), func(t *testing.T) {
 				with(t, func(r *rig) {
 					g := r.Group("a")
-					g.Node("stays", scene.Annotation(cluster.ScaleDownDisabled, "true"))
+					g.Node("stays", scene.Annotation(wellknown.ScaleDownDisabled, "true"))
 					g.Node("n1", func(n *corev1.Node) { n.Spec.Unschedulable = cordoned })
 					r.Pod("web", scene.On("n1"))
 					fail(r)
@@ -222,7 +222,7 @@ func TestHealthCheck(t *testing.T) {
 // busyHour gives every metric something to count.
 func busyHour(r *rig) {
 	draining(r)
-	gpus := []scene.NodeOption{scene.Has("nvidia.com/gpu", "1"), scene.Label(cluster.GPULabel, "nvidia"), scene.Taint("gpu", "")}
+	gpus := []scene.NodeOption{scene.Has("nvidia.com/gpu", "1"), scene.Label(wellknown.GPULabel, "nvidia"), scene.Taint("gpu", "")}
 	r.Group("gpu", gpus...).Sized(0, 3).Node("idle-gpu", scene.Cordoned)
 	r.Pods("train", 3, scene.Request("nvidia.com/gpu", "1"), scene.Tolerates("gpu"))
 	r.azure.refreshErr = errors.New("Azure is down")

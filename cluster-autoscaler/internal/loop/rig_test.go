@@ -25,6 +25,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/loop"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -130,7 +131,7 @@ func (r *rig) run(d time.Duration) {
 func (r *rig) updateNode(action clienttesting.Action) (bool, runtime.Object, error) {
 	node := action.(clienttesting.UpdateAction).GetObject().(*corev1.Node)
 	old, _ := r.client.Tracker().Get(action.GetResource(), "", node.Name)
-	if is := cluster.FindTaint(node, cluster.DeletionTaint) != nil; is != (cluster.FindTaint(old.(*corev1.Node), cluster.DeletionTaint) != nil) {
+	if is := cluster.FindTaint(node, wellknown.ToBeDeletedTaint) != nil; is != (cluster.FindTaint(old.(*corev1.Node), wellknown.ToBeDeletedTaint) != nil) {
 		r.record("%s %s", map[bool]string{true: "close", false: "reopen"}[is], node.Name)
 	}
 	r.Put(node.DeepCopy())

@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
 )
 
 func mustParse(t *testing.T, args ...string) *Options {
@@ -48,8 +50,8 @@ func TestDerivedSettings(t *testing.T) {
 	got := mustParse(t, "--memory-total=1:9223372036854775807", "--gpu-total=a100:1:8", "--expander=priority,random",
 		"--drain-priority-config=1000:20,-5:60", "--startup-taint=a", "--ignore-taint=b", "--max-failing-time=1h",
 		"--max-empty-bulk-delete=50")
-	assert.Equal(t, Range{Min: 1 << 30, Max: 1<<63 - 1<<30}, got.Policy.Limits.MemoryBytes)
-	assert.Equal(t, map[string]Range{"a100": {Min: 1, Max: 8}}, got.Policy.Limits.GPUs)
+	assert.Equal(t, policy.Range{Min: 1 << 30, Max: 1<<63 - 1<<30}, got.Policy.Limits.MemoryBytes)
+	assert.Equal(t, map[string]policy.Range{"a100": {Min: 1, Max: 8}}, got.Policy.Limits.GPUs)
 	assert.Equal(t, []string{"priority", "random"}, got.Policy.ScaleUp.Expanders)
 	assert.Equal(t, []DrainBand{{-5, 60}, {1000, 20}}, got.Drain.Bands)
 	assert.Equal(t, []string{"a", "b"}, got.Policy.Nodes.StartupTaints)
@@ -57,7 +59,7 @@ func TestDerivedSettings(t *testing.T) {
 	assert.Equal(t, 50, got.Policy.ScaleDown.MaxParallelism)
 
 	assert.Equal(t, 4, mustParse(t, "--max-scale-down-parallelism=4", "--max-empty-bulk-delete=50").Policy.ScaleDown.MaxParallelism)
-	assert.Equal(t, Range{Max: 320000}, Defaults().Policy.Limits.Cores)
+	assert.Equal(t, policy.Range{Max: 320000}, Defaults().Policy.Limits.Cores)
 	mustParse(t, "--leader-elect=false", "--leader-elect-resource-lock=endpoints", "--enable-provisioning-requests=false")
 }
 

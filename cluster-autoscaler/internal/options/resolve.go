@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
 )
 
 // resolve checks the values and fills the settings that are derived from them.
@@ -71,7 +73,7 @@ func (c *commandLine) resolveLimits() {
 	if !ok {
 		c.note(invalid("memory-total", u.memory, "want MIN:MAX in GiB with no suffix, %s, such as 0:2048", rule))
 	}
-	limits.MemoryBytes = Range{Min: gibibytes(memory.Min), Max: gibibytes(memory.Max)}
+	limits.MemoryBytes = policy.Range{Min: gibibytes(memory.Min), Max: gibibytes(memory.Max)}
 
 	for _, text := range u.gpus {
 		kind, bounds, _ := strings.Cut(text, ":")
@@ -81,20 +83,20 @@ func (c *commandLine) resolveLimits() {
 			continue
 		}
 		if limits.GPUs == nil {
-			limits.GPUs = map[string]Range{}
+			limits.GPUs = map[string]policy.Range{}
 		}
 		limits.GPUs[kind] = count
 	}
 }
 
-func parseRange(text string) (Range, bool) {
+func parseRange(text string) (policy.Range, bool) {
 	first, second, _ := strings.Cut(text, ":")
 	low, lowErr := strconv.ParseInt(first, 10, 64)
 	high, highErr := strconv.ParseInt(second, 10, 64)
 	if lowErr != nil || highErr != nil || low < 0 || high < low {
-		return Range{}, false
+		return policy.Range{}, false
 	}
-	return Range{Min: low, Max: high}, true
+	return policy.Range{Min: low, Max: high}, true
 }
 
 // gibibytes saturates, so that a huge "no limit" does not wrap into a small one.

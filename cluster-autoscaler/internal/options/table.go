@@ -1,6 +1,10 @@
 package options
 
-import "time"
+import (
+	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
+)
 
 const (
 	second = time.Second
@@ -61,7 +65,7 @@ func loopFlags(l *Loop) []flag {
 	}
 }
 
-func podFlags(p *Pods) []flag {
+func podFlags(p *policy.Pods) []flag {
 	return []flag{
 		acts("expendable-pods-priority-cutoff", &p.ExpendableCutoff, -10, "A pod of lower priority gets no new node and keeps none.").maybeNegative(),
 		acts("new-pod-scale-up-delay", &p.NewPodDelay, 0, "Age that a pending pod must pass before it asks for a node."),
@@ -70,7 +74,7 @@ func podFlags(p *Pods) []flag {
 	}
 }
 
-func scaleUpFlags(s *ScaleUp, u *unparsed) []flag {
+func scaleUpFlags(s *policy.ScaleUp, u *unparsed) []flag {
 	return []flag{
 		acts("expander", &u.expander, "least-waste", "How to choose among groups: a comma-separated chain of least-waste, least-nodes, most-pods, priority and random. The names price and grpc stop start-up."),
 		acts("max-nodes-per-scaleup", &s.MaxNodesPerScaleUp, 1000, "Most nodes that one scale-up adds."),
@@ -86,7 +90,7 @@ func scaleUpFlags(s *ScaleUp, u *unparsed) []flag {
 	}
 }
 
-func limitFlags(l *Limits, u *unparsed) []flag {
+func limitFlags(l *policy.Limits, u *unparsed) []flag {
 	return []flag{
 		acts("max-nodes-total", &l.MaxNodes, 0, "Node count at which the cluster stops growing. 0 is no limit."),
 		acts("cores-total", &u.cores, "0:320000", "Cores in the whole cluster, as MIN:MAX."),
@@ -95,7 +99,7 @@ func limitFlags(l *Limits, u *unparsed) []flag {
 	}
 }
 
-func nodeFlags(n *Nodes, u *unparsed) []flag {
+func nodeFlags(n *policy.Nodes, u *unparsed) []flag {
 	return []flag{
 		acts("max-node-provision-time", &n.MaxProvisionTime, 15*minute, "Time that a new machine has to register before its scale-up has failed."),
 		acts("max-node-startup-time", &n.MaxStartupTime, 15*minute, "Time after registering in which a node that is not ready counts as starting."),
@@ -118,7 +122,7 @@ func nodeFlags(n *Nodes, u *unparsed) []flag {
 	}
 }
 
-func scaleDownFlags(s *ScaleDown, u *unparsed) []flag {
+func scaleDownFlags(s *policy.ScaleDown, u *unparsed) []flag {
 	return []flag{
 		acts("scale-down-enabled", &s.Enabled, true, "Remove nodes that are not needed."),
 		acts("scale-down-unready-enabled", &s.UnreadyEnabled, true, "Remove unready nodes too."),
@@ -160,7 +164,7 @@ func drainFlags(d *Drain, u *unparsed) []flag {
 	}
 }
 
-func localStorageFlags(l *LocalStorage) []flag {
+func localStorageFlags(l *policy.LocalStorage) []flag {
 	return []flag{
 		acts("local-storage-scale-up-persistent", &l.ScaleUpPersistent, false, "Add nodes for pods with a persistent TopoLVM claim.").onlyOurs(),
 		acts("local-storage-scale-up-static-ephemeral", &l.ScaleUpStaticEphemeral, false, "Add nodes for pods with an ephemeral claim on a static local class.").onlyOurs(),

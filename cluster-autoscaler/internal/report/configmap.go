@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
@@ -24,7 +24,7 @@ import (
 // holds the decider's memory too. Upstream leaves these keys alone.
 const (
 	memoryKey  = "memory.json.gz"
-	memoryTime = cluster.Domain + "/memory-time"
+	memoryTime = wellknown.Domain + "/memory-time"
 
 	// maxStored leaves room for the status within a ConfigMap's 1 MiB.
 	maxStored = 700 << 10
@@ -60,7 +60,7 @@ func (r *Reporter) WriteStatus(ctx context.Context, plan *decide.Plan, memory []
 			object.Data = map[string]string{}
 		}
 		object.Data["status"] = string(text)
-		metav1.SetMetaDataAnnotation(&object.ObjectMeta, cluster.AnnotationPrefix+"last-updated", w.last.Time)
+		metav1.SetMetaDataAnnotation(&object.ObjectMeta, wellknown.AnnotationPrefix+"last-updated", w.last.Time)
 		if memory == nil {
 			return
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
@@ -87,7 +88,7 @@ func NewMetrics(registry prometheus.Registerer, opts *options.Options) *Metrics 
 	}
 
 	bounds := opts.Policy.Limits
-	for name, limit := range map[string]options.Range{"cpu_limits_cores": bounds.Cores, "memory_limits_bytes": bounds.MemoryBytes} {
+	for name, limit := range map[string]policy.Range{"cpu_limits_cores": bounds.Cores, "memory_limits_bytes": bounds.MemoryBytes} {
 		series := gauge(name, "The bounds on the cluster's total.", "direction")
 		series.WithLabelValues("minimum").Set(float64(limit.Min))
 		series.WithLabelValues("maximum").Set(float64(limit.Max))

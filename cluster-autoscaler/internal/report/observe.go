@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -81,7 +82,7 @@ func (m *Metrics) observeNodes(plan *decide.Plan) {
 			codes[node.Reason.Code] = true
 		}
 		object := plan.Objects[i]
-		if node.State != clusterstate.Deleting && cluster.FindTaint(object, cluster.DeletionTaint) == nil {
+		if node.State != clusterstate.Deleting && cluster.FindTaint(object, wellknown.ToBeDeletedTaint) == nil {
 			usage.Add(quota.SizeOf(object), 1)
 		}
 		for _, taint := range object.Spec.Taints {
@@ -157,7 +158,7 @@ func gpuLabels(node *corev1.Node) (resource, name string) {
 		return "", ""
 	}
 	found, count := cluster.GPUs(node.Status.Capacity)
-	switch label, labelled := node.Labels[cluster.GPULabel]; {
+	switch label, labelled := node.Labels[wellknown.GPULabel]; {
 	case !labelled && count == 0:
 		return "", ""
 	case count == 0:

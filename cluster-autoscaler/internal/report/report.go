@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -217,11 +218,11 @@ func (r *Reporter) RemovalEnded(ctx context.Context, removal scaledown.Removal, 
 func (r *Reporter) Reopened(ctx context.Context, node string, err error) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not remove a leftover taint", "node", node)
-		r.nodeEvent(node, warning, "ClusterAutoscalerCleanup", "could not remove the taint "+cluster.DeletionTaint+": "+err.Error())
+		r.nodeEvent(node, warning, "ClusterAutoscalerCleanup", "could not remove the taint "+wellknown.ToBeDeletedTaint+": "+err.Error())
 		return
 	}
 	klog.FromContext(ctx).Info("Removed a leftover taint", "node", node)
-	r.nodeEvent(node, normal, "ClusterAutoscalerCleanup", "removed the leftover taint "+cluster.DeletionTaint)
+	r.nodeEvent(node, normal, "ClusterAutoscalerCleanup", "removed the leftover taint "+wellknown.ToBeDeletedTaint)
 }
 
 // Evicting reports that a pod's eviction starts.

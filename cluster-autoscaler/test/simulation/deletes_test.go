@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
@@ -22,7 +23,7 @@ func (w *world) checkNodeUpdate(n *node, update *corev1.Node) {
 	if n.cordonedByHand && !update.Spec.Unschedulable {
 		w.violated("someone else's cordon was lifted from %s", n.Name)
 	}
-	if closes := cluster.FindTaint(update, cluster.DeletionTaint) != nil; closes != n.closed() {
+	if closes := cluster.FindTaint(update, wellknown.ToBeDeletedTaint) != nil; closes != n.closed() {
 		w.note("deletion taint on %s: %v", n.Name, closes)
 		if !closes && slices.ContainsFunc(n.pods, func(p *pod) bool { return p.workload.name == intruder }) {
 			w.occurred[sparedIntruder] = true

@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -136,7 +136,7 @@ func (w *world) disturbNode(n *node) {
 func (w *world) protect(n *node) {
 	if n.protected == 0 {
 		w.note("someone protects %s", n.Name)
-		w.changeNode(n, func(object *corev1.Node) { scene.Annotation(cluster.ScaleDownDisabled, "true")(object) })
+		w.changeNode(n, func(object *corev1.Node) { scene.Annotation(wellknown.ScaleDownDisabled, "true")(object) })
 		n.protected = w.version
 	}
 }

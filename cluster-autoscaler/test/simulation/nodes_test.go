@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 	"tideline.internal/cluster-autoscaler/test/scene"
@@ -68,7 +69,7 @@ func newNode(m armsim.Machine, flaw flaw) *node {
 
 func (n *node) milliCPU() int64 { return n.Status.Allocatable.Cpu().MilliValue() }
 func (n *node) devices() int64  { return n.Status.Allocatable.Name(device, "").Value() }
-func (n *node) closed() bool    { return cluster.FindTaint(n.Node, cluster.DeletionTaint) != nil }
+func (n *node) closed() bool    { return cluster.FindTaint(n.Node, wellknown.ToBeDeletedTaint) != nil }
 
 func (w *world) changeNode(n *node, change func(*corev1.Node)) {
 	n.Node = n.DeepCopy()

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -91,7 +91,7 @@ func (w *world) addPod(load *workload, n *node, options ...scene.PodOption) {
 		{load.alone, scene.Avoids(load.name, scene.Host)},
 		{load.spread, scene.Selects("zonal", "yes")},
 		{load.spread, scene.Spreads(scene.Zone)},
-		{load.undrainable, scene.Annotated(cluster.SafeToEvict, "false")},
+		{load.undrainable, scene.Annotated(wellknown.SafeToEvict, "false")},
 		{load.zone != "", scene.Uses(load.name)},
 		{load.devices > 0, scene.Request(device, fmt.Sprint(load.devices))},
 	} {

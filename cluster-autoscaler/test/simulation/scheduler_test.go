@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/observe/manifest"
 	"tideline.internal/cluster-autoscaler/test/scene"
@@ -90,7 +91,7 @@ func (w *world) schedule() {
 		for _, n := range nodes {
 			switch {
 			case p.workload.neverScheduled || !w.fits(p.workload, n, occupants(n)):
-			case cluster.FindTaint(n.Node, cluster.CandidateTaint) != nil:
+			case cluster.FindTaint(n.Node, wellknown.DeletionCandidateTaint) != nil:
 				marked = append(marked, n)
 			default:
 				good = append(good, n)

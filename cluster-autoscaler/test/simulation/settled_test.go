@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
 
@@ -75,8 +75,10 @@ func (w *world) helpable() *pod {
 }
 
 func (w *world) checkSettledNode(n *node, spare bool) {
-	ours := func(t corev1.Taint) bool { return t.Key == cluster.DeletionTaint || t.Key == cluster.CandidateTaint }
-	if slices.ContainsFunc(n.Spec.Taints, ours) || n.Spec.Unschedulable != n.cordonedByHand || n.Annotations[cluster.RemovalAnnotation] != "" {
+	ours := func(t corev1.Taint) bool {
+		return t.Key == wellknown.ToBeDeletedTaint || t.Key == wellknown.DeletionCandidateTaint
+	}
+	if slices.ContainsFunc(n.Spec.Taints, ours) || n.Spec.Unschedulable != n.cordonedByHand || n.Annotations[wellknown.DeletionAnnotation] != "" {
 		w.violated("%s is left with taints %v, cordoned: %v", n.Name, n.Spec.Taints, n.Spec.Unschedulable)
 	}
 	pods := slices.DeleteFunc(slices.Clone(n.pods), func(p *pod) bool {

@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
 
 // GroupVersion is the API group and version of both resources.
-var GroupVersion = schema.GroupVersion{Group: cluster.Domain, Version: "v1alpha1"}
+var GroupVersion = schema.GroupVersion{Group: wellknown.Domain, Version: "v1alpha1"}
 
 // The resources' names in URLs and RBAC rules.
 const (

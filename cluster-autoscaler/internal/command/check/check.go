@@ -18,7 +18,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
@@ -137,11 +136,11 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 	} else {
 		f.ok("the cluster and this build are both Kubernetes 1.%d", minor)
 	}
-	permissions := watch.Permissions(opts, watch.Kinds(opts, profile))
+	permissions := watch.Permissions(opts, watch.Kinds(opts, profile.SpreadsByDefault))
 	if opts.Loop.NodeGroupAPI {
 		permissions = append(permissions, nodegroupapi.Permissions(opts.Loop.DryRun)...)
 	}
-	missing, err := cluster.Missing(ctx, client, permissions)
+	missing, err := watch.MissingPermissions(ctx, client, permissions)
 	if err != nil {
 		return err
 	}
@@ -154,7 +153,7 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 	}
 	if len(missing) == 0 {
 		f.ok("all Kubernetes permissions are granted")
-	} else if !slices.ContainsFunc(missing, func(p cluster.Permission) bool { return p.Without == "" }) {
+	} else if !slices.ContainsFunc(missing, func(p watch.Permission) bool { return p.Without == "" }) {
 		f.ok("all Kubernetes permissions are granted, except the optional ones above")
 	}
 	return nil

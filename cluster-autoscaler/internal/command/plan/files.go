@@ -15,6 +15,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -114,7 +115,7 @@ func (s *session) fillGaps() {
 		lacks("pods", "every node looks empty")
 	}
 	for _, node := range view.Nodes {
-		if _, labelled := node.Labels[cluster.GPULabel]; labelled && len(view.Slices)+len(cluster.GPUsIn(node.Status.Allocatable)) == 0 {
+		if _, labelled := node.Labels[wellknown.GPULabel]; labelled && len(view.Slices)+len(cluster.GPUsIn(node.Status.Allocatable)) == 0 {
 			lacks("resourceslices", "GPU nodes that advertise no GPU count as unready")
 		}
 	}

@@ -10,19 +10,18 @@ import (
 	"reflect"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/observe/manifest"
 	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
 	"tideline.internal/cluster-autoscaler/internal/report/debugsnapshot"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 func (s *session) newDecider(ctx context.Context) error {
@@ -66,8 +65,8 @@ func (s *session) readLive(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Minute, errors.New("the cluster was not listed within 5 minutes"))
 	defer cancel()
-	kinds := watch.Kinds(s.opts, s.decider.Profile)
-	missing, err := cluster.Missing(ctx, client, cluster.ReadPermissions(kinds, s.opts.Kube.Namespace))
+	kinds := watch.Kinds(s.opts, s.decider.Profile.SpreadsByDefault)
+	missing, err := watch.MissingPermissions(ctx, client, watch.ReadPermissions(kinds, s.opts.Kube.Namespace))
 	if err != nil {
 		return fmt.Errorf("reach the API server: %w", err)
 	}
@@ -86,7 +85,7 @@ func (s *session) readLive(ctx context.Context) error {
 	if err := provider.RefreshFully(ctx); err != nil {
 		return fmt.Errorf("read from Azure: %w", err)
 	}
-	if err := cluster.Watch(ctx, client, cluster.Readable(kinds, missing), s.opts.Kube.Namespace, s.queue); err != nil {
+	if err := watch.Start(ctx, client, watch.Readable(kinds, missing), s.opts.Kube.Namespace, s.queue); err != nil {
 		return err
 	}
 	s.decider.Apply(s.queue.Take())

@@ -102,7 +102,7 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 	if a.decider, err = decide.New(ctx, decide.Config{Policy: opts.Policy, Profile: profile}); err != nil {
 		return nil, fmt.Errorf("--scheduler-config-file: %w", err)
 	}
-	a.kinds = watch.Kinds(opts, profile)
+	a.kinds = watch.Kinds(opts, profile.SpreadsByDefault)
 	if a.rest, err = watch.Config(opts.Kube, false); err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (a *autoscaler) checkPermissions(ctx context.Context) error {
 	logger := klog.FromContext(ctx)
 	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
 		attempt, cancel := context.WithTimeout(ctx, 30*time.Second)
-		missing, err := cluster.Missing(attempt, a.direct, watch.Permissions(a.opts, a.kinds))
+		missing, err := watch.MissingPermissions(attempt, a.direct, watch.Permissions(a.opts, a.kinds))
 		cancel()
 		if err == nil {
 			var required []string
@@ -146,7 +146,7 @@ func (a *autoscaler) checkPermissions(ctx context.Context) error {
 			if len(required) > 0 {
 				return fmt.Errorf("the service account lacks permission to %s; add that to its role", strings.Join(required, ", "))
 			}
-			a.kinds = cluster.Readable(a.kinds, missing)
+			a.kinds = watch.Readable(a.kinds, missing)
 			return nil
 		}
 		logger.Error(err, "The API server does not answer; trying again")
@@ -188,7 +188,7 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	// Azure is read while the cluster is listed. The first pass reports a failure.
 	var warming sync.WaitGroup
 	warming.Go(func() { _ = a.provider.Refresh(ctx) })
-	err := cluster.Watch(ctx, a.direct, a.kinds, a.opts.Kube.Namespace, config.Queue)
+	err := watch.Start(ctx, a.direct, a.kinds, a.opts.Kube.Namespace, config.Queue)
 	warming.Wait()
 	collectAsUsual()
 	if err == nil {

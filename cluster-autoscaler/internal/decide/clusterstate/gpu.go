@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/quota"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -46,7 +47,7 @@ func (n *Node) OffersGPUs() bool {
 }
 
 func (n *Node) lacksGPUs() bool {
-	_, labelled := n.Object.Labels[cluster.GPULabel]
+	_, labelled := n.Object.Labels[wellknown.GPULabel]
 	return labelled && !n.OffersGPUs()
 }
 

@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
@@ -17,7 +19,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/quota"
 	"tideline.internal/cluster-autoscaler/internal/decide/template"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
-	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 // World is what every part of one decision works on.
@@ -25,7 +26,7 @@ type World struct {
 	View     *cluster.View
 	Snapshot *fit.Snapshot
 	Ledger   *localstorage.Ledger
-	Policy   options.Policy
+	Policy   policy.Policy
 	Clock    *deadline.Clock
 	Journal  *why.Journal
 	// Unneeded holds the nodes that the last decision found unneeded.
@@ -99,7 +100,7 @@ func (w *World) Assess(groups []cloud.NodeGroup, removing map[string]bool, memor
 	w.Nodes = make([]*Node, 0, len(w.View.Nodes))
 	for _, node := range w.Snapshot.Nodes() {
 		object := node.Object
-		w.Nodes = append(w.Nodes, &Node{Object: object, Fit: node, Leaving: removing[object.Name] || cluster.FindTaint(object, cluster.DeletionTaint) != nil})
+		w.Nodes = append(w.Nodes, &Node{Object: object, Fit: node, Leaving: removing[object.Name] || cluster.FindTaint(object, wellknown.ToBeDeletedTaint) != nil})
 	}
 	w.match()
 	w.findDRAGPUs()

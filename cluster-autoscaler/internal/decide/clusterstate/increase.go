@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 const (
@@ -41,7 +41,7 @@ func (m Memory) Recalled() {
 }
 
 // Answered records what became of an increase.
-func (m *Memory) Answered(increase cloud.Increase, outcome cloud.Outcome, now time.Time, policy *options.Nodes) {
+func (m *Memory) Answered(increase cloud.Increase, outcome cloud.Outcome, now time.Time, policy *policy.Nodes) {
 	group, err := m.of(increase.NodeGroupID), outcome.Err
 	group.Doubted, group.Unanswered = time.Time{}, outcome.InDoubt()
 	if err == nil {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/decide/template"
-	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 // Memory is what is remembered of each group, by ID.
@@ -124,7 +124,7 @@ type Backoff struct {
 
 // Start begins a backoff. It is twice as long as the last, unless that is still running or is
 // long past.
-func (b *Backoff) Start(now time.Time, code, message string, policy *options.Nodes) {
+func (b *Backoff) Start(now time.Time, code, message string, policy *policy.Nodes) {
 	switch {
 	case b.Length == 0 || now.Sub(b.LastFailure) >= policy.BackoffReset:
 		b.Length = policy.InitialBackoff

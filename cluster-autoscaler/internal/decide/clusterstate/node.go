@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/template"
@@ -144,7 +145,7 @@ func (w *World) lacks(node *Node) string {
 	}
 	if node.lacksGPUs() {
 		node.lacksResource = true
-		return "it has the label " + cluster.GPULabel + " and no GPU"
+		return "it has the label " + wellknown.GPULabel + " and no GPU"
 	}
 	return ""
 }
@@ -183,7 +184,7 @@ func (w *World) holdToPromise(node *Node, t *template.Template, builder *templat
 	}
 	promised := template.Named(next, object.Name)
 	promised.CreationTimestamp, promised.Annotations, promised.Spec.Unschedulable = object.CreationTimestamp, object.Annotations, object.Spec.Unschedulable
-	delete(promised.Labels, cluster.TemplateNodeLabel)
+	delete(promised.Labels, wellknown.TemplateNodeLabel)
 	maps.Copy(promised.Labels, object.Labels)
 	if node.State == Ready {
 		promised.Status = status

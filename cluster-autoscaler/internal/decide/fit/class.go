@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -102,7 +103,7 @@ func (s *Snapshot) appendClaim(key []byte, pod *cluster.Pod, name cluster.Key, c
 	}
 	if claim.Spec.VolumeName == "" {
 		class := volumehelper.GetPersistentVolumeClaimClass(claim)
-		key = append(append(append(key, class...), 0), claim.Annotations[cluster.SelectedNode]...)
+		key = append(append(append(key, class...), 0), claim.Annotations[wellknown.SelectedNode]...)
 		if s.reservedClaims()[name] {
 			key = append(key, name.Name...)
 		}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
 
 // The labels and class names of DataDog's fork of Cluster Autoscaler.
@@ -149,9 +149,9 @@ func estimate(pool Pool, nvmeBytes int64) int64 {
 }
 
 func selectsTemplates(selector *metav1.LabelSelector) bool {
-	return selector.MatchLabels[cluster.TemplateNodeLabel] == "true" ||
+	return selector.MatchLabels[wellknown.TemplateNodeLabel] == "true" ||
 		slices.ContainsFunc(selector.MatchExpressions, func(need metav1.LabelSelectorRequirement) bool {
-			return need.Key == cluster.TemplateNodeLabel && (need.Operator == metav1.LabelSelectorOpIn || need.Operator == metav1.LabelSelectorOpExists)
+			return need.Key == wellknown.TemplateNodeLabel && (need.Operator == metav1.LabelSelectorOpIn || need.Operator == metav1.LabelSelectorOpExists)
 		})
 }
 

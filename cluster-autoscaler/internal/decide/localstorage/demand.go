@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -91,7 +92,7 @@ func (l *Ledger) demand(pod *cluster.Pod, fresh bool) *Demand {
 			continue
 		}
 		c := claim{key: key, volume: volume.Name, class: class, spec: &pvc.Spec, bytes: class.charge(&pvc.Spec), shared: l.view.ClaimUsers(key) > 1 || l.reserved[key]}
-		if node := pvc.Annotations[cluster.SelectedNode]; node != "" {
+		if node := pvc.Annotations[wellknown.SelectedNode]; node != "" {
 			if l.isSurplus(pvc) {
 				demand.Overbooked = true
 			} else {

@@ -7,16 +7,17 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
-	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 // Ledger is the free local storage of every node, real or simulated, during one decision.
 type Ledger struct {
 	view    *cluster.View
-	policy  options.LocalStorage
+	policy  policy.LocalStorage
 	memory  *Memory
 	clock   *deadline.Clock
 	journal *why.Journal
@@ -45,7 +46,7 @@ type Ledger struct {
 }
 
 // NewLedger indexes the view. It updates memory as it learns.
-func NewLedger(view *cluster.View, policy options.LocalStorage, memory *Memory, clock *deadline.Clock, journal *why.Journal) *Ledger {
+func NewLedger(view *cluster.View, policy policy.LocalStorage, memory *Memory, clock *deadline.Clock, journal *why.Journal) *Ledger {
 	l := &Ledger{
 		view: view, policy: policy, memory: memory, clock: clock, journal: journal,
 		classes: localClasses(view), defaultClass: DefaultClass(view),
@@ -230,7 +231,7 @@ func (l *Ledger) indexClaims() {
 		if pvc.Spec.VolumeName != "" {
 			continue
 		}
-		if node := pvc.Annotations[cluster.SelectedNode]; node != "" && l.classOf(pvc) != nil {
+		if node := pvc.Annotations[wellknown.SelectedNode]; node != "" && l.classOf(pvc) != nil {
 			l.inFlightAt[node] = append(l.inFlightAt[node], pvc)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -184,7 +185,7 @@ func (l *Ledger) classOf(pvc *corev1.PersistentVolumeClaim) *class {
 // isSurplus reports whether a claim in flight is one more than its node can hold. The scheduler
 // adds nothing up, so it can send all claims to one node; the provisioner then hands most back.
 func (l *Ledger) isSurplus(pvc *corev1.PersistentVolumeClaim) bool {
-	if node := l.view.Nodes.Named(pvc.Annotations[cluster.SelectedNode]); node != nil {
+	if node := l.view.Nodes.Named(pvc.Annotations[wellknown.SelectedNode]); node != nil {
 		l.spaceOf(node)
 	}
 	return l.surplus[pvc]

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -30,9 +31,9 @@ func (l *Ledger) Protects(node *corev1.Node) *why.Reason {
 			return why.Because(PersistentVolume, "holds the local volume %s, whose data is kept although its claim is gone", pv.Name).
 				WithFix("delete the volume once its data is not needed")
 		case pvc == nil, l.ephemeralOwner(pvc) != nil:
-		case pvc.Annotations[cluster.SafeToEvict] != "true" || l.view.ClaimUsers(key) > 0:
+		case pvc.Annotations[wellknown.SafeToEvict] != "true" || l.view.ClaimUsers(key) > 0:
 			return why.Because(PersistentVolume, "holds the local volume of claim %s", key).
-				WithFix("delete the claim, or annotate it %s=true once no pod uses it", cluster.SafeToEvict)
+				WithFix("delete the claim, or annotate it %s=true once no pod uses it", wellknown.SafeToEvict)
 		}
 	}
 	for _, pvc := range l.inFlightAt[node.Name] {

@@ -7,9 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
-	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 // The codes of this package's reasons.
@@ -38,7 +39,7 @@ func SizeOf(node *corev1.Node) Size {
 		return Size{}
 	}
 	capacity := node.Status.Capacity
-	size := Size{cores: capacity.Cpu().Value(), memory: capacity.Memory().Value(), gpuType: node.Labels[cluster.GPULabel]}
+	size := Size{cores: capacity.Cpu().Value(), memory: capacity.Memory().Value(), gpuType: node.Labels[wellknown.GPULabel]}
 	for _, name := range cluster.GPUResources {
 		size.GPUs = cmp.Or(size.GPUs, capacity.Name(name, "").Value())
 	}
@@ -47,7 +48,7 @@ func SizeOf(node *corev1.Node) Size {
 
 // Usage is the sum of some nodes' sizes.
 type Usage struct {
-	Limits        options.Limits
+	Limits        policy.Limits
 	Nodes         int
 	Cores, Memory int64
 	gpus          map[string]int64

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -49,7 +50,7 @@ func (p *Planner) weigh(pods []*cluster.Pod) (l load, blocked *why.Reason) {
 		}
 		switch owner := pod.Controller(); {
 		case pod.IsDaemon():
-		case pod.Annotations[cluster.SafeToEvict] == "on-completion":
+		case pod.Annotations[wellknown.SafeToEvict] == "on-completion":
 			l.finishing = pod
 		case expendable:
 			// It dies with the machine, unless a budget wants a say in that.
@@ -67,7 +68,7 @@ func (p *Planner) weigh(pods []*cluster.Pod) (l load, blocked *why.Reason) {
 	return l, blocked
 }
 
-const allowEviction = "annotate it " + cluster.SafeToEvict + "=true"
+const allowEviction = "annotate it " + wellknown.SafeToEvict + "=true"
 
 func blockedBy(pod *cluster.Pod, format string, args ...any) *why.Reason {
 	return why.Because(BlockedByPod, "pod %s "+format, append([]any{pod.Key()}, args...)...)
@@ -75,7 +76,7 @@ func blockedBy(pod *cluster.Pod, format string, args ...any) *why.Reason {
 
 // blocker says why the pod must not be evicted, budgets aside, or returns nil.
 func (p *Planner) blocker(pod *cluster.Pod, expendable bool) *why.Reason {
-	policy, wish := &p.Policy.ScaleDown, pod.Annotations[cluster.SafeToEvict]
+	policy, wish := &p.Policy.ScaleDown, pod.Annotations[wellknown.SafeToEvict]
 	if policy.SkipCustomControllers && !expendable && pod.DeletionTimestamp == nil {
 		if reason := p.checkController(pod); reason != nil {
 			return reason
@@ -85,7 +86,7 @@ func (p *Planner) blocker(pod *cluster.Pod, expendable bool) *why.Reason {
 	case pod.IsDaemon(), wish == "on-completion":
 		return nil
 	case wish == "false":
-		return blockedBy(pod, "is annotated %s=false", cluster.SafeToEvict).WithFix("remove the annotation")
+		return blockedBy(pod, "is annotated %s=false", wellknown.SafeToEvict).WithFix("remove the annotation")
 	case expendable:
 		return nil
 	case len(pod.Spec.ResourceClaims) > 0:
@@ -108,7 +109,7 @@ func (p *Planner) blocker(pod *cluster.Pod, expendable bool) *why.Reason {
 	}
 	if volume := p.localVolume(pod); volume != "" && policy.SkipLocalStorage {
 		return blockedBy(pod, "keeps data on the node in volume %s", volume).
-			WithFix("list the volume in its annotation %s, or set --skip-nodes-with-local-storage=false", cluster.SafeToEvictVolumes)
+			WithFix("list the volume in its annotation %s, or set --skip-nodes-with-local-storage=false", wellknown.SafeToEvictVolumes)
 	}
 	return nil
 }
@@ -156,7 +157,7 @@ func (p *Planner) localVolume(pod *cluster.Pod) string {
 		volume := &pod.Spec.Volumes[i]
 		local := volume.HostPath != nil || volume.EmptyDir != nil && volume.EmptyDir.Medium != corev1.StorageMediumMemory ||
 			volume.Ephemeral != nil && p.Ledger.IsLocal(pod, volume)
-		if local && !slices.Contains(strings.Split(pod.Annotations[cluster.SafeToEvictVolumes], ","), volume.Name) {
+		if local && !slices.Contains(strings.Split(pod.Annotations[wellknown.SafeToEvictVolumes], ","), volume.Name) {
 			return volume.Name
 		}
 	}

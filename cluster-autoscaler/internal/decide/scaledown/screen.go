@@ -3,6 +3,7 @@ package scaledown
 import (
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -86,8 +87,8 @@ func (p *Planner) forbidden(node *clusterstate.Node) *why.Reason {
 		return why.Because(SwitchedOff, "scale-down is switched off").WithFix("remove --scale-down-enabled=false")
 	case p.Halted != nil && p.Halted.Code == clusterstate.ClusterUnhealthy, p.Halted != nil && !node.Leaving:
 		return p.Halted
-	case node.Object.Annotations[cluster.ScaleDownDisabled] == "true":
-		return why.Because(Annotated, "it is annotated %s=true", cluster.ScaleDownDisabled).WithFix("remove the annotation")
+	case node.Object.Annotations[wellknown.ScaleDownDisabled] == "true":
+		return why.Because(Annotated, "it is annotated %s=true", wellknown.ScaleDownDisabled).WithFix("remove the annotation")
 	case node.State != clusterstate.Ready && node.State != clusterstate.Starting && !p.Policy.ScaleDown.UnreadyEnabled:
 		return why.Because(UnreadyOff, "it is not ready, and such nodes are kept").WithFix("remove --scale-down-unready-enabled=false")
 	}
@@ -126,7 +127,7 @@ func arrivalOn(node *fit.Node) *why.Reason {
 func (p *Planner) utilization(node *clusterstate.Node) (share float64, byGPU bool) {
 	allocatable := node.Object.Status.Allocatable
 	resources := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
-	if _, labelled := node.Object.Labels[cluster.GPULabel]; labelled || node.OffersGPUs() {
+	if _, labelled := node.Object.Labels[wellknown.GPULabel]; labelled || node.OffersGPUs() {
 		resources, byGPU = cluster.GPUsIn(allocatable), true
 	}
 	// Claims are not read, so a pod that holds any of a node's DRA devices may hold them all.

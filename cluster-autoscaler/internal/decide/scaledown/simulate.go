@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -73,7 +74,7 @@ func (p *Planner) tryRemoving(c *candidate, destinations *fit.Pool) (slow bool, 
 // domain for spread constraints then.
 func (p *Planner) relocate(node *clusterstate.Node, pods []*cluster.Pod, destinations *fit.Pool) *why.Reason {
 	tainted := *node.Object
-	tainted.Spec.Taints = append(slices.Clip(tainted.Spec.Taints), corev1.Taint{Key: cluster.DeletionTaint, Effect: corev1.TaintEffectNoSchedule})
+	tainted.Spec.Taints = append(slices.Clip(tainted.Spec.Taints), corev1.Taint{Key: wellknown.ToBeDeletedTaint, Effect: corev1.TaintEffectNoSchedule})
 	p.Snapshot.Vacate(node.Fit, &tainted)
 
 	left := largestFirst(pods)
@@ -146,5 +147,5 @@ func (p *Planner) Reserve(except string) {
 }
 
 func toComplete(pod *cluster.Pod) *why.Reason {
-	return why.Because(PodToComplete, "pod %s is annotated %s=on-completion and still runs", pod.Key(), cluster.SafeToEvict).WithFix("wait for it to finish")
+	return why.Because(PodToComplete, "pod %s is annotated %s=on-completion and still runs", pod.Key(), wellknown.SafeToEvict).WithFix("wait for it to finish")
 }

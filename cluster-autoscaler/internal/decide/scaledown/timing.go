@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -83,7 +84,7 @@ func (p *Planner) startTimers(unneeded []*candidate) {
 	timers := make(map[string]time.Time, len(unneeded))
 	for _, c := range unneeded {
 		since, running := p.memory.Unneeded[c.outcome.Name]
-		if marked := taintTime(c.Object, cluster.CandidateTaint); !running && !p.memory.Decided && now.Sub(marked) < policy.CandidateTTL {
+		if marked := taintTime(c.Object, wellknown.DeletionCandidateTaint); !running && !p.memory.Decided && now.Sub(marked) < policy.CandidateTTL {
 			since, running = marked, true
 		}
 		// A timer from before the node's creation was another node's of the same name.
@@ -119,7 +120,7 @@ func (p *Planner) recoverRemovals() {
 		if _, running := p.input.Running[node.Object.Name]; running || !node.Leaving || node.Group == nil || node.Group.Err != nil || node.State == clusterstate.Deleting {
 			continue
 		}
-		began, failure := taintTime(node.Object, cluster.DeletionTaint), node.Group.DeleteFailure
+		began, failure := taintTime(node.Object, wellknown.ToBeDeletedTaint), node.Group.DeleteFailure
 		removal := removalOf(node, !p.draining[node])
 		switch {
 		case failure != nil && !failure.At.Before(began) && failedFor(failure, node):
@@ -128,7 +129,7 @@ func (p *Planner) recoverRemovals() {
 				p.Journal.Warn("ScaleDownFailed", "Azure failed to delete node %s: %s", removal.Node, failure.Err)
 			}
 			p.plan.Undo = append(p.plan.Undo, removal.Node)
-		case node.Object.Annotations[cluster.RemovalAnnotation] == "", node.Instance.Created.After(began.Add(time.Second)), !p.memory.Failed[removal.Node].Before(began):
+		case node.Object.Annotations[wellknown.DeletionAnnotation] == "", node.Instance.Created.After(began.Add(time.Second)), !p.memory.Failed[removal.Node].Before(began):
 			p.plan.Undo = append(p.plan.Undo, removal.Node)
 		default:
 			removal.Resumed = true
@@ -249,7 +250,7 @@ func (p *Planner) markCandidates() {
 			continue
 		}
 		outcome := p.plan.Nodes[i]
-		marked, wanted := cluster.FindTaint(node.Object, cluster.CandidateTaint) != nil, outcome.Unneeded() && limit > 0
+		marked, wanted := cluster.FindTaint(node.Object, wellknown.DeletionCandidateTaint) != nil, outcome.Unneeded() && limit > 0
 		if marked && !wanted {
 			p.plan.Unmark = append(p.plan.Unmark, outcome.Name)
 		} else if wanted && !marked && outcome.Reason != nil {

@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // poolLabels make two groups alike by themselves: they are parts of one AKS pool.
@@ -20,7 +20,7 @@ var incidentalLabels = slices.Concat(poolLabels, localstorage.NodeLabels, []stri
 	corev1.LabelTopologyZone, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaZone, corev1.LabelFailureDomainBetaRegion,
 	"topology.disk.csi.azure.com/zone", "beta.kubernetes.io/fluentd-ds-ready", "kops.k8s.io/instancegroup",
 	"poolName", "creationSource", "resourceNameSuffix", "aksEngineVersion",
-	"kubernetes.azure.com/node-image-version", "kubernetes.azure.com/consolidated-additional-properties", cluster.TemplateNodeLabel,
+	"kubernetes.azure.com/node-image-version", "kubernetes.azure.com/consolidated-additional-properties", wellknown.TemplateNodeLabel,
 })
 
 // peersOf returns the group, and the similar ones that can take all the pods that it can.

@@ -11,8 +11,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
@@ -93,7 +93,7 @@ func (p *Planner) readPriorities() priorities {
 	}
 	tiers, err := parsePriorities(p.View.ConfigMaps.Sorted()[0].Data["priorities"])
 	if err != nil {
-		notice("PriorityConfigMapInvalid", "Key priorities of ConfigMap %s is ignored: %v", cluster.PriorityConfigMap, err)
+		notice("PriorityConfigMapInvalid", "Key priorities of ConfigMap %s is ignored: %v", wellknown.PriorityConfigMap, err)
 		return nil
 	}
 	result, candidates := priorities{}, 0

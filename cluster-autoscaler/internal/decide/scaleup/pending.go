@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -121,7 +122,7 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 		if until := pod.CreationTimestamp.Add(p.delayOf(pod)); p.delayOf(pod) > 0 && !p.Clock.Passed(until) {
 			asks = false
 			outcome.Reason = why.Because("TooYoung", "it is too young to ask for a node").WithUntil(until).
-				WithFix("shorten --new-pod-scale-up-delay or its annotation %s", cluster.PodScaleUpDelay)
+				WithFix("shorten --new-pod-scale-up-delay or its annotation %s", wellknown.PodScaleUpDelay)
 		}
 	}
 	if takesRoom {
@@ -138,7 +139,7 @@ func (p *Planner) heldNode(pod *cluster.Pod) *clusterstate.Node {
 		// A volume that is being made is no promise while the pod is refused for another reason,
 		// but then no new node helps either.
 		if claim := p.View.Claims[key]; ok && name == "" && claim != nil && claim.Spec.VolumeName == "" {
-			name = claim.Annotations[cluster.SelectedNode]
+			name = claim.Annotations[wellknown.SelectedNode]
 		}
 	}
 	if name == "" {
@@ -151,7 +152,7 @@ func (p *Planner) heldNode(pod *cluster.Pod) *clusterstate.Node {
 }
 
 func (p *Planner) delayOf(pod *cluster.Pod) time.Duration {
-	value, ok := pod.Annotations[cluster.PodScaleUpDelay]
+	value, ok := pod.Annotations[wellknown.PodScaleUpDelay]
 	if !ok {
 		return p.Policy.Pods.NewPodDelay
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -91,7 +92,7 @@ func (b *Builder) sighting(node *corev1.Node, memory *Memory) Sighting {
 	_, edited := cluster.HandEdits(node)
 	return Sighting{
 		Taints: b.lastingTaints(node.Spec.Taints), Edited: edited, AtBirth: b.Clock.Now.Sub(node.CreationTimestamp.Time) < 2*SettleTime,
-		Cordoned: node.Spec.Unschedulable && cluster.FindTaint(node, cluster.DeletionTaint) == nil,
+		Cordoned: node.Spec.Unschedulable && cluster.FindTaint(node, wellknown.ToBeDeletedTaint) == nil,
 	}
 }
 

@@ -13,13 +13,14 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
-	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 const (
@@ -49,7 +50,7 @@ type Template struct {
 type Builder struct {
 	View     *cluster.View
 	Snapshot *fit.Snapshot
-	Policy   options.Policy
+	Policy   policy.Policy
 	Clock    *deadline.Clock
 
 	daemonSets []*cluster.DaemonSet
@@ -100,7 +101,7 @@ func (b *Builder) Build(group *cloud.NodeGroup, members []Member, memory *Memory
 			correction.applyTo(node)
 		}
 		node.Labels[corev1.LabelHostname] = ownName
-		node.Labels[cluster.TemplateNodeLabel] = "true"
+		node.Labels[wellknown.TemplateNodeLabel] = "true"
 		node.Spec.Unschedulable = cordoned
 		t.Nodes = append(t.Nodes, node)
 	}

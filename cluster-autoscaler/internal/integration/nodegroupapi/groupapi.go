@@ -17,9 +17,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 )
 
 // firstReadTimeout is how long the first decision waits for the users' bounds.
@@ -164,10 +165,10 @@ func (a *API) Publish(groups []cloud.NodeGroup, plan *decide.Plan) {
 }
 
 // Permissions returns what an API asks of the API server. Scaling needs none of it.
-func Permissions(readOnly bool) (permissions []cluster.Permission) {
+func Permissions(readOnly bool) (permissions []watch.Permission) {
 	add := func(resource, without string, verbs ...string) {
 		for _, verb := range verbs {
-			permissions = append(permissions, cluster.Permission{Verb: verb, Group: cluster.Domain, Resource: resource, Without: without})
+			permissions = append(permissions, watch.Permission{Verb: verb, Group: wellknown.Domain, Resource: resource, Without: without})
 		}
 	}
 	for _, resource := range []string{v1alpha1.NodeGroups, v1alpha1.NodeGroupInstances} {

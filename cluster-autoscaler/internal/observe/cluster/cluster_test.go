@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -33,7 +34,7 @@ func TestTrimmingDropsUserDataAndChangesNothingTheSecondTime(t *testing.T) {
 	for _, object := range []metav1.Object{
 		pod("p", withSecrets, scene.Avoids("web", scene.Host), scene.Ephemeral("c", "1Gi")), scene.NewDaemonSet("d", withSecrets), volume,
 		scene.NewClass("c", "driver", "password", "hunter2"),
-		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: cluster.PriorityConfigMap}, Data: map[string]string{"other": "hunter2"}},
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: wellknown.PriorityConfigMap}, Data: map[string]string{"other": "hunter2"}},
 	} {
 		once, err := json.Marshal(trimmer.Trim(object))
 		require.NoError(t, err)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -169,7 +170,7 @@ func TestEveryFieldOfAPodIsKeptOrDroppedOnPurpose(t *testing.T) {
 	pod.Spec.NodeName, pod.Status.Conditions[0].Type = "", corev1.PodScheduled
 	pod.Status.AllocatedResources["x"] = resource.MustParse("2")
 	pod.Spec.TopologySpreadConstraints[0].WhenUnsatisfiable = corev1.DoNotSchedule
-	pod.Status.Phase, pod.Annotations[cluster.SafeToEvict] = corev1.PodPending, "true"
+	pod.Status.Phase, pod.Annotations[wellknown.SafeToEvict] = corev1.PodPending, "true"
 	var trimmer cluster.Trimmer
 	trimmed := trimmer.Pod(pod).Pod
 
@@ -182,6 +183,6 @@ func TestEveryFieldOfAPodIsKeptOrDroppedOnPurpose(t *testing.T) {
 func TestEveryFieldOfANodeIsKeptOrDroppedOnPurpose(t *testing.T) {
 	node := &corev1.Node{}
 	fill(reflect.ValueOf(node).Elem())
-	node.Status.Conditions[0].Type, node.Annotations[cluster.ScaleDownDisabled] = corev1.NodeReady, "true"
+	node.Status.Conditions[0].Type, node.Annotations[wellknown.ScaleDownDisabled] = corev1.NodeReady, "true"
 	nodeReview.check(t, "Node", reflect.ValueOf(node), reflect.ValueOf(new(cluster.Trimmer).Trim(node)))
 }

@@ -10,8 +10,6 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 )
 
 // Kind is one kind of object in a view.
@@ -75,19 +73,3 @@ var kindByType = func() map[reflect.Type]*Kind {
 
 // KindOf returns the kind of an object, trimmed or not, or nil if views hold no such kind.
 func KindOf(object any) *Kind { return kindByType[reflect.TypeOf(object)] }
-
-func (k *Kind) client(clients kubernetes.Interface) rest.Interface {
-	switch k.Group {
-	case "policy":
-		return clients.PolicyV1().RESTClient()
-	case "apps":
-		return clients.AppsV1().RESTClient()
-	case "batch":
-		return clients.BatchV1().RESTClient()
-	case resourcev1.GroupName:
-		return clients.ResourceV1().RESTClient()
-	case storagev1.GroupName:
-		return clients.StorageV1().RESTClient()
-	}
-	return clients.CoreV1().RESTClient()
-}

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
 
 // Pod is a trimmed pod. Its maps and slices are shared with its replicas: never modify them.
@@ -36,8 +38,11 @@ func (p *Pod) Controller() *metav1.OwnerReference { return metav1.GetControllerO
 // IsDaemon reports whether the pod belongs to its node, as a DaemonSet's does.
 func (p *Pod) IsDaemon() bool {
 	owner := p.Controller()
-	return owner != nil && owner.Kind == "DaemonSet" || p.Annotations[DaemonSetPod] == "true"
+	return owner != nil && owner.Kind == "DaemonSet" || p.Annotations[wellknown.DaemonSetPod] == "true"
 }
+
+// podSource is the annotation in which the kubelet says where it got a pod from.
+const podSource = "kubernetes.io/config.source"
 
 // IsStatic reports whether the kubelet runs the pod from a file.
 func (p *Pod) IsStatic() bool {

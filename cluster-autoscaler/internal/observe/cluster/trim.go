@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"encoding/json"
-	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,6 +10,8 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
 
 // Trim returns the form in which a view holds the object, or nil if it holds no such object.
@@ -45,7 +45,7 @@ func (t *Trimmer) Trim(object any) metav1.Object {
 	case *corev1.Namespace:
 		return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: o.Name, Labels: o.Labels}}
 	case *corev1.ConfigMap:
-		if o.Name != PriorityConfigMap {
+		if o.Name != wellknown.PriorityConfigMap {
 			return nil
 		}
 		return &corev1.ConfigMap{ObjectMeta: identity(o), Data: keepKeys(o.Data, func(key string) bool { return key == "priorities" })}
@@ -128,7 +128,7 @@ func storageMeta(o metav1.Object) metav1.ObjectMeta {
 	meta := identity(o)
 	meta.Annotations = internMap(keepKeys(o.GetAnnotations(), func(key string) bool {
 		domain, _, _ := strings.Cut(key, "/")
-		return key == SafeToEvict || NamesNode(key) || strings.HasSuffix(domain, ".kubernetes.io") &&
+		return key == wellknown.SafeToEvict || NamesNode(key) || strings.HasSuffix(domain, ".kubernetes.io") &&
 			(strings.HasPrefix(domain, "volume.") || strings.HasPrefix(domain, "pv.") || strings.HasPrefix(domain, "storage"))
 	}))
 	return meta
@@ -147,66 +147,4 @@ func (t *Trimmer) daemonSet(set *appsv1.DaemonSet) *DaemonSet {
 	trimmed := &DaemonSet{DaemonSet: appsv1.DaemonSet{ObjectMeta: identity(set)}, Pod: t.Pod(pod)}
 	trimmed.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: trimmed.Pod.Labels}, Spec: trimmed.Pod.Spec}
 	return trimmed
-}
-
-func trimNode(node *corev1.Node) *corev1.Node {
-	trimmed := &corev1.Node{
-		ObjectMeta: identity(node),
-		Spec:       corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
-		Status: corev1.NodeStatus{
-			Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable, DeclaredFeatures: node.Status.DeclaredFeatures,
-		},
-	}
-	trimmed.Labels = internMap(node.Labels)
-	trimmed.Annotations = keepKeys(node.Annotations, func(key string) bool {
-		return strings.Contains(key, AnnotationPrefix) || strings.HasPrefix(key, Domain+"/") || strings.HasPrefix(key, "capacity.")
-	})
-	if edits := kubectlEdits(node.ManagedFields); len(edits) > 0 {
-		metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, handEdits, strings.Join(edits, ","))
-	}
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady || c.Status == corev1.ConditionTrue {
-			trimmed.Status.Conditions = append(trimmed.Status.Conditions,
-				corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
-		}
-	}
-	return trimmed
-}
-
-// kubectlEdits finds what `kubectl label`, `taint`, `edit` and `patch` changed on a node.
-func kubectlEdits(entries []metav1.ManagedFieldsEntry) (edits []string) {
-	for _, entry := range entries {
-		if !slices.Contains([]string{"kubectl-label", "kubectl-taint", "kubectl-edit", "kubectl-patch"}, entry.Manager) || entry.FieldsV1 == nil {
-			continue
-		}
-		var fields struct {
-			Metadata struct {
-				Labels map[string]any `json:"f:labels"`
-			} `json:"f:metadata"`
-			Spec map[string]any `json:"f:spec"`
-		}
-		if raw, err := entry.FieldsV1.MarshalJSON(); err != nil || json.Unmarshal(raw, &fields) != nil {
-			continue
-		}
-		for field := range fields.Metadata.Labels {
-			if key, ok := strings.CutPrefix(field, "f:"); ok {
-				edits = append(edits, key)
-			}
-		}
-		if _, ok := fields.Spec["f:taints"]; ok {
-			edits = append(edits, handEditedTaints)
-		}
-	}
-	slices.Sort(edits)
-	return edits
-}
-
-// HandEdits returns the labels that someone set on the node with kubectl, and whether they
-// changed its taints too. A new node of the same group has none of this.
-func HandEdits(node *corev1.Node) (labels []string, taints bool) {
-	if node.Annotations[handEdits] == "" {
-		return nil, false
-	}
-	labels = strings.Split(node.Annotations[handEdits], ",")
-	return labels, slices.Contains(labels, handEditedTaints)
 }

@@ -15,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
+
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
 
 // sharedLimit bounds each table of shared values. A full table starts afresh, which only
@@ -81,7 +83,7 @@ func keepUnhealthiness(in, out *corev1.PodStatus) {
 }
 
 func isPodAnnotation(key string) bool {
-	return strings.HasPrefix(key, AnnotationPrefix) || key == corev1.MirrorPodAnnotationKey || key == podSource
+	return strings.HasPrefix(key, wellknown.AnnotationPrefix) || key == corev1.MirrorPodAnnotationKey || key == podSource
 }
 
 func (t *Trimmer) shape(spec corev1.PodSpec, status corev1.PodStatus) *Shape {

@@ -1,5 +1,5 @@
-// Package cluster observes Kubernetes: it watches, trims what arrives, and keeps one view that
-// changes only between decisions.
+// Package cluster holds the view of the cluster that decisions read: its objects, trimmed to the
+// fields that matter, and the queue of changes that wait for the next decision. It has no client.
 package cluster
 
 import (

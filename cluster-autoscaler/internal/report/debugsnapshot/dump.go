@@ -13,6 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -33,7 +34,7 @@ type Dump struct {
 	Build   string `json:"build"`
 
 	Time            time.Time      `json:"time"`
-	Policy          options.Policy `json:"policy"`
+	Policy          policy.Policy  `json:"policy"`
 	SchedulerConfig string         `json:"schedulerConfig,omitempty"`
 	Input           decide.Input   `json:"input"`
 	Memory          *decide.Memory `json:"memory"`

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/report/debugsnapshot"
@@ -56,7 +57,7 @@ func TestADumpReplaysToTheSamePlan(t *testing.T) {
 
 func TestADumpCarriesSlicesOrTheirAbsence(t *testing.T) {
 	s := scene.New(t)
-	nodes := s.Group("a", scene.Label(cluster.GPULabel, "nvidia")).Nodes(5)
+	nodes := s.Group("a", scene.Label(wellknown.GPULabel, "nvidia")).Nodes(5)
 	s.Put(scene.NewSlice("gpu.nvidia.com", nodes[0], 1))
 	plan := replay(t, write(s))
 	require.Equal(t, 1, plan.Counts.Ready)

@@ -1,17 +1,14 @@
-// Package watch connects to the API server, and knows what the settings will ask of it.
+// Package watch reads the cluster from the API server, and knows which permissions that takes.
 package watch
 
 import (
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"tideline.internal/cluster-autoscaler/internal/decide/fit"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/version"
 )
@@ -55,44 +52,4 @@ func Unlimited(config *rest.Config) (kubernetes.Interface, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1
 	return kubernetes.NewForConfig(config)
-}
-
-// Kinds returns the kinds that decisions under these settings read.
-func Kinds(opts *options.Options, profile *fit.Profile) []*cluster.Kind {
-	return slices.DeleteFunc(slices.Clone(cluster.Kinds), func(kind *cluster.Kind) bool {
-		return kind == cluster.Services && !profile.SpreadsByDefault ||
-			kind == cluster.ConfigMaps && !slices.Contains(opts.Policy.ScaleUp.Expanders, "priority")
-	})
-}
-
-// Permissions returns all that the autoscaler asks of the API server under these settings.
-func Permissions(opts *options.Options, kinds []*cluster.Kind) []cluster.Permission {
-	namespace := opts.Kube.Namespace
-	permissions := cluster.ReadPermissions(kinds, namespace)
-	if opts.Loop.DryRun {
-		return permissions
-	}
-	add := func(p cluster.Permission, verbs ...string) {
-		for _, p.Verb = range verbs {
-			permissions = append(permissions, p)
-		}
-	}
-	if opts.Policy.ScaleDown.Enabled {
-		add(cluster.Permission{Resource: "nodes"}, "get", "update")
-		add(cluster.Permission{Resource: "pods/eviction"}, "create")
-	}
-	if opts.Election.Enabled {
-		lease := cluster.Permission{Group: "coordination.k8s.io", Resource: "leases", Namespace: namespace, Name: opts.Election.LeaseName}
-		add(lease, "get", "update")
-		lease.Name, lease.Without = "", "the Lease must already exist"
-		add(lease, "create")
-	}
-	if opts.Report.WriteStatus {
-		status := cluster.Permission{Resource: "configmaps", Namespace: namespace, Without: "no status is written, and timers start over after a restart"}
-		add(status, "create")
-		status.Name = opts.Report.StatusName
-		add(status, "get", "update")
-	}
-	add(cluster.Permission{Resource: "events", Without: "no events are written"}, "create", "patch")
-	return permissions
 }

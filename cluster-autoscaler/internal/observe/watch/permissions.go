@@ -1,4 +1,4 @@
-package cluster
+package watch
 
 import (
 	"context"
@@ -10,6 +10,10 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 // Permission is one thing that we ask of the API server.
@@ -37,11 +41,11 @@ func (p Permission) String() string {
 }
 
 // ReadPermissions returns what watching the kinds takes.
-func ReadPermissions(kinds []*Kind, namespace string) (permissions []Permission) {
+func ReadPermissions(kinds []*cluster.Kind, namespace string) (permissions []Permission) {
 	for _, kind := range kinds {
 		permission := Permission{Group: kind.Group, Resource: kind.Resource}
-		if kind == ConfigMaps {
-			permission.Namespace, permission.Name = namespace, PriorityConfigMap
+		if kind == cluster.ConfigMaps {
+			permission.Namespace, permission.Name = namespace, wellknown.PriorityConfigMap
 		}
 		if kind.Optional {
 			permission.Without = "decisions do without " + kind.Resource
@@ -54,16 +58,16 @@ func ReadPermissions(kinds []*Kind, namespace string) (permissions []Permission)
 }
 
 // Readable returns the kinds that none of the missing permissions is needed for.
-func Readable(kinds []*Kind, missing []Permission) []*Kind {
-	return slices.DeleteFunc(slices.Clone(kinds), func(kind *Kind) bool {
+func Readable(kinds []*cluster.Kind, missing []Permission) []*cluster.Kind {
+	return slices.DeleteFunc(slices.Clone(kinds), func(kind *cluster.Kind) bool {
 		return slices.ContainsFunc(missing, func(p Permission) bool {
 			return p.Resource == kind.Resource && (p.Verb == "list" || p.Verb == "watch")
 		})
 	})
 }
 
-// Missing asks the API server which of the permissions we lack.
-func Missing(ctx context.Context, clients kubernetes.Interface, permissions []Permission) ([]Permission, error) {
+// MissingPermissions asks the API server which of the permissions we lack.
+func MissingPermissions(ctx context.Context, clients kubernetes.Interface, permissions []Permission) ([]Permission, error) {
 	allowed := make([]bool, len(permissions))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
@@ -94,4 +98,36 @@ func Missing(ctx context.Context, clients kubernetes.Interface, permissions []Pe
 		}
 	}
 	return missing, nil
+}
+
+// Permissions returns all that the autoscaler asks of the API server under these settings.
+func Permissions(opts *options.Options, kinds []*cluster.Kind) []Permission {
+	namespace := opts.Kube.Namespace
+	permissions := ReadPermissions(kinds, namespace)
+	if opts.Loop.DryRun {
+		return permissions
+	}
+	add := func(p Permission, verbs ...string) {
+		for _, p.Verb = range verbs {
+			permissions = append(permissions, p)
+		}
+	}
+	if opts.Policy.ScaleDown.Enabled {
+		add(Permission{Resource: "nodes"}, "get", "update")
+		add(Permission{Resource: "pods/eviction"}, "create")
+	}
+	if opts.Election.Enabled {
+		lease := Permission{Group: "coordination.k8s.io", Resource: "leases", Namespace: namespace, Name: opts.Election.LeaseName}
+		add(lease, "get", "update")
+		lease.Name, lease.Without = "", "the Lease must already exist"
+		add(lease, "create")
+	}
+	if opts.Report.WriteStatus {
+		status := Permission{Resource: "configmaps", Namespace: namespace, Without: "no status is written, and timers start over after a restart"}
+		add(status, "create")
+		status.Name = opts.Report.StatusName
+		add(status, "get", "update")
+	}
+	add(Permission{Resource: "events", Without: "no events are written"}, "create", "patch")
+	return permissions
 }

@@ -1,4 +1,4 @@
-package cluster_test
+package watch_test
 
 import (
 	"context"
@@ -20,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -66,7 +67,7 @@ func TestAnOptionalWatchStandsDownAndComesBack(t *testing.T) {
 			clients, err := kubernetes.NewForConfig(&rest.Config{Host: "http://127.0.0.1", Transport: server})
 			require.NoError(t, err)
 
-			require.NoError(t, cluster.Watch(ctx, clients, []*cluster.Kind{cluster.Slices}, "", queue))
+			require.NoError(t, watch.Start(ctx, clients, []*cluster.Kind{cluster.Slices}, "", queue))
 			after(10 * time.Minute)
 			require.True(t, view.Unreadable[cluster.Slices])
 			require.EqualValues(t, 1, logged.Load())
@@ -81,6 +82,6 @@ func TestAnOptionalWatchStandsDownAndComesBack(t *testing.T) {
 
 func TestSlicesThatAreNotWatchedAreUnreadable(t *testing.T) {
 	queue := cluster.NewQueue()
-	require.NoError(t, cluster.Watch(t.Context(), nil, nil, "", queue))
+	require.NoError(t, watch.Start(t.Context(), nil, nil, "", queue))
 	require.Equal(t, []*cluster.Kind{cluster.Slices}, queue.Take().Unreadable)
 }

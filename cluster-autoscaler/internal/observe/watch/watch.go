@@ -1,4 +1,4 @@
-package cluster
+package watch
 
 import (
 	"context"
@@ -6,40 +6,47 @@ import (
 	"sync"
 	"time"
 
+	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
-// Watch feeds the queue from the API server until ctx ends, and returns once every kind has
+// Start feeds the queue from the API server until ctx ends, and returns once every kind has
 // been listed or, if it is optional, refused. Only the priority ConfigMap in namespace is watched
-// of all ConfigMaps.
+// of all cluster.ConfigMaps.
 //
 // It uses bare reflectors: an informer would keep a second index of every object.
-func Watch(ctx context.Context, clients kubernetes.Interface, kinds []*Kind, namespace string, queue *Queue) error {
-	if !slices.Contains(kinds, Slices) {
-		queue.Unreadable(Slices)
+func Start(ctx context.Context, clients kubernetes.Interface, kinds []*cluster.Kind, namespace string, queue *cluster.Queue) error {
+	if !slices.Contains(kinds, cluster.Slices) {
+		queue.Unreadable(cluster.Slices)
 	}
 	var stores []*queueStore
 	for _, kind := range kinds {
 		scope, selector := metav1.NamespaceAll, fields.Everything()
 		switch kind {
-		case Pods:
+		case cluster.Pods:
 			selector = fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")
-		case ConfigMaps:
-			scope, selector = namespace, fields.OneTermEqualSelector("metadata.name", PriorityConfigMap)
+		case cluster.ConfigMaps:
+			scope, selector = namespace, fields.OneTermEqualSelector("metadata.name", wellknown.PriorityConfigMap)
 		}
 		store := &queueStore{kind: kind, queue: queue, listed: make(chan struct{})}
 		stores = append(stores, store)
-		source := cache.NewListWatchFromClient(kind.client(clients), kind.Resource, scope, selector)
+		source := cache.NewListWatchFromClient(restClient(clients, kind), kind.Resource, scope, selector)
 		if kind.Optional {
 			source.ListWithContextFunc = store.outlastingRefusal(source.ListWithContextFunc)
 		}
-		reflector := cache.NewReflectorWithOptions(source, kind.example, store, cache.ReflectorOptions{Name: kind.Resource})
+		reflector := cache.NewReflectorWithOptions(source, kind.New(), store, cache.ReflectorOptions{Name: kind.Resource})
 		go reflector.RunWithContext(ctx)
 	}
 	for _, store := range stores {
@@ -52,10 +59,10 @@ func Watch(ctx context.Context, clients kubernetes.Interface, kinds []*Kind, nam
 	return nil
 }
 
-// queueStore is the reflector's side of a Queue.
+// queueStore is the reflector's side of a cluster.Queue.
 type queueStore struct {
-	kind   *Kind
-	queue  *Queue
+	kind   *cluster.Kind
+	queue  *cluster.Queue
 	once   sync.Once
 	listed chan struct{}
 }
@@ -114,4 +121,29 @@ func (s *queueStore) Transformer() cache.TransformFunc {
 		}
 		return object, nil
 	}
+}
+
+func restClient(clients kubernetes.Interface, kind *cluster.Kind) rest.Interface {
+	switch kind.Group {
+	case "policy":
+		return clients.PolicyV1().RESTClient()
+	case "apps":
+		return clients.AppsV1().RESTClient()
+	case "batch":
+		return clients.BatchV1().RESTClient()
+	case resourcev1.GroupName:
+		return clients.ResourceV1().RESTClient()
+	case storagev1.GroupName:
+		return clients.StorageV1().RESTClient()
+	}
+	return clients.CoreV1().RESTClient()
+}
+
+// Kinds returns the kinds that decisions under these settings read. Services matter only if the
+// scheduler has default spread constraints.
+func Kinds(opts *options.Options, defaultSpread bool) []*cluster.Kind {
+	return slices.DeleteFunc(slices.Clone(cluster.Kinds), func(kind *cluster.Kind) bool {
+		return kind == cluster.Services && !defaultSpread ||
+			kind == cluster.ConfigMaps && !slices.Contains(opts.Policy.ScaleUp.Expanders, "priority")
+	})
 }

@@ -1,0 +1,112 @@
+// Package policy holds the settings that a decision depends on. Flags set them, and a debugging
+// snapshot stores them as JSON.
+package policy
+
+import "time"
+
+// Policy is all of those settings.
+type Policy struct {
+	Pods         Pods         `json:"pods"`
+	Nodes        Nodes        `json:"nodes"`
+	Limits       Limits       `json:"limits"`
+	ScaleUp      ScaleUp      `json:"scaleUp"`
+	ScaleDown    ScaleDown    `json:"scaleDown"`
+	LocalStorage LocalStorage `json:"localStorage"`
+}
+
+// Pods says which pending pods ask for a node.
+type Pods struct {
+	ExpendableCutoff   int           `json:"expendableCutoff"`
+	NewPodDelay        time.Duration `json:"newPodDelay"`
+	BypassedSchedulers []string      `json:"bypassedSchedulers,omitempty"`
+	AllowedSchedulers  []string      `json:"allowedSchedulers,omitempty"`
+}
+
+// Nodes says how nodes and groups are judged, and what a new node is assumed to look like.
+type Nodes struct {
+	// StartupTaints includes the keys given by --ignore-taint.
+	StartupTaints         []string      `json:"startupTaints,omitempty"`
+	StartupTaintPrefixes  []string      `json:"startupTaintPrefixes,omitempty"`
+	StatusTaints          []string      `json:"statusTaints,omitempty"`
+	MaxProvisionTime      time.Duration `json:"maxProvisionTime"`
+	MaxStartupTime        time.Duration `json:"maxStartupTime"`
+	OKUnreadyCount        int           `json:"okUnreadyCount"`
+	MaxUnreadyPercentage  float64       `json:"maxUnreadyPercentage"`
+	ScaleUpFromZero       bool          `json:"scaleUpFromZero"`
+	InitialBackoff        time.Duration `json:"initialBackoff"`
+	MaxBackoff            time.Duration `json:"maxBackoff"`
+	BackoffReset          time.Duration `json:"backoffReset"`
+	ForceDeleteFailed     bool          `json:"forceDeleteFailed"`
+	ForceDeleteUnjoined   bool          `json:"forceDeleteUnregistered"`
+	ForceDaemonSets       bool          `json:"forceDaemonSets"`
+	ScaleFromCordoned     bool          `json:"scaleFromUnschedulable"`
+	TemplateCacheLifetime time.Duration `json:"templateCacheLifetime"`
+	// MaxUnregisteredDeletions is per hour, and counts only machines that we did not see being created.
+	MaxUnregisteredDeletions int `json:"maxUnregisteredDeletions"`
+}
+
+// Range is an inclusive pair of bounds.
+type Range struct {
+	Min int64 `json:"min"`
+	Max int64 `json:"max"`
+}
+
+// Limits bound the whole cluster.
+type Limits struct {
+	// MaxNodes is 0 for no limit.
+	MaxNodes    int              `json:"maxNodes"`
+	Cores       Range            `json:"cores"`
+	MemoryBytes Range            `json:"memoryBytes"`
+	GPUs        map[string]Range `json:"gpus,omitempty"`
+}
+
+// ScaleUp says how groups are chosen and grown.
+type ScaleUp struct {
+	// Expanders is the checked chain of --expander.
+	Expanders           []string `json:"expanders"`
+	MaxNodesPerScaleUp  int      `json:"maxNodesPerScaleUp"`
+	EnforceMinSize      bool     `json:"enforceMinSize"`
+	Balance             bool     `json:"balance"`
+	BalancingLabels     []string `json:"balancingLabels,omitempty"`
+	BalancingIgnored    []string `json:"balancingIgnored,omitempty"`
+	MemoryRatio         float64  `json:"memoryRatio"`
+	MaxAllocatableRatio float64  `json:"maxAllocatableRatio"`
+	MaxFreeRatio        float64  `json:"maxFreeRatio"`
+	// MaxUnusedNodes is how many new nodes of a group may fail a workload before it is backed off.
+	MaxUnusedNodes  int           `json:"maxUnusedNodes"`
+	WorkloadBackoff time.Duration `json:"workloadBackoff"`
+}
+
+// ScaleDown says which nodes may go, and when.
+type ScaleDown struct {
+	Enabled                 bool          `json:"enabled"`
+	UnreadyEnabled          bool          `json:"unreadyEnabled"`
+	UtilizationThreshold    float64       `json:"utilizationThreshold"`
+	GPUUtilizationThreshold float64       `json:"gpuUtilizationThreshold"`
+	IgnoreDaemonSets        bool          `json:"ignoreDaemonSets"`
+	IgnoreMirrorPods        bool          `json:"ignoreMirrorPods"`
+	UnneededTime            time.Duration `json:"unneededTime"`
+	UnreadyTime             time.Duration `json:"unreadyTime"`
+	DelayAfterAdd           time.Duration `json:"delayAfterAdd"`
+	DelayAfterDelete        time.Duration `json:"delayAfterDelete"`
+	DelayAfterFailure       time.Duration `json:"delayAfterFailure"`
+	DelaysPerGroup          bool          `json:"delaysPerGroup"`
+	RecheckTimeout          time.Duration `json:"recheckTimeout"`
+	CandidateTTL            time.Duration `json:"candidateTTL"`
+	MaxParallelism          int           `json:"maxParallelism"`
+	MaxDrainParallelism     int           `json:"maxDrainParallelism"`
+	MaxSoftTaints           int           `json:"maxSoftTaints"`
+	SkipSystemPods          bool          `json:"skipSystemPods"`
+	SystemPodTimeout        time.Duration `json:"systemPodTimeout"`
+	SkipLocalStorage        bool          `json:"skipLocalStorage"`
+	SkipCustomControllers   bool          `json:"skipCustomControllers"`
+	MinReplicaCount         int           `json:"minReplicaCount"`
+}
+
+// LocalStorage is the policy for node-local volumes.
+type LocalStorage struct {
+	ScaleUpPersistent      bool          `json:"scaleUpPersistent"`
+	ScaleUpStaticEphemeral bool          `json:"scaleUpStaticEphemeral"`
+	ProtectVolumes         bool          `json:"protectVolumes"`
+	PublishTimeout         time.Duration `json:"publishTimeout"`
+}

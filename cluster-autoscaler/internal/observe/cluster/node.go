@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+)
+
+// handEdits lists what kubectl set on a Node: label keys, and handEditedTaints. It exists only
+// on trimmed objects, in place of the managed fields.
+const (
+	handEdits        = wellknown.Domain + "/hand-edits"
+	handEditedTaints = "(taints)"
+)
+
+func trimNode(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{
+		ObjectMeta: identity(node),
+		Spec:       corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
+		Status: corev1.NodeStatus{
+			Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable, DeclaredFeatures: node.Status.DeclaredFeatures,
+		},
+	}
+	trimmed.Labels = internMap(node.Labels)
+	trimmed.Annotations = keepKeys(node.Annotations, func(key string) bool {
+		return strings.Contains(key, wellknown.AnnotationPrefix) || strings.HasPrefix(key, wellknown.Domain+"/") || strings.HasPrefix(key, "capacity.")
+	})
+	if edits := kubectlEdits(node.ManagedFields); len(edits) > 0 {
+		metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, handEdits, strings.Join(edits, ","))
+	}
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady || c.Status == corev1.ConditionTrue {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions,
+				corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
+		}
+	}
+	return trimmed
+}
+
+// kubectlEdits finds what `kubectl label`, `taint`, `edit` and `patch` changed on a node.
+func kubectlEdits(entries []metav1.ManagedFieldsEntry) (edits []string) {
+	for _, entry := range entries {
+		if !slices.Contains([]string{"kubectl-label", "kubectl-taint", "kubectl-edit", "kubectl-patch"}, entry.Manager) || entry.FieldsV1 == nil {
+			continue
+		}
+		var fields struct {
+			Metadata struct {
+				Labels map[string]any `json:"f:labels"`
+			} `json:"f:metadata"`
+			Spec map[string]any `json:"f:spec"`
+		}
+		if raw, err := entry.FieldsV1.MarshalJSON(); err != nil || json.Unmarshal(raw, &fields) != nil {
+			continue
+		}
+		for field := range fields.Metadata.Labels {
+			if key, ok := strings.CutPrefix(field, "f:"); ok {
+				edits = append(edits, key)
+			}
+		}
+		if _, ok := fields.Spec["f:taints"]; ok {
+			edits = append(edits, handEditedTaints)
+		}
+	}
+	slices.Sort(edits)
+	return edits
+}
+
+// HandEdits returns the labels that someone set on the node with kubectl, and whether they
+// changed its taints too. A new node of the same group has none of this.
+func HandEdits(node *corev1.Node) (labels []string, taints bool) {
+	if node.Annotations[handEdits] == "" {
+		return nil, false
+	}
+	labels = strings.Split(node.Annotations[handEdits], ",")
+	return labels, slices.Contains(labels, handEditedTaints)
+}
+
+// FindTaint returns the node's taint with that key, or nil.
+func FindTaint(node *corev1.Node, key string) *corev1.Taint {
+	if i := slices.IndexFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key }); i >= 0 {
+		return &node.Spec.Taints[i]
+	}
+	return nil
+}
+
+// FindCondition returns the node's condition of that type, or one with an empty status.
+func FindCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{}
+}
