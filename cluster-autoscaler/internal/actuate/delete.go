@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// maxCohortWait is how long an empty node waits for the others that were tainted with it.
-	maxCohortWait = 15 * time.Second
+	// maxBatchWait is how long an empty node waits for the others that were tainted with it.
+	maxBatchWait = 15 * time.Second
 	// maxBusyWait is how long a delete is retried while Azure is busy or throttling.
 	maxBusyWait = 5 * time.Minute
 	busyRetry   = 5 * time.Second
@@ -37,7 +37,7 @@ type batcher struct {
 }
 
 type request struct {
-	removal scaledown.Removal
+	removal scaledown.NodeDeletion
 	result  chan error
 }
 
@@ -61,8 +61,8 @@ func (b *batcher) expect(soon bool) (arrived func()) {
 	return sync.OnceFunc(func() { b.expected.Add(-1) })
 }
 
-func (b *batcher) delete(ctx context.Context, removal scaledown.Removal, arrived func()) error {
-	own := &request{removal, make(chan error, 1)}
+func (b *batcher) delete(ctx context.Context, deletion scaledown.NodeDeletion, arrived func()) error {
+	own := &request{deletion, make(chan error, 1)}
 	b.mu.Lock()
 	b.waiting = append(b.waiting, own)
 	b.mu.Unlock()
@@ -79,7 +79,7 @@ func (b *batcher) delete(ctx context.Context, removal scaledown.Removal, arrived
 	if len(own.result) > 0 {
 		return <-own.result
 	}
-	end := time.Now().Add(maxCohortWait)
+	end := time.Now().Add(maxBatchWait)
 	sleep(ctx, b.actuator.Drain.BatchInterval)
 	for b.expected.Load() > 0 && time.Now().Before(end) && sleep(ctx, 100*time.Millisecond) {
 		continue
@@ -98,17 +98,17 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 	var err error
 	for end := time.Now().Add(maxBusyWait); ; {
 		var ids []string
-		removals := map[string]scaledown.Removal{}
+		deletions := map[string]scaledown.NodeDeletion{}
 		for _, r := range requests {
-			ids, removals[cloud.Key(r.removal.ProviderID)] = append(ids, r.removal.ProviderID), r.removal
+			ids, deletions[cloud.Key(r.removal.ProviderID)] = append(ids, r.removal.ProviderID), r.removal
 		}
 		var kept map[string]error
 		kept, err = a.deleteChecked(ctx, b.group, ids, func(ctx context.Context, keys []string) map[string]error {
-			var standing []scaledown.Removal
+			var standing []scaledown.NodeDeletion
 			for _, key := range keys {
-				standing = append(standing, removals[key])
+				standing = append(standing, deletions[key])
 			}
-			return a.lastLook(ctx, standing)
+			return a.finalCheck(ctx, standing)
 		})
 		requests = slices.DeleteFunc(requests, func(r *request) bool {
 			objection := kept[cloud.Key(r.removal.ProviderID)]

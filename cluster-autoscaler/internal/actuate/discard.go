@@ -18,17 +18,17 @@ import (
 
 var errHasNode = errors.New("it has a node after all")
 
-// Discard deletes one group's machines that have no node, and reports whether all of them went.
-func (a *Actuator) Discard(ctx context.Context, group string, strays []clusterstate.Stray) (done bool) {
+// DeleteInstances deletes one group's machines that have no node, and reports whether all of them went.
+func (a *Actuator) DeleteInstances(ctx context.Context, group string, deletions []clusterstate.InstanceDeletion) (done bool) {
 	var ids []string
-	for _, stray := range strays {
-		ids = append(ids, stray.Instance.ProviderID)
+	for _, deletion := range deletions {
+		ids = append(ids, deletion.Instance.ProviderID)
 	}
 	kept, err := a.deleteChecked(ctx, group, ids, func(ctx context.Context, _ []string) map[string]error {
 		known, err := a.knownNodes(ctx)
 		objections := map[string]error{}
-		for _, stray := range strays {
-			if key := cloud.Key(stray.Instance.ProviderID); known[key] || known[stray.Instance.Hostname] {
+		for _, deletion := range deletions {
+			if key := cloud.Key(deletion.Instance.ProviderID); known[key] || known[deletion.Instance.Hostname] {
 				objections[key] = errHasNode
 			} else if err != nil {
 				objections[key] = fmt.Errorf("list the nodes: %w", err)
@@ -39,8 +39,8 @@ func (a *Actuator) Discard(ctx context.Context, group string, strays []clusterst
 	if ctx.Err() != nil {
 		return false
 	}
-	for _, stray := range strays {
-		a.Report.Discarded(ctx, stray, cmp.Or(kept[cloud.Key(stray.Instance.ProviderID)], err))
+	for _, deletion := range deletions {
+		a.Report.InstanceDeleted(ctx, deletion, cmp.Or(kept[cloud.Key(deletion.Instance.ProviderID)], err))
 	}
 	return err == nil && len(kept) == 0
 }
@@ -59,7 +59,7 @@ func (a *Actuator) knownNodes(ctx context.Context) (map[string]bool, error) {
 		note(object.(*corev1.Node))
 		return nil
 	})
-	for _, node := range a.Latest.Nodes() {
+	for _, node := range a.Rechecker.Nodes() {
 		note(node)
 	}
 	delete(known, "")

@@ -24,29 +24,29 @@ const (
 )
 
 // drain evicts the pods, and the node's DaemonSet pods if that is wanted, band by band.
-func (a *Actuator) drain(ctx context.Context, removal scaledown.Removal, evict, all []*cluster.Pod) error {
-	daemons := slices.DeleteFunc(slices.Clone(all), func(pod *cluster.Pod) bool { return !a.evictsDaemon(pod, removal.Empty) })
-	bands := a.Drain.Bands
-	if len(bands) > 0 && !removal.Empty {
+func (a *Actuator) drain(ctx context.Context, deletion scaledown.NodeDeletion, evict, all []*cluster.Pod) error {
+	daemons := slices.DeleteFunc(slices.Clone(all), func(pod *cluster.Pod) bool { return !a.evictsDaemon(pod, deletion.Empty) })
+	priorities := a.Drain.Priorities
+	if len(priorities) > 0 && !deletion.Empty {
 		evict, daemons = slices.Concat(evict, daemons), nil
 	}
-	if len(bands) == 0 {
-		bands = []options.DrainBand{{GraceSeconds: a.Drain.MaxGracefulSeconds}}
+	if len(priorities) == 0 {
+		priorities = []options.DrainPriority{{GraceSeconds: a.Drain.MaxGracefulSeconds}}
 	}
-	for i, band := range bands {
+	for i, priority := range priorities {
 		outside := func(pod *cluster.Pod) bool {
-			return i > 0 && pod.Priority() < band.Priority || i+1 < len(bands) && pod.Priority() >= bands[i+1].Priority
+			return i > 0 && pod.Priority() < priority.Priority || i+1 < len(priorities) && pod.Priority() >= priorities[i+1].Priority
 		}
 		pods := slices.DeleteFunc(slices.Clone(evict), outside)
-		if err := a.evictAll(ctx, pods, band.GraceSeconds); err != nil {
+		if err := a.evictAll(ctx, pods, priority.GraceSeconds); err != nil {
 			return err
 		}
 		// These follow the others, which would be left without their agents if a budget stopped
 		// the drain. The node goes whether or not they do.
 		for _, daemon := range slices.DeleteFunc(slices.Clone(daemons), outside) {
-			a.Report.Evicted(daemon, a.evict(ctx, daemon, band.GraceSeconds))
+			a.Report.Evicted(daemon, a.evict(ctx, daemon, priority.GraceSeconds))
 		}
-		if err := a.awaitExit(ctx, removal.Node, pods, band.GraceSeconds); err != nil {
+		if err := a.awaitExit(ctx, deletion.Node, pods, priority.GraceSeconds); err != nil {
 			return err
 		}
 	}
@@ -54,7 +54,7 @@ func (a *Actuator) drain(ctx context.Context, removal scaledown.Removal, evict, 
 }
 
 func (a *Actuator) evictsDaemon(pod *cluster.Pod, emptyNode bool) bool {
-	if !pod.IsDaemon() || pod.IsStatic() || pod.DeletionTimestamp != nil {
+	if !pod.IsDaemonSetPod() || pod.IsMirror() || pod.DeletionTimestamp != nil {
 		return false
 	}
 	if wish, ok := pod.Annotations[wellknown.EvictDaemonSetPod]; ok {

@@ -18,16 +18,16 @@ import (
 )
 
 const (
-	// lookTimeout bounds the reads of a last look, and maxLookAge the whole of it, which a long
+	// checkTimeout bounds the reads of a last look, and maxLookAge the whole of it, which a long
 	// decision or a pause of the process can add to.
-	lookTimeout = 10 * time.Second
-	maxLookAge  = 15 * time.Second
-	// parallelLooks bounds the requests of one last look that are in flight.
-	parallelLooks = 16
+	checkTimeout = 10 * time.Second
+	maxCheckAge  = 15 * time.Second
+	// parallelChecks bounds the requests of one last look that are in flight.
+	parallelChecks = 16
 )
 
-// look is the last look at one node.
-type look struct {
+// nodeCheck is the last look at one node.
+type nodeCheck struct {
 	scaledown.Drained
 	// watched and watchedPods are what the watch showed before the API server was asked.
 	watched     *corev1.Node
@@ -35,43 +35,43 @@ type look struct {
 	objection   error
 }
 
-// lastLook says which of the drained nodes must stay after all, by the keys of their provider IDs.
+// finalCheck says which of the drained nodes must stay after all, by the keys of their provider IDs.
 // It asks the API server, because the watch can lag, and then the watch, because the answer about
 // the first node is no longer new once the last has been read.
-func (a *Actuator) lastLook(ctx context.Context, removals []scaledown.Removal) map[string]error {
-	looks, start := make([]look, len(removals)), time.Now()
-	for i, removal := range removals {
-		l := &looks[i]
-		l.Removal, l.objection = removal, fmt.Errorf("the API server did not answer within %s", lookTimeout)
-		l.watched, l.watchedPods = a.Latest.Node(removal.Node)
+func (a *Actuator) finalCheck(ctx context.Context, deletions []scaledown.NodeDeletion) map[string]error {
+	checks, start := make([]nodeCheck, len(deletions)), time.Now()
+	for i, deletion := range deletions {
+		c := &checks[i]
+		c.NodeDeletion, c.objection = deletion, fmt.Errorf("the API server did not answer within %s", checkTimeout)
+		c.watched, c.watchedPods = a.Rechecker.Node(deletion.Node)
 	}
-	reading, cancel := context.WithTimeout(ctx, lookTimeout)
+	reading, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	workqueue.ParallelizeUntil(reading, parallelLooks, len(looks), func(i int) {
-		looks[i].Pods, looks[i].objection = a.readDrained(reading, looks[i].Node)
+	workqueue.ParallelizeUntil(reading, parallelChecks, len(checks), func(i int) {
+		checks[i].Pods, checks[i].objection = a.readDrained(reading, checks[i].Node)
 	})
 
 	var drained []scaledown.Drained
-	for _, l := range looks {
-		drained = append(drained, l.Drained)
+	for _, c := range checks {
+		drained = append(drained, c.Drained)
 	}
-	reasons := a.Latest.RecheckDrained(drained)
-	for i := range looks {
-		l := &looks[i]
-		if reason := reasons[l.Node]; l.objection == nil && reason != nil {
-			l.objection = errors.New(reason.Message)
+	reasons := a.Rechecker.RecheckDrained(drained)
+	for i := range checks {
+		c := &checks[i]
+		if reason := reasons[c.Node]; c.objection == nil && reason != nil {
+			c.objection = errors.New(reason.Message)
 		}
-		if l.objection == nil {
-			l.objection = l.changed(a.Latest.Node(l.Node))
+		if c.objection == nil {
+			c.objection = c.changed(a.Rechecker.Node(c.Node))
 		}
 	}
 	objections, took := map[string]error{}, time.Since(start)
-	for _, l := range looks {
-		if l.objection == nil && took > maxLookAge {
-			l.objection = fmt.Errorf("the last look at the node took %s, and is out of date", took.Round(time.Second))
+	for _, c := range checks {
+		if c.objection == nil && took > maxCheckAge {
+			c.objection = fmt.Errorf("the last look at the node took %s, and is out of date", took.Round(time.Second))
 		}
-		if l.objection != nil {
-			objections[cloud.Key(l.ProviderID)] = l.objection
+		if c.objection != nil {
+			objections[cloud.Key(c.ProviderID)] = c.objection
 		}
 	}
 	return objections
@@ -82,14 +82,14 @@ func (a *Actuator) readDrained(ctx context.Context, name string) ([]*cluster.Pod
 	if err != nil {
 		return nil, fmt.Errorf("read the node: %w", err)
 	}
-	if err := reprieve(node); err != nil {
+	if err := abortedByUser(node); err != nil {
 		return nil, err
 	}
 	return a.podsOn(ctx, a.Unlimited, name)
 }
 
-// reprieve says what someone has done to the node to call its removal off, or returns nil.
-func reprieve(node *corev1.Node) error {
+// abortedByUser says what someone has done to the node to call its removal off, or returns nil.
+func abortedByUser(node *corev1.Node) error {
 	switch {
 	case node.Annotations[wellknown.ScaleDownDisabled] == "true":
 		return errors.New("the node has been annotated " + wellknown.ScaleDownDisabled)
@@ -101,15 +101,15 @@ func reprieve(node *corev1.Node) error {
 
 // changed says what the watch has delivered during the look that keeps the node. What it showed
 // before is older than the API server's answer, and says nothing.
-func (l *look) changed(node *corev1.Node, pods []*cluster.Pod) error {
-	if node != nil && l.watched != nil && reprieve(l.watched) == nil {
-		if err := reprieve(node); err != nil {
+func (c *nodeCheck) changed(node *corev1.Node, pods []*cluster.Pod) error {
+	if node != nil && c.watched != nil && abortedByUser(c.watched) == nil {
+		if err := abortedByUser(node); err != nil {
 			return err
 		}
 	}
-	known := slices.Concat(l.watchedPods, l.Pods)
+	known := slices.Concat(c.watchedPods, c.Pods)
 	for _, pod := range pods {
-		if !pod.IsDaemon() && !pod.IsStatic() && !slices.ContainsFunc(known, func(other *cluster.Pod) bool { return other.UID == pod.UID }) {
+		if !pod.IsDaemonSetPod() && !pod.IsMirror() && !slices.ContainsFunc(known, func(other *cluster.Pod) bool { return other.UID == pod.UID }) {
 			return fmt.Errorf("pod %s has just landed on the node", pod.Key())
 		}
 	}

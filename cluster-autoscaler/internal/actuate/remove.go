@@ -33,18 +33,18 @@ type Actuator struct {
 	Cloud     cloud.Provider
 	Drain     options.Drain
 	Report    *report.Reporter
-	Latest    Latest
+	Rechecker Rechecker
 
 	trimmer cluster.Trimmer
 	mu      sync.Mutex
 	batches map[string]*batcher
 }
 
-// Latest answers from all that the watch has delivered up to this moment.
-type Latest interface {
+// Rechecker answers from all that the watch has delivered up to this moment.
+type Rechecker interface {
 	// Recheck says why a drain must not start, or else returns the pods to evict. pods are the
 	// node's, freshly read.
-	Recheck(removal scaledown.Removal, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason)
+	Recheck(deletion scaledown.NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason)
 	// RecheckDrained says, by node, why the machines of drained nodes must not be deleted.
 	RecheckDrained(nodes []scaledown.Drained) map[string]*why.Reason
 	// Node returns the node of that name, or nil, and its pods.
@@ -53,10 +53,10 @@ type Latest interface {
 	Nodes() []*corev1.Node
 }
 
-// CalledOff is the error of a removal that a recheck stopped before any pod was evicted.
-type CalledOff struct{ *why.Reason }
+// Aborted is the error of a removal that a recheck stopped before any pod was evicted.
+type Aborted struct{ *why.Reason }
 
-func (c CalledOff) Error() string { return c.Message }
+func (c Aborted) Error() string { return c.Message }
 
 // ErrUnconfirmed marks a delete that Azure may have accepted. The node then stays closed until a
 // later decision has seen what became of its machine.
@@ -67,57 +67,57 @@ const lateDelete = 30 * time.Second
 
 // Begin announces a removal, and returns the function that carries it out. Announcing all of a
 // plan's removals first lets one call delete a group's empty nodes together.
-func (a *Actuator) Begin(removal scaledown.Removal) func(context.Context) error {
-	arrived := a.batcherOf(removal.Group).expect(removal.Empty)
+func (a *Actuator) Begin(deletion scaledown.NodeDeletion) func(context.Context) error {
+	arrived := a.batcherOf(deletion.Group).expect(deletion.Empty)
 	return func(ctx context.Context) error {
 		defer arrived()
 		start := time.Now()
-		err := a.remove(ctx, removal, arrived)
+		err := a.deleteNode(ctx, deletion, arrived)
 		// After a lost Lease or a signal the next leader decides, so nothing more is written.
 		if err == nil || ctx.Err() != nil || errors.Is(err, ErrUnconfirmed) {
 			return err
 		}
 		if errors.Is(err, errUndone) || errors.Is(err, errGone) {
-			return CalledOff{why.Because(scaledown.NotManaged, "%v", err)}
+			return Aborted{why.Because(scaledown.NotManaged, "%v", err)}
 		}
 		arrived()
 		// A delete that got no answer, or that went out just before a crash, can still land. A node
 		// that had been opened by then would lose every pod that the scheduler gave it.
-		if removal.Resumed && !sleep(ctx, time.Until(start.Add(lateDelete))) {
+		if deletion.Resumed && !sleep(ctx, time.Until(start.Add(lateDelete))) {
 			return err
 		}
-		if _, undoErr := a.Reopen(ctx, removal.Node); undoErr != nil {
-			klog.FromContext(ctx).Error(undoErr, "Could not undo the removal yet", "node", removal.Node)
+		if _, undoErr := a.Untaint(ctx, deletion.Node); undoErr != nil {
+			klog.FromContext(ctx).Error(undoErr, "Could not undo the removal yet", "node", deletion.Node)
 		}
 		return err
 	}
 }
 
-func (a *Actuator) remove(ctx context.Context, removal scaledown.Removal, arrived func()) error {
-	if err := a.close(ctx, removal); err != nil {
+func (a *Actuator) deleteNode(ctx context.Context, deletion scaledown.NodeDeletion, arrived func()) error {
+	if err := a.markToBeDeleted(ctx, deletion); err != nil {
 		return fmt.Errorf("taint the node: %w", err)
 	}
-	a.Report.RemovalStarted(ctx, removal)
+	a.Report.NodeDeletionStarted(ctx, deletion)
 	// The scheduler may still bind pods that it placed before it saw the taint.
 	if !sleep(ctx, a.Drain.DelayAfterTaint) {
 		return ctx.Err()
 	}
 
-	pods, err := a.podsOn(ctx, a.Client, removal.Node)
+	pods, err := a.podsOn(ctx, a.Client, deletion.Node)
 	if err != nil {
 		return err
 	}
-	evict, stop := a.Latest.Recheck(removal, pods)
+	evict, stop := a.Rechecker.Recheck(deletion, pods)
 	if stop != nil {
-		return CalledOff{stop}
+		return Aborted{stop}
 	}
-	if err := a.drain(ctx, removal, evict, pods); err != nil {
+	if err := a.drain(ctx, deletion, evict, pods); err != nil {
 		return err
 	}
-	if err := a.awaitRelease(ctx, removal.Node); err != nil {
+	if err := a.awaitDeletionDelay(ctx, deletion.Node); err != nil {
 		return err
 	}
-	return a.batcherOf(removal.Group).delete(ctx, removal, arrived)
+	return a.batcherOf(deletion.Group).delete(ctx, deletion, arrived)
 }
 
 // podsOn asks the API server, not the view: a watch can lag, and a pod that it has not shown
@@ -146,8 +146,8 @@ func (a *Actuator) podsOn(ctx context.Context, client kubernetes.Interface, node
 	return pods, nil
 }
 
-// awaitRelease gives other controllers the time that their annotations ask for.
-func (a *Actuator) awaitRelease(ctx context.Context, name string) error {
+// awaitDeletionDelay gives other controllers the time that their annotations ask for.
+func (a *Actuator) awaitDeletionDelay(ctx context.Context, name string) error {
 	for end := time.Now().Add(a.Drain.DeletionDelayTimeout); time.Now().Before(end); {
 		node, err := a.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		if err == nil && !hasKeyWithPrefix(node.Annotations, wellknown.DelayDeletionPrefix) {

@@ -63,14 +63,14 @@ func dropTaint(node *corev1.Node, key string) bool {
 	return had
 }
 
-// close keeps new pods off the node. One update sets the taint, the cordon and the note of
+// markToBeDeleted keeps new pods off the node. One update sets the taint, the cordon and the note of
 // whose cordon it is, so a crash cannot leave one without the others.
-func (a *Actuator) close(ctx context.Context, removal scaledown.Removal) error {
-	return a.updateNode(ctx, removal.Node, func(node *corev1.Node) (bool, error) {
-		if id := node.Spec.ProviderID; id != "" && cloud.Key(id) != cloud.Key(removal.ProviderID) {
+func (a *Actuator) markToBeDeleted(ctx context.Context, deletion scaledown.NodeDeletion) error {
+	return a.updateNode(ctx, deletion.Node, func(node *corev1.Node) (bool, error) {
+		if id := node.Spec.ProviderID; id != "" && cloud.Key(id) != cloud.Key(deletion.ProviderID) {
 			return false, errGone
 		}
-		if removal.Resumed && cluster.FindTaint(node, wellknown.ToBeDeletedTaint) == nil {
+		if deletion.Resumed && cluster.FindTaint(node, wellknown.ToBeDeletedTaint) == nil {
 			return false, errUndone
 		}
 		if !addTaint(node, wellknown.ToBeDeletedTaint, corev1.TaintEffectNoSchedule) {
@@ -87,11 +87,11 @@ func (a *Actuator) close(ctx context.Context, removal scaledown.Removal) error {
 
 var errUndone = errors.New("the removal has been undone")
 
-// Reopen undoes the start of a removal, and reports whether there was one. Someone else's cordon
+// Untaint undoes the start of a removal, and reports whether there was one. Someone else's cordon
 // stays. A taint without our note is upstream's, which cordons under the same flag as we do.
-func (a *Actuator) Reopen(ctx context.Context, name string) (reopened bool, err error) {
+func (a *Actuator) Untaint(ctx context.Context, name string) (untainted bool, err error) {
 	err = a.updateNode(ctx, name, func(node *corev1.Node) (bool, error) {
-		if reopened = dropTaint(node, wellknown.ToBeDeletedTaint); !reopened {
+		if untainted = dropTaint(node, wellknown.ToBeDeletedTaint); !untainted {
 			return false, nil
 		}
 		if note := node.Annotations[wellknown.DeletionAnnotation]; note == ourCordon || note == "" && a.Drain.Cordon {
@@ -104,11 +104,11 @@ func (a *Actuator) Reopen(ctx context.Context, name string) (reopened bool, err 
 	if errors.Is(err, errGone) {
 		return false, nil
 	}
-	return reopened, err
+	return untainted, err
 }
 
-// Mark adds or removes the taint that steers new pods away from an unneeded node.
-func (a *Actuator) Mark(ctx context.Context, name string, unneeded bool) error {
+// SetSoftTaint adds or removes the taint that steers new pods away from an unneeded node.
+func (a *Actuator) SetSoftTaint(ctx context.Context, name string, unneeded bool) error {
 	err := a.updateNode(ctx, name, func(node *corev1.Node) (bool, error) {
 		if unneeded {
 			return addTaint(node, wellknown.DeletionCandidateTaint, corev1.TaintEffectPreferNoSchedule), nil

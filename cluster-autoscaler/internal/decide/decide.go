@@ -25,8 +25,8 @@ import (
 // Input is what a decision depends on besides the view, the policy and the memory.
 type Input struct {
 	Groups []cloud.NodeGroup `json:"groups"`
-	// Running are the removals under way, by node.
-	Running map[string]scaledown.Removal `json:"running,omitempty"`
+	// Deleting are the removals under way, by node.
+	Deleting map[string]scaledown.NodeDeletion `json:"running,omitempty"`
 	// Requested holds the keys of the provider IDs of nodes that someone wants removed.
 	Requested map[string]bool `json:"requested,omitempty"`
 	// Immediate decides on the pods that there are, without waiting for more to follow.
@@ -63,7 +63,7 @@ func New(ctx context.Context, config Config) (*Decider, error) {
 }
 
 // Apply brings the view up to date.
-func (d *Decider) Apply(batch cluster.Batch) {
+func (d *Decider) Apply(batch cluster.Changes) {
 	if len(batch.Relisted)+len(batch.Unreadable) > 0 {
 		d.last = nil
 	}
@@ -110,34 +110,34 @@ func (d *Decider) Decide(input Input, now time.Time) (plan *Plan, fresh bool) {
 	for _, increase := range growth.Increases {
 		growing[increase.Group] = true
 	}
-	shrinkage := down.Shrink(scaledown.Input{Running: input.Running, Requested: input.Requested, Growing: growing, Gathering: growth.Gathering})
+	shrinkage := down.Shrink(scaledown.Input{Running: input.Deleting, Requested: input.Requested, Growing: growing, Gathering: growth.Gathering})
 	watch.lap("findUnneeded")
 
 	plan.fill(world, growth, shrinkage)
 	d.last, d.lastInput = nil, input
-	if !plan.Acts() {
+	if !plan.HasActions() {
 		d.last = plan
 	}
 	return plan, true
 }
 
-func (d *Decider) begin(input Input, now time.Time, memory *Memory) *clusterstate.World {
-	world := &clusterstate.World{View: d.View, Snapshot: d.snapshot, Policy: d.Policy, Clock: &deadline.Clock{Now: now}, Journal: &why.Journal{}}
+func (d *Decider) begin(input Input, now time.Time, memory *Memory) *clusterstate.State {
+	world := &clusterstate.State{View: d.View, Snapshot: d.snapshot, Policy: d.Policy, Clock: &deadline.Clock{Now: now}, Journal: &why.Journal{}}
 	world.Unneeded = memory.ScaleDown.Unneeded
-	world.Ledger = localstorage.NewLedger(d.View, d.Policy.LocalStorage, &memory.LocalStorage, world.Clock, world.Journal)
+	world.Ledger = localstorage.NewAllocator(d.View, d.Policy.LocalStorage, &memory.LocalStorage, world.Clock, world.Journal)
 	d.snapshot.Begin(world.Ledger)
-	removing := make(map[string]bool, len(input.Running))
-	for name := range input.Running {
+	removing := make(map[string]bool, len(input.Deleting))
+	for name := range input.Deleting {
 		removing[name] = true
 	}
-	world.Assess(input.Groups, removing, &memory.Groups)
-	memory.takeBackUnwritten(world.Groups)
+	world.Assess(input.Groups, removing, &memory.NodeGroups)
+	memory.takeBackUnwritten(world.NodeGroups)
 	return world
 }
 
 // end takes back what the decision tried. After a panic the undo log cannot be trusted, and
 // neither can a plan that was made on this snapshot.
-func (d *Decider) end(world *clusterstate.World) {
+func (d *Decider) end(world *clusterstate.State) {
 	if len(world.Journal.Panics) == 0 {
 		d.snapshot.End()
 		return

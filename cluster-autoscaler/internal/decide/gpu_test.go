@@ -81,7 +81,7 @@ func TestGPUsCountInEveryForm(t *testing.T) {
 			s.Group("cpu")
 			s.Pod("web")
 			result := s.Decide()
-			require.Equal(t, clusterstate.Counts{Registered: 4, Ready: 4}, result.Counts)
+			require.Equal(t, clusterstate.NodeCounts{Registered: 4, Ready: 4}, result.Counts)
 			require.Equal(t, Added{"cpu": 1}, result.Added())
 			require.Equal(t, fourNodes[1:], result.UnneededNodes)
 			require.Equal(t, scaledown.InUse, result.Node("g1").Reason.Code)
@@ -126,8 +126,8 @@ func TestWhatIsNoGPU(t *testing.T) {
 			form.add(s, g, node)
 		}
 		result := s.Decide()
-		require.Equal(t, clusterstate.Counts{Registered: 4, Unready: 4, ResourceUnready: 4}, result.Counts, name)
-		require.Equal(t, clusterstate.ClusterUnhealthy, result.Halted.Code, name)
+		require.Equal(t, clusterstate.NodeCounts{Registered: 4, Unready: 4, ResourceUnready: 4}, result.Counts, name)
+		require.Equal(t, clusterstate.ClusterUnhealthy, result.NotSafeToAutoscale.Code, name)
 	}
 }
 
@@ -164,17 +164,17 @@ func TestGPUNodesHaltNothingWhileSlicesCannotBeRead(t *testing.T) {
 	s := New(t, "--max-bulk-soft-taint-count=0")
 	gpuGroup(s).Nodes(6, noDevicePlugin)
 	s.Pod("train", On("gpu-0"), ClaimsDevice)
-	require.NotNil(t, s.Decide().Halted)
+	require.NotNil(t, s.Decide().NotSafeToAutoscale)
 
-	s.Queue.Unreadable(cluster.Slices)
+	s.Queue.Unreadable(cluster.ResourceSlices)
 	result := s.Decide()
-	require.Nil(t, result.Halted)
+	require.Nil(t, result.NotSafeToAutoscale)
 	require.Equal(t, clusterstate.Ready, result.Node("gpu-0").State, "its pod shows that it has devices")
 	require.Equal(t, scaledown.InUse, result.Node("gpu-0").Reason.Code)
 	require.Equal(t, clusterstate.Unready, result.Node("gpu-1").State)
 
-	s.Queue.Replace(cluster.Slices, nil)
-	require.NotNil(t, s.Decide().Halted)
+	s.Queue.Replace(cluster.ResourceSlices, nil)
+	require.NotNil(t, s.Decide().NotSafeToAutoscale)
 }
 
 func TestOnlyAPoolsNewestGenerationCounts(t *testing.T) {

@@ -29,9 +29,9 @@ func TestNodeStates(t *testing.T) {
 			n.Status.Conditions = append(n.Status.Conditions, corev1.NodeCondition{Type: kind, Status: corev1.ConditionTrue})
 		}
 	}
-	want := map[string]clusterstate.State{}
+	want := map[string]clusterstate.NodeState{}
 	for i, c := range []struct {
-		state   clusterstate.State
+		state   clusterstate.NodeState
 		options []NodeOption
 	}{
 		{clusterstate.Ready, []NodeOption{Cordoned}},
@@ -55,7 +55,7 @@ func TestNodeStates(t *testing.T) {
 	for name, state := range want {
 		require.Equal(t, state, result.Node(name).State, name)
 	}
-	require.Equal(t, clusterstate.Counts{Registered: 12, Ready: 3, Starting: 2, Unready: 5, ResourceUnready: 1, Suspended: 1, Deleting: 1}, result.Counts)
+	require.Equal(t, clusterstate.NodeCounts{Registered: 12, Ready: 3, Starting: 2, Unready: 5, ResourceUnready: 1, Suspended: 1, Deleting: 1}, result.Counts)
 }
 
 func TestAnUnhealthyClusterIsLeftAlone(t *testing.T) {
@@ -65,12 +65,12 @@ func TestAnUnhealthyClusterIsLeftAlone(t *testing.T) {
 	a.Nodes(3, NotReady)
 	s.Group("b")
 	s.Pod("web", Selects("group", "b"))
-	require.Nil(t, s.Decide().Halted)
+	require.Nil(t, s.Decide().NotSafeToAutoscale)
 
 	a.Nodes(1, NotReady)
 	result := s.Decide()
-	require.Equal(t, clusterstate.ClusterUnhealthy, result.Halted.Code)
-	require.False(t, result.Acts())
+	require.Equal(t, clusterstate.ClusterUnhealthy, result.NotSafeToAutoscale.Code)
+	require.False(t, result.HasActions())
 	require.Empty(t, result.UnneededNodes)
 
 	// Evicted Spot machines say nothing about the cluster.
@@ -100,7 +100,7 @@ func TestBackoffDoublesAndResets(t *testing.T) {
 	}
 	s.Now = s.Now.Add(3 * time.Hour)
 	s.GrowWith(noCapacity)
-	require.Equal(t, s.Now.Add(5*time.Minute), s.Decide().Group("a").Backoff.Until)
+	require.Equal(t, s.Now.Add(5*time.Minute), s.Decide().NodeGroup("a").Backoff.Until)
 }
 
 func TestThrottlingPausesAGroupOnlyAsLongAsAzureAsks(t *testing.T) {
@@ -158,14 +158,14 @@ func TestAMachineThatNeverRegisters(t *testing.T) {
 		s.Grow()
 		s.Decide()
 		waiting := s.After(30 * time.Minute)
-		require.False(t, waiting.Acts(), "slow registration is allowed for")
+		require.False(t, waiting.HasActions(), "slow registration is allowed for")
 
 		s.Restart(true)
 		result := s.After(5 * time.Minute)
 		require.Equal(t, Added{"b": 2}, result.Added())
-		require.Len(t, result.Strays, deleted)
-		require.Equal(t, "ScaleUpTimedOut", result.Failures[0].Event)
-		require.Empty(t, s.After(time.Minute).Failures, "it is reported once")
+		require.Len(t, result.InstanceDeletions, deleted)
+		require.Equal(t, "ScaleUpTimedOut", result.FailedScaleUps[0].Event)
+		require.Empty(t, s.After(time.Minute).FailedScaleUps, "it is reported once")
 	}
 }
 
@@ -179,7 +179,7 @@ func TestAFailedMachine(t *testing.T) {
 		a.Instances[0].State, a.Instances[0].Err = cloud.Failed, noCapacity
 		result := s.Decide()
 		require.Equal(t, Added{"b": 1}, result.Added(), "its sibling is still coming")
-		require.Len(t, result.Strays, deleted)
+		require.Len(t, result.InstanceDeletions, deleted)
 	}
 }
 
@@ -190,7 +190,7 @@ func TestAMachineWithANodeIsNeverAStray(t *testing.T) {
 	g.Instances[0].State = cloud.Failed
 	busyNode(s, g, "no-id", func(n *corev1.Node) { n.Spec.ProviderID = "" })
 	s.Decide()
-	require.Empty(t, s.After(time.Hour).Strays)
+	require.Empty(t, s.After(time.Hour).InstanceDeletions)
 }
 
 func TestOfTwoNodesOfOneMachineTheDeadOneIsNotOurs(t *testing.T) {
@@ -216,11 +216,11 @@ func TestAPanicSetsOnlyItsSubjectAside(t *testing.T) {
 	s.Pod("web")
 	s.Pod("odd")
 	input := s.Observe()
-	s.Decider.View.Unbound[cluster.Key{Namespace: "default", Name: "odd-0"}].Shape = nil
+	s.Decider.View.Unscheduled[cluster.Key{Namespace: "default", Name: "odd-0"}].Shape = nil
 
 	plan, _ := s.Decider.Decide(input, s.Now)
 	require.Len(t, plan.Panics, 2)
-	require.Equal(t, why.InternalError, plan.Group("a").Blocked.Code)
+	require.Equal(t, why.InternalError, plan.NodeGroup("a").Blocked.Code)
 	require.Equal(t, why.InternalError, plan.Pods[0].Reason.Code)
 	require.Equal(t, "b", plan.ScaleUp[0].Group)
 }
@@ -232,7 +232,7 @@ func TestAPanicLeavesNothingInTheSnapshot(t *testing.T) {
 			require.NotEmpty(t, plan.Panics)
 		},
 		"checking a removal": func(s *Scene) {
-			s.Decider.Recheck(s.Observe(), s.Now, scaledown.Removal{}, nil)
+			s.Decider.Recheck(s.Observe(), s.Now, scaledown.NodeDeletion{}, nil)
 		},
 	} {
 		s := New(t, "--max-bulk-soft-taint-count=0")
@@ -282,7 +282,7 @@ func TestStoredMemory(t *testing.T) {
 		s.Decider.Remember(func(m *decide.Memory) { *m = *memory })
 		result := s.Decide()
 		require.Equal(t, removed, result.Removed())
-		require.Equal(t, clusterstate.InBackoff, result.Group("a").Blocked.Code)
+		require.Equal(t, clusterstate.InBackoff, result.NodeGroup("a").Blocked.Code)
 	}
 	_, err := decide.DecodeMemory([]byte(`{"version":2}`), 0)
 	require.ErrorContains(t, err, "version 2")

@@ -238,7 +238,7 @@ func TestANodeThatPublishesLessThanPromised(t *testing.T) {
 	result := s.After(time.Minute)
 	require.Empty(t, result.Added())
 	require.Equal(t, "LocalCapacityCorrected", result.Notices[0].Reason)
-	require.Contains(t, report.UnhelpedMessage(result.Pod("web-0")),
+	require.Contains(t, report.NotTriggerScaleUpMessage(result.Pod("web-0")),
 		"1 LocalStorageTooSmall: the pod needs 150Gi in pool topolvm.io/00default, and a new node has 100Gi; claims: default/web-0-v0")
 
 	g.Drop(node)

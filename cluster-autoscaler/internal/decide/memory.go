@@ -14,7 +14,7 @@ import (
 
 // Memory is all that one decision passes on to the next. Losing it is safe: timers start over.
 type Memory struct {
-	Groups       clusterstate.Memory `json:"groups,omitempty"`
+	NodeGroups   clusterstate.Memory `json:"groups,omitempty"`
 	LocalStorage localstorage.Memory `json:"localStorage,omitzero"`
 	ScaleUp      scaleup.Memory      `json:"scaleUp,omitzero"`
 	ScaleDown    scaledown.Memory    `json:"scaleDown,omitzero"`
@@ -59,17 +59,17 @@ func DecodeMemory(data []byte, gap time.Duration) (*Memory, error) {
 	if stored.Version != memoryVersion {
 		return nil, fmt.Errorf("it has version %d, and this release reads version %d", stored.Version, memoryVersion)
 	}
-	for id, group := range stored.Groups {
+	for id, group := range stored.NodeGroups {
 		if group == nil {
-			delete(stored.Groups, id)
+			delete(stored.NodeGroups, id)
 		}
 	}
-	stored.Groups.Recalled()
+	stored.NodeGroups.Recalled()
 	if gap > maxGap {
 		stored.ScaleDown.Unneeded, stored.ScaleDown.Decided = nil, false
 		// The same goes for a machine without a node, which may have had one in between.
-		for _, group := range stored.Groups {
-			group.Awaited = nil
+		for _, group := range stored.NodeGroups {
+			group.Unregistered = nil
 		}
 	}
 	return stored.Memory, nil
@@ -87,7 +87,7 @@ func (p *Plan) Increases() (increases []cloud.Increase) {
 func (d *Decider) Asking(plan *Plan) {
 	d.Remember(func(m *Memory) {
 		for _, increase := range plan.Increases() {
-			m.Groups.Asking(increase, plan.Time)
+			m.NodeGroups.Asking(increase, plan.Time)
 		}
 	})
 }
@@ -97,7 +97,7 @@ func (d *Decider) Answered(plan *Plan, outcomes []cloud.Outcome, now time.Time) 
 	d.Remember(func(m *Memory) {
 		for i, increase := range plan.Increases() {
 			outcome := outcomes[i]
-			m.Groups.Answered(increase, outcome, now, &d.Policy.Nodes)
+			m.NodeGroups.Answered(increase, outcome, now, &d.Policy.Nodes)
 			if outcome.Err == nil || outcome.Added > 0 || outcome.InDoubt() {
 				m.ScaleDown.Grew(increase.NodeGroupID, now)
 			} else {
@@ -108,10 +108,10 @@ func (d *Decider) Answered(plan *Plan, outcomes []cloud.Outcome, now time.Time) 
 }
 
 // takeBackUnwritten treats an increase that got no answer, and has not shown up since, as refused.
-func (m *Memory) takeBackUnwritten(groups []*clusterstate.Group) {
+func (m *Memory) takeBackUnwritten(groups []*clusterstate.NodeGroup) {
 	for _, group := range groups {
-		if group.Unwritten {
-			m.ScaleUp.Refused(group.ID, group.Memory.Grown)
+		if group.IncreaseAbandoned {
+			m.ScaleUp.Refused(group.ID, group.Memory.LastIncrease)
 		}
 	}
 }

@@ -143,7 +143,7 @@ func TestOneBrokenGroupStopsNoOther(t *testing.T) {
 	result := s.Decide()
 	require.Equal(t, Added{"b": 1}, result.Added())
 	require.Equal(t, []string{"idle"}, result.Removed())
-	require.Contains(t, result.Group("a").Blocked.Fix, "not found")
+	require.Contains(t, result.NodeGroup("a").Blocked.Fix, "not found")
 }
 
 func TestALateDevicePluginBuysNoSecondNode(t *testing.T) {
@@ -227,8 +227,8 @@ func TestAnInterruptedRemovalIsFinishedOrUndone(t *testing.T) {
 	g.Node("reused", tainted, ours)
 	g.Instances[3].Created = s.Now.Add(time.Minute)
 	result := s.After(2 * time.Minute)
-	require.Equal(t, []scaledown.Removal{{Node: "ours", Group: "a", ProviderID: "azure:///a-0", Empty: true, Resumed: true}}, result.Removals)
-	require.Equal(t, []string{"refused", "reused", "upstreams"}, result.Undo)
+	require.Equal(t, []scaledown.NodeDeletion{{Node: "ours", Group: "a", ProviderID: "azure:///a-0", Empty: true, Resumed: true}}, result.NodeDeletions)
+	require.Equal(t, []string{"refused", "reused", "upstreams"}, result.Untaint)
 }
 
 func TestReasonsNameEachGroupAndWhetherItWouldHelp(t *testing.T) {
@@ -240,7 +240,7 @@ func TestReasonsNameEachGroupAndWhetherItWouldHelp(t *testing.T) {
 	pod := s.Decide().Pod("web-0")
 	require.True(t, pod.Groups[0].Suits)
 	require.False(t, pod.Groups[1].Suits)
-	message := report.UnhelpedMessage(pod)
+	message := report.NotTriggerScaleUpMessage(pod)
 	require.Contains(t, message, "pod didn't trigger scale-up: 1 max node group size reached, 1 Insufficient cpu, 1 node(s) had untolerated taint")
 	require.Contains(t, message, "; groups: [full: raise the maximum of 0] [full-and-small: lower the pod's requests")
 }

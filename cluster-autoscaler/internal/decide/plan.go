@@ -22,24 +22,24 @@ type Plan struct {
 	Time    time.Time `json:"time"`
 	// ValidUntil is when a timer next runs out.
 	ValidUntil time.Time `json:"validUntil,omitzero"`
-	// Halted says why nothing is scaled, and Cooldown why no node is removed.
-	Halted   *why.Reason `json:"halted,omitempty"`
-	Cooldown *why.Reason `json:"cooldown,omitempty"`
+	// NotSafeToAutoscale says why nothing is scaled, and Cooldown why no node is removed.
+	NotSafeToAutoscale *why.Reason `json:"halted,omitempty"`
+	Cooldown           *why.Reason `json:"cooldown,omitempty"`
 
-	ScaleUp       []scaleup.Increase   `json:"scaleUp"`
-	UnneededNodes []string             `json:"unneededNodes"`
-	Removals      []scaledown.Removal  `json:"removals"`
-	Strays        []clusterstate.Stray `json:"strays,omitempty"`
-	Undo          []string             `json:"undo,omitempty"`
-	Mark          []string             `json:"mark,omitempty"`
-	Unmark        []string             `json:"unmark,omitempty"`
+	ScaleUp           []scaleup.Increase              `json:"scaleUp"`
+	UnneededNodes     []string                        `json:"unneededNodes"`
+	NodeDeletions     []scaledown.NodeDeletion        `json:"removals"`
+	InstanceDeletions []clusterstate.InstanceDeletion `json:"strays,omitempty"`
+	Untaint           []string                        `json:"undo,omitempty"`
+	AddSoftTaint      []string                        `json:"mark,omitempty"`
+	RemoveSoftTaint   []string                        `json:"unmark,omitempty"`
 
-	Counts clusterstate.Counts      `json:"counts"`
-	Groups []GroupStatus            `json:"groups"`
-	Pods   []*scaleup.PodOutcome    `json:"pods"`
-	Nodes  []*scaledown.NodeOutcome `json:"nodes"`
+	Counts     clusterstate.NodeCounts  `json:"counts"`
+	NodeGroups []NodeGroupStatus        `json:"groups"`
+	Pods       []*scaleup.PodOutcome    `json:"pods"`
+	Nodes      []*scaledown.NodeOutcome `json:"nodes"`
 
-	Failures []clusterstate.Failure `json:"failures,omitempty"`
+	FailedScaleUps []clusterstate.FailedScaleUp `json:"failures,omitempty"`
 	why.Journal
 	PriorityNotices []why.Notice `json:"priorityNotices,omitempty"`
 	Dissimilar      []string     `json:"dissimilar,omitempty"`
@@ -57,18 +57,18 @@ type Phase struct {
 	Duration time.Duration
 }
 
-// GroupStatus is a group as the decision found it.
-type GroupStatus struct {
-	ID       string              `json:"id"`
-	Kind     cloud.Kind          `json:"kind,omitempty"`
-	VMSize   string              `json:"vmSize,omitempty"`
-	Min      int                 `json:"min"`
-	Max      int                 `json:"max"`
-	Target   int                 `json:"target"`
-	Upcoming int                 `json:"upcoming"`
-	Unneeded int                 `json:"unneeded"`
-	Counts   clusterstate.Counts `json:"counts"`
-	Healthy  bool                `json:"healthy"`
+// NodeGroupStatus is a group as the decision found it.
+type NodeGroupStatus struct {
+	ID       string                  `json:"id"`
+	Kind     cloud.Kind              `json:"kind,omitempty"`
+	VMSize   string                  `json:"vmSize,omitempty"`
+	Min      int                     `json:"min"`
+	Max      int                     `json:"max"`
+	Target   int                     `json:"target"`
+	Upcoming int                     `json:"upcoming"`
+	Unneeded int                     `json:"unneeded"`
+	Counts   clusterstate.NodeCounts `json:"counts"`
+	Healthy  bool                    `json:"healthy"`
 	// Blocked says why the group cannot grow, whatever its size.
 	Blocked *why.Reason          `json:"blocked,omitempty"`
 	Err     *cloud.Error         `json:"error,omitempty"`
@@ -78,29 +78,29 @@ type GroupStatus struct {
 	Template *corev1.Node `json:"-"`
 }
 
-// Acts reports whether carrying the plan out changes anything.
-func (p *Plan) Acts() bool {
-	return len(p.ScaleUp)+len(p.Removals)+len(p.Strays)+len(p.Undo)+len(p.Mark)+len(p.Unmark) > 0
+// HasActions reports whether carrying the plan out changes anything.
+func (p *Plan) HasActions() bool {
+	return len(p.ScaleUp)+len(p.NodeDeletions)+len(p.InstanceDeletions)+len(p.Untaint)+len(p.AddSoftTaint)+len(p.RemoveSoftTaint) > 0
 }
 
-// Group returns the status of the group with that ID, or nil.
-func (p *Plan) Group(id string) *GroupStatus {
-	for i := range p.Groups {
-		if p.Groups[i].ID == id {
-			return &p.Groups[i]
+// NodeGroup returns the status of the group with that ID, or nil.
+func (p *Plan) NodeGroup(id string) *NodeGroupStatus {
+	for i := range p.NodeGroups {
+		if p.NodeGroups[i].ID == id {
+			return &p.NodeGroups[i]
 		}
 	}
 	return nil
 }
 
-func (p *Plan) fill(world *clusterstate.World, up scaleup.Plan, down scaledown.Plan) {
-	p.ValidUntil, p.Halted, p.Cooldown = world.Clock.Next(), world.Halted, down.Cooldown
-	p.Counts, p.Strays, p.Failures, p.Journal = world.Counts, world.Strays, world.Failures, *world.Journal
+func (p *Plan) fill(world *clusterstate.State, up scaleup.Plan, down scaledown.Plan) {
+	p.ValidUntil, p.NotSafeToAutoscale, p.Cooldown = world.Clock.Next(), world.NotSafeToAutoscale, down.Cooldown
+	p.Counts, p.InstanceDeletions, p.FailedScaleUps, p.Journal = world.Counts, world.InstanceDeletions, world.FailedScaleUps, *world.Journal
 	p.ScaleUp, p.Pods, p.Limits = orEmpty(up.Increases), orEmpty(up.Pods), up.Limits
 	p.PriorityNotices, p.Dissimilar = up.PriorityNotices, up.Dissimilar
-	p.Removals, p.Nodes, p.Undo, p.Mark, p.Unmark = orEmpty(down.Removals), orEmpty(down.Nodes), down.Undo, down.Mark, down.Unmark
+	p.NodeDeletions, p.Nodes, p.Untaint, p.AddSoftTaint, p.RemoveSoftTaint = orEmpty(down.Removals), orEmpty(down.Nodes), down.Undo, down.Mark, down.Unmark
 
-	p.UnneededNodes, p.Groups = []string{}, []GroupStatus{}
+	p.UnneededNodes, p.NodeGroups = []string{}, []NodeGroupStatus{}
 	unneeded := map[string]int{}
 	for i, node := range p.Nodes {
 		p.Objects = append(p.Objects, world.Nodes[i].Object)
@@ -109,8 +109,8 @@ func (p *Plan) fill(world *clusterstate.World, up scaleup.Plan, down scaledown.P
 			unneeded[node.Group]++
 		}
 	}
-	for _, g := range world.Groups {
-		status := GroupStatus{
+	for _, g := range world.NodeGroups {
+		status := NodeGroupStatus{
 			ID: g.ID, Kind: g.Kind, VMSize: g.VMSize, Min: g.Min, Max: g.Max, Target: g.Target,
 			Upcoming: len(g.Upcoming) + g.Counts.Starting, Unneeded: unneeded[g.ID], Counts: g.Counts, Healthy: g.Healthy,
 			Blocked: g.Blocked, Err: g.Err, Backoff: g.Memory.Backoff,
@@ -118,7 +118,7 @@ func (p *Plan) fill(world *clusterstate.World, up scaleup.Plan, down scaledown.P
 		if g.Template != nil {
 			status.Template = g.Template.Nodes[0]
 		}
-		p.Groups = append(p.Groups, status)
+		p.NodeGroups = append(p.NodeGroups, status)
 	}
 }
 

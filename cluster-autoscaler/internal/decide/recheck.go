@@ -13,7 +13,7 @@ import (
 
 // Recheck says why a drain must not start, or else returns the pods to evict. pods are the node's,
 // freshly read. It changes nothing.
-func (d *Decider) Recheck(input Input, now time.Time, removal scaledown.Removal, pods []*cluster.Pod) (evict []*cluster.Pod, stop *why.Reason) {
+func (d *Decider) Recheck(input Input, now time.Time, removal scaledown.NodeDeletion, pods []*cluster.Pod) (evict []*cluster.Pod, stop *why.Reason) {
 	if panicked := d.recheck(input, now, removal.Node, func(down *scaledown.Planner) {
 		down.Reserve(removal.Node)
 		evict, stop = down.Recheck(removal, pods)

@@ -189,7 +189,7 @@ func TestTimers(t *testing.T) {
 	g, _ := twoNodes(s)
 	g.Node("unready", NotReady)
 	first := s.Decide()
-	require.Equal(t, []string{"n1", "unready"}, first.Mark)
+	require.Equal(t, []string{"n1", "unready"}, first.AddSoftTaint)
 	require.Empty(t, s.After(9*time.Minute).Removed())
 
 	// One decision in which the node is needed starts its timer again.
@@ -218,9 +218,11 @@ func TestDelays(t *testing.T) {
 		event func(*scaledown.Memory, time.Time)
 		delay time.Duration
 	}{
-		"add":     {func(m *scaledown.Memory, now time.Time) { m.Grew("b", now) }, 10 * time.Minute},
-		"delete":  {func(m *scaledown.Memory, now time.Time) { m.Removing("b", now) }, time.Minute},
-		"failure": {func(m *scaledown.Memory, now time.Time) { m.RemovalFailed(scaledown.Removal{Group: "b"}, false, now) }, 3 * time.Minute},
+		"add":    {func(m *scaledown.Memory, now time.Time) { m.Grew("b", now) }, 10 * time.Minute},
+		"delete": {func(m *scaledown.Memory, now time.Time) { m.Removing("b", now) }, time.Minute},
+		"failure": {func(m *scaledown.Memory, now time.Time) {
+			m.RemovalFailed(scaledown.NodeDeletion{Group: "b"}, false, now)
+		}, 3 * time.Minute},
 	} {
 		s := New(t, "--scale-down-unneeded-time=0s", "--scale-down-delay-after-delete=1m")
 		twoNodes(s)
@@ -234,7 +236,7 @@ func TestDelays(t *testing.T) {
 func TestANodeWhoseRemovalFailedIsLeftAloneForAWhile(t *testing.T) {
 	s := New(t, "--scale-down-unneeded-time=0s")
 	twoNodes(s)
-	removal := s.Decide().Removals[0]
+	removal := s.Decide().NodeDeletions[0]
 	s.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.RemovalFailed(removal, false, s.Now) })
 	require.Equal(t, scaledown.RecentlyFailed, s.After(4*time.Minute).Node("n1").Reason.Code)
 	require.Equal(t, []string{"n1"}, s.After(time.Minute).Removed())
@@ -249,9 +251,9 @@ func TestParallelism(t *testing.T) {
 	result := s.Decide()
 	require.Equal(t, []string{"n1", "a-2", "a-3"}, result.Removed())
 
-	s.Input.Running = map[string]scaledown.Removal{}
-	for _, removal := range result.Removals {
-		s.Input.Running[removal.Node] = removal
+	s.Input.Deleting = map[string]scaledown.NodeDeletion{}
+	for _, removal := range result.NodeDeletions {
+		s.Input.Deleting[removal.Node] = removal
 	}
 	g.Nodes(3)
 	result = s.Decide()
@@ -280,9 +282,9 @@ func TestSoftTaints(t *testing.T) {
 		return s
 	}
 	limited := build("--max-bulk-soft-taint-count=2").Decide()
-	require.Equal(t, [][]string{{"needed"}, {"a-2"}, nil}, [][]string{limited.Unmark, limited.Mark, limited.Removed()})
+	require.Equal(t, [][]string{{"needed"}, {"a-2"}, nil}, [][]string{limited.RemoveSoftTaint, limited.AddSoftTaint, limited.Removed()})
 	off := build("--max-bulk-soft-taint-count=0").Decide()
-	require.Equal(t, [][]string{{"marked", "needed"}, nil}, [][]string{off.Unmark, off.Mark})
+	require.Equal(t, [][]string{{"marked", "needed"}, nil}, [][]string{off.RemoveSoftTaint, off.AddSoftTaint})
 	require.Equal(t, []string{"marked"}, build("--node-deletion-candidate-ttl=1h").Decide().Removed())
 	require.Empty(t, build("--node-deletion-candidate-ttl=5m").Decide().Removed())
 }
@@ -328,12 +330,12 @@ func TestRecheck(t *testing.T) {
 			s := New(t, "--scale-down-unneeded-time=0s")
 			g, node := twoNodes(s)
 			pods := []*cluster.Pod{s.Queue.Pod(s.Pod("web", On("n1"), CPU("2")))}
-			removal := s.Decide().Removals[0]
-			s.Input.Running = map[string]scaledown.Removal{"n1": removal}
+			removal := s.Decide().NodeDeletions[0]
+			s.Input.Deleting = map[string]scaledown.NodeDeletion{"n1": removal}
 			c.change(s, g, node)
 			evict, stop := s.Decider.Recheck(s.Observe(), s.Now, removal, pods)
 			if c.drained {
-				stop = s.Decider.RecheckDrained(s.Observe(), s.Now, []scaledown.Drained{{Removal: removal, Pods: pods}})["n1"]
+				stop = s.Decider.RecheckDrained(s.Observe(), s.Now, []scaledown.Drained{{NodeDeletion: removal, Pods: pods}})["n1"]
 			}
 			if c.want == "" {
 				require.Nil(t, stop)

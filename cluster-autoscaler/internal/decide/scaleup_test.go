@@ -212,7 +212,7 @@ func TestMaxNodesPerScaleUpOnlyPutsPodsOff(t *testing.T) {
 	s.Pods("web", 5, nodeSized)
 	first := s.Grow()
 	require.Equal(t, Added{"a": 3}, first.Added())
-	require.Equal(t, scaleup.NotAsking, first.Pod("web-4").Status)
+	require.Equal(t, scaleup.NotConsidered, first.Pod("web-4").Status)
 	require.Equal(t, Added{"a": 2}, s.Grow().Added())
 }
 

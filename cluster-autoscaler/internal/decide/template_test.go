@@ -80,7 +80,7 @@ func TestANewNodeThatIsNotAsPromisedEndsThePurchases(t *testing.T) {
 		for range 20 {
 			require.Empty(t, s.After(10*time.Second).Added(), name)
 		}
-		require.Equal(t, scaleup.Unhelped, s.Decide().Pod("web-0").Status, name)
+		require.Equal(t, scaleup.NotTriggerScaleUp, s.Decide().Pod("web-0").Status, name)
 	}
 }
 

@@ -28,7 +28,7 @@ func TestNoMachineIsDeletedWhileMostOfItsGroupHasNoNode(t *testing.T) {
 			g.Nodes(c.nodes)
 			withoutNodes(s, g, c.missing)
 			first := s.Decide()
-			require.Len(t, s.After(time.Hour).Strays, c.deleted)
+			require.Len(t, s.After(time.Hour).InstanceDeletions, c.deleted)
 			if c.deleted == 0 {
 				require.Equal(t, clusterstate.NodesMissing, first.Notices[0].Reason)
 				require.Contains(t, first.Notices[0].Message, fmt.Sprintf("%d of the %d machines of group a", c.missing, c.missing+c.nodes))
@@ -44,7 +44,7 @@ func TestTheWrongClusterGetsFewMachinesAndLosesNone(t *testing.T) {
 	s.Pod("web")
 	for range 40 {
 		s.Now = s.Now.Add(10 * time.Minute)
-		require.Empty(t, s.Grow().Strays, "what we add joins the other cluster, and gets its pods")
+		require.Empty(t, s.Grow().InstanceDeletions, "what we add joins the other cluster, and gets its pods")
 	}
 	require.Equal(t, 40, large.Target)
 	require.Equal(t, 4, empty.Target)
@@ -60,15 +60,15 @@ func TestDeletingMachinesThatWeDidNotSeeBeingCreatedHasABudget(t *testing.T) {
 	b.Create(5)
 	s.Decide()
 	result := s.After(15 * time.Minute)
-	require.Len(t, result.Strays, 3+5)
+	require.Len(t, result.InstanceDeletions, 3+5)
 	require.Contains(t, fmt.Sprint(result.Notices), "--max-unregistered-deletions-per-hour=3")
-	require.Len(t, s.After(time.Minute).Strays, 3+5, "a delete that is repeated counts once")
+	require.Len(t, s.After(time.Minute).InstanceDeletions, 3+5, "a delete that is repeated counts once")
 
 	a.Instances, a.Target = append(a.Instances[:4], a.Instances[7]), 5
 	b.Instances, b.Target = b.Instances[:8], 8
 	s.Restart(true)
-	require.Empty(t, s.After(58*time.Minute).Strays)
-	require.Len(t, s.After(time.Minute).Strays, 3)
+	require.Empty(t, s.After(58*time.Minute).InstanceDeletions)
+	require.Len(t, s.After(time.Minute).InstanceDeletions, 3)
 }
 
 func TestMachinesThatHaveLostTheirNodesCountAsNotSeenBeingCreated(t *testing.T) {
@@ -83,7 +83,7 @@ func TestMachinesThatHaveLostTheirNodesCountAsNotSeenBeingCreated(t *testing.T) 
 		s.Queue.Remove(node)
 	}
 	s.Decide()
-	require.Empty(t, s.After(time.Hour).Strays)
+	require.Empty(t, s.After(time.Hour).InstanceDeletions)
 }
 
 func TestNoMachineIsDeletedWhileScalingIsHalted(t *testing.T) {
@@ -93,8 +93,8 @@ func TestNoMachineIsDeletedWhileScalingIsHalted(t *testing.T) {
 	g.Create(1)
 	s.Decide()
 	result := s.After(time.Hour)
-	require.NotNil(t, result.Halted)
-	require.Empty(t, result.Strays)
+	require.NotNil(t, result.NotSafeToAutoscale)
+	require.Empty(t, result.InstanceDeletions)
 }
 
 func TestWhichMachinesCountAsSeenBeingCreated(t *testing.T) {
@@ -126,7 +126,7 @@ func TestWhichMachinesCountAsSeenBeingCreated(t *testing.T) {
 			s.Decide()
 			c.happen(s, g)
 			s.Decide()
-			require.Len(t, s.After(time.Hour).Strays, c.deleted)
+			require.Len(t, s.After(time.Hour).InstanceDeletions, c.deleted)
 		})
 	}
 }
@@ -140,7 +140,7 @@ func TestAnIncreaseInDoubtDoesNotCountTowardsTheMinimum(t *testing.T) {
 	s.Pod("web")
 	s.Now = s.Now.Add(time.Hour)
 	require.Equal(t, Added{"a": 1}, s.GrowWith(&cloud.Error{Class: cloud.Unreachable}).Added())
-	require.Empty(t, s.After(time.Second).Strays)
+	require.Empty(t, s.After(time.Second).InstanceDeletions)
 }
 
 func TestABootingMachineDoesNotCountTowardsTheMinimum(t *testing.T) {
@@ -151,7 +151,7 @@ func TestABootingMachineDoesNotCountTowardsTheMinimum(t *testing.T) {
 	s.Decide()
 	s.After(time.Hour)
 	g.Create(1)
-	require.Empty(t, s.Decide().Strays)
+	require.Empty(t, s.Decide().InstanceDeletions)
 	g.Boot()
-	require.Len(t, s.Decide().Strays, 1)
+	require.Len(t, s.Decide().InstanceDeletions, 1)
 }

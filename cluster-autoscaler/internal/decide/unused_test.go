@@ -107,7 +107,7 @@ func TestBuyingStopsWhenNewNodesDoNotHelp(t *testing.T) {
 				require.Positive(t, g.Target)
 				require.LessOrEqual(t, g.Target, f.most)
 				require.Contains(t, notices, f.cause)
-				require.Equal(t, scaleup.Unhelped, last.Pods[0].Status)
+				require.Equal(t, scaleup.NotTriggerScaleUp, last.Pods[0].Status)
 			})
 		}
 	}
@@ -195,7 +195,7 @@ func TestWhatUnusedNodesShowedIsLearnedForAllWorkloads(t *testing.T) {
 	s.Pods("small", 3, Request(gpu, "1"))
 	result := s.After(time.Second)
 	require.Equal(t, Added{"a": 3}, result.Added())
-	require.Equal(t, scaleup.Unhelped, result.Pod("large-0").Status)
+	require.Equal(t, scaleup.NotTriggerScaleUp, result.Pod("large-0").Status)
 }
 
 func TestABackedOffWorkloadGoesToAnotherGroup(t *testing.T) {

@@ -22,14 +22,14 @@ func (l *Loop) act(ctx context.Context, plan *decide.Plan) {
 	l.Report.Metrics.Took("scaleUp", time.Since(start))
 
 	start = time.Now()
-	l.startDiscards(ctx, plan.Strays)
-	for _, node := range plan.Undo {
-		if reopened, err := l.actuator.Reopen(ctx, node); reopened || err != nil {
-			l.Report.Reopened(ctx, node, err)
+	l.startDiscards(ctx, plan.InstanceDeletions)
+	for _, node := range plan.Untaint {
+		if reopened, err := l.actuator.Untaint(ctx, node); reopened || err != nil {
+			l.Report.Untainted(ctx, node, err)
 		}
 	}
-	l.startRemovals(ctx, plan.Removals)
-	if len(plan.Mark)+len(plan.Unmark) > 0 && l.marking.TryLock() {
+	l.startRemovals(ctx, plan.NodeDeletions)
+	if len(plan.AddSoftTaint)+len(plan.RemoveSoftTaint) > 0 && l.marking.TryLock() {
 		l.background.Go(func() {
 			defer l.marking.Unlock()
 			l.mark(ctx, plan)
@@ -40,15 +40,15 @@ func (l *Loop) act(ctx context.Context, plan *decide.Plan) {
 
 func (l *Loop) mark(ctx context.Context, plan *decide.Plan) {
 	start := time.Now()
-	for i, node := range slices.Concat(plan.Unmark, plan.Mark) {
-		if err := l.actuator.Mark(ctx, node, i >= len(plan.Unmark)); err != nil && ctx.Err() == nil {
+	for i, node := range slices.Concat(plan.RemoveSoftTaint, plan.AddSoftTaint) {
+		if err := l.actuator.SetSoftTaint(ctx, node, i >= len(plan.RemoveSoftTaint)); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Could not change the candidate taint", "node", node)
 		}
 	}
 	l.Report.Metrics.Took("scaleDown:softTaintUnneeded", time.Since(start))
 }
 
-func (l *Loop) startRemovals(ctx context.Context, removals []scaledown.Removal) {
+func (l *Loop) startRemovals(ctx context.Context, removals []scaledown.NodeDeletion) {
 	if len(removals) == 0 {
 		return
 	}
@@ -60,30 +60,30 @@ func (l *Loop) startRemovals(ctx context.Context, removals []scaledown.Removal) 
 		l.running[removal.Node], runs[i] = removal, l.actuator.Begin(removal)
 		l.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.Removing(removal.Group, start) })
 	}
-	l.Report.Metrics.Removing(len(l.running))
+	l.Report.Metrics.SetPendingDeletions(len(l.running))
 	for i, removal := range removals {
 		node := l.Decider.View.Nodes.Named(removal.Node)
 		l.background.Go(func() {
 			err := runs[i](ctx)
 			if ctx.Err() == nil {
-				l.Report.RemovalEnded(ctx, removal, node, time.Since(start), err)
+				l.Report.NodeDeletionEnded(ctx, removal, node, time.Since(start), err)
 				l.endRemoval(removal, err)
 			}
 		})
 	}
 }
 
-func (l *Loop) endRemoval(removal scaledown.Removal, err error) {
+func (l *Loop) endRemoval(removal scaledown.NodeDeletion, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.running, removal.Node)
-	l.Report.Metrics.Removing(len(l.running))
+	l.Report.Metrics.SetPendingDeletions(len(l.running))
 	if errors.Is(err, actuate.ErrUnconfirmed) {
 		// The next pass takes it up again, but need not hurry to a server that did not answer.
 		return
 	}
 	if err != nil {
-		_, calledOff := errors.AsType[actuate.CalledOff](err)
+		_, calledOff := errors.AsType[actuate.Aborted](err)
 		l.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.RemovalFailed(removal, calledOff, time.Now()) })
 	}
 	if err != nil && removal.Resumed {
@@ -103,7 +103,7 @@ func (l *Loop) wake() {
 
 // pretend is act for a dry run.
 func (l *Loop) pretend(ctx context.Context, plan *decide.Plan) {
-	l.Report.Intended(ctx, plan)
+	l.Report.DryRun(ctx, plan)
 	for _, increase := range plan.ScaleUp {
 		l.remember(func(m *decide.Memory) { m.ScaleUp.Refused(increase.Group, plan.Time) })
 	}

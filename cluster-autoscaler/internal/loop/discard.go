@@ -12,8 +12,8 @@ import (
 
 // startDiscards deletes machines that have no node. Each group has one call under way at most, and
 // no pass waits for it.
-func (l *Loop) startDiscards(ctx context.Context, strays []clusterstate.Stray) {
-	byGroup := map[string][]clusterstate.Stray{}
+func (l *Loop) startDiscards(ctx context.Context, strays []clusterstate.InstanceDeletion) {
+	byGroup := map[string][]clusterstate.InstanceDeletion{}
 	for _, stray := range strays {
 		if _, busy := l.discarding.Load(stray.Group); !busy {
 			byGroup[stray.Group] = append(byGroup[stray.Group], stray)
@@ -27,8 +27,8 @@ func (l *Loop) startDiscards(ctx context.Context, strays []clusterstate.Stray) {
 	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
 		l.discarding.Store(group, true)
 		l.background.Go(func() {
-			if !l.actuator.Discard(ctx, group, byGroup[group]) {
-				l.remember(func(m *decide.Memory) { m.Groups.DiscardFailed(group, time.Now()) })
+			if !l.actuator.DeleteInstances(ctx, group, byGroup[group]) {
+				l.remember(func(m *decide.Memory) { m.NodeGroups.DiscardFailed(group, time.Now()) })
 			}
 			l.discarding.Delete(group)
 			l.wake()

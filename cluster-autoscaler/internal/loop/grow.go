@@ -67,7 +67,7 @@ func (l *Loop) ask(plan *decide.Plan) map[string]*decide.Plan {
 }
 
 func (l *Loop) growResource(ctx context.Context, resource string, part *decide.Plan) {
-	l.Report.Growing(part)
+	l.Report.ScaleUpStarted(part)
 	increases := part.Increases()
 	for i := range increases {
 		increases[i].Timeout = stepTimeout
@@ -77,6 +77,6 @@ func (l *Loop) growResource(ctx context.Context, resource string, part *decide.P
 	delete(l.growing, resource)
 	l.Decider.Answered(part, outcomes, time.Now())
 	l.mu.Unlock()
-	l.Report.Grown(ctx, part, outcomes)
+	l.Report.ScaleUpEnded(ctx, part, outcomes)
 	l.wake()
 }

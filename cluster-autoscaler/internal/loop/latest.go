@@ -15,7 +15,7 @@ import (
 // latest implements actuate.Latest. It brings the view up to date between passes.
 type latest struct{ *Loop }
 
-func (l latest) Recheck(removal scaledown.Removal, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
+func (l latest) Recheck(removal scaledown.NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.Decider.Recheck(l.observe(l.Cloud.NodeGroups()), time.Now(), removal, pods)

@@ -23,8 +23,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/report/debugsnapshot"
 )
 
-// GroupAPI is the optional custom resources. Neither method may wait for the API server.
-type GroupAPI interface {
+// NodeGroupAPI is the optional custom resources. Neither method may wait for the API server.
+type NodeGroupAPI interface {
 	// Adjust narrows the groups' bounds, and returns the keys of the provider IDs of the machines
 	// that someone wants removed. It must not modify its argument, and is called concurrently.
 	Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bool)
@@ -44,9 +44,9 @@ type Config struct {
 	Unlimited kubernetes.Interface
 	Report    *report.Reporter
 	Liveness  *report.Liveness
-	// GroupAPI and Dumps are optional.
-	GroupAPI GroupAPI
-	Dumps    *debugsnapshot.Requests
+	// NodeGroupAPI and Dumps are optional.
+	NodeGroupAPI NodeGroupAPI
+	Snapshots    *debugsnapshot.Requests
 }
 
 // Loop scales one cluster.
@@ -63,7 +63,7 @@ type Loop struct {
 
 	// mu guards the Decider and running, which removals use to check themselves again.
 	mu      sync.Mutex
-	running map[string]scaledown.Removal
+	running map[string]scaledown.NodeDeletion
 	// growing holds the scale sets and pools whose increase Azure has not answered. mu guards it too.
 	growing map[string]bool
 
@@ -74,9 +74,9 @@ type Loop struct {
 
 // New returns a loop. The queue must already hold the whole cluster.
 func New(config Config) *Loop {
-	l := &Loop{Config: config, running: map[string]scaledown.Removal{}, growing: map[string]bool{}, ended: make(chan struct{}, 1)}
+	l := &Loop{Config: config, running: map[string]scaledown.NodeDeletion{}, growing: map[string]bool{}, ended: make(chan struct{}, 1)}
 	l.actuator = &actuate.Actuator{
-		Client: config.Client, Unlimited: config.Unlimited, Cloud: config.Cloud, Drain: config.Options.Drain, Report: config.Report, Latest: latest{l},
+		Client: config.Client, Unlimited: config.Unlimited, Cloud: config.Cloud, Drain: config.Options.Drain, Report: config.Report, Rechecker: latest{l},
 	}
 	return l
 }
@@ -86,12 +86,12 @@ func New(config Config) *Loop {
 func (l *Loop) Run(ctx context.Context) {
 	defer l.background.Wait()
 	l.Liveness.Awaiting("the status ConfigMap")
-	l.recall(ctx)
+	l.restoreCheckpoint(ctx)
 	for ctx.Err() == nil {
 		start := time.Now()
 		l.Liveness.Active()
 		l.Report.Metrics.Began("main")
-		again, err := l.pass(ctx)
+		again, err := l.runOnce(ctx)
 		if err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Pass failed")
 			l.Report.Metrics.Failed("cloudProviderError")
@@ -106,9 +106,9 @@ func (l *Loop) Run(ctx context.Context) {
 	}
 }
 
-// recall takes over the last leader's timers. It insists on an answer, since deciding without
+// restoreCheckpoint takes over the last leader's timers. It insists on an answer, since deciding without
 // them could buy again or cut a delay short.
-func (l *Loop) recall(ctx context.Context) {
+func (l *Loop) restoreCheckpoint(ctx context.Context) {
 	logger := klog.FromContext(ctx)
 	for l.Options.Report.WriteStatus && ctx.Err() == nil {
 		object, err := report.FetchStatus(ctx, l.Client, l.Options)
@@ -129,9 +129,9 @@ func (l *Loop) recall(ctx context.Context) {
 	}
 }
 
-// pass reports whether the next one should follow at once. Its error is a fault of all of Azure,
+// runOnce reports whether the next one should follow at once. Its error is a fault of all of Azure,
 // after which it has still decided what it could.
-func (l *Loop) pass(ctx context.Context) (again bool, err error) {
+func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
 	metrics, start := l.Report.Metrics, time.Now()
 	if err = l.Cloud.Refresh(ctx); err != nil {
 		err = fmt.Errorf("read from Azure: %w", err)
@@ -153,11 +153,11 @@ func (l *Loop) pass(ctx context.Context) (again bool, err error) {
 
 	l.act(ctx, plan)
 	if fresh || l.Options.Report.DuplicateEvents || time.Since(l.explained) >= time.Minute {
-		l.Report.Unhelped(plan)
+		l.Report.NotTriggerScaleUp(plan)
 		l.explained = time.Now()
 	}
 	again = len(plan.ScaleUp) > 0
-	if again || len(plan.Removals)+len(plan.Failures) > 0 || time.Since(l.published) >= l.Options.Loop.ScanInterval {
+	if again || len(plan.NodeDeletions)+len(plan.FailedScaleUps) > 0 || time.Since(l.published) >= l.Options.Loop.ScanInterval {
 		l.publish(ctx)
 	}
 	return again, err
@@ -169,12 +169,12 @@ func (l *Loop) decide() (plan *decide.Plan, fresh bool, priorityConfig *corev1.C
 	// Read under the lock, or a removal could end in between and look abandoned.
 	groups := l.Cloud.NodeGroups()
 	input, now := l.observe(groups), time.Now()
-	if request := l.Dumps.Take(); request != nil {
+	if request := l.Snapshots.Take(); request != nil {
 		request <- debugsnapshot.Of(l.Decider, input, now)
 	}
 	plan, fresh = l.Decider.Decide(input, now)
-	if l.GroupAPI != nil {
-		l.GroupAPI.Publish(groups, plan)
+	if l.NodeGroupAPI != nil {
+		l.NodeGroupAPI.Publish(groups, plan)
 	}
 	return plan, fresh, l.Decider.View.ConfigMaps[cluster.Key{Namespace: l.Options.Kube.Namespace, Name: wellknown.PriorityConfigMap}]
 }
@@ -182,9 +182,9 @@ func (l *Loop) decide() (plan *decide.Plan, fresh bool, priorityConfig *corev1.C
 // observe brings the view up to date. The caller holds mu.
 func (l *Loop) observe(groups []cloud.NodeGroup) decide.Input {
 	l.Decider.Apply(l.Queue.Take())
-	input := decide.Input{Groups: groups, Running: maps.Clone(l.running)}
-	if l.GroupAPI != nil {
-		input.Groups, input.Requested = l.GroupAPI.Adjust(groups)
+	input := decide.Input{Groups: groups, Deleting: maps.Clone(l.running)}
+	if l.NodeGroupAPI != nil {
+		input.Groups, input.Requested = l.NodeGroupAPI.Adjust(groups)
 	}
 	return input
 }
@@ -213,7 +213,7 @@ func (l *Loop) publish(ctx context.Context) {
 const minPause = 250 * time.Millisecond
 
 // wait returns after the scan interval or, with frequent loops, as soon as there is news.
-func (l *Loop) wait(ctx context.Context, again bool, lastPass time.Duration) {
+func (l *Loop) wait(ctx context.Context, again bool, lastIteration time.Duration) {
 	interval := l.Options.Loop.ScanInterval
 	var podWaiting, operationEnded, removalEnded <-chan struct{}
 	if l.Options.Loop.Frequent {
@@ -222,10 +222,10 @@ func (l *Loop) wait(ctx context.Context, again bool, lastPass time.Duration) {
 		} else if l.plan != nil && !l.plan.ValidUntil.IsZero() {
 			interval = min(interval, time.Until(l.plan.ValidUntil))
 		}
-		pause := min(max(minPause, min(lastPass, time.Second)), l.Options.Loop.ScanInterval)
+		pause := min(max(minPause, min(lastIteration, time.Second)), l.Options.Loop.ScanInterval)
 		l.pause(ctx, pause)
 		interval -= pause
-		podWaiting, operationEnded, removalEnded = l.Queue.PodWaiting(), l.Cloud.Changed(), l.ended
+		podWaiting, operationEnded, removalEnded = l.Queue.PodPending(), l.Cloud.Changed(), l.ended
 	}
 	timer := time.NewTimer(interval)
 	defer timer.Stop()
@@ -234,7 +234,7 @@ func (l *Loop) wait(ctx context.Context, again bool, lastPass time.Duration) {
 	case <-podWaiting:
 	case <-operationEnded:
 	case <-removalEnded:
-	case <-l.Dumps.Waiting():
+	case <-l.Snapshots.Waiting():
 	case <-ctx.Done():
 	}
 }

@@ -53,7 +53,7 @@ func TestDerivedSettings(t *testing.T) {
 	assert.Equal(t, policy.Range{Min: 1 << 30, Max: 1<<63 - 1<<30}, got.Policy.Limits.MemoryBytes)
 	assert.Equal(t, map[string]policy.Range{"a100": {Min: 1, Max: 8}}, got.Policy.Limits.GPUs)
 	assert.Equal(t, []string{"priority", "random"}, got.Policy.ScaleUp.Expanders)
-	assert.Equal(t, []DrainBand{{-5, 60}, {1000, 20}}, got.Drain.Bands)
+	assert.Equal(t, []DrainPriority{{-5, 60}, {1000, 20}}, got.Drain.Priorities)
 	assert.Equal(t, []string{"a", "b"}, got.Policy.Nodes.StartupTaints)
 	assert.Equal(t, time.Hour, got.Server.MaxStartupTime)
 	assert.Equal(t, 50, got.Policy.ScaleDown.MaxParallelism)

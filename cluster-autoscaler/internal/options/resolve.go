@@ -137,7 +137,7 @@ func (c *commandLine) resolveDrainBands() error {
 	if c.set.Changed("max-graceful-termination-sec") {
 		return invalid(name, text, "it replaces --max-graceful-termination-sec; give only one of them")
 	}
-	var bands []DrainBand
+	var bands []DrainPriority
 	for pair := range strings.SplitSeq(text, ",") {
 		first, second, _ := strings.Cut(pair, ":")
 		priority, priorityErr := strconv.ParseInt(first, 10, 32)
@@ -145,13 +145,13 @@ func (c *commandLine) resolveDrainBands() error {
 		if priorityErr != nil || secondsErr != nil || seconds < 0 {
 			return invalid(name, text, "want PRIORITY:SECONDS pairs of whole numbers, such as 1000:100,0:60")
 		}
-		if slices.ContainsFunc(bands, func(band DrainBand) bool { return band.Priority == int32(priority) }) {
+		if slices.ContainsFunc(bands, func(band DrainPriority) bool { return band.Priority == int32(priority) }) {
 			return invalid(name, text, "priority %d is given twice", priority)
 		}
-		bands = append(bands, DrainBand{Priority: int32(priority), GraceSeconds: int(seconds)})
+		bands = append(bands, DrainPriority{Priority: int32(priority), GraceSeconds: int(seconds)})
 	}
-	slices.SortFunc(bands, func(a, b DrainBand) int { return cmp.Compare(a.Priority, b.Priority) })
-	c.options.Drain.Bands = bands
+	slices.SortFunc(bands, func(a, b DrainPriority) int { return cmp.Compare(a.Priority, b.Priority) })
+	c.options.Drain.Priorities = bands
 	return nil
 }
 

@@ -87,12 +87,12 @@ type Drain struct {
 	EvictDaemonSetsOccupied bool
 	DeletionDelayTimeout    time.Duration
 	BatchInterval           time.Duration
-	// Bands is --drain-priority-config, lowest priority first.
-	Bands []DrainBand
+	// Priorities is --drain-priority-config, lowest priority first.
+	Priorities []DrainPriority
 }
 
-// DrainBand is the pods from one priority upwards, and the cap on their grace period.
-type DrainBand struct {
+// DrainPriority is the pods from one priority upwards, and the cap on their grace period.
+type DrainPriority struct {
 	Priority     int32
 	GraceSeconds int
 }

@@ -114,10 +114,10 @@ func nodeFlags(n *policy.Nodes, u *unparsed) []flag {
 		acts("max-node-group-backoff-duration", &n.MaxBackoff, 30*minute, "The longest that this time grows with further failures."),
 		acts("node-group-backoff-reset-timeout", &n.BackoffReset, 3*hour, "Time without a failure after which it starts again from the initial value."),
 		acts("force-delete-failed-nodes", &n.ForceDeleteFailed, false, "Delete machines that failed to be created, also below the group's minimum."),
-		acts("force-delete-unregistered-nodes", &n.ForceDeleteUnjoined, false, "Delete machines that never registered, also below the group's minimum."),
+		acts("force-delete-unregistered-nodes", &n.ForceDeleteUnregistered, false, "Delete machines that never registered, also below the group's minimum."),
 		acts("max-unregistered-deletions-per-hour", &n.MaxUnregisteredDeletions, 3, "Most machines without a node that are deleted in an hour, of those that were not seen being created. 0 keeps them all.").onlyOurs(),
 		acts("force-ds", &n.ForceDaemonSets, false, "Assume that a new node runs every DaemonSet that matches it, also those that the group's live nodes lack."),
-		acts("scale-from-unschedulable", &n.ScaleFromCordoned, false, "Assume that a new node is not cordoned although the group's live nodes are."),
+		acts("scale-from-unschedulable", &n.ScaleFromUnschedulable, false, "Assume that a new node is not cordoned although the group's live nodes are."),
 		acts("node-info-cache-expire-time", &n.TemplateCacheLifetime, 87600*hour, "How long a group's last live node remains the model for its new ones."),
 	}
 }

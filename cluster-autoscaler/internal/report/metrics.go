@@ -144,5 +144,5 @@ func (m *Metrics) Began(activities ...string) {
 // Failed counts a pass that ended in an error of that type.
 func (m *Metrics) Failed(kind string) { m.errors.WithLabelValues(kind).Inc() }
 
-// Removing records how many removals are under way.
-func (m *Metrics) Removing(n int) { m.deletions.WithLabelValues().Set(float64(n)) }
+// SetPendingDeletions records how many removals are under way.
+func (m *Metrics) SetPendingDeletions(n int) { m.deletions.WithLabelValues().Set(float64(n)) }

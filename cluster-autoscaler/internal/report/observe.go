@@ -48,7 +48,7 @@ func (m *Metrics) observe(plan *decide.Plan) {
 	} {
 		m.nodes.WithLabelValues(state).Set(float64(count))
 	}
-	m.safe.WithLabelValues().Set(oneIf(plan.Halted == nil))
+	m.safe.WithLabelValues().Set(oneIf(plan.NotSafeToAutoscale == nil))
 	m.cooldown.WithLabelValues().Set(oneIf(plan.Cooldown != nil))
 	m.unneeded.WithLabelValues().Set(float64(len(plan.UnneededNodes)))
 	m.panics.WithLabelValues().Add(float64(len(plan.Panics)))
@@ -117,27 +117,27 @@ func (m *Metrics) taintType(key string) string {
 
 func (m *Metrics) observeGroups(plan *decide.Plan) {
 	most := 0
-	for _, group := range plan.Groups {
+	for _, group := range plan.NodeGroups {
 		most += group.Max
 	}
 	if limit := m.options.Policy.Limits.MaxNodes; limit > 0 {
 		most = min(most, limit)
 	}
 	m.maxNodes.WithLabelValues().Set(float64(most))
-	m.groups.WithLabelValues("autoscaled").Set(float64(len(plan.Groups)))
+	m.groups.WithLabelValues("autoscaled").Set(float64(len(plan.NodeGroups)))
 	m.groups.WithLabelValues("autoprovisioned").Set(0)
 	if !m.options.Report.PerGroupMetrics {
 		return
 	}
 	for id := range m.backoffReasons {
-		if plan.Group(id) == nil {
+		if plan.NodeGroup(id) == nil {
 			delete(m.backoffReasons, id)
 			for _, series := range []*prometheus.GaugeVec{m.groupMin, m.groupMax, m.groupTarget, m.groupHealthy, m.groupBackoff} {
 				series.DeletePartialMatch(prometheus.Labels{"node_group": id})
 			}
 		}
 	}
-	for _, group := range plan.Groups {
+	for _, group := range plan.NodeGroups {
 		m.groupMin.WithLabelValues(group.ID).Set(float64(group.Min))
 		m.groupMax.WithLabelValues(group.ID).Set(float64(group.Max))
 		m.groupTarget.WithLabelValues(group.ID).Set(float64(group.Target))
@@ -171,7 +171,7 @@ func gpuLabels(node *corev1.Node) (resource, name string) {
 	return string(found), "not-listed"
 }
 
-func (m *Metrics) scaledUp(group *decide.GroupStatus, nodes int) {
+func (m *Metrics) scaledUp(group *decide.NodeGroupStatus, nodes int) {
 	resource, name := gpuLabels(group.Template)
 	m.added.WithLabelValues(resource, name, "").Add(float64(nodes))
 	if resource != "" {
@@ -179,7 +179,7 @@ func (m *Metrics) scaledUp(group *decide.GroupStatus, nodes int) {
 	}
 }
 
-func (m *Metrics) failedScaleUp(group *decide.GroupStatus, reason string, nodes int) {
+func (m *Metrics) failedScaleUp(group *decide.NodeGroupStatus, reason string, nodes int) {
 	resource, name := gpuLabels(group.Template)
 	m.failed.WithLabelValues(reason, resource, name, "").Inc()
 	m.failedNodes.WithLabelValues(reason).Add(float64(max(nodes, 0)))
@@ -188,11 +188,11 @@ func (m *Metrics) failedScaleUp(group *decide.GroupStatus, reason string, nodes 
 	}
 }
 
-func (m *Metrics) scaledDown(removal scaledown.Removal, node *corev1.Node) {
+func (m *Metrics) scaledDown(deletion scaledown.NodeDeletion, node *corev1.Node) {
 	reason := "underutilized"
-	if removal.Unready {
+	if deletion.Unready {
 		reason = "unready"
-	} else if removal.Empty {
+	} else if deletion.Empty {
 		reason = "empty"
 	}
 	resource, name := gpuLabels(node)

@@ -83,17 +83,17 @@ func (r *Reporter) Decided(ctx context.Context, plan *decide.Plan, priorityConfi
 			logger.V(1).Info("Groups are not balanced with each other", "why", difference)
 		}
 	}
-	for _, failure := range plan.Failures {
+	for _, failure := range plan.FailedScaleUps {
 		r.warn(ctx, failure.Event, fmt.Sprintf("Scale-up of group %s failed with %s: %s", failure.Group, failure.Code, failure.Message))
-		r.Metrics.failedScaleUp(plan.Group(failure.Group), failure.Metric, failure.Nodes)
+		r.Metrics.failedScaleUp(plan.NodeGroup(failure.Group), failure.Metric, failure.Nodes)
 	}
-	for _, group := range plan.Groups {
+	for _, group := range plan.NodeGroups {
 		if group.Err != nil && r.logged.isNew(repeatKey{reason: group.ID, text: group.Err.Code}) {
 			logger.Error(group.Err, "Group is set aside", "group", group.ID)
 		}
 	}
-	if plan.Halted != nil {
-		r.warn(ctx, "ClusterUnhealthy", plan.Halted.String())
+	if plan.NotSafeToAutoscale != nil {
+		r.warn(ctx, "ClusterUnhealthy", plan.NotSafeToAutoscale.String())
 	}
 	if plan.Limits[quota.MaxNodes] {
 		r.statusEvent(warning, "MaxNodesTotalReached", fmt.Sprintf("Max total nodes in cluster reached: %d", r.options.Policy.Limits.MaxNodes))
@@ -104,21 +104,21 @@ func (r *Reporter) Decided(ctx context.Context, plan *decide.Plan, priorityConfi
 // maxPodEvents keeps one pass from overflowing the recorder's queue of 1,000.
 const maxPodEvents = 400
 
-// Unhelped tells the pods that no group can help why not. The event repeats while that holds,
+// NotTriggerScaleUp tells the pods that no group can help why not. The event repeats while that holds,
 // since events expire.
-func (r *Reporter) Unhelped(plan *decide.Plan) {
+func (r *Reporter) NotTriggerScaleUp(plan *decide.Plan) {
 	written := 0
 	for _, pod := range plan.Pods {
-		if pod.Status == scaleup.Unhelped && written < maxPodEvents &&
-			r.emit(podReference(pod.Source), normal, "NotTriggerScaleUp", func() string { return UnhelpedMessage(pod) }) {
+		if pod.Status == scaleup.NotTriggerScaleUp && written < maxPodEvents &&
+			r.emit(podReference(pod.Source), normal, "NotTriggerScaleUp", func() string { return NotTriggerScaleUpMessage(pod) }) {
 			written++
 		}
 	}
 }
 
-// UnhelpedMessage keeps upstream's counts of groups by cause, which people search for, and then
+// NotTriggerScaleUpMessage keeps upstream's counts of groups by cause, which people search for, and then
 // names the groups and what to change.
-func UnhelpedMessage(pod *scaleup.PodOutcome) string {
+func NotTriggerScaleUpMessage(pod *scaleup.PodOutcome) string {
 	message := "pod didn't trigger scale-up: "
 	var claims string
 	if len(pod.Claims) > 0 {
@@ -153,18 +153,18 @@ func groupsBy(reasons []scaleup.GroupReason, textOf func(scaleup.GroupReason) st
 	return list
 }
 
-// Growing reports the increases that are about to be sent.
-func (r *Reporter) Growing(plan *decide.Plan) {
+// ScaleUpStarted reports the increases that are about to be sent.
+func (r *Reporter) ScaleUpStarted(plan *decide.Plan) {
 	for _, increase := range plan.ScaleUp {
 		r.statusEvent(normal, "ScaledUpGroup", fmt.Sprintf("Scale-up: setting group %s size to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
 	}
 }
 
-// Grown reports Azure's answers to the plan's increases.
-func (r *Reporter) Grown(ctx context.Context, plan *decide.Plan, outcomes []cloud.Outcome) {
-	grown := map[string]string{}
+// ScaleUpEnded reports Azure's answers to the plan's increases.
+func (r *Reporter) ScaleUpEnded(ctx context.Context, plan *decide.Plan, outcomes []cloud.Outcome) {
+	messages := map[string]string{}
 	for i, increase := range plan.ScaleUp {
-		outcome, group := outcomes[i], plan.Group(increase.Group)
+		outcome, group := outcomes[i], plan.NodeGroup(increase.Group)
 		if outcome.Err != nil {
 			r.warn(ctx, "FailedToScaleUpGroup", fmt.Sprintf("Scale-up failed for group %s: %s", increase.Group, outcome.Err))
 			r.Metrics.failedScaleUp(group, "cloudProviderError", increase.To-increase.From-outcome.Added)
@@ -175,47 +175,47 @@ func (r *Reporter) Grown(ctx context.Context, plan *decide.Plan, outcomes []clou
 		klog.FromContext(ctx).Info("Scaled up", "group", increase.Group, "from", increase.From, "to", increase.To, "pods", increase.Pods)
 		r.statusEvent(normal, "ScaledUpGroup", fmt.Sprintf("Scale-up: group %s size set to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
 		r.Metrics.scaledUp(group, outcome.Added)
-		grown[increase.Group] = fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", increase.Group, increase.From, increase.To, increase.Max)
+		messages[increase.Group] = fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", increase.Group, increase.From, increase.To, increase.Max)
 	}
 	written := 0
 	for _, pod := range plan.Pods {
-		if message := grown[pod.Group]; pod.Status == scaleup.TriggersScaleUp && message != "" && written < maxPodEvents &&
+		if message := messages[pod.Group]; pod.Status == scaleup.TriggersScaleUp && message != "" && written < maxPodEvents &&
 			r.emit(podReference(pod.Source), normal, "TriggeredScaleUp", text(message)) {
 			written++
 		}
 	}
 }
 
-func removalReason(removal scaledown.Removal) string {
-	if removal.Empty {
+func deletionReason(deletion scaledown.NodeDeletion) string {
+	if deletion.Empty {
 		return "ScaleDownEmpty"
 	}
 	return "ScaleDown"
 }
 
-// RemovalStarted reports that a node has been tainted for deletion.
-func (r *Reporter) RemovalStarted(ctx context.Context, removal scaledown.Removal) {
-	klog.FromContext(ctx).Info("Removing node", "node", removal.Node, "group", removal.Group, "empty", removal.Empty, "resumed", removal.Resumed)
-	r.nodeEvent(removal.Node, normal, "ScaleDown", "the node is tainted, and is about to be removed")
-	r.statusEvent(normal, removalReason(removal), "Scale-down: removing node "+removal.Node)
+// NodeDeletionStarted reports that a node has been tainted for deletion.
+func (r *Reporter) NodeDeletionStarted(ctx context.Context, deletion scaledown.NodeDeletion) {
+	klog.FromContext(ctx).Info("Removing node", "node", deletion.Node, "group", deletion.Group, "empty", deletion.Empty, "resumed", deletion.Resumed)
+	r.nodeEvent(deletion.Node, normal, "ScaleDown", "the node is tainted, and is about to be removed")
+	r.statusEvent(normal, deletionReason(deletion), "Scale-down: removing node "+deletion.Node)
 }
 
-// RemovalEnded reports that Azure has accepted a node's deletion, or why it did not come to that.
-func (r *Reporter) RemovalEnded(ctx context.Context, removal scaledown.Removal, node *corev1.Node, took time.Duration, err error) {
+// NodeDeletionEnded reports that Azure has accepted a node's deletion, or why it did not come to that.
+func (r *Reporter) NodeDeletionEnded(ctx context.Context, deletion scaledown.NodeDeletion, node *corev1.Node, took time.Duration, err error) {
 	if err != nil {
-		klog.FromContext(ctx).Error(err, "Node was not removed", "node", removal.Node, "group", removal.Group)
-		r.nodeEvent(removal.Node, warning, "ScaleDownFailed", "the node was not removed: "+err.Error())
+		klog.FromContext(ctx).Error(err, "Node was not removed", "node", deletion.Node, "group", deletion.Group)
+		r.nodeEvent(deletion.Node, warning, "ScaleDownFailed", "the node was not removed: "+err.Error())
 		return
 	}
-	klog.FromContext(ctx).Info("Removed node", "node", removal.Node, "group", removal.Group)
-	r.nodeEvent(removal.Node, normal, "ScaleDown", "the node's machine is being deleted")
-	r.statusEvent(normal, removalReason(removal), "Scale-down: removed node "+removal.Node)
-	r.Metrics.scaledDown(removal, node)
+	klog.FromContext(ctx).Info("Removed node", "node", deletion.Node, "group", deletion.Group)
+	r.nodeEvent(deletion.Node, normal, "ScaleDown", "the node's machine is being deleted")
+	r.statusEvent(normal, deletionReason(deletion), "Scale-down: removed node "+deletion.Node)
+	r.Metrics.scaledDown(deletion, node)
 	r.Metrics.Took("scaleDown:nodeDeletion", took)
 }
 
-// Reopened reports the undoing of a removal that was left behind.
-func (r *Reporter) Reopened(ctx context.Context, node string, err error) {
+// Untainted reports the undoing of a removal that was left behind.
+func (r *Reporter) Untainted(ctx context.Context, node string, err error) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not remove a leftover taint", "node", node)
 		r.nodeEvent(node, warning, "ClusterAutoscalerCleanup", "could not remove the taint "+wellknown.ToBeDeletedTaint+": "+err.Error())
@@ -240,23 +240,23 @@ func (r *Reporter) Evicted(pod *cluster.Pod, err error) {
 	r.emit(podReference(pod), warning, "ScaleDownFailed", text("the pod could not be evicted: "+err.Error()))
 }
 
-// Discarded reports the deletion of a machine that has no node.
-func (r *Reporter) Discarded(ctx context.Context, stray clusterstate.Stray, err error) {
-	machine := fmt.Sprintf("machine %s of group %s (%s)", stray.Instance.Name, stray.Group, stray.Cause)
+// InstanceDeleted reports the deletion of a machine that has no node.
+func (r *Reporter) InstanceDeleted(ctx context.Context, deletion clusterstate.InstanceDeletion, err error) {
+	instance := fmt.Sprintf("machine %s of group %s (%s)", deletion.Instance.Name, deletion.Group, deletion.Cause)
 	if err != nil {
-		r.warn(ctx, "DeleteUnregisteredFailed", fmt.Sprintf("Could not delete %s: %v", machine, err))
+		r.warn(ctx, "DeleteUnregisteredFailed", fmt.Sprintf("Could not delete %s: %v", instance, err))
 		return
 	}
-	klog.FromContext(ctx).Info("Deleted a machine without a node", "group", stray.Group, "machine", stray.Instance.Name, "cause", stray.Cause)
-	r.statusEvent(normal, "DeleteUnregistered", "Deleted "+machine)
-	if stray.Cause == clusterstate.Unregistered {
+	klog.FromContext(ctx).Info("Deleted a machine without a node", "group", deletion.Group, "machine", deletion.Instance.Name, "cause", deletion.Cause)
+	r.statusEvent(normal, "DeleteUnregistered", "Deleted "+instance)
+	if deletion.Cause == clusterstate.Unregistered {
 		r.Metrics.unregisteredRemoved.WithLabelValues().Inc()
 	}
 }
 
-// Intended reports what a dry run would do. A decision that stands from one pass to the next is
+// DryRun reports what a dry run would do. A decision that stands from one pass to the next is
 // reported once.
-func (r *Reporter) Intended(ctx context.Context, plan *decide.Plan) {
+func (r *Reporter) DryRun(ctx context.Context, plan *decide.Plan) {
 	now := map[string]bool{}
 	would := func(action, message string, details ...any) {
 		key := fmt.Sprint(action, details)
@@ -268,13 +268,13 @@ func (r *Reporter) Intended(ctx context.Context, plan *decide.Plan) {
 	for _, increase := range plan.ScaleUp {
 		would("scale_up", "scale up", "group", increase.Group, "from", increase.From, "to", increase.To)
 	}
-	for _, removal := range plan.Removals {
-		if !removal.Resumed {
-			would("scale_down", "remove node", "node", removal.Node, "group", removal.Group)
+	for _, deletion := range plan.NodeDeletions {
+		if !deletion.Resumed {
+			would("scale_down", "remove node", "node", deletion.Node, "group", deletion.Group)
 		}
 	}
-	for _, stray := range plan.Strays {
-		would("delete_machine", "delete a machine without a node", "group", stray.Group, "machine", stray.Instance.Name)
+	for _, deletion := range plan.InstanceDeletions {
+		would("delete_machine", "delete a machine without a node", "group", deletion.Group, "machine", deletion.Instance.Name)
 	}
 	r.intended = now
 }

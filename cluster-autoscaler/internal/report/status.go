@@ -73,11 +73,11 @@ func describe(plan *decide.Plan, last *status, now time.Time) *status {
 	if plan == nil {
 		return s
 	}
-	if plan.Halted == nil || plan.Halted.Code != clusterstate.ClusterEmpty {
+	if plan.NotSafeToAutoscale == nil || plan.NotSafeToAutoscale.Code != clusterstate.ClusterEmpty {
 		s.AutoscalerStatus = "Running"
 	}
-	if plan.Halted != nil {
-		s.Message = plan.Halted.String()
+	if plan.NotSafeToAutoscale != nil {
+		s.Message = plan.NotSafeToAutoscale.String()
 	} else if plan.Cooldown != nil && len(plan.UnneededNodes) > 0 {
 		s.Message = plan.Cooldown.String()
 	}
@@ -94,7 +94,7 @@ func describe(plan *decide.Plan, last *status, now time.Time) *status {
 		growing[increase.Group] = true
 	}
 	activity := "NoActivity"
-	for _, group := range plan.Groups {
+	for _, group := range plan.NodeGroups {
 		healthy, state, backoff := group.Healthy && group.Err == nil, "NoActivity", &backoffInfo{}
 		switch {
 		case group.Upcoming > 0 || growing[group.ID]:
@@ -109,11 +109,11 @@ func describe(plan *decide.Plan, last *status, now time.Time) *status {
 		scope.Health.Target, scope.Health.MinSize, scope.Health.MaxSize = &group.Target, &group.Min, &group.Max
 		s.NodeGroups = append(s.NodeGroups, scope)
 	}
-	s.ClusterWide = new(describeScope(before[""], now, plan.Halted == nil, plan.Counts, activity, len(plan.UnneededNodes)))
+	s.ClusterWide = new(describeScope(before[""], now, plan.NotSafeToAutoscale == nil, plan.Counts, activity, len(plan.UnneededNodes)))
 	return s
 }
 
-func describeScope(s scopeStatus, now time.Time, healthy bool, counts clusterstate.Counts, scaleUp string, candidates int) scopeStatus {
+func describeScope(s scopeStatus, now time.Time, healthy bool, counts clusterstate.NodeCounts, scaleUp string, candidates int) scopeStatus {
 	probe := func(c *condition, status string) {
 		if c.LastProbeTime = now.UTC().Truncate(time.Second); c.Status != status {
 			c.Status, c.LastTransitionTime = status, c.LastProbeTime

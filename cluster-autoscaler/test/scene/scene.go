@@ -235,7 +235,7 @@ func (r Result) Node(name string) *scaledown.NodeOutcome {
 
 // Removed returns the nodes whose removal starts.
 func (r Result) Removed() (names []string) {
-	for _, removal := range r.Removals {
+	for _, removal := range r.NodeDeletions {
 		names = append(names, removal.Node)
 	}
 	return names

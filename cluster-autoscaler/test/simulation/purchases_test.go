@@ -33,7 +33,7 @@ func (w *world) checkWrites() {
 // status does not mention it, and its group cannot be read.
 func (w *world) unknowable(m armsim.Machine) bool {
 	f := w.fates[m.VMID]
-	return f != nil && f.knownOnlyTo != "" && f.knownOnlyTo != w.lease.HolderIdentity && w.nodeOf(m) == nil && w.plan.Group(m.Group).Err != nil
+	return f != nil && f.knownOnlyTo != "" && f.knownOnlyTo != w.lease.HolderIdentity && w.nodeOf(m) == nil && w.plan.NodeGroup(m.Group).Err != nil
 }
 
 func (w *world) checkLimits(g *group, machines []armsim.Machine) {

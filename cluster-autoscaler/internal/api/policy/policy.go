@@ -25,22 +25,22 @@ type Pods struct {
 // Nodes says how nodes and groups are judged, and what a new node is assumed to look like.
 type Nodes struct {
 	// StartupTaints includes the keys given by --ignore-taint.
-	StartupTaints         []string      `json:"startupTaints,omitempty"`
-	StartupTaintPrefixes  []string      `json:"startupTaintPrefixes,omitempty"`
-	StatusTaints          []string      `json:"statusTaints,omitempty"`
-	MaxProvisionTime      time.Duration `json:"maxProvisionTime"`
-	MaxStartupTime        time.Duration `json:"maxStartupTime"`
-	OKUnreadyCount        int           `json:"okUnreadyCount"`
-	MaxUnreadyPercentage  float64       `json:"maxUnreadyPercentage"`
-	ScaleUpFromZero       bool          `json:"scaleUpFromZero"`
-	InitialBackoff        time.Duration `json:"initialBackoff"`
-	MaxBackoff            time.Duration `json:"maxBackoff"`
-	BackoffReset          time.Duration `json:"backoffReset"`
-	ForceDeleteFailed     bool          `json:"forceDeleteFailed"`
-	ForceDeleteUnjoined   bool          `json:"forceDeleteUnregistered"`
-	ForceDaemonSets       bool          `json:"forceDaemonSets"`
-	ScaleFromCordoned     bool          `json:"scaleFromUnschedulable"`
-	TemplateCacheLifetime time.Duration `json:"templateCacheLifetime"`
+	StartupTaints           []string      `json:"startupTaints,omitempty"`
+	StartupTaintPrefixes    []string      `json:"startupTaintPrefixes,omitempty"`
+	StatusTaints            []string      `json:"statusTaints,omitempty"`
+	MaxProvisionTime        time.Duration `json:"maxProvisionTime"`
+	MaxStartupTime          time.Duration `json:"maxStartupTime"`
+	OKUnreadyCount          int           `json:"okUnreadyCount"`
+	MaxUnreadyPercentage    float64       `json:"maxUnreadyPercentage"`
+	ScaleUpFromZero         bool          `json:"scaleUpFromZero"`
+	InitialBackoff          time.Duration `json:"initialBackoff"`
+	MaxBackoff              time.Duration `json:"maxBackoff"`
+	BackoffReset            time.Duration `json:"backoffReset"`
+	ForceDeleteFailed       bool          `json:"forceDeleteFailed"`
+	ForceDeleteUnregistered bool          `json:"forceDeleteUnregistered"`
+	ForceDaemonSets         bool          `json:"forceDaemonSets"`
+	ScaleFromUnschedulable  bool          `json:"scaleFromUnschedulable"`
+	TemplateCacheLifetime   time.Duration `json:"templateCacheLifetime"`
 	// MaxUnregisteredDeletions is per hour, and counts only machines that we did not see being created.
 	MaxUnregisteredDeletions int `json:"maxUnregisteredDeletions"`
 }

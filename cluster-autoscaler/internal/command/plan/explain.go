@@ -48,7 +48,7 @@ func Explain(ctx context.Context, args []string, stdout, stderr io.Writer) error
 }
 
 // running is the status of a pod that has a node, and so is not in the plan.
-const running scaleup.Status = "Scheduled"
+const running scaleup.PodStatus = "Scheduled"
 
 func (s *session) explainPod(p *page, name string) (any, error) {
 	key := cluster.Key{Namespace: metav1.NamespaceDefault, Name: name}
@@ -73,7 +73,7 @@ func (s *session) explainPod(p *page, name string) (any, error) {
 		p.line("Pod %s waits for a node of group %s that is starting.", key, pod.Group)
 	case scaleup.FitsExisting:
 		p.line("Pod %s fits node %s, and needs no new one.", key, pod.Node)
-	case scaleup.Unhelped:
+	case scaleup.NotTriggerScaleUp:
 		p.line("Pod %s asks for a node, and no group can help.", key)
 	default:
 		p.line("Pod %s does not ask for a node.", key)
@@ -102,7 +102,7 @@ func (s *session) explainNode(p *page, name string) (any, error) {
 	if node.Reason != nil {
 		p.table("  ", p.explained(node.Reason))
 	}
-	if group := cmp.Or(p.plan.Group(node.Group), &decide.GroupStatus{}); group.ID != "" {
+	if group := cmp.Or(p.plan.NodeGroup(node.Group), &decide.NodeGroupStatus{}); group.ID != "" {
 		p.line("  It is %s and %s used. Group %s has size %d, within %d to %d.", node.State, percent(node.Utilization), group.ID, group.Target, group.Min, group.Max)
 	}
 	return node, nil

@@ -115,7 +115,7 @@ func (s *session) fillGaps() {
 		lacks("pods", "every node looks empty")
 	}
 	for _, node := range view.Nodes {
-		if _, labelled := node.Labels[wellknown.GPULabel]; labelled && len(view.Slices)+len(cluster.GPUsIn(node.Status.Allocatable)) == 0 {
+		if _, labelled := node.Labels[wellknown.GPULabel]; labelled && len(view.ResourceSlices)+len(cluster.GPUsIn(node.Status.Allocatable)) == 0 {
 			lacks("resourceslices", "GPU nodes that advertise no GPU count as unready")
 		}
 	}
@@ -130,7 +130,7 @@ func (s *session) fillGaps() {
 				lacks("persistentvolumeclaims", "pods with claims fit nowhere")
 			} else if claim := view.Claims[key]; claim != nil && claim.Spec.VolumeName != "" && len(view.Volumes) == 0 {
 				lacks("persistentvolumes", "pods with bound claims fit nowhere")
-			} else if len(view.Classes) == 0 {
+			} else if len(view.StorageClasses) == 0 {
 				lacks("storageclasses", "unbound claims cannot be judged")
 			}
 		}
@@ -143,7 +143,7 @@ func (s *session) fillGaps() {
 		switch {
 		case owner.Kind == "ReplicaSet" && len(view.ReplicaSets) == 0:
 			assumed = &appsv1.ReplicaSet{ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Replicas: new(int32(manifest.MaxReplicas))}}
-		case owner.Kind == "ReplicationController" && len(view.Replications) == 0:
+		case owner.Kind == "ReplicationController" && len(view.ReplicationControllers) == 0:
 			assumed = &corev1.ReplicationController{ObjectMeta: meta, Spec: corev1.ReplicationControllerSpec{Replicas: new(int32(manifest.MaxReplicas))}}
 		case owner.Kind == "StatefulSet" && len(view.StatefulSets) == 0:
 			assumed = &appsv1.StatefulSet{ObjectMeta: meta}

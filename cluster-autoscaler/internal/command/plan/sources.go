@@ -135,7 +135,7 @@ func (s *session) readSnapshot(ctx context.Context) error {
 	}
 	snapshot.Replay(s.queue)
 	s.decider.Apply(s.queue.Take())
-	s.decider.Remember(func(m *decide.Memory) { *m = *snapshot.Memory })
+	s.decider.Remember(func(m *decide.Memory) { *m = *snapshot.Checkpoint })
 	s.input, s.now = snapshot.Input, snapshot.Time
 	return nil
 }

@@ -84,8 +84,8 @@ func (p *page) explained(reason *why.Reason, subject ...string) [][]string {
 
 func writePlan(w io.Writer, plan *decide.Plan) error {
 	p := &page{plan: plan}
-	if plan.Halted != nil {
-		p.heading("Nothing is scaled: " + plan.Halted.String())
+	if plan.NotSafeToAutoscale != nil {
+		p.heading("Nothing is scaled: " + plan.NotSafeToAutoscale.String())
 	}
 	p.growth()
 	p.removals()
@@ -102,12 +102,12 @@ func (p *page) growth() {
 		p.heading("Groups to grow")
 		rows := [][]string{{"GROUP", "SIZE", "FROM", "TO", "MAX", "PODS"}}
 		for _, up := range p.plan.ScaleUp {
-			rows = append(rows, []string{up.Group, p.plan.Group(up.Group).VMSize, strconv.Itoa(up.From), strconv.Itoa(up.To), strconv.Itoa(up.Max), strconv.Itoa(up.Pods)})
+			rows = append(rows, []string{up.Group, p.plan.NodeGroup(up.Group).VMSize, strconv.Itoa(up.From), strconv.Itoa(up.To), strconv.Itoa(up.Max), strconv.Itoa(up.Pods)})
 		}
 		p.table("  ", rows)
 	}
 	var blocked [][]string
-	for _, group := range p.plan.Groups {
+	for _, group := range p.plan.NodeGroups {
 		if group.Blocked != nil {
 			blocked = append(blocked, p.explained(group.Blocked, group.ID)...)
 		}
@@ -142,7 +142,7 @@ func (p *page) removals() {
 			}
 		}
 	}
-	for _, stray := range p.plan.Strays {
+	for _, stray := range p.plan.InstanceDeletions {
 		rows = append(rows, []string{"(machine " + stray.Instance.Name + ")", stray.Group, "-", "no", "now: " + strings.ToLower(string(stray.Cause))})
 	}
 	if len(rows) == 1 {
@@ -165,7 +165,7 @@ func fate(pod *scaleup.PodOutcome) string {
 		return "on nodes of " + pod.Group + " that are starting"
 	case scaleup.FitsExisting:
 		return "on nodes that exist"
-	case scaleup.Unhelped:
+	case scaleup.NotTriggerScaleUp:
 		return "with no group that can help"
 	}
 	return "not asking for a node"
@@ -175,7 +175,7 @@ func (p *page) obstacles(pod *scaleup.PodOutcome) (rows [][]string) {
 	if pod.Reason != nil {
 		rows = p.explained(pod.Reason)
 	}
-	if pod.Status != scaleup.Unhelped || pod.Reason != nil {
+	if pod.Status != scaleup.NotTriggerScaleUp || pod.Reason != nil {
 		return rows
 	}
 	// Groups that would hold the pod come first: they are what to change.

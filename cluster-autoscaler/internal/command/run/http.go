@@ -20,8 +20,8 @@ func (a *autoscaler) serve(ctx context.Context) (stop func(), err error) {
 	mux := http.NewServeMux()
 	mux.Handle("/health-check", a.liveness)
 	mux.Handle("/metrics", promhttp.HandlerFor(a.registry, promhttp.HandlerOpts{}))
-	if a.dumps != nil {
-		mux.Handle("/snapshotz", a.dumps)
+	if a.snapshots != nil {
+		mux.Handle("/snapshotz", a.snapshots)
 	}
 	if a.opts.Server.Profiling {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)

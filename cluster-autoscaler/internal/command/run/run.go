@@ -32,13 +32,13 @@ import (
 
 // autoscaler is the process, once its settings have been checked.
 type autoscaler struct {
-	opts     *options.Options
-	rest     *rest.Config
-	decider  *decide.Decider
-	provider *azure.Provider
-	registry *prometheus.Registry
-	liveness *report.Liveness
-	dumps    *debugsnapshot.Requests
+	opts      *options.Options
+	rest      *rest.Config
+	decider   *decide.Decider
+	provider  *azure.Provider
+	registry  *prometheus.Registry
+	liveness  *report.Liveness
+	snapshots *debugsnapshot.Requests
 	// direct has no rate limit. It watches, holds the Lease, and takes the last look at a node.
 	direct kubernetes.Interface
 	// lease is nil without an election.
@@ -110,7 +110,7 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 		return nil, fmt.Errorf("--kubeconfig: %w", err)
 	}
 	if opts.Server.Snapshots {
-		a.dumps = debugsnapshot.NewRequests()
+		a.snapshots = debugsnapshot.NewRequests()
 	}
 	deps := azure.Deps{Registerer: a.registry}
 	if opts.Election.Enabled && !opts.Loop.DryRun {
@@ -171,7 +171,7 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	}
 	acting, status, events := clients[0], clients[1], clients[2]
 	config := loop.Config{
-		Options: a.opts, Decider: a.decider, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Unlimited: a.direct, Liveness: a.liveness, Dumps: a.dumps,
+		Options: a.opts, Decider: a.decider, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Unlimited: a.direct, Liveness: a.liveness, Snapshots: a.snapshots,
 		Report: report.New(a.opts, report.NewMetrics(a.registry, a.opts), report.NewRecorder(ctx, events), status),
 	}
 	config.Queue.Eager = len(a.opts.Policy.Pods.BypassedSchedulers) > 0
@@ -181,7 +181,7 @@ func (a *autoscaler) lead(ctx context.Context) error {
 			return err
 		}
 		defer resources.Close()
-		config.GroupAPI = resources
+		config.NodeGroupAPI = resources
 	}
 
 	collectAsUsual := collectRarely()

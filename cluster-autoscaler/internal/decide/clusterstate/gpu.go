@@ -18,9 +18,9 @@ const gpuCountLabel = "nvidia.com/gpu.count"
 
 // findDRAGPUs notes the nodes that offer GPUs through DRA. Without ResourceSlices, only the
 // pods on a node can show that.
-func (w *World) findDRAGPUs() {
-	published, blind := w.View.DRAGPUs(), w.View.Unreadable[cluster.Slices]
-	for _, node := range w.Nodes {
+func (s *State) findDRAGPUs() {
+	published, blind := s.View.DRAGPUs(), s.View.Unreadable[cluster.ResourceSlices]
+	for _, node := range s.Nodes {
 		node.draGPUs = published[node.Object.Name]
 		if blind && node.lacksGPUs() && node.RunsDRAPods() {
 			node.draGPUs = 1
@@ -53,16 +53,16 @@ func (n *Node) lacksGPUs() bool {
 
 // surelyUnready counts the unready nodes, less those that may offer their GPUs in ResourceSlices
 // that we cannot read.
-func (w *World) surelyUnready() int {
-	if w.View.Unreadable[cluster.Slices] {
-		return w.Counts.Unready - w.Counts.ResourceUnready
+func (s *State) surelyUnready() int {
+	if s.View.Unreadable[cluster.ResourceSlices] {
+		return s.Counts.Unready - s.Counts.ResourceUnready
 	}
-	return w.Counts.Unready
+	return s.Counts.Unready
 }
 
-// withPromisedGPUs adds the template's GPU resources that a young node lacks. It is ready with
+// withTemplateGPUs adds the template's GPU resources that a young node lacks. It is ready with
 // GPUs in another form, but these may still come, or DRA may be about to meet requests for them.
-func withPromisedGPUs(status corev1.NodeStatus, next *corev1.Node) (_ corev1.NodeStatus, added bool) {
+func withTemplateGPUs(status corev1.NodeStatus, next *corev1.Node) (_ corev1.NodeStatus, added bool) {
 	for _, name := range cluster.GPUsIn(next.Status.Allocatable) {
 		if status.Allocatable.Name(name, "").IsZero() {
 			status.Allocatable, added = maps.Clone(status.Allocatable), true
@@ -75,17 +75,17 @@ func withPromisedGPUs(status corev1.NodeStatus, next *corev1.Node) (_ corev1.Nod
 // Size returns what the node counts for in the cluster's limits.
 func (n *Node) Size() quota.Size { return sizeOf(n.Object, n.Group, n.draGPUs) }
 
-// committedSize is Size for a node that may not show its GPUs yet.
-func (n *Node) committedSize() quota.Size {
-	return sizeOf(cmp.Or(n.Promised, n.Object), n.Group, n.draGPUs)
+// upcomingSize is Size for a node that may not show its GPUs yet.
+func (n *Node) upcomingSize() quota.Size {
+	return sizeOf(cmp.Or(n.Upcoming, n.Object), n.Group, n.draGPUs)
 }
 
 // NodeSize returns what a new node counts for in the cluster's limits.
-func (g *Group) NodeSize() quota.Size { return sizeOf(g.Template.Nodes[0], g, 0) }
+func (g *NodeGroup) NodeSize() quota.Size { return sizeOf(g.Template.Nodes[0], g, 0) }
 
 // sizeOf counts the cards of a node that offers slices, shares or DRA devices, since their
 // number says nothing of what was bought.
-func sizeOf(node *corev1.Node, group *Group, draGPUs int64) quota.Size {
+func sizeOf(node *corev1.Node, group *NodeGroup, draGPUs int64) quota.Size {
 	size := quota.SizeOf(node)
 	divided := slices.ContainsFunc(cluster.GPUsIn(node.Status.Capacity), func(name corev1.ResourceName) bool {
 		return !slices.Contains(cluster.GPUResources, name)

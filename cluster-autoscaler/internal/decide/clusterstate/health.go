@@ -21,11 +21,11 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// World is what every part of one decision works on.
-type World struct {
+// State is what every part of one decision works on.
+type State struct {
 	View     *cluster.View
 	Snapshot *fit.Snapshot
-	Ledger   *localstorage.Ledger
+	Ledger   *localstorage.Allocator
 	Policy   policy.Policy
 	Clock    *deadline.Clock
 	Journal  *why.Journal
@@ -35,49 +35,49 @@ type World struct {
 	// Assess fills in the rest.
 
 	// Nodes and Groups are in order of name.
-	Nodes  []*Node
-	Groups []*Group
-	Counts Counts
-	// Halted says why the cluster is in no state to be scaled, if it is not.
-	Halted *why.Reason
-	// Failures are the scale-ups that have been found to have failed since the last decision.
-	Failures []Failure
-	// Strays are the machines to delete that never became nodes, or have stopped being ones.
-	Strays []Stray
+	Nodes      []*Node
+	NodeGroups []*NodeGroup
+	Counts     NodeCounts
+	// NotSafeToAutoscale says why the cluster is in no state to be scaled, if it is not.
+	NotSafeToAutoscale *why.Reason
+	// FailedScaleUps are the scale-ups that have been found to have failed since the last decision.
+	FailedScaleUps []FailedScaleUp
+	// InstanceDeletions are the machines to delete that never became nodes, or have stopped being ones.
+	InstanceDeletions []InstanceDeletion
 }
 
-// Group is a node group with all that is known of it.
-type Group struct {
+// NodeGroup is a node group with all that is known of it.
+type NodeGroup struct {
 	cloud.NodeGroup
 	// Nodes come newest first.
 	Nodes []*Node
 	// Template is nil if the group's next node is unknown.
-	Template *template.Template
-	Offer    *localstorage.Offer
+	Template     *template.Template
+	LocalStorage *localstorage.TemplateCapacity
 	// Upcoming has an entry for each machine on its way that is not a node yet: its zone, or ""
 	// if that is still unknown.
 	Upcoming []string
-	Counts   Counts
+	Counts   NodeCounts
 	Healthy  bool
 	// Blocked says why the group cannot grow now, whatever its size.
 	Blocked *why.Reason
 	Memory  *GroupMemory
-	// Unwritten is set by the one decision that gives up on an increase that got no answer.
-	Unwritten bool
+	// IncreaseAbandoned is set by the one decision that gives up on an increase that got no answer.
+	IncreaseAbandoned bool
 
 	unregistered []*cloud.Instance
-	// givenUp are those of them that will not become nodes.
-	givenUp []Stray
+	// deletable are those of them that will not become nodes.
+	deletable []InstanceDeletion
 	// missing counts those of them that we did not see being created, and that may be running pods.
 	missing int
 	// overdue counts the machines that are paid for and have not come in time.
 	overdue int
-	// Leaving counts the nodes being removed, and Discarded the strays, that Target includes.
-	Leaving, Discarded int
+	// toBeDeleted counts the nodes being removed, and instanceDeletions the strays, that Target includes.
+	toBeDeleted, instanceDeletions int
 }
 
-// Counts is how many nodes are in each state.
-type Counts struct {
+// NodeCounts is how many nodes are in each state.
+type NodeCounts struct {
 	Registered       int `json:"registered"`
 	Ready            int `json:"ready"`
 	Starting         int `json:"starting"`
@@ -91,79 +91,79 @@ type Counts struct {
 
 // Assess judges the nodes and groups, and updates memory. Removing names the nodes whose
 // removal is under way, which may not show their taint yet.
-func (w *World) Assess(groups []cloud.NodeGroup, removing map[string]bool, memory *Memory) {
-	w.Groups = make([]*Group, len(groups))
+func (s *State) Assess(groups []cloud.NodeGroup, deleting map[string]bool, saved *Memory) {
+	s.NodeGroups = make([]*NodeGroup, len(groups))
 	for i := range groups {
-		w.Groups[i] = &Group{NodeGroup: groups[i], Memory: memory.of(groups[i].ID), Offer: localstorage.NoOffer, Healthy: true}
+		s.NodeGroups[i] = &NodeGroup{NodeGroup: groups[i], Memory: saved.of(groups[i].ID), LocalStorage: localstorage.NoCapacity, Healthy: true}
 	}
-	memory.forgetOthers(w.Groups, w.Clock.Now)
-	w.Nodes = make([]*Node, 0, len(w.View.Nodes))
-	for _, node := range w.Snapshot.Nodes() {
+	saved.forgetOthers(s.NodeGroups, s.Clock.Now)
+	s.Nodes = make([]*Node, 0, len(s.View.Nodes))
+	for _, node := range s.Snapshot.Nodes() {
 		object := node.Object
-		w.Nodes = append(w.Nodes, &Node{Object: object, Fit: node, Leaving: removing[object.Name] || cluster.FindTaint(object, wellknown.ToBeDeletedTaint) != nil})
+		s.Nodes = append(s.Nodes, &Node{Object: object, Fit: node, ToBeDeleted: deleting[object.Name] || cluster.FindTaint(object, wellknown.ToBeDeletedTaint) != nil})
 	}
-	w.match()
-	w.findDRAGPUs()
-	for _, node := range w.Nodes {
-		node.State = w.stateOf(node)
+	s.match()
+	s.findDRAGPUs()
+	for _, node := range s.Nodes {
+		node.State = s.stateOf(node)
 	}
 
-	builder := &template.Builder{View: w.View, Snapshot: w.Snapshot, Policy: w.Policy, Clock: w.Clock}
-	for _, group := range w.Groups {
-		if reason := w.Journal.Guard("group", group.ID, func() { w.assessGroup(group, builder) }); reason != nil {
-			group.Blocked, group.Template, group.Upcoming, group.givenUp = reason, nil, nil, nil
+	builder := &template.Builder{View: s.View, Snapshot: s.Snapshot, Policy: s.Policy, Clock: s.Clock}
+	for _, group := range s.NodeGroups {
+		if reason := s.Journal.Guard("group", group.ID, func() { s.buildNodeGroup(group, builder) }); reason != nil {
+			group.Blocked, group.Template, group.Upcoming, group.deletable = reason, nil, nil, nil
 			group.Err = &cloud.Error{Class: cloud.Other, Code: reason.Code, Message: reason.Message}
 		}
-		w.Counts.Unregistered += group.Counts.Unregistered
-		w.Counts.LongUnregistered += group.Counts.LongUnregistered
+		s.Counts.Unregistered += group.Counts.Unregistered
+		s.Counts.LongUnregistered += group.Counts.LongUnregistered
 	}
-	for _, node := range w.Nodes {
-		w.Counts.add(node)
+	for _, node := range s.Nodes {
+		s.Counts.add(node)
 	}
-	w.Halted = w.halt()
-	w.chooseStrays()
+	s.NotSafeToAutoscale = s.checkSafeToAutoscale()
+	s.chooseInstanceDeletions()
 }
 
-func (w *World) assessGroup(group *Group, builder *template.Builder) {
+func (s *State) buildNodeGroup(group *NodeGroup, builder *template.Builder) {
 	slices.SortStableFunc(group.Nodes, func(a, b *Node) int {
 		return b.Object.CreationTimestamp.Compare(a.Object.CreationTimestamp.Time)
 	})
-	var members []template.Member
+	var members []template.Node
 	for _, node := range group.Nodes {
 		if node.State != Deleting && template.OfSize(node.Object, &group.NodeGroup) {
-			members = append(members, template.Member{Node: node.Object, Working: node.State == Ready && !node.Leaving})
+			members = append(members, template.Node{Node: node.Object, Working: node.State == Ready && !node.ToBeDeleted})
 		}
 	}
 	var noTemplate *why.Reason
 	group.Template, noTemplate = builder.Build(&group.NodeGroup, members, &group.Memory.Template)
 	if group.Template != nil {
-		w.offerStorage(group, members)
+		s.learnLocalStorage(group, members)
 		for _, node := range group.Nodes {
-			w.holdToPromise(node, group.Template, builder)
+			s.treatAsUpcoming(node, group.Template, builder)
 		}
 	}
 	for _, node := range group.Nodes {
 		group.Counts.add(node)
-		if node.Leaving && node.State != Deleting {
-			group.Leaving++
+		if node.ToBeDeleted && node.State != Deleting {
+			group.toBeDeleted++
 		}
 	}
-	w.trackMachines(group)
+	s.trackInstances(group)
 
 	shortfall := group.Counts.Unready + group.overdue - group.Counts.LongUnregistered
-	group.Healthy = !w.tooManyUnready(shortfall, group.Counts.Registered)
-	group.Blocked = cmp.Or(w.blocked(group), noTemplate)
+	group.Healthy = !s.tooManyUnready(shortfall, group.Counts.Registered)
+	group.Blocked = cmp.Or(s.blocked(group), noTemplate)
 }
 
-func (w *World) offerStorage(group *Group, members []template.Member) {
-	storage := localstorage.Group{
+func (s *State) learnLocalStorage(group *NodeGroup, members []template.Node) {
+	storage := localstorage.NodeGroup{
 		ID: group.ID, VMSize: group.VMSize, NVMeBytes: group.NodeGroup.Template.NVMeBytes,
 		Tags: group.NodeGroup.Template.LocalStorage, Labels: group.Template.Nodes[0].Labels,
 	}
 	for _, member := range members {
 		storage.Nodes = append(storage.Nodes, member.Node)
 	}
-	group.Offer = w.Ledger.Offer(storage)
+	group.LocalStorage = s.Ledger.TemplateCapacity(storage)
 }
 
 // The codes of the reasons that block a group.
@@ -172,7 +172,7 @@ const (
 	InBackoff        = "Backoff"
 )
 
-func (w *World) blocked(group *Group) *why.Reason {
+func (s *State) blocked(group *NodeGroup) *why.Reason {
 	const notReady = "not ready for scale-up"
 	backoff := &group.Memory.Backoff
 	switch {
@@ -180,9 +180,9 @@ func (w *World) blocked(group *Group) *why.Reason {
 		return why.Because(GroupUnavailable, notReady).WithFix("Azure says: %s", group.Err)
 	case group.NodeGroup.Template.Unavailable != nil:
 		return why.Because("SizeUnavailable", notReady).WithFix("%s", group.NodeGroup.Template.Unavailable.Message)
-	case !w.Clock.Passed(backoff.Until):
+	case !s.Clock.Passed(backoff.Until):
 		return why.Because(InBackoff, "in backoff after failed scale-up").WithUntil(backoff.Until).WithFix("it failed with %s: %s", backoff.Code, backoff.Message)
-	case w.mustLetDeleteEnd(group):
+	case s.mustLetDeleteEnd(group):
 		return why.Because("DeleteUnderWay", notReady).WithFix("a resize has cancelled one of its deletes, so it waits for the next to end")
 	case !group.Healthy:
 		return why.Because("GroupUnhealthy", notReady).WithFix("%d of its %d nodes are unready; repair or remove them", group.Counts.Unready, group.Counts.Registered)
@@ -192,14 +192,14 @@ func (w *World) blocked(group *Group) *why.Reason {
 
 // mustLetDeleteEnd breaks the cycle in which growing cancels a delete, whose machine then takes
 // the place of the new one and is deleted again.
-func (w *World) mustLetDeleteEnd(group *Group) bool {
+func (s *State) mustLetDeleteEnd(group *NodeGroup) bool {
 	failure := group.DeleteFailure
-	return failure != nil && failure.Err.Class == cloud.Preempted && !w.Clock.Elapsed(failure.At, w.Policy.Nodes.BackoffReset) &&
+	return failure != nil && failure.Err.Class == cloud.Preempted && !s.Clock.Elapsed(failure.At, s.Policy.Nodes.BackoffReset) &&
 		slices.ContainsFunc(group.Instances, func(i cloud.Instance) bool { return i.State == cloud.Deleting })
 }
 
-func (w *World) tooManyUnready(unready, total int) bool {
-	policy := &w.Policy.Nodes
+func (s *State) tooManyUnready(unready, total int) bool {
+	policy := &s.Policy.Nodes
 	return unready > policy.OKUnreadyCount && float64(unready) > policy.MaxUnreadyPercentage/100*float64(total)
 }
 
@@ -209,24 +209,24 @@ const (
 	ClusterEmpty     = "ClusterEmpty"
 )
 
-func (w *World) halt() *why.Reason {
-	if w.tooManyUnready(w.surelyUnready(), w.Counts.Registered) {
-		return why.Because(ClusterUnhealthy, "the cluster is unhealthy: %d of %d nodes are unready", w.Counts.Unready, w.Counts.Registered).
+func (s *State) checkSafeToAutoscale() *why.Reason {
+	if s.tooManyUnready(s.surelyUnready(), s.Counts.Registered) {
+		return why.Because(ClusterUnhealthy, "the cluster is unhealthy: %d of %d nodes are unready", s.Counts.Unready, s.Counts.Registered).
 			WithFix("repair them, or raise --max-total-unready-percentage or --ok-total-unready-count")
 	}
-	if !w.Policy.Nodes.ScaleUpFromZero && !slices.ContainsFunc(w.Nodes, (*Node).Schedulable) {
+	if !s.Policy.Nodes.ScaleUpFromZero && !slices.ContainsFunc(s.Nodes, (*Node).Schedulable) {
 		return why.Because(ClusterEmpty, "the cluster has no ready node").WithFix("set --scale-up-from-zero=true")
 	}
 	return nil
 }
 
-// Committed returns all that the cluster has or has been promised, which the maxima bound.
-func (w *World) Committed() *quota.Usage {
-	usage := &quota.Usage{Limits: w.Policy.Limits}
-	for _, node := range w.Nodes {
-		usage.Add(node.committedSize(), 1)
+// UsageWithUpcoming returns all that the cluster has or has been promised, which the maxima bound.
+func (s *State) UsageWithUpcoming() *quota.Usage {
+	usage := &quota.Usage{Limits: s.Policy.Limits}
+	for _, node := range s.Nodes {
+		usage.Add(node.upcomingSize(), 1)
 	}
-	for _, group := range w.Groups {
+	for _, group := range s.NodeGroups {
 		var size quota.Size
 		if group.Template != nil {
 			size = group.NodeSize()
@@ -237,45 +237,45 @@ func (w *World) Committed() *quota.Usage {
 	return usage
 }
 
-// Staying returns the nodes that are there and not on their way out, which the minima bound.
-func (w *World) Staying() *quota.Usage {
-	usage := &quota.Usage{Limits: w.Policy.Limits}
-	for _, node := range w.Nodes {
-		if !node.Leaving && node.State != Deleting {
+// UsageAfterDeletions returns the nodes that are there and not on their way out, which the minima bound.
+func (s *State) UsageAfterDeletions() *quota.Usage {
+	usage := &quota.Usage{Limits: s.Policy.Limits}
+	for _, node := range s.Nodes {
+		if !node.ToBeDeleted && node.State != Deleting {
 			usage.Add(node.Size(), 1)
 		}
 	}
 	return usage
 }
 
-// Spare returns how many more nodes can go without taking the group below its minimum. Machines
+// AboveMinimum returns how many more nodes can go without taking the group below its minimum. Machines
 // that are not nodes do not count towards that: they may never be.
-func (g *Group) Spare() int {
-	return min(g.Target-g.Discarded, g.Counts.Registered-g.Counts.Deleting) - g.Leaving - g.Min
+func (g *NodeGroup) AboveMinimum() int {
+	return min(g.Target-g.instanceDeletions, g.Counts.Registered-g.Counts.Deleting) - g.toBeDeleted - g.Min
 }
 
 // Node returns the node of that name, or nil.
-func (w *World) Node(name string) *Node {
-	if i, found := slices.BinarySearchFunc(w.Nodes, name, func(n *Node, name string) int { return cmp.Compare(n.Object.Name, name) }); found {
-		return w.Nodes[i]
+func (s *State) Node(name string) *Node {
+	if i, found := slices.BinarySearchFunc(s.Nodes, name, func(n *Node, name string) int { return cmp.Compare(n.Object.Name, name) }); found {
+		return s.Nodes[i]
 	}
 	return nil
 }
 
-// Preferred returns the nodes in the order in which to try pods on them. Those that could go come
+// NodesByPreference returns the nodes in the order in which to try pods on them. Those that could go come
 // last: a pod that is only imagined there would start their timers again.
-func (w *World) Preferred() []*Node {
-	var used, vacant, unneeded []*Node
-	for _, node := range w.Nodes {
-		if _, ok := w.Unneeded[node.Object.Name]; ok {
+func (s *State) NodesByPreference() []*Node {
+	var used, empty, unneeded []*Node
+	for _, node := range s.Nodes {
+		if _, ok := s.Unneeded[node.Object.Name]; ok {
 			unneeded = append(unneeded, node)
-		} else if node.Fit.Vacant() {
-			vacant = append(vacant, node)
+		} else if node.Fit.Empty() {
+			empty = append(empty, node)
 		} else {
 			used = append(used, node)
 		}
 	}
-	return slices.Concat(used, vacant, unneeded)
+	return slices.Concat(used, empty, unneeded)
 }
 
 func zoneOf(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }

@@ -8,8 +8,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
-// Failure is a scale-up that did not give its nodes.
-type Failure struct {
+// FailedScaleUp is a scale-up that did not give its nodes.
+type FailedScaleUp struct {
 	Group string `json:"group"`
 	// Event is the reason of the event that reports it, and Metric that of the metric.
 	Event   string `json:"event"`
@@ -19,10 +19,10 @@ type Failure struct {
 	Nodes   int    `json:"nodes"`
 }
 
-// tally gathers one group's bad news into one failure.
-type tally struct{ Failure }
+// failures gathers one group's bad news into one failure.
+type failures struct{ FailedScaleUp }
 
-func (t *tally) failed(err *cloud.Error, nodes int) {
+func (t *failures) failed(err *cloud.Error, nodes int) {
 	if err == nil {
 		err = &cloud.Error{Message: "the machine could not be created"}
 	}
@@ -34,68 +34,68 @@ func (t *tally) failed(err *cloud.Error, nodes int) {
 	t.Nodes += nodes
 }
 
-func (t *tally) timedOut(nodes int, format string, args ...any) {
+func (t *failures) timedOut(nodes int, format string, args ...any) {
 	if t.Event == "" {
 		t.Event, t.Metric, t.Code, t.Message = "ScaleUpTimedOut", "timeout", "timeout", fmt.Sprintf(format, args...)
 	}
 	t.Nodes += nodes
 }
 
-// trackMachines follows what has been paid for and is not a working node. A machine is upcoming
+// trackInstances follows what has been paid for and is not a working node. A machine is upcoming
 // exactly while Azure is still bringing it, whoever asked for it, up to the time-out.
-func (w *World) trackMachines(group *Group) {
-	memory, now := group.Memory, w.Clock.Now
-	w.trackTarget(group)
+func (s *State) trackInstances(group *NodeGroup) {
+	saved, now := group.Memory, s.Clock.Now
+	s.trackTarget(group)
 
-	news := &tally{Failure{Group: group.ID}}
-	awaited := map[string]Wait{}
+	failures := &failures{FailedScaleUp{Group: group.ID}}
+	unregistered := map[string]UnregisteredInstance{}
 	for _, instance := range group.unregistered {
-		key := machineKey(instance)
-		wait, known := memory.Awaited[key]
+		key := instanceKey(instance)
+		entry, known := saved.Unregistered[key]
 		if !known {
-			wait = Wait{Since: now, SeenCreated: w.isBeingCreated(group, instance)}
+			entry = UnregisteredInstance{Since: now, SeenCreated: s.isBeingCreated(group, instance)}
 		}
-		w.trackUnregistered(group, instance, &wait, !known, news)
-		awaited[key] = wait
+		s.trackUnregistered(group, instance, &entry, !known, failures)
+		unregistered[key] = entry
 	}
 	for _, node := range group.Nodes {
-		key := machineKey(node.Instance)
-		switch wait, known := memory.Awaited[key]; {
+		key := instanceKey(node.Instance)
+		switch entry, known := saved.Unregistered[key]; {
 		case !known:
 		case node.State == Starting:
-			awaited[key] = wait
-		case node.State == Unready && !wait.Reported:
-			news.timedOut(1, "node %s did not become ready: %s", node.Object.Name, node.Lacks)
+			unregistered[key] = entry
+		case node.State == Unready && !entry.Reported:
+			failures.timedOut(1, "node %s did not become ready: %s", node.Object.Name, node.UnreadyCause)
 		}
 	}
 	if group.Err == nil || len(group.Instances) > 0 {
 		// An empty group has been listed too.
-		memory.Newest = cmp.Or(memory.Newest, time.Unix(1, 0).UTC())
+		saved.Newest = cmp.Or(saved.Newest, time.Unix(1, 0).UTC())
 		for i := range group.Instances {
 			instance := &group.Instances[i]
-			if instance.Created.After(memory.Newest) {
-				memory.Newest = instance.Created
+			if instance.Created.After(saved.Newest) {
+				saved.Newest = instance.Created
 			}
 			// The delete can fail, and the machine is then no stranger.
 			if instance.State == cloud.Deleting {
-				if wait, known := memory.Awaited[machineKey(instance)]; known {
-					awaited[machineKey(instance)] = wait
+				if entry, known := saved.Unregistered[instanceKey(instance)]; known {
+					unregistered[instanceKey(instance)] = entry
 				}
 			}
 		}
-		memory.Awaited = awaited
+		saved.Unregistered = unregistered
 	}
-	w.trackUnlisted(group, news)
+	s.trackPlaceholders(group, failures)
 
-	if news.Event != "" {
+	if failures.Event != "" {
 		// One failed operation shows first as itself, and then in its machines.
-		if !memory.Backoff.failedJustNow(now) || news.Nodes > 0 {
-			w.Failures = append(w.Failures, news.Failure)
+		if !saved.Backoff.failedJustNow(now) || failures.Nodes > 0 {
+			s.FailedScaleUps = append(s.FailedScaleUps, failures.FailedScaleUp)
 		}
-		memory.Backoff.Start(now, news.Code, news.Message, &w.Policy.Nodes)
+		saved.Backoff.Start(now, failures.Code, failures.Message, &s.Policy.Nodes)
 	}
 }
 
-func machineKey(instance *cloud.Instance) string {
+func instanceKey(instance *cloud.Instance) string {
 	return instance.Name + "/" + instance.VMID[max(len(instance.VMID)-8, 0):]
 }

@@ -18,21 +18,21 @@ type GroupMemory struct {
 	Backoff  Backoff         `json:"backoff,omitzero"`
 
 	// Target is the last that was read or asked for, and Grown when we last raised it.
-	Target int       `json:"target,omitempty"`
-	Grown  time.Time `json:"grown,omitzero"`
-	// Doubted is until when a read below Target is taken to be stale.
-	Doubted time.Time `json:"doubted,omitzero"`
+	Target       int       `json:"target,omitempty"`
+	LastIncrease time.Time `json:"grown,omitzero"`
+	// StaleUntil is until when a read below Target is taken to be stale.
+	StaleUntil time.Time `json:"doubted,omitzero"`
 	// Unanswered is true while Azure has neither accepted nor refused that increase, nor shown it.
 	Unanswered bool `json:"unanswered,omitempty"`
-	// Setbacks counts the increases in a row that met a fault which may pass.
-	Setbacks int `json:"setbacks,omitempty"`
-	// Unlisted is the part of the target that has no machine yet, oldest first.
-	Unlisted []Slots `json:"unlisted,omitempty"`
-	// Awaited holds the machines that have not been ready nodes since we first saw them.
-	Awaited map[string]Wait `json:"awaited,omitempty"`
+	// TransientFailures counts the increases in a row that met a fault which may pass.
+	TransientFailures int `json:"setbacks,omitempty"`
+	// Placeholders is the part of the target that has no machine yet, oldest first.
+	Placeholders []Placeholders `json:"unlisted,omitempty"`
+	// Unregistered holds the machines that have not been ready nodes since we first saw them.
+	Unregistered map[string]UnregisteredInstance `json:"awaited,omitempty"`
 
-	SeenFailure  time.Time `json:"seenFailure,omitzero"`
-	RetryDiscard time.Time `json:"retryDiscard,omitzero"`
+	SeenFailure   time.Time `json:"seenFailure,omitzero"`
+	RetryDeleteAt time.Time `json:"retryDiscard,omitzero"`
 	// Newest is when the newest machine that has been listed was created, by Azure's clock.
 	Newest time.Time `json:"newest,omitzero"`
 	// UnregisteredDeletions is when machines were given up that we did not see being created.
@@ -41,8 +41,8 @@ type GroupMemory struct {
 	Missing time.Time `json:"missing,omitzero"`
 }
 
-// Slots is capacity that was asked for at one time.
-type Slots struct {
+// Placeholders is capacity that was asked for at one time.
+type Placeholders struct {
 	Count int       `json:"count"`
 	Since time.Time `json:"since"`
 	// Failed is when its operation was seen to fail, and Lost is set once it is given up.
@@ -50,15 +50,15 @@ type Slots struct {
 	Lost   bool      `json:"lost,omitempty"`
 }
 
-// Wait is the time that a machine has been waited for.
-type Wait struct {
+// UnregisteredInstance is the time that a machine has been waited for.
+type UnregisteredInstance struct {
 	Since time.Time `json:"since"`
 	// Reported is set once the machine has been given up on.
 	Reported bool `json:"reported,omitempty"`
 	// SeenCreated is set if we saw the machine being created, and so know that it never had a node.
 	SeenCreated bool `json:"seenCreated,omitempty"`
-	// Charged is set once its deletion has been counted in UnregisteredDeletions.
-	Charged bool `json:"charged,omitempty"`
+	// Counted is set once its deletion has been counted in UnregisteredDeletions.
+	Counted bool `json:"charged,omitempty"`
 }
 
 func (m *Memory) of(id string) *GroupMemory {
@@ -72,10 +72,10 @@ func (m *Memory) of(id string) *GroupMemory {
 }
 
 // forgetOthers is patient, because discovery finds no group at all while Azure is unreachable.
-func (m *Memory) forgetOthers(groups []*Group, now time.Time) {
-	for _, memory := range *m {
-		if memory.Missing.IsZero() {
-			memory.Missing = now
+func (m *Memory) forgetOthers(groups []*NodeGroup, now time.Time) {
+	for _, saved := range *m {
+		if saved.Missing.IsZero() {
+			saved.Missing = now
 		}
 	}
 	for _, group := range groups {
@@ -85,8 +85,8 @@ func (m *Memory) forgetOthers(groups []*Group, now time.Time) {
 }
 
 func (m *GroupMemory) unlisted() (total int) {
-	for _, slots := range m.Unlisted {
-		total += slots.Count
+	for _, placeholders := range m.Placeholders {
+		total += placeholders.Count
 	}
 	return total
 }
@@ -95,22 +95,22 @@ func (m *GroupMemory) unlisted() (total int) {
 func (m *GroupMemory) resizeUnlisted(count int, now time.Time) {
 	excess := m.unlisted() - count
 	if excess < 0 {
-		m.Unlisted = append(m.Unlisted, Slots{Count: -excess, Since: now})
+		m.Placeholders = append(m.Placeholders, Placeholders{Count: -excess, Since: now})
 	}
 	for _, lost := range []bool{false, true} {
-		for i := range m.Unlisted {
-			if slots := &m.Unlisted[i]; slots.Lost == lost && excess > 0 {
-				filled := min(excess, slots.Count)
-				slots.Count, excess = slots.Count-filled, excess-filled
+		for i := range m.Placeholders {
+			if placeholders := &m.Placeholders[i]; placeholders.Lost == lost && excess > 0 {
+				filled := min(excess, placeholders.Count)
+				placeholders.Count, excess = placeholders.Count-filled, excess-filled
 			}
 		}
 	}
-	m.Unlisted = slices.DeleteFunc(m.Unlisted, func(slots Slots) bool { return slots.Count == 0 })
+	m.Placeholders = slices.DeleteFunc(m.Placeholders, func(placeholders Placeholders) bool { return placeholders.Count == 0 })
 }
 
 // DiscardFailed delays the next attempt to delete the group's strays.
 func (m *Memory) DiscardFailed(groupID string, now time.Time) {
-	m.of(groupID).RetryDiscard = now.Add(3 * shortPause)
+	m.of(groupID).RetryDeleteAt = now.Add(3 * shortBackoff)
 }
 
 // Backoff keeps a group that has failed from being tried again at once.

@@ -15,18 +15,18 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// State is where a node is in its life.
-type State string
+// NodeState is where a node is in its life.
+type NodeState string
 
 // The states of a node.
 const (
-	Ready State = "Ready"
+	Ready NodeState = "Ready"
 	// Starting is a young node that is not ready yet. It counts as what it will become.
-	Starting State = "Starting"
-	Unready  State = "Unready"
+	Starting NodeState = "Starting"
+	Unready  NodeState = "Unready"
 	// Suspended is a node whose machine was stopped on purpose, which says nothing about health.
-	Suspended State = "Suspended"
-	Deleting  State = "Deleting"
+	Suspended NodeState = "Suspended"
+	Deleting  NodeState = "Deleting"
 )
 
 // Node is a Node object with all that is known of it.
@@ -34,15 +34,15 @@ type Node struct {
 	Object *corev1.Node
 	Fit    *fit.Node
 	// Group and Instance are nil for a node that we do not manage.
-	Group    *Group
+	Group    *NodeGroup
 	Instance *cloud.Instance
-	State    State
-	// Lacks names what keeps a node from being ready.
-	Lacks string
-	// Leaving is set from the start of a removal.
-	Leaving bool
-	// Promised is the node as it will be, if it is young and not yet like its template.
-	Promised *corev1.Node
+	State    NodeState
+	// UnreadyCause names what keeps a node from being ready.
+	UnreadyCause string
+	// ToBeDeleted is set from the start of a removal.
+	ToBeDeleted bool
+	// Upcoming is the node as it will be, if it is young and not yet like its template.
+	Upcoming *corev1.Node
 
 	lacksResource bool
 	// draGPUs counts the devices that GPU drivers offer on the node through DRA.
@@ -51,7 +51,7 @@ type Node struct {
 
 // Schedulable reports whether pods can be counted on to land on the node.
 func (n *Node) Schedulable() bool {
-	return n.State == Ready && !n.Leaving && !n.Object.Spec.Unschedulable
+	return n.State == Ready && !n.ToBeDeleted && !n.Object.Spec.Unschedulable
 }
 
 // Running reports whether the node's kubelet reports ready, whatever else it lacks.
@@ -61,9 +61,9 @@ func (n *Node) Running() bool {
 
 // match pairs nodes with instances. A machine that is taken for having no node gets deleted
 // without a drain, so this errs towards finding one.
-func (w *World) match() {
-	byID, byHostname := make(map[string]*Node, len(w.Nodes)), map[string]*Node{}
-	for _, node := range w.Nodes {
+func (s *State) match() {
+	byID, byHostname := make(map[string]*Node, len(s.Nodes)), map[string]*Node{}
+	for _, node := range s.Nodes {
 		id := cloud.Key(node.Object.Spec.ProviderID)
 		if id == "" {
 			byHostname[strings.ToLower(node.Object.Name)] = node
@@ -71,12 +71,12 @@ func (w *World) match() {
 			byID[id] = node
 		}
 	}
-	for _, group := range w.Groups {
+	for _, group := range s.NodeGroups {
 		for i := range group.Instances {
 			instance := &group.Instances[i]
 			node := cmp.Or(byID[cloud.Key(instance.ProviderID)], byHostname[instance.Hostname])
 			switch {
-			case node != nil && node.Group == nil && !w.isPredecessor(node, instance):
+			case node != nil && node.Group == nil && !s.isPredecessor(node, instance):
 				node.Group, node.Instance = group, instance
 				group.Nodes = append(group.Nodes, node)
 			case instance.State != cloud.Deleting && (node == nil || node.Group == nil):
@@ -97,38 +97,38 @@ func supersedes(node, twin *Node) bool {
 
 // isPredecessor reports whether the node is left over from an earlier machine whose ID Azure has
 // given to one that is still booting.
-func (w *World) isPredecessor(node *Node, instance *cloud.Instance) bool {
+func (s *State) isPredecessor(node *Node, instance *cloud.Instance) bool {
 	return (!node.Running() || instance.State == cloud.Creating) && instance.Created.After(node.Object.CreationTimestamp.Add(template.SettleTime)) &&
-		!w.Clock.Elapsed(instance.Created, w.Policy.Nodes.MaxProvisionTime)
+		!s.Clock.Elapsed(instance.Created, s.Policy.Nodes.MaxProvisionTime)
 }
 
-func (w *World) stateOf(node *Node) State {
+func (s *State) stateOf(node *Node) NodeState {
 	object, instance := node.Object, node.Instance
 	switch {
-	case object.DeletionTimestamp != nil, instance != nil && instance.State == cloud.Deleting, instance == nil && node.Leaving:
+	case object.DeletionTimestamp != nil, instance != nil && instance.State == cloud.Deleting, instance == nil && node.ToBeDeleted:
 		return Deleting
 	case instance != nil && instance.State == cloud.Stopped, cluster.FindCondition(object, "Suspended").Status == corev1.ConditionTrue:
 		return Suspended
 	}
-	if node.Lacks = w.lacks(node); node.Lacks == "" {
+	if node.UnreadyCause = s.unreadyCause(node); node.UnreadyCause == "" {
 		return Ready
 	}
-	if w.young(object) && (instance == nil || instance.State != cloud.Failed) {
+	if s.young(object) && (instance == nil || instance.State != cloud.Failed) {
 		return Starting
 	}
 	return Unready
 }
 
-func (w *World) young(node *corev1.Node) bool {
-	return !w.Clock.Elapsed(node.CreationTimestamp.Time, w.Policy.Nodes.MaxStartupTime)
+func (s *State) young(node *corev1.Node) bool {
+	return !s.Clock.Elapsed(node.CreationTimestamp.Time, s.Policy.Nodes.MaxStartupTime)
 }
 
 var unreadyTaints = []string{corev1.TaintNodeNotReady, corev1.TaintNodeDiskPressure, corev1.TaintNodeNetworkUnavailable, template.UninitializedTaint}
 
-func (w *World) lacks(node *Node) string {
+func (s *State) unreadyCause(node *Node) string {
 	object := node.Object
 	for _, taint := range object.Spec.Taints {
-		if slices.Contains(unreadyTaints, taint.Key) || template.IsStartupTaint(taint.Key, &w.Policy.Nodes) {
+		if slices.Contains(unreadyTaints, taint.Key) || template.IsStartupTaint(taint.Key, &s.Policy.Nodes) {
 			return "it has the taint " + taint.Key
 		}
 	}
@@ -150,17 +150,17 @@ func (w *World) lacks(node *Node) string {
 	return ""
 }
 
-// holdToPromise treats a young node as what its template promises. Device plugins, CSI drivers
+// treatAsUpcoming treats a young node as what its template promises. Device plugins, CSI drivers
 // and network agents come after Ready, and the pods that wait for them must not buy again.
-func (w *World) holdToPromise(node *Node, t *template.Template, builder *template.Builder) {
+func (s *State) treatAsUpcoming(node *Node, t *template.Template, builder *template.Builder) {
 	object := node.Object
-	if node.State != Ready && node.State != Starting || node.Leaving || !w.young(object) || !template.OfSize(object, &node.Group.NodeGroup) {
+	if node.State != Ready && node.State != Starting || node.ToBeDeleted || !s.young(object) || !template.OfSize(object, &node.Group.NodeGroup) {
 		return
 	}
-	registered := w.View.CSINodes.Named(object.Name)
+	registered := s.View.CSINodes.Named(object.Name)
 	for _, driver := range t.Drivers.Spec.Drivers {
 		if driver.Allocatable != nil && !template.HasDriver(registered, driver.Name) {
-			w.Snapshot.ExpectDrivers(node.Fit, t.Drivers)
+			s.Snapshot.ExpectDrivers(node.Fit, t.Drivers)
 		}
 	}
 	next := t.In(cmp.Or(zoneOf(object), node.Instance.Zone))
@@ -169,37 +169,37 @@ func (w *World) holdToPromise(node *Node, t *template.Template, builder *templat
 			if cluster.IsGPU(name) && node.OffersGPUs() {
 				continue
 			}
-			if promised, has := next.Status.Allocatable[name], object.Status.Allocatable[name]; strings.Contains(string(name), "/") && !promised.IsZero() && has.IsZero() {
-				node.State, node.Lacks, node.lacksResource = Starting, "it does not advertise "+string(name)+" yet", true
+			if upcoming, has := next.Status.Allocatable[name], object.Status.Allocatable[name]; strings.Contains(string(name), "/") && !upcoming.IsZero() && has.IsZero() {
+				node.State, node.UnreadyCause, node.lacksResource = Starting, "it does not advertise "+string(name)+" yet", true
 			}
 		}
 	}
-	status, awaitsGPUs := withPromisedGPUs(object.Status, next)
+	status, awaitsGPUs := withTemplateGPUs(object.Status, next)
 	if node.State == Ready && builder.Settled(object) {
 		if awaitsGPUs {
-			node.Promised = new(*object)
-			node.Promised.Status = status
+			node.Upcoming = new(*object)
+			node.Upcoming.Status = status
 		}
 		return
 	}
-	promised := template.Named(next, object.Name)
-	promised.CreationTimestamp, promised.Annotations, promised.Spec.Unschedulable = object.CreationTimestamp, object.Annotations, object.Spec.Unschedulable
-	delete(promised.Labels, wellknown.TemplateNodeLabel)
-	maps.Copy(promised.Labels, object.Labels)
+	upcoming := template.Named(next, object.Name)
+	upcoming.CreationTimestamp, upcoming.Annotations, upcoming.Spec.Unschedulable = object.CreationTimestamp, object.Annotations, object.Spec.Unschedulable
+	delete(upcoming.Labels, wellknown.TemplateNodeLabel)
+	maps.Copy(upcoming.Labels, object.Labels)
 	if node.State == Ready {
-		promised.Status = status
-		_, byHand := cluster.HandEdits(object)
-		if byHand || !builder.BornWithTaints(object, &node.Group.Memory.Template) {
-			promised.Spec.Taints = object.Spec.Taints
+		upcoming.Status = status
+		_, byHand := cluster.ManualEdits(object)
+		if byHand || !builder.RegisteredWithTaints(object, &node.Group.Memory.Template) {
+			upcoming.Spec.Taints = object.Spec.Taints
 		}
-		if !awaitsGPUs && len(promised.Labels) == len(object.Labels) && len(promised.Spec.Taints) >= len(object.Spec.Taints) {
+		if !awaitsGPUs && len(upcoming.Labels) == len(object.Labels) && len(upcoming.Spec.Taints) >= len(object.Spec.Taints) {
 			return
 		}
 	}
-	node.Promised = promised
+	node.Upcoming = upcoming
 }
 
-func (c *Counts) add(node *Node) {
+func (c *NodeCounts) add(node *Node) {
 	c.Registered++
 	switch node.State {
 	case Ready:

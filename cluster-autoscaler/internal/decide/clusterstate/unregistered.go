@@ -11,21 +11,21 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
-// Cause is why a machine is deleted without ever having been drained.
-type Cause string
+// DeletionCause is why a machine is deleted without ever having been drained.
+type DeletionCause string
 
 // The causes of strays.
 const (
-	Unregistered Cause = "Unregistered"
-	FailedToBoot Cause = "Failed"
-	Evicted      Cause = "Evicted"
+	Unregistered  DeletionCause = "Unregistered"
+	FailedToStart DeletionCause = "Failed"
+	Evicted       DeletionCause = "Evicted"
 )
 
-// Stray is a machine without a node that is to be deleted.
-type Stray struct {
+// InstanceDeletion is a machine without a node that is to be deleted.
+type InstanceDeletion struct {
 	Group    string         `json:"group"`
 	Instance cloud.Instance `json:"instance"`
-	Cause    Cause          `json:"cause"`
+	Cause    DeletionCause  `json:"cause"`
 }
 
 // NodesMissing is the code of the reason, and the reason of the event, for a group most of whose
@@ -34,7 +34,7 @@ const NodesMissing = "NodesMissing"
 
 // isBeingCreated judges a machine that is seen without a node for the first time. Any other may
 // have lost its Node object, or have one in another cluster, and run pods all the same.
-func (w *World) isBeingCreated(group *Group, instance *cloud.Instance) bool {
+func (s *State) isBeingCreated(group *NodeGroup, instance *cloud.Instance) bool {
 	switch newest := group.Memory.Newest; {
 	case instance.State == cloud.Creating:
 		return true
@@ -42,22 +42,22 @@ func (w *World) isBeingCreated(group *Group, instance *cloud.Instance) bool {
 		return group.Memory.unlisted() > 0
 	default:
 		// A machine can come up, or fail, between two lists.
-		return !newest.IsZero() && instance.Created.After(newest) && !w.Clock.Elapsed(instance.Created, w.Policy.Nodes.MaxProvisionTime)
+		return !newest.IsZero() && instance.Created.After(newest) && !s.Clock.Elapsed(instance.Created, s.Policy.Nodes.MaxProvisionTime)
 	}
 }
 
-func (w *World) trackUnregistered(group *Group, instance *cloud.Instance, wait *Wait, isNew bool, news *tally) {
-	policy := &w.Policy.Nodes
-	giveUp := func(cause Cause) {
-		group.givenUp = append(group.givenUp, Stray{Group: group.ID, Instance: *instance, Cause: cause})
+func (s *State) trackUnregistered(group *NodeGroup, instance *cloud.Instance, entry *UnregisteredInstance, isNew bool, failures *failures) {
+	policy := &s.Policy.Nodes
+	giveUp := func(cause DeletionCause) {
+		group.deletable = append(group.deletable, InstanceDeletion{Group: group.ID, Instance: *instance, Cause: cause})
 	}
 	switch {
 	case instance.State == cloud.Failed:
-		if !wait.Reported {
-			news.failed(instance.Err, 1)
+		if !entry.Reported {
+			failures.failed(instance.Err, 1)
 		}
-		wait.Reported = true
-		giveUp(FailedToBoot)
+		entry.Reported = true
+		giveUp(FailedToStart)
 		return
 	case instance.State == cloud.Stopped && group.Spot:
 		giveUp(Evicted)
@@ -66,18 +66,18 @@ func (w *World) trackUnregistered(group *Group, instance *cloud.Instance, wait *
 
 	// A machine that was old when first seen is not coming, although it is given its full time
 	// before it is deleted.
-	old := !instance.Created.IsZero() && w.Clock.Now.Sub(instance.Created) >= policy.MaxProvisionTime &&
-		w.Clock.Now.Sub(group.Memory.Grown) >= policy.MaxProvisionTime
+	old := !instance.Created.IsZero() && s.Clock.Now.Sub(instance.Created) >= policy.MaxProvisionTime &&
+		s.Clock.Now.Sub(group.Memory.LastIncrease) >= policy.MaxProvisionTime
 	if isNew && (old || instance.State == cloud.Stopped) {
-		wait.Reported = true
+		entry.Reported = true
 	}
-	if !wait.SeenCreated {
+	if !entry.SeenCreated {
 		group.missing++
 	}
-	late := w.Clock.Elapsed(wait.Since, policy.MaxProvisionTime)
+	late := s.Clock.Elapsed(entry.Since, policy.MaxProvisionTime)
 	if !late {
 		group.Counts.Unregistered++
-		if !wait.Reported {
+		if !entry.Reported {
 			group.Upcoming = append(group.Upcoming, instance.Zone)
 		} else {
 			group.overdue++
@@ -86,76 +86,76 @@ func (w *World) trackUnregistered(group *Group, instance *cloud.Instance, wait *
 	}
 	group.Counts.LongUnregistered++
 	group.overdue++
-	if !wait.Reported {
-		news.timedOut(1, "machine %s did not register within %s", instance.Name, policy.MaxProvisionTime)
+	if !entry.Reported {
+		failures.timedOut(1, "machine %s did not register within %s", instance.Name, policy.MaxProvisionTime)
 	}
-	wait.Reported = true
+	entry.Reported = true
 	giveUp(Unregistered)
 }
 
 // mostlyMissing reports whether the group looks like another cluster's.
-func (g *Group) mostlyMissing() bool { return g.missing > len(g.Nodes) }
+func (g *NodeGroup) mostlyMissing() bool { return g.missing > len(g.Nodes) }
 
-// chooseStrays picks the machines to delete from those that have been given up. None of them gets
+// chooseInstanceDeletions picks the machines to delete from those that have been given up. None of them gets
 // a drain, so a wrong idea of which machines have nodes must cost little.
-func (w *World) chooseStrays() {
+func (s *State) chooseInstanceDeletions() {
 	// Then even a machine that we saw being created has probably joined some other cluster.
-	wrongCluster := slices.ContainsFunc(w.Groups, (*Group).mostlyMissing) &&
-		!slices.ContainsFunc(w.Groups, func(g *Group) bool { return len(g.Nodes) > 0 })
-	budget := w.Policy.Nodes.MaxUnregisteredDeletions
-	for _, group := range w.Groups {
-		memory := group.Memory
-		memory.UnregisteredDeletions = slices.DeleteFunc(memory.UnregisteredDeletions, func(at time.Time) bool { return w.Clock.Elapsed(at, time.Hour) })
-		budget -= len(memory.UnregisteredDeletions)
+	wrongCluster := slices.ContainsFunc(s.NodeGroups, (*NodeGroup).mostlyMissing) &&
+		!slices.ContainsFunc(s.NodeGroups, func(g *NodeGroup) bool { return len(g.Nodes) > 0 })
+	budget := s.Policy.Nodes.MaxUnregisteredDeletions
+	for _, group := range s.NodeGroups {
+		saved := group.Memory
+		saved.UnregisteredDeletions = slices.DeleteFunc(saved.UnregisteredDeletions, func(at time.Time) bool { return s.Clock.Elapsed(at, time.Hour) })
+		budget -= len(saved.UnregisteredDeletions)
 	}
-	for _, group := range w.Groups {
+	for _, group := range s.NodeGroups {
 		if group.Err != nil {
 			continue
 		}
 		doubtful := wrongCluster || group.mostlyMissing()
 		if doubtful && group.overdue > 0 {
-			w.reportMissing(group)
+			s.reportMissing(group)
 		}
-		for _, stray := range group.givenUp {
-			if w.mayDelete(group, stray, doubtful) && w.charge(group, stray, &budget) {
-				group.Discarded++
-				w.Strays = append(w.Strays, stray)
+		for _, deletion := range group.deletable {
+			if s.mayDelete(group, deletion, doubtful) && s.spendBudget(group, deletion, &budget) {
+				group.instanceDeletions++
+				s.InstanceDeletions = append(s.InstanceDeletions, deletion)
 			}
 		}
 	}
 }
 
-func (w *World) reportMissing(group *Group) {
+func (s *State) reportMissing(group *NodeGroup) {
 	const fix = "check that --kubeconfig, --nodes and --node-group-auto-discovery mean the same cluster; if they do, repair the machines or delete them yourself"
 	without := len(group.unregistered)
 	reason := why.Because(NodesMissing, "%d of the %d machines of group %s have no node in this cluster, so none is deleted for that", without, without+len(group.Nodes), group.ID).WithFix(fix)
-	w.Journal.Warn(NodesMissing, "%s", reason)
+	s.Journal.Warn(NodesMissing, "%s", reason)
 	// Its new machines would be kept too, so each attempt would add to the bill.
-	if group.overdue > w.Policy.Nodes.OKUnreadyCount {
+	if group.overdue > s.Policy.Nodes.OKUnreadyCount {
 		group.Healthy, group.Blocked = false, reason
 	}
 }
 
-func (w *World) mayDelete(group *Group, stray Stray, doubtful bool) bool {
-	instance, belowMinimum := &stray.Instance, w.Policy.Nodes.ForceDeleteFailed
-	if stray.Cause == Unregistered {
-		belowMinimum = w.Policy.Nodes.ForceDeleteUnjoined
+func (s *State) mayDelete(group *NodeGroup, deletion InstanceDeletion, doubtful bool) bool {
+	instance, belowMinimum := &deletion.Instance, s.Policy.Nodes.ForceDeleteFailed
+	if deletion.Cause == Unregistered {
+		belowMinimum = s.Policy.Nodes.ForceDeleteUnregistered
 	}
 	switch {
-	case w.Halted != nil, doubtful && (stray.Cause == Unregistered || !group.Memory.Awaited[machineKey(instance)].SeenCreated):
+	case s.NotSafeToAutoscale != nil, doubtful && (deletion.Cause == Unregistered || !group.Memory.Unregistered[instanceKey(instance)].SeenCreated):
 		return false
-	case !belowMinimum && group.present()-group.Leaving-group.Discarded <= group.Min, !w.Clock.Passed(group.Memory.RetryDiscard):
+	case !belowMinimum && group.present()-group.toBeDeleted-group.instanceDeletions <= group.Min, !s.Clock.Passed(group.Memory.RetryDeleteAt):
 		return false
 	// Volumes outlive a deleted Node object, and so does their data.
-	case stray.Cause == Unregistered && instance.Hostname != "" && w.Ledger.Protects(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Hostname}}) != nil:
-		w.Journal.Warn("DeleteUnregisteredFailed", "machine %s of group %s has no node, but is kept for its local volumes", instance.Name, group.ID)
+	case deletion.Cause == Unregistered && instance.Hostname != "" && s.Ledger.HoldsData(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Hostname}}) != nil:
+		s.Journal.Warn("DeleteUnregisteredFailed", "machine %s of group %s has no node, but is kept for its local volumes", instance.Name, group.ID)
 		return false
 	}
 	return true
 }
 
 // present is the group's size without the machines that are on their way, and may never come.
-func (g *Group) present() (size int) {
+func (g *NodeGroup) present() (size int) {
 	for i := range g.Instances {
 		if g.Instances[i].State != cloud.Deleting {
 			size++
@@ -164,20 +164,20 @@ func (g *Group) present() (size int) {
 	return min(size, g.Target-len(g.Upcoming))
 }
 
-// charge reports whether the budget allows the deletion, and counts it once if it does.
-func (w *World) charge(group *Group, stray Stray, budget *int) bool {
-	memory, key := group.Memory, machineKey(&stray.Instance)
-	wait := memory.Awaited[key]
-	if stray.Cause != Unregistered || wait.SeenCreated || wait.Charged {
+// spendBudget reports whether the budget allows the deletion, and counts it once if it does.
+func (s *State) spendBudget(group *NodeGroup, deletion InstanceDeletion, budget *int) bool {
+	saved, key := group.Memory, instanceKey(&deletion.Instance)
+	entry := saved.Unregistered[key]
+	if deletion.Cause != Unregistered || entry.SeenCreated || entry.Counted {
 		return true
 	}
 	if *budget <= 0 {
-		w.Journal.Warn("DeleteUnregisteredFailed", "group %s has machines without a node that are kept for now: --max-unregistered-deletions-per-hour=%d is used up",
-			group.ID, w.Policy.Nodes.MaxUnregisteredDeletions)
+		s.Journal.Warn("DeleteUnregisteredFailed", "group %s has machines without a node that are kept for now: --max-unregistered-deletions-per-hour=%d is used up",
+			group.ID, s.Policy.Nodes.MaxUnregisteredDeletions)
 		return false
 	}
 	*budget--
-	wait.Charged = true
-	memory.Awaited[key], memory.UnregisteredDeletions = wait, append(memory.UnregisteredDeletions, w.Clock.Now)
+	entry.Counted = true
+	saved.Unregistered[key], saved.UnregisteredDeletions = entry, append(saved.UnregisteredDeletions, s.Clock.Now)
 	return true
 }

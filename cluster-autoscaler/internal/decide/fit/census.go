@@ -8,9 +8,9 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// census numbers the domains of a spread constraint. Most workloads agree on which nodes count,
+// domainIndex numbers the domains of a spread constraint. Most workloads agree on which nodes count,
 // so they share one, and each node's labels are read once in a decision.
-type census struct {
+type domainIndex struct {
 	// rule holds only what decides whether a node counts. Its first constraint names the domain.
 	rule         corev1.PodSpec
 	affinity     nodeaffinity.RequiredNodeAffinity
@@ -24,10 +24,10 @@ type census struct {
 // ineligible is the number of a node that is in no domain.
 const ineligible = 0
 
-// censusFor returns the census of the pod's i-th constraint.
-func (s *Snapshot) censusFor(pod *corev1.Pod, i int) *census {
+// domainIndexFor returns the census of the pod's i-th constraint.
+func (s *Snapshot) domainIndexFor(pod *corev1.Pod, i int) *domainIndex {
 	own := &pod.Spec.TopologySpreadConstraints[i]
-	c := &census{honorsTaints: ptr.Deref(own.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor, numbers: map[string]int{}}
+	c := &domainIndex{honorsTaints: ptr.Deref(own.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor, numbers: map[string]int{}}
 	c.rule.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{TopologyKey: own.TopologyKey, NodeTaintsPolicy: own.NodeTaintsPolicy}}
 	for _, constraint := range pod.Spec.TopologySpreadConstraints {
 		c.rule.TopologySpreadConstraints = append(c.rule.TopologySpreadConstraints, corev1.TopologySpreadConstraint{TopologyKey: constraint.TopologyKey})
@@ -43,16 +43,16 @@ func (s *Snapshot) censusFor(pod *corev1.Pod, i int) *census {
 	}
 	// Generated encoders cannot fail, and sort maps.
 	key, _ := c.rule.Marshal()
-	if shared := s.censuses[string(key)]; shared != nil {
+	if shared := s.domainIndexes[string(key)]; shared != nil {
 		return shared
 	}
 	c.affinity = nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: c.rule})
-	s.censuses[string(key)] = c
+	s.domainIndexes[string(key)] = c
 	return c
 }
 
-// recall is number for a node of the snapshot, whose serial changes whenever its object does.
-func (c *census) recall(node *Node) int {
+// cachedNumber is number for a node of the snapshot, whose serial changes whenever its object does.
+func (c *domainIndex) cachedNumber(node *Node) int {
 	if c.known = extend(c.known, node.serial+1); c.known[node.serial] == 0 {
 		c.known[node.serial] = int32(c.number(node.Object) + 1)
 	}
@@ -60,7 +60,7 @@ func (c *census) recall(node *Node) int {
 }
 
 // number returns the number of the node's domain, or ineligible.
-func (c *census) number(node *corev1.Node) int {
+func (c *domainIndex) number(node *corev1.Node) int {
 	if node == nil || !c.counts(node) {
 		return ineligible
 	}
@@ -73,7 +73,7 @@ func (c *census) number(node *corev1.Node) int {
 	return number
 }
 
-func (c *census) counts(node *corev1.Node) bool {
+func (c *domainIndex) counts(node *corev1.Node) bool {
 	for _, constraint := range c.rule.TopologySpreadConstraints[1:] {
 		if _, ok := node.Labels[constraint.TopologyKey]; !ok {
 			return false

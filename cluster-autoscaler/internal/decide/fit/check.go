@@ -9,8 +9,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 )
 
-// Refusal is why a pod does not fit a node.
-type Refusal struct {
+// FilterStatus is why a pod does not fit a node.
+type FilterStatus struct {
 	Plugin string
 	// Reasons are the scheduler's own words.
 	Reasons []string
@@ -18,17 +18,17 @@ type Refusal struct {
 	Also []string
 }
 
-func (r *Refusal) String() string { return strings.Join(r.Reasons, ", ") }
+func (r *FilterStatus) String() string { return strings.Join(r.Reasons, ", ") }
 
 // Fix says what would let the pod fit.
-func (r *Refusal) Fix() string {
+func (r *FilterStatus) Fix() string {
 	if len(r.Also) > 0 {
 		return r.firstFix() + "; but also: " + strings.Join(r.Also, ", ")
 	}
 	return r.firstFix()
 }
 
-func (r *Refusal) firstFix() string {
+func (r *FilterStatus) firstFix() string {
 	switch r.Plugin {
 	case names.NodeResourcesFit:
 		return "lower the pod's requests, or use a larger VM size"
@@ -49,57 +49,59 @@ func (r *Refusal) firstFix() string {
 }
 
 // ByLocalStorage reports whether only the pod's local volumes do not fit.
-func (r *Refusal) ByLocalStorage() bool { return r.Plugin == localStorageName }
+func (r *FilterStatus) ByLocalStorage() bool { return r.Plugin == localStorageName }
 
-// verdict is a plugin's refusal, or the zero value if the pod fits.
-type verdict struct {
+// filterResult is a plugin's refusal, or the zero value if the pod fits.
+type filterResult struct {
 	status *fwk.Status
 	plugin string
 	scope  scope
 }
 
-func (v verdict) fits() bool { return v.status.IsSuccess() }
+func (v filterResult) fits() bool { return v.status.IsSuccess() }
 
-func (v verdict) refusal() *Refusal {
+func (v filterResult) filterStatus() *FilterStatus {
 	if v.fits() {
 		return nil
 	}
-	return &Refusal{Plugin: v.plugin, Reasons: v.status.Reasons()}
+	return &FilterStatus{Plugin: v.plugin, Reasons: v.status.Reasons()}
 }
 
-var notNamed = verdict{fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) didn't match Pod's node affinity/selector"), names.NodeAffinity, nodeOnly}
+var notNamed = filterResult{fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) didn't match Pod's node affinity/selector"), names.NodeAffinity, nodeOnly}
 
 // Check says why the pod does not fit the node, or returns nil.
-func (s *Snapshot) Check(pod *Pod, node *Node) *Refusal { return s.judge(pod)(node).refusal() }
+func (s *Snapshot) Check(pod *Pod, node *Node) *FilterStatus {
+	return s.preFilter(pod)(node).filterStatus()
+}
 
 // CheckAlone is Check without the filters that look at other nodes. What it refuses on a new
 // node, no other placement can make fit.
-func (s *Snapshot) CheckAlone(pod *Pod, node *Node) *Refusal {
+func (s *Snapshot) CheckAlone(pod *Pod, node *Node) *FilterStatus {
 	f := s.filtersFor(pod)
-	refusal := f.run(s, node).refusal()
-	if refusal == nil || !f.refusal.fits() {
-		return refusal
+	rejected := f.run(s, node).filterStatus()
+	if rejected == nil || !f.rejected.fits() {
+		return rejected
 	}
 	for _, filter := range f.active {
-		if filter.Name() != refusal.Plugin {
-			if status := filter.Filter(s.scheduler.ctx, f.state, f.probe.object, node.info); !status.IsSuccess() {
-				refusal.Also = append(refusal.Also, status.Reasons()...)
+		if filter.Name() != rejected.Plugin {
+			if status := filter.Filter(s.scheduler.ctx, f.state, f.representative.object, node.info); !status.IsSuccess() {
+				rejected.Also = append(rejected.Also, status.Reasons()...)
 			}
 		}
 	}
-	return refusal
+	return rejected
 }
 
-// judge runs the PreFilter plugins, or takes their state from the pod's class, and returns the
+// preFilter runs the PreFilter plugins, or takes their state from the pod's class, and returns the
 // function that runs the Filter plugins. That is valid until the snapshot changes.
-func (s *Snapshot) judge(pod *Pod) func(*Node) verdict {
+func (s *Snapshot) preFilter(pod *Pod) func(*Node) filterResult {
 	if s.plain {
-		return s.judgePlainly(pod)
+		return s.preFilterPlainly(pod)
 	}
 	filters := s.filtersFor(pod)
 	var topology *topology
 	var synced bool
-	return func(node *Node) verdict {
+	return func(node *Node) filterResult {
 		if v := filters.run(s, node); !v.fits() {
 			return v
 		}
@@ -110,21 +112,21 @@ func (s *Snapshot) judge(pod *Pod) func(*Node) verdict {
 	}
 }
 
-func (s *Snapshot) judgePlainly(pod *Pod) func(*Node) verdict {
+func (s *Snapshot) preFilterPlainly(pod *Pod) func(*Node) filterResult {
 	state := newCycle(pod)
 	result, status, _ := s.scheduler.framework.RunPreFilterPlugins(s.scheduler.ctx, state, pod.object)
-	return func(node *Node) verdict {
+	return func(node *Node) filterResult {
 		switch {
 		case !status.IsSuccess():
-			return verdict{status, status.Plugin(), otherNodes}
+			return filterResult{status, status.Plugin(), otherNodes}
 		case !result.AllNodes() && !result.NodeNames.Has(node.Name()):
 			return notNamed
 		}
 		status := s.scheduler.framework.RunFilterPlugins(s.scheduler.ctx, state, pod.object, node.infoFor(pod))
 		if status.IsSuccess() {
-			return verdict{}
+			return filterResult{}
 		}
-		return verdict{status, status.Plugin(), otherNodes}
+		return filterResult{status, status.Plugin(), otherNodes}
 	}
 }
 
@@ -143,37 +145,37 @@ func (n *Node) infoFor(pod *Pod) *framework.NodeInfo {
 
 // nodeFilters is the PreFilter state of the plugins that look at one node only.
 type nodeFilters struct {
-	// probe is the member that stands for the class.
-	probe   *Pod
-	state   *framework.CycleState
-	active  []scopedFilter
-	nodes   *fwk.PreFilterResult
-	refusal verdict
+	// representative is the member that stands for the class.
+	representative *Pod
+	state          *framework.CycleState
+	active         []scopedFilter
+	nodes          *fwk.PreFilterResult
+	rejected       filterResult
 }
 
 func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 	class := pod.Class
 	// A probe that is on a node would find its own volumes attached there, and take no slot.
-	if f := class.filters; f != nil && !class.exclusive && (f.probe.placed == 0 || !pod.hasClaims()) {
+	if f := class.filters; f != nil && !class.exclusive && (f.representative.placed == 0 || !pod.hasClaims()) {
 		return f
 	}
-	probe := pod
+	representative := pod
 	if last := class.members[len(class.members)-1]; last.placed == 0 {
-		probe = last
+		representative = last
 	}
-	f := &nodeFilters{probe: probe, state: newCycle(probe), active: slices.Clone(s.scheduler.nodeFilters)}
+	f := &nodeFilters{representative: representative, state: newCycle(representative), active: slices.Clone(s.scheduler.nodeFilters)}
 	skip := func(name string) {
 		f.active = slices.DeleteFunc(f.active, func(filter scopedFilter) bool { return filter.Name() == name })
 	}
-	if !probe.Demand.NeedsSpace() {
+	if !representative.LocalVolumes.NeedsSpace() {
 		skip(localStorageName)
 	}
 	for _, plugin := range s.scheduler.preFilters {
-		result, status := plugin.PreFilter(s.scheduler.ctx, f.state, probe.object, nil)
+		result, status := plugin.PreFilter(s.scheduler.ctx, f.state, representative.object, nil)
 		if status.IsSkip() {
 			skip(plugin.Name())
 		} else if !status.IsSuccess() {
-			f.refusal = verdict{status, plugin.Name(), nodeOnly}
+			f.rejected = filterResult{status, plugin.Name(), nodeOnly}
 			break
 		} else {
 			f.nodes = f.nodes.Merge(result)
@@ -183,18 +185,18 @@ func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 	return f
 }
 
-func (f *nodeFilters) run(s *Snapshot, node *Node) verdict {
-	if !f.refusal.fits() {
-		return f.refusal
+func (f *nodeFilters) run(s *Snapshot, node *Node) filterResult {
+	if !f.rejected.fits() {
+		return f.rejected
 	}
 	if !f.nodes.AllNodes() && !f.nodes.NodeNames.Has(node.Name()) {
 		return notNamed
 	}
-	info := node.infoFor(f.probe)
+	info := node.infoFor(f.representative)
 	for _, filter := range f.active {
-		if status := filter.Filter(s.scheduler.ctx, f.state, f.probe.object, info); !status.IsSuccess() {
-			return verdict{status, filter.Name(), filter.scope}
+		if status := filter.Filter(s.scheduler.ctx, f.state, f.representative.object, info); !status.IsSuccess() {
+			return filterResult{status, filter.Name(), filter.scope}
 		}
 	}
-	return verdict{}
+	return filterResult{}
 }

@@ -23,8 +23,8 @@ func (s *Snapshot) renewClaims(source *cluster.Pod, volumes []corev1.Volume) []c
 			continue
 		}
 		key, _ := source.ClaimOf(volume)
-		claim := s.ledger.FreshClaim(volume, s.view.Claims[key])
-		class := s.view.Classes.Named(*claim.Spec.StorageClassName)
+		claim := s.storage.NewEphemeralClaim(volume, s.view.Claims[key])
+		class := s.view.StorageClasses.Named(*claim.Spec.StorageClassName)
 		if class == nil || ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer ||
 			claim.Spec.VolumeName != "" || claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil {
 			continue

@@ -13,9 +13,9 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Class is the pods that the filters cannot tell apart, whoever owns them. What is learned
+// EquivalenceClass is the pods that the filters cannot tell apart, whoever owns them. What is learned
 // about one member holds for all.
-type Class struct {
+type EquivalenceClass struct {
 	key     string
 	members []*Pod
 	// exclusive is set if a member's claim admits one pod in the whole cluster.
@@ -23,38 +23,42 @@ type Class struct {
 
 	filters  *nodeFilters
 	topology *topology
-	// kinsSeen is how many kins there were when none was found to repel the class.
-	kinsSeen int
-	// refused has a bit for each Node object that a nodeOnly filter has ruled out.
-	refused  bitSet
-	cursors  []cursor
-	obstacle verdict
+	// groupsSeen is how many kins there were when none was found to repel the class.
+	groupsSeen int
+	// rejectedNodes has a bit for each Node object that a nodeOnly filter has ruled out.
+	rejectedNodes bitSet
+	cursors       []cursor
+	rejection     filterResult
 }
 
 // ID names the class, also across restarts.
-func (c *Class) ID() string { return cluster.Digest([]byte(c.key)) }
+func (c *EquivalenceClass) ID() string { return cluster.Digest([]byte(c.key)) }
 
-// Attracted reports whether placing other pods can make a node fit that did not before.
-func (c *Class) Attracted() bool { return c.Follows() || c.Spreads() }
+// DependsOnOtherPods reports whether placing other pods can make a node fit that did not before.
+func (c *EquivalenceClass) DependsOnOtherPods() bool {
+	return c.HasPodAffinity() || c.HasTopologySpread()
+}
 
-// Obstacle returns the most telling refusal that searches have met, or nil if every node was
+// Rejection returns the most telling refusal that searches have met, or nil if every node was
 // simply full.
-func (c *Class) Obstacle() *Refusal { return c.obstacle.refusal() }
+func (c *EquivalenceClass) Rejection() *FilterStatus { return c.rejection.filterStatus() }
 
-func (c *Class) note(v verdict) {
-	if c.obstacle.fits() || filters[v.plugin] >= filters[c.obstacle.plugin] {
-		c.obstacle = v
+func (c *EquivalenceClass) note(v filterResult) {
+	if c.rejection.fits() || filters[v.plugin] >= filters[c.rejection.plugin] {
+		c.rejection = v
 	}
 }
 
-// Spreads reports whether the class has a spread constraint.
-func (c *Class) Spreads() bool { return len(c.members[0].object.Spec.TopologySpreadConstraints) > 0 }
+// HasTopologySpread reports whether the class has a spread constraint.
+func (c *EquivalenceClass) HasTopologySpread() bool {
+	return len(c.members[0].object.Spec.TopologySpreadConstraints) > 0
+}
 
-// Follows reports whether the class has required affinity to other pods.
-func (c *Class) Follows() bool { return len(c.members[0].RequiredAffinityTerms) > 0 }
+// HasPodAffinity reports whether the class has required affinity to other pods.
+func (c *EquivalenceClass) HasPodAffinity() bool { return len(c.members[0].RequiredAffinityTerms) > 0 }
 
 // TopologyKeys returns the node labels, hostname aside, that the class's constraints compare.
-func (c *Class) TopologyKeys() (keys []string) {
+func (c *EquivalenceClass) TopologyKeys() (keys []string) {
 	spec := &c.members[0].object.Spec
 	for _, term := range affinityTerms(spec) {
 		keys = append(keys, term.TopologyKey)
@@ -66,13 +70,13 @@ func (c *Class) TopologyKeys() (keys []string) {
 	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return key == corev1.LabelHostname })
 }
 
-func (s *Snapshot) classOf(pod *Pod) *Class {
-	key := append(append(append(s.key[:0], pod.Source.Shape.ID...), pod.kin.key...), 0)
+func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
+	key := append(append(append(s.key[:0], pod.Source.Shape.ID...), pod.selectorGroup.key...), 0)
 	if s.config.Profile.SpreadsByDefault {
 		// Default constraints take their selector from any label, and from the owner.
 		key = fmt.Append(key, pod.Source.Workload(), pod.object.Labels)
 	}
-	key = pod.Demand.AppendSignature(key)
+	key = pod.LocalVolumes.AppendSignature(key)
 	exclusive := false
 	for i := range pod.object.Spec.Volumes {
 		volume := &pod.object.Spec.Volumes[i]
@@ -87,7 +91,7 @@ func (s *Snapshot) classOf(pod *Pod) *Class {
 	s.key = key
 	class := s.classes[string(key)]
 	if class == nil {
-		class = &Class{key: string(key), exclusive: exclusive}
+		class = &EquivalenceClass{key: string(key), exclusive: exclusive}
 		s.classes[class.key] = class
 	}
 	class.members = append(class.members, pod)

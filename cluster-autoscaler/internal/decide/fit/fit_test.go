@@ -24,8 +24,8 @@ import (
 type side struct {
 	*fit.Snapshot
 	pods  []*fit.Pod
-	pool  fit.Pool
-	marks []fit.Mark
+	pool  fit.NodeList
+	marks []fit.Savepoint
 }
 
 // The fast path must give the verdict of the unmodified plugins, run in full, whatever has been
@@ -60,10 +60,10 @@ func TestFastPathAgreesWithThePlugins(t *testing.T) {
 }
 
 func (side *side) begin(view *cluster.View, s *scene.Scene) {
-	side.pods, side.pool, side.marks = nil, fit.Pool{}, nil
-	side.Begin(localstorage.NewLedger(view, s.Config.Policy.LocalStorage, &localstorage.Memory{}, &deadline.Clock{Now: time.Now()}, &why.Journal{}))
-	for _, pod := range view.Unbound.Sorted() {
-		side.pods = append(side.pods, side.Waiting(pod))
+	side.pods, side.pool, side.marks = nil, fit.NodeList{}, nil
+	side.Begin(localstorage.NewAllocator(view, s.Config.Policy.LocalStorage, &localstorage.Memory{}, &deadline.Clock{Now: time.Now()}, &why.Journal{}))
+	for _, pod := range view.Unscheduled.Sorted() {
+		side.pods = append(side.pods, side.Pending(pod))
 	}
 	for _, node := range side.Nodes() {
 		side.pool.Add(node)
@@ -72,7 +72,7 @@ func (side *side) begin(view *cluster.View, s *scene.Scene) {
 
 func walk(t *testing.T, seed uint64, random *rand.Rand, sides *[2]side, groups []*scene.Group) {
 	fast, plain := &sides[0], &sides[1]
-	placed := map[int]fit.Mark{}
+	placed := map[int]fit.Savepoint{}
 	for step := range 120 {
 		both := func(do func(*side)) { do(fast); do(plain) }
 		switch nodes, pod := len(fast.Nodes()), random.IntN(len(fast.pods)); random.IntN(12) {
@@ -85,12 +85,12 @@ func walk(t *testing.T, seed uint64, random *rand.Rand, sides *[2]side, groups [
 				s.pool.Add(node)
 			})
 		case 1:
-			both(func(s *side) { s.marks = append(s.marks, s.Mark()) })
+			both(func(s *side) { s.marks = append(s.marks, s.Savepoint()) })
 		case 2:
 			if last := len(fast.marks) - 1; last >= 0 {
 				both(func(s *side) { s.Rollback(s.marks[last]); s.marks = s.marks[:last]; s.pool.Truncate(len(s.Nodes())) })
 				for i, at := range placed {
-					if at >= fast.Mark() {
+					if at >= fast.Savepoint() {
 						delete(placed, i)
 					}
 				}
@@ -100,7 +100,7 @@ func walk(t *testing.T, seed uint64, random *rand.Rand, sides *[2]side, groups [
 				i := random.IntN(nodes)
 				tainted := fast.Nodes()[i].Object.DeepCopy()
 				tainted.Spec.Taints = []corev1.Taint{{Key: "leaving", Effect: corev1.TaintEffectNoSchedule}}
-				both(func(s *side) { s.Vacate(s.Nodes()[i], tainted) })
+				both(func(s *side) { s.RemovePods(s.Nodes()[i], tainted) })
 			}
 		default:
 			if _, done := placed[pod]; done || nodes == 0 {
@@ -113,7 +113,7 @@ func walk(t *testing.T, seed uint64, random *rand.Rand, sides *[2]side, groups [
 			first, wanted := fast.FirstFit(fast.pods[pod], &fast.pool), plain.FirstFit(plain.pods[pod], &plain.pool)
 			if require.Equal(t, wanted == nil, first == nil, "seed %d, step %d", seed, step); first != nil {
 				require.Equal(t, wanted.Name(), first.Name(), "seed %d, step %d", seed, step)
-				placed[pod] = fast.Mark()
+				placed[pod] = fast.Savepoint()
 				both(func(s *side) { s.Place(s.pods[pod], s.Node(first.Name())) })
 			}
 		}

@@ -8,8 +8,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// followers is the pods of one shape that have required affinity to other pods.
-type followers struct {
+// affinityPods is the pods of one shape that have required affinity to other pods.
+type affinityPods struct {
 	terms []fwk.AffinityTerm
 	count int
 }
@@ -20,23 +20,23 @@ type placement struct {
 	node *Node
 }
 
-func (s *Snapshot) countFollower(pod *cluster.Pod, delta int) {
+func (s *Snapshot) countAffinityPod(pod *cluster.Pod, delta int) {
 	if affinity := pod.Spec.Affinity; affinity == nil || affinity.PodAffinity == nil || pod.IsExpendable(s.config.ExpendableCutoff) {
 		return
 	}
 	// The shape's ID, unlike its address, is the same for as long as the pod lives.
 	key := cluster.Key{Namespace: pod.Namespace, Name: pod.Shape.ID}
-	f := followers{s.infoOf(pod).RequiredAffinityTerms, s.followers[key].count + delta}
-	if s.followers[key] = f; f.count == 0 {
-		delete(s.followers, key)
+	f := affinityPods{s.infoOf(pod).RequiredAffinityTerms, s.affinityPods[key].count + delta}
+	if s.affinityPods[key] = f; f.count == 0 {
+		delete(s.affinityPods, key)
 	}
 }
 
 // Expendable reports whether the pod's room counts as free: its priority is below the cut-off,
 // and no pod above it has required affinity to it.
 func (s *Snapshot) Expendable(pod *cluster.Pod) bool {
-	like := kin{namespace: pod.Namespace, labels: pod.Labels}
-	for _, f := range s.followers {
+	like := selectorGroup{namespace: pod.Namespace, labels: pod.Labels}
+	for _, f := range s.affinityPods {
 		if like.mayMatch(f.terms) {
 			return false
 		}
@@ -44,10 +44,10 @@ func (s *Snapshot) Expendable(pod *cluster.Pod) bool {
 	return pod.IsExpendable(s.config.ExpendableCutoff)
 }
 
-// showFollowed makes ordinary pods, for one decision, of the expendable ones that others follow.
+// addAffinityTargets makes ordinary pods, for one decision, of the expendable ones that others follow.
 // The affinity filter must see them, and their followers cannot take their room.
-func (s *Snapshot) showFollowed() {
-	if len(s.followers) == 0 {
+func (s *Snapshot) addAffinityTargets() {
+	if len(s.affinityPods) == 0 {
 		return
 	}
 	for _, node := range s.ordered {
@@ -55,16 +55,16 @@ func (s *Snapshot) showFollowed() {
 			if s.Expendable(pod.Source) {
 				return false
 			}
-			pod.kin = s.kins.of(pod)
+			pod.selectorGroup = s.selectors.of(pod)
 			node.add(pod)
-			s.shown = append(s.shown, placement{pod, node})
+			s.affinityTargets = append(s.affinityTargets, placement{pod, node})
 			return true
 		})
 	}
 }
 
-func (s *Snapshot) hideFollowed() {
-	for _, shown := range s.shown {
+func (s *Snapshot) removeAffinityTargets() {
+	for _, shown := range s.affinityTargets {
 		shown.node.remove(shown.pod)
 		shown.node.Expendable = append(shown.node.Expendable, shown.pod)
 	}

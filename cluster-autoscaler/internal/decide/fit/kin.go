@@ -11,35 +11,35 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// kin is the pods that no affinity term or spread constraint in the cluster can tell apart.
+// selectorGroup is the pods that no affinity term or spread constraint in the cluster can tell apart.
 // Asking which kins concern a pod is far cheaper than asking every pod.
-type kin struct {
+type selectorGroup struct {
 	// id is the kin's place in the index's list.
-	id          int
-	key         string
-	namespace   string
-	labels      labels.Set
-	terminating bool
-	repels      []fwk.AffinityTerm
+	id           int
+	key          string
+	namespace    string
+	labels       labels.Set
+	terminating  bool
+	antiAffinity []fwk.AffinityTerm
 	// nodes counts the kin's pods on each node.
 	nodes map[*Node]int32
 }
 
-type kinIndex struct {
+type selectorIndex struct {
 	// labelKeys are the keys that any selector has ever named, sorted. Other labels, such as
 	// a StatefulSet pod's own name, play no part in scheduling.
 	labelKeys []string
 	outdated  bool
-	byKey     map[string]*kin
-	all       []*kin
+	byKey     map[string]*selectorGroup
+	all       []*selectorGroup
 	// byLabel finds the kins that have a label. repelling finds those whose anti-affinity insists
 	// on one, and under anyLabel those whose anti-affinity insists on none.
-	byLabel, repelling map[label][]*kin
-	scratch            []byte
+	byLabel, byAntiAffinity map[label][]*selectorGroup
+	scratch                 []byte
 }
 
 // watch makes labels count, and reports whether any did not before.
-func (x *kinIndex) watch(keys []string) (added bool) {
+func (x *selectorIndex) watch(keys []string) (added bool) {
 	for _, key := range keys {
 		if i, found := slices.BinarySearch(x.labelKeys, key); !found {
 			x.labelKeys = slices.Insert(x.labelKeys, i, key)
@@ -49,53 +49,53 @@ func (x *kinIndex) watch(keys []string) (added bool) {
 	return added
 }
 
-func (x *kinIndex) of(pod *Pod) *kin {
+func (x *selectorIndex) of(pod *Pod) *selectorGroup {
 	key := append(x.scratch[:0], pod.object.Namespace...)
 	for _, name := range x.labelKeys {
 		if value, ok := pod.object.Labels[name]; ok {
 			key = append(append(append(append(key, ' '), name...), '='), value...)
 		}
 	}
-	terminating, repels := pod.object.DeletionTimestamp != nil, pod.RequiredAntiAffinityTerms
+	terminating, antiAffinity := pod.object.DeletionTimestamp != nil, pod.RequiredAntiAffinityTerms
 	if terminating {
 		key = append(key, " terminating"...)
 	}
-	if len(repels) > 0 {
+	if len(antiAffinity) > 0 {
 		key = append(append(key, ' '), pod.Source.Shape.ID...)
 	}
 	x.scratch = key
-	if k, ok := x.byKey[string(key)]; ok {
-		return k
+	if g, ok := x.byKey[string(key)]; ok {
+		return g
 	}
-	k := &kin{key: string(key), namespace: pod.object.Namespace, labels: pod.object.Labels, terminating: terminating, repels: repels, nodes: map[*Node]int32{}}
-	x.add(k)
-	return k
+	g := &selectorGroup{key: string(key), namespace: pod.object.Namespace, labels: pod.object.Labels, terminating: terminating, antiAffinity: antiAffinity, nodes: map[*Node]int32{}}
+	x.add(g)
+	return g
 }
 
 type label struct{ key, value string }
 
 var anyLabel label
 
-func (x *kinIndex) add(k *kin) {
+func (x *selectorIndex) add(g *selectorGroup) {
 	if x.byKey == nil {
-		x.byKey, x.byLabel, x.repelling = map[string]*kin{}, map[label][]*kin{}, map[label][]*kin{}
+		x.byKey, x.byLabel, x.byAntiAffinity = map[string]*selectorGroup{}, map[label][]*selectorGroup{}, map[label][]*selectorGroup{}
 	}
-	k.id = len(x.all)
-	x.byKey[k.key], x.all = k, append(x.all, k)
-	for _, l := range x.labelsOf(k) {
-		x.byLabel[l] = append(x.byLabel[l], k)
+	g.id = len(x.all)
+	x.byKey[g.key], x.all = g, append(x.all, g)
+	for _, l := range x.labelsOf(g) {
+		x.byLabel[l] = append(x.byLabel[l], g)
 	}
-	for i := range k.repels {
-		l := requiredLabel(k.repels[i].Selector)
-		x.repelling[l] = append(x.repelling[l], k)
+	for i := range g.antiAffinity {
+		l := requiredLabel(g.antiAffinity[i].Selector)
+		x.byAntiAffinity[l] = append(x.byAntiAffinity[l], g)
 	}
 }
 
 // labelsOf returns the kin's labels that count, and anyLabel.
-func (x *kinIndex) labelsOf(k *kin) []label {
+func (x *selectorIndex) labelsOf(g *selectorGroup) []label {
 	list := []label{anyLabel}
 	for _, key := range x.labelKeys {
-		if value, ok := k.labels[key]; ok {
+		if value, ok := g.labels[key]; ok {
 			list = append(list, label{key, value})
 		}
 	}
@@ -114,19 +114,19 @@ func requiredLabel(selector labels.Selector) label {
 }
 
 // candidates returns at least the kins that the selector matches.
-func (x *kinIndex) candidates(selector labels.Selector) []*kin {
+func (x *selectorIndex) candidates(selector labels.Selector) []*selectorGroup {
 	return x.byLabel[requiredLabel(selector)]
 }
 
-// repellers yields the kins whose anti-affinity may select the kin, some perhaps twice.
-func (x *kinIndex) repellers(of *kin) iter.Seq[*kin] {
-	return func(yield func(*kin) bool) {
-		if len(x.repelling) == 0 {
+// antiAffinityTo yields the kins whose anti-affinity may select the kin, some perhaps twice.
+func (x *selectorIndex) antiAffinityTo(of *selectorGroup) iter.Seq[*selectorGroup] {
+	return func(yield func(*selectorGroup) bool) {
+		if len(x.byAntiAffinity) == 0 {
 			return
 		}
 		for _, l := range x.labelsOf(of) {
-			for _, k := range x.repelling[l] {
-				if of.mayMatch(k.repels) && !yield(k) {
+			for _, g := range x.byAntiAffinity[l] {
+				if of.mayMatch(g.antiAffinity) && !yield(g) {
 					return
 				}
 			}
@@ -134,33 +134,33 @@ func (x *kinIndex) repellers(of *kin) iter.Seq[*kin] {
 	}
 }
 
-// tidy drops the kins that have no pods left, and sorts all pods anew if more labels count.
-func (x *kinIndex) tidy(nodes map[string]*Node) {
+// compact drops the kins that have no pods left, and sorts all pods anew if more labels count.
+func (x *selectorIndex) compact(nodes map[string]*Node) {
 	if x.outdated {
-		*x = kinIndex{labelKeys: x.labelKeys}
+		*x = selectorIndex{labelKeys: x.labelKeys}
 		for _, node := range nodes {
 			for pod := range node.Pods {
-				pod.kin = x.of(pod)
-				pod.kin.nodes[node]++
+				pod.selectorGroup = x.of(pod)
+				pod.selectorGroup.nodes[node]++
 			}
 		}
 		return
 	}
 	// An unused kin does no harm, so they are dropped only when they have become many.
-	if used := slices.DeleteFunc(slices.Clone(x.all), func(k *kin) bool { return len(k.nodes) == 0 }); 2*len(used) < len(x.all) {
-		*x = kinIndex{labelKeys: x.labelKeys}
-		for _, k := range used {
-			x.add(k)
+	if used := slices.DeleteFunc(slices.Clone(x.all), func(g *selectorGroup) bool { return len(g.nodes) == 0 }); 2*len(used) < len(x.all) {
+		*x = selectorIndex{labelKeys: x.labelKeys}
+		for _, g := range used {
+			x.add(g)
 		}
 	}
 }
 
 // mayMatch is true if any of the terms selects the kin. It takes a namespace selector to match
 // all namespaces, which errs on the side of showing the plugin too much.
-func (k *kin) mayMatch(terms []fwk.AffinityTerm) bool {
+func (g *selectorGroup) mayMatch(terms []fwk.AffinityTerm) bool {
 	for i := range terms {
 		term := &terms[i]
-		if _, selectsNamespaces := term.NamespaceSelector.Requirements(); (selectsNamespaces || term.Namespaces.Has(k.namespace)) && term.Selector.Matches(k.labels) {
+		if _, selectsNamespaces := term.NamespaceSelector.Requirements(); (selectsNamespaces || term.Namespaces.Has(g.namespace)) && term.Selector.Matches(g.labels) {
 			return true
 		}
 	}

@@ -15,13 +15,13 @@ import (
 type Pod struct {
 	Source *cluster.Pod
 	// Class and Demand are nil for a running pod.
-	Class  *Class
-	Demand *localstorage.Demand
+	Class        *EquivalenceClass
+	LocalVolumes *localstorage.Request
 
 	*podInfo
 	// object is the pod as the stock plugins see it.
-	object *corev1.Pod
-	kin    *kin
+	object        *corev1.Pod
+	selectorGroup *selectorGroup
 	// placed counts the nodes that the pod is on. A DaemonSet's template is on many.
 	placed int
 }
@@ -54,7 +54,7 @@ func (s *Snapshot) infoOf(pod *cluster.Pod) *podInfo {
 	// Like the scheduler's cache, use the terms that parse. PreFilter refuses a pod with others.
 	parsed, _ := framework.NewPodInfo(&pod.Pod)
 	info := &podInfo{PodInfo: parsed, selectorKeys: selectorKeys(&pod.Spec)}
-	if s.kins.watch(info.selectorKeys) && s.ledger != nil {
+	if s.selectors.watch(info.selectorKeys) && s.storage != nil {
 		// The classes of this decision were formed without these labels.
 		s.plain = true
 	}
@@ -65,34 +65,34 @@ func (s *Snapshot) infoOf(pod *cluster.Pod) *podInfo {
 	return info
 }
 
-// Waiting prepares a pod without a node for placing.
-func (s *Snapshot) Waiting(source *cluster.Pod) *Pod {
-	return s.prepare(source, s.ledger.Demand(source), false)
+// Pending prepares a pod without a node for placing.
+func (s *Snapshot) Pending(source *cluster.Pod) *Pod {
+	return s.prepare(source, s.storage.Request(source), false)
 }
 
-// Successor prepares the pod that its controller would make from this one, for another node.
-func (s *Snapshot) Successor(source *cluster.Pod) *Pod {
-	return s.prepare(source, s.ledger.FreshDemand(source), true)
+// Replacement prepares the pod that its controller would make from this one, for another node.
+func (s *Snapshot) Replacement(source *cluster.Pod) *Pod {
+	return s.prepare(source, s.storage.ReplacementRequest(source), true)
 }
 
-func (s *Snapshot) prepare(source *cluster.Pod, demand *localstorage.Demand, successor bool) *Pod {
-	pod := &Pod{Source: source, Demand: demand, podInfo: s.infoOf(source), object: &source.Pod}
-	if successor || demand.NeedsSpace() {
+func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, replacement bool) *Pod {
+	pod := &Pod{Source: source, LocalVolumes: request, podInfo: s.infoOf(source), object: &source.Pod}
+	if replacement || request.NeedsSpace() {
 		pod.object = new(source.Pod)
 		pod.object.Spec.NodeName, pod.object.DeletionTimestamp = "", nil
-		if demand.NeedsSpace() {
+		if request.NeedsSpace() {
 			pod.object.Spec.Volumes = nil
 			for i := range source.Spec.Volumes {
-				if !demand.Handles(source.Spec.Volumes[i].Name) {
+				if !request.Handles(source.Spec.Volumes[i].Name) {
 					pod.object.Spec.Volumes = append(pod.object.Spec.Volumes, source.Spec.Volumes[i])
 				}
 			}
 		}
-		if successor {
+		if replacement {
 			pod.object.Spec.Volumes = s.renewClaims(source, pod.object.Spec.Volumes)
 		}
 	}
-	pod.kin = s.kins.of(pod)
+	pod.selectorGroup = s.selectors.of(pod)
 	pod.Class = s.classOf(pod)
 	return pod
 }

@@ -162,20 +162,20 @@ func (p localStoragePlugin) Filter(_ context.Context, state fwk.CycleState, _ *c
 	if err != nil {
 		return nil
 	}
-	if refusal := p.snapshot.ledger.Check(data.(demandState).pod.Demand, node.Node()); refusal != "" {
-		return fwk.NewStatus(fwk.Unschedulable, refusal)
+	if rejected := p.snapshot.storage.Check(data.(localVolumesState).pod.LocalVolumes, node.Node()); rejected != "" {
+		return fwk.NewStatus(fwk.Unschedulable, rejected)
 	}
 	return nil
 }
 
-type demandState struct{ pod *Pod }
+type localVolumesState struct{ pod *Pod }
 
-func (d demandState) Clone() fwk.StateData { return d }
+func (d localVolumesState) Clone() fwk.StateData { return d }
 
 func newCycle(pod *Pod) *framework.CycleState {
 	state := framework.NewCycleState()
-	if pod.Demand.NeedsSpace() {
-		state.Write(localStorageName, demandState{pod})
+	if pod.LocalVolumes.NeedsSpace() {
+		state.Write(localStorageName, localVolumesState{pod})
 	}
 	return state
 }

@@ -40,21 +40,21 @@ type Snapshot struct {
 	// nodes also holds, without an Object, the nodes that only pods have named.
 	nodes map[string]*Node
 	// ordered is the existing nodes by name, then the simulated ones. Nil means out of date.
-	ordered []*Node
-	infos   map[infoKey]*podInfo
-	kins    kinIndex
-	// followers is by namespace and shape ID.
-	followers map[cluster.Key]followers
+	ordered   []*Node
+	infos     map[infoKey]*podInfo
+	selectors selectorIndex
+	// affinityPods is by namespace and shape ID.
+	affinityPods map[cluster.Key]affinityPods
 
-	trial
+	simulation
 }
 
-// trial is the state of one decision.
-type trial struct {
-	ledger  *localstorage.Ledger
+// simulation is the state of one decision.
+type simulation struct {
+	storage *localstorage.Allocator
 	plain   bool
 	log     []step
-	classes map[string]*Class
+	classes map[string]*EquivalenceClass
 	// tracked are the topology states that have read some of the log.
 	tracked []*topology
 	drivers map[string]*storagev1.CSINode
@@ -63,22 +63,22 @@ type trial struct {
 	// epoch moves whenever room is freed, which voids the cursors of searches.
 	epoch int
 	// focus, when set, is all that the lister shows.
-	focus    []*Node
-	reserved map[cluster.Key]bool
-	censuses map[string]*census
-	key      []byte
+	focus         []*Node
+	reserved      map[cluster.Key]bool
+	domainIndexes map[string]*domainIndex
+	key           []byte
 	// newClaims are those of successors' ephemeral volumes.
 	newClaims map[cluster.Key]*corev1.PersistentVolumeClaim
-	// shown are the expendable pods that count as ordinary ones.
-	shown []placement
+	// affinityTargets are the expendable pods that count as ordinary ones.
+	affinityTargets []placement
 }
 
 // Node is a node of the snapshot, real or simulated.
 type Node struct {
 	// Free room comes first and inline: searches read it for every node that they pass.
-	freeCPU, freeMemory   int64
-	freePods, serial      int
-	terminating, arrivals int
+	freeCPU, freeMemory int64
+	freePods, serial    int
+	terminating, placed int
 
 	// Object is the node as the scheduler sees it during this decision.
 	Object *corev1.Node
@@ -103,13 +103,13 @@ func (n *Node) Pods(yield func(*Pod) bool) {
 // HasTerminating reports whether any of those pods is being deleted.
 func (n *Node) HasTerminating() bool { return n.terminating > 0 }
 
-// HasArrivals reports whether this decision has put any of them there.
-func (n *Node) HasArrivals() bool { return n.arrivals > 0 }
+// HasPlacedPods reports whether this decision has put any of them there.
+func (n *Node) HasPlacedPods() bool { return n.placed > 0 }
 
-// Vacant reports whether the node has only the pods that every node has.
-func (n *Node) Vacant() bool {
+// Empty reports whether the node has only the pods that every node has.
+func (n *Node) Empty() bool {
 	for pod := range n.Pods {
-		if !pod.Source.IsDaemon() && !pod.Source.IsStatic() {
+		if !pod.Source.IsDaemonSetPod() && !pod.Source.IsMirror() {
 			return false
 		}
 	}
@@ -157,7 +157,7 @@ func (s *Snapshot) Rebuild() {
 	s.dropNewClaims()
 	*s = Snapshot{
 		config: s.config, view: s.view, scheduler: s.scheduler,
-		nodes: map[string]*Node{}, infos: map[infoKey]*podInfo{}, followers: map[cluster.Key]followers{},
+		nodes: map[string]*Node{}, infos: map[infoKey]*podInfo{}, affinityPods: map[cluster.Key]affinityPods{},
 	}
 	for _, node := range s.view.Nodes {
 		s.Update(nil, node)
@@ -183,10 +183,10 @@ func (s *Snapshot) Update(before, after metav1.Object) {
 	switch either := cmp.Or(after, before).(type) {
 	case *cluster.Pod:
 		if before != nil {
-			s.forgetPod(before.(*cluster.Pod))
+			s.removePod(before.(*cluster.Pod))
 		}
 		if after != nil {
-			s.learnPod(either)
+			s.addPod(either)
 		}
 	case *corev1.Node:
 		if before == nil || after == nil {
@@ -222,9 +222,9 @@ func (s *Snapshot) dropIfUnused(name string) {
 	}
 }
 
-func (s *Snapshot) learnPod(source *cluster.Pod) {
+func (s *Snapshot) addPod(source *cluster.Pod) {
 	info := s.infoOf(source)
-	s.countFollower(source, 1)
+	s.countAffinityPod(source, 1)
 	if source.Spec.NodeName == "" {
 		return
 	}
@@ -234,12 +234,12 @@ func (s *Snapshot) learnPod(source *cluster.Pod) {
 		node.Expendable = append(node.Expendable, pod)
 		return
 	}
-	pod.kin = s.kins.of(pod)
+	pod.selectorGroup = s.selectors.of(pod)
 	node.add(pod)
 }
 
-func (s *Snapshot) forgetPod(source *cluster.Pod) {
-	s.countFollower(source, -1)
+func (s *Snapshot) removePod(source *cluster.Pod) {
+	s.countAffinityPod(source, -1)
 	node := s.nodes[source.Spec.NodeName]
 	if node == nil {
 		return
@@ -258,12 +258,12 @@ func (n *Node) add(pod *Pod) {
 	n.info.AddPodInfo(pod)
 	n.refresh()
 	pod.placed++
-	pod.kin.nodes[n]++
-	if pod.kin.terminating {
+	pod.selectorGroup.nodes[n]++
+	if pod.selectorGroup.terminating {
 		n.terminating++
 	}
 	if pod.Class != nil {
-		n.arrivals++
+		n.placed++
 	}
 }
 
@@ -276,19 +276,19 @@ func (n *Node) remove(pod *Pod) {
 	_ = n.info.RemovePod(klog.Logger{}, pod.object)
 	n.refresh()
 	pod.placed--
-	if pod.kin.terminating {
+	if pod.selectorGroup.terminating {
 		n.terminating--
 	}
 	if pod.Class != nil {
-		n.arrivals--
+		n.placed--
 	}
-	if pod.kin.nodes[n]--; pod.kin.nodes[n] == 0 {
-		delete(pod.kin.nodes, n)
+	if pod.selectorGroup.nodes[n]--; pod.selectorGroup.nodes[n] == 0 {
+		delete(pod.selectorGroup.nodes, n)
 	}
 }
 
 // Begin starts a decision.
-func (s *Snapshot) Begin(ledger *localstorage.Ledger) {
+func (s *Snapshot) Begin(storage *localstorage.Allocator) {
 	if s.ordered == nil {
 		for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
 			if node := s.nodes[name]; node.Object != nil {
@@ -296,12 +296,12 @@ func (s *Snapshot) Begin(ledger *localstorage.Ledger) {
 			}
 		}
 	}
-	s.kins.tidy(s.nodes)
-	s.trial = trial{
-		ledger: ledger, plain: s.config.Plain, classes: map[string]*Class{}, drivers: map[string]*storagev1.CSINode{},
-		censuses: map[string]*census{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{},
+	s.selectors.compact(s.nodes)
+	s.simulation = simulation{
+		storage: storage, plain: s.config.Plain, classes: map[string]*EquivalenceClass{}, drivers: map[string]*storagev1.CSINode{},
+		domainIndexes: map[string]*domainIndex{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{},
 	}
-	s.showFollowed()
+	s.addAffinityTargets()
 	for _, node := range s.ordered {
 		node.serial = s.nextSerial()
 	}
@@ -311,9 +311,9 @@ func (s *Snapshot) Begin(ledger *localstorage.Ledger) {
 func (s *Snapshot) End() {
 	s.tracked = nil
 	s.Rollback(0)
-	s.hideFollowed()
+	s.removeAffinityTargets()
 	s.dropNewClaims()
-	s.trial = trial{}
+	s.simulation = simulation{}
 }
 
 func (s *Snapshot) nextSerial() int {

@@ -12,7 +12,7 @@ import (
 // shadow knows which domain is really least used, so that the plugin can be reminded of it.
 type spread struct {
 	namespace string
-	census    *census
+	index     *domainIndex
 	selector  labels.Selector
 	// selectsOwnPod is what lets us remind the plugin, by adding and removing that pod. Without
 	// it, the state is built again after each change.
@@ -37,22 +37,22 @@ type domain struct {
 // those pods' kins to selected.
 func newSpread(snapshot *Snapshot, pod *Pod, i int, shown nodeSet, selected *bitSet) *spread {
 	s := &spread{
-		namespace: pod.object.Namespace, census: snapshot.censusFor(pod.object, i),
+		namespace: pod.object.Namespace, index: snapshot.domainIndexFor(pod.object, i),
 		selector: spreadSelector(&pod.object.Spec.TopologySpreadConstraints[i], pod.object.Labels),
 	}
-	s.selectsOwnPod = s.selects(pod.kin)
+	s.selectsOwnPod = s.selects(pod.selectorGroup)
 	for _, node := range snapshot.ordered {
-		if s.addNode(s.census.recall(node), node.Object) {
+		if s.addNode(s.index.cachedNumber(node), node.Object) {
 			shown[node] = struct{}{}
 		}
 	}
-	for _, k := range snapshot.kins.candidates(s.selector) {
-		if !s.selects(k) || k.terminating {
+	for _, g := range snapshot.selectors.candidates(s.selector) {
+		if !s.selects(g) || g.terminating {
 			continue
 		}
-		selected.add(k.id)
-		shown.addKin(k)
-		for node, pods := range k.nodes {
+		selected.add(g.id)
+		shown.addNodesOf(g)
+		for node, pods := range g.nodes {
 			if d := s.domainOf(node.Object); d != nil {
 				d.pods += int(pods)
 			}
@@ -76,12 +76,12 @@ func spreadSelector(constraint *corev1.TopologySpreadConstraint, podLabels map[s
 	return selector
 }
 
-func (s *spread) selects(k *kin) bool {
-	return k.namespace == s.namespace && s.selector.Matches(k.labels)
+func (s *spread) selects(g *selectorGroup) bool {
+	return g.namespace == s.namespace && s.selector.Matches(g.labels)
 }
 
 func (s *spread) domainOf(node *corev1.Node) *domain {
-	if number := s.census.number(node); number < len(s.domains) {
+	if number := s.index.number(node); number < len(s.domains) {
 		return s.domains[number]
 	}
 	return nil
@@ -108,7 +108,7 @@ func (s *spread) addNode(number int, node *corev1.Node) bool {
 // replaceNode follows the change of an empty node; either side can be nil. It returns the node
 // if that opens a domain, and false if a domain has gone, which the plugin cannot be told.
 func (s *spread) replaceNode(goes, comes *corev1.Node) (opened *corev1.Node, kept bool) {
-	if s.addNode(s.census.number(comes), comes) {
+	if s.addNode(s.index.number(comes), comes) {
 		opened = comes
 	}
 	if d := s.domainOf(goes); d != nil {
@@ -119,8 +119,8 @@ func (s *spread) replaceNode(goes, comes *corev1.Node) (opened *corev1.Node, kep
 }
 
 // count follows a pod that comes or goes, and reports whether the plugin can follow it too.
-func (s *spread) count(k *kin, node *corev1.Node, sign int) bool {
-	if !s.selects(k) {
+func (s *spread) count(g *selectorGroup, node *corev1.Node, sign int) bool {
+	if !s.selects(g) {
 		return true
 	}
 	if d := s.domainOf(node); d != nil {

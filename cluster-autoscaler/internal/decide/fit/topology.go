@@ -18,13 +18,13 @@ type topology struct {
 	seen  int
 	stale bool
 
-	state   *framework.CycleState
-	active  []topologyPlugin
-	refusal verdict
-	spreads []*spread
+	state    *framework.CycleState
+	active   []topologyPlugin
+	rejected filterResult
+	spreads  []*spread
 	// concerns has a bit for each of the first kinsSeen kins that can change the verdict.
-	concerns bitSet
-	kinsSeen int
+	concerns   bitSet
+	groupsSeen int
 	// scratch presents a node to the plugins, which read only its object.
 	scratch *framework.NodeInfo
 }
@@ -33,11 +33,11 @@ type topology struct {
 func (s *Snapshot) topologyOf(pod *Pod) *topology {
 	class := pod.Class
 	if class.topology == nil {
-		if class.kinsSeen == len(s.kins.all) {
+		if class.groupsSeen == len(s.selectors.all) {
 			return nil
 		}
-		if !class.Spreads() && len(affinityTerms(&pod.object.Spec)) == 0 && len(slices.Collect(s.kins.repellers(pod.kin))) == 0 {
-			class.kinsSeen = len(s.kins.all)
+		if !class.HasTopologySpread() && len(affinityTerms(&pod.object.Spec)) == 0 && len(slices.Collect(s.selectors.antiAffinityTo(pod.selectorGroup))) == 0 {
+			class.groupsSeen = len(s.selectors.all)
 			return nil
 		}
 		class.topology = &topology{snapshot: s, pod: pod, stale: true, scratch: framework.NewNodeInfo()}
@@ -45,50 +45,50 @@ func (s *Snapshot) topologyOf(pod *Pod) *topology {
 	}
 	t := class.topology
 	for ; !t.stale && t.seen < len(s.log); t.seen++ {
-		t.follow(&s.log[t.seen], 1)
+		t.apply(&s.log[t.seen], 1)
 	}
 	if t.stale {
 		t.build()
 	}
 	for _, spread := range t.spreads {
 		if anchor := spread.leastUsed(); anchor != nil {
-			t.tell(s.scheduler.spread, t.pod, anchor, 1)
-			t.tell(s.scheduler.spread, t.pod, anchor, -1)
+			t.updatePlugin(s.scheduler.spread, t.pod, anchor, 1)
+			t.updatePlugin(s.scheduler.spread, t.pod, anchor, -1)
 		}
 	}
 	return t
 }
 
-func (t *topology) rewind(mark int) {
-	for ; !t.stale && t.seen > mark; t.seen-- {
-		t.follow(&t.snapshot.log[t.seen-1], -1)
+func (t *topology) rewind(savepoint int) {
+	for ; !t.stale && t.seen > savepoint; t.seen-- {
+		t.apply(&t.snapshot.log[t.seen-1], -1)
 	}
 }
 
-func (t *topology) run(node *Node) verdict {
+func (t *topology) run(node *Node) filterResult {
 	if t == nil {
-		return verdict{}
+		return filterResult{}
 	}
-	if !t.refusal.fits() {
-		return t.refusal
+	if !t.rejected.fits() {
+		return t.rejected
 	}
 	for _, plugin := range t.active {
 		if status := plugin.Filter(t.snapshot.scheduler.ctx, t.state, t.pod.object, node.info); !status.IsSuccess() {
-			return verdict{status, plugin.Name(), otherNodes}
+			return filterResult{status, plugin.Name(), otherNodes}
 		}
 	}
-	return verdict{}
+	return filterResult{}
 }
 
 // affects reports whether pods of the kin can change the affinity plugin's verdict.
-func (t *topology) affects(k *kin) bool {
-	return k.mayMatch(t.pod.RequiredAffinityTerms) || k.mayMatch(t.pod.RequiredAntiAffinityTerms) || t.pod.kin.mayMatch(k.repels)
+func (t *topology) affects(g *selectorGroup) bool {
+	return g.mayMatch(t.pod.RequiredAffinityTerms) || g.mayMatch(t.pod.RequiredAntiAffinityTerms) || t.pod.selectorGroup.mayMatch(g.antiAffinity)
 }
 
 func (t *topology) concernedBy(id int) bool {
-	for ; t.kinsSeen <= id; t.kinsSeen++ {
-		if k := t.snapshot.kins.all[t.kinsSeen]; t.affects(k) || slices.ContainsFunc(t.spreads, func(s *spread) bool { return s.selects(k) }) {
-			t.concerns.add(k.id)
+	for ; t.groupsSeen <= id; t.groupsSeen++ {
+		if g := t.snapshot.selectors.all[t.groupsSeen]; t.affects(g) || slices.ContainsFunc(t.spreads, func(s *spread) bool { return s.selects(g) }) {
+			t.concerns.add(g.id)
 		}
 	}
 	return t.concerns.has(id)
@@ -96,8 +96,8 @@ func (t *topology) concernedBy(id int) bool {
 
 func (t *topology) build() {
 	s := t.snapshot
-	t.seen, t.stale, t.kinsSeen = len(s.log), false, len(s.kins.all)
-	t.state, t.active, t.refusal, t.spreads = framework.NewCycleState(), nil, verdict{}, nil
+	t.seen, t.stale, t.groupsSeen = len(s.log), false, len(s.selectors.all)
+	t.state, t.active, t.rejected, t.spreads = framework.NewCycleState(), nil, filterResult{}, nil
 
 	if plugin := s.scheduler.spread; plugin != nil && len(t.pod.object.Spec.TopologySpreadConstraints) > 0 {
 		nodes := nodeSet{}
@@ -107,14 +107,14 @@ func (t *topology) build() {
 		t.preFilter(plugin, nodes)
 	}
 	if plugin := s.scheduler.affinity; plugin != nil {
-		kins, nodes := slices.Collect(s.kins.repellers(t.pod.kin)), nodeSet{}
+		groups, nodes := slices.Collect(s.selectors.antiAffinityTo(t.pod.selectorGroup)), nodeSet{}
 		for _, term := range slices.Concat(t.pod.RequiredAffinityTerms, t.pod.RequiredAntiAffinityTerms) {
-			kins = append(kins, s.kins.candidates(term.Selector)...)
+			groups = append(groups, s.selectors.candidates(term.Selector)...)
 		}
-		for _, k := range kins {
-			if t.affects(k) {
-				t.concerns.add(k.id)
-				nodes.addKin(k)
+		for _, g := range groups {
+			if t.affects(g) {
+				t.concerns.add(g.id)
+				nodes.addNodesOf(g)
 			}
 		}
 		t.preFilter(plugin, nodes)
@@ -134,12 +134,12 @@ func (t *topology) preFilter(plugin topologyPlugin, nodes nodeSet) {
 	case status.IsSuccess():
 		t.active = append(t.active, plugin)
 	case !status.IsSkip():
-		t.refusal, t.spreads = verdict{status, plugin.Name(), nodeOnly}, nil
+		t.rejected, t.spreads = filterResult{status, plugin.Name(), nodeOnly}, nil
 	}
 }
 
-// follow applies one step of the log, or takes it back if direction is -1.
-func (t *topology) follow(step *step, direction int) {
+// apply applies one step of the log, or takes it back if direction is -1.
+func (t *topology) apply(step *step, direction int) {
 	scheduler := t.snapshot.scheduler
 	if step.pod == nil {
 		comes, goes := step.object, step.previous
@@ -151,31 +151,31 @@ func (t *topology) follow(step *step, direction int) {
 			t.stale = t.stale || !kept || anchor != nil && !spread.selectsOwnPod
 			if anchor != nil && !t.stale {
 				// The plugin learns of a domain only by a pod that is added to it.
-				t.tell(scheduler.spread, t.pod, anchor, 1)
-				t.tell(scheduler.spread, t.pod, anchor, -1)
+				t.updatePlugin(scheduler.spread, t.pod, anchor, 1)
+				t.updatePlugin(scheduler.spread, t.pod, anchor, -1)
 			}
 		}
 		return
 	}
-	if !t.concernedBy(step.kin) || !t.refusal.fits() {
+	if !t.concernedBy(step.selectorGroup) || !t.rejected.fits() {
 		return
 	}
-	k, sign := step.pod.kin, step.sign*direction
-	if len(t.spreads) > 0 && !k.terminating {
+	g, sign := step.pod.selectorGroup, step.sign*direction
+	if len(t.spreads) > 0 && !g.terminating {
 		for _, spread := range t.spreads {
-			t.stale = !spread.count(k, step.object, sign) || t.stale
+			t.stale = !spread.count(g, step.object, sign) || t.stale
 		}
-		t.tell(scheduler.spread, step.pod, step.object, sign)
+		t.updatePlugin(scheduler.spread, step.pod, step.object, sign)
 	}
 	if slices.Contains(t.active, scheduler.affinity) {
-		t.tell(scheduler.affinity, step.pod, step.object, sign)
-	} else if scheduler.affinity != nil && t.affects(k) {
+		t.updatePlugin(scheduler.affinity, step.pod, step.object, sign)
+	} else if scheduler.affinity != nil && t.affects(g) {
 		// The plugin found nothing to do at first, and so kept no state to update.
 		t.stale = true
 	}
 }
 
-func (t *topology) tell(plugin topologyPlugin, pod *Pod, node *corev1.Node, sign int) {
+func (t *topology) updatePlugin(plugin topologyPlugin, pod *Pod, node *corev1.Node, sign int) {
 	if t.scratch.Node() != node {
 		t.scratch.SetNode(node)
 	}
@@ -190,8 +190,8 @@ func (t *topology) tell(plugin topologyPlugin, pod *Pod, node *corev1.Node, sign
 
 type nodeSet map[*Node]struct{}
 
-func (set nodeSet) addKin(k *kin) {
-	for node := range k.nodes {
+func (set nodeSet) addNodesOf(g *selectorGroup) {
+	for node := range g.nodes {
 		if node.Object != nil {
 			set[node] = struct{}{}
 		}

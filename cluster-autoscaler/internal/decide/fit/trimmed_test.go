@@ -65,7 +65,7 @@ func TestFiltersCannotTellATrimmedPodFromAFullOne(t *testing.T) {
 	require.GreaterOrEqual(t, len(refusers), 7, "the pods must meet most filters: %v", refusers)
 }
 
-func refusalsOf(t *testing.T, text string, trim bool) (refusals []*fit.Refusal) {
+func refusalsOf(t *testing.T, text string, trim bool) (refusals []*fit.FilterStatus) {
 	s := scene.New(t)
 	g := s.Group("a")
 	g.Node("n1")

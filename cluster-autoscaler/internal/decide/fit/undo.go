@@ -17,36 +17,36 @@ type step struct {
 	node *Node
 	// A step with a pod adds it to the node (sign 1) or takes it off (sign -1). object is the
 	// node as it was then.
-	pod     *Pod
-	kin     int
-	sign    int
-	object  *corev1.Node
-	receipt localstorage.Receipt
+	pod           *Pod
+	selectorGroup int
+	sign          int
+	object        *corev1.Node
+	allocation    localstorage.Allocation
 	// A step without a pod turns an empty node from previous into object. previous is nil for
 	// a node that is new.
 	previous *corev1.Node
 	serial   int
 }
 
-// Mark is a point in a decision to go back to.
-type Mark int
+// Savepoint is a point in a decision to go back to.
+type Savepoint int
 
-// Mark returns the present point.
-func (s *Snapshot) Mark() Mark { return Mark(len(s.log)) }
+// Savepoint returns the present point.
+func (s *Snapshot) Savepoint() Savepoint { return Savepoint(len(s.log)) }
 
 // Rollback undoes everything since the mark.
-func (s *Snapshot) Rollback(mark Mark) {
-	if int(mark) == len(s.log) {
+func (s *Snapshot) Rollback(savepoint Savepoint) {
+	if int(savepoint) == len(s.log) {
 		return
 	}
 	for _, state := range s.tracked {
-		state.rewind(int(mark))
+		state.rewind(int(savepoint))
 	}
-	for _, step := range slices.Backward(s.log[mark:]) {
+	for _, step := range slices.Backward(s.log[savepoint:]) {
 		switch {
 		case step.sign > 0:
 			step.node.remove(step.pod)
-			s.ledger.Refund(step.receipt)
+			s.storage.Release(step.allocation)
 		case step.sign < 0:
 			step.node.add(step.pod)
 		case step.previous != nil:
@@ -58,8 +58,8 @@ func (s *Snapshot) Rollback(mark Mark) {
 			s.ordered = s.ordered[:len(s.ordered)-1]
 		}
 	}
-	clear(s.log[mark:])
-	s.log = s.log[:mark]
+	clear(s.log[savepoint:])
+	s.log = s.log[:savepoint]
 	s.epoch++
 }
 
@@ -81,24 +81,24 @@ func (s *Snapshot) ExpectDrivers(node *Node, drivers *storagev1.CSINode) {
 
 // Place puts the pod on the node, whether or not it fits.
 func (s *Snapshot) Place(pod *Pod, node *Node) {
-	receipt, _ := s.ledger.Charge(pod.Demand, node.Object)
+	allocation, _ := s.storage.Allocate(pod.LocalVolumes, node.Object)
 	node.add(pod)
-	s.log = append(s.log, step{node: node, pod: pod, kin: pod.kin.id, sign: 1, object: node.Object, receipt: receipt})
+	s.log = append(s.log, step{node: node, pod: pod, selectorGroup: pod.selectorGroup.id, sign: 1, object: node.Object, allocation: allocation})
 }
 
 // Restore puts a pod back that Vacate took off the node. Its volumes were never refunded.
 func (s *Snapshot) Restore(pod *Pod, node *Node) {
 	node.add(pod)
-	s.log = append(s.log, step{node: node, pod: pod, kin: pod.kin.id, sign: 1, object: node.Object})
+	s.log = append(s.log, step{node: node, pod: pod, selectorGroup: pod.selectorGroup.id, sign: 1, object: node.Object})
 }
 
-// Vacate takes all pods off the node, and lets it look like object from then on. It returns
+// RemovePods takes all pods off the node, and lets it look like object from then on. It returns
 // those pods in order.
-func (s *Snapshot) Vacate(node *Node, object *corev1.Node) []*Pod {
+func (s *Snapshot) RemovePods(node *Node, object *corev1.Node) []*Pod {
 	pods := slices.SortedFunc(node.Pods, ComparePods)
 	for _, pod := range pods {
 		node.remove(pod)
-		s.log = append(s.log, step{node: node, pod: pod, kin: pod.kin.id, sign: -1, object: node.Object})
+		s.log = append(s.log, step{node: node, pod: pod, selectorGroup: pod.selectorGroup.id, sign: -1, object: node.Object})
 	}
 	s.log = append(s.log, step{node: node, object: object, previous: node.Object, serial: node.serial})
 	node.setObject(object)

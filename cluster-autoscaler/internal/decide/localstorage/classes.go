@@ -96,7 +96,7 @@ func (c *class) managed() bool {
 
 func localClasses(view *cluster.View) map[string]*class {
 	classes := map[string]*class{}
-	for _, sc := range view.Classes {
+	for _, sc := range view.StorageClasses {
 		switch sc.Provisioner {
 		case topoLVM, legacyTopoLVM:
 			classes[sc.Name] = &class{sc, poolOf(sc.Provisioner, sc.Parameters[sc.Provisioner+"/device-class"])}
@@ -112,7 +112,7 @@ func localClasses(view *cluster.View) map[string]*class {
 // DefaultClass returns the class that the API server gives a claim that names none.
 func DefaultClass(view *cluster.View) string {
 	var newest *storagev1.StorageClass
-	for _, sc := range view.Classes.Sorted() {
+	for _, sc := range view.StorageClasses.Sorted() {
 		if sc.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" &&
 			(newest == nil || sc.CreationTimestamp.After(newest.CreationTimestamp.Time)) {
 			newest = sc
@@ -124,8 +124,8 @@ func DefaultClass(view *cluster.View) string {
 	return newest.Name
 }
 
-// charge returns the bytes that a volume for the claim takes from its pool.
-func (c *class) charge(spec *corev1.PersistentVolumeClaimSpec) int64 {
+// allocatedSize returns the bytes that a volume for the claim takes from its pool.
+func (c *class) allocatedSize(spec *corev1.PersistentVolumeClaimSpec) int64 {
 	size := bytesOf(spec.Resources.Requests[corev1.ResourceStorage])
 	if c.static() {
 		return size

@@ -48,19 +48,19 @@ func (d *declaration) has(pool Pool) bool {
 	return sized || d.estimated == pool
 }
 
-func (l *Ledger) declared(group Group) *declaration {
+func (a *Allocator) declared(group NodeGroup) *declaration {
 	d := &declaration{sizes: map[Pool]int64{}, same: map[Pool]Pool{}}
 	read := func(pool Pool, key, value string) {
 		switch _, sized := d.sizes[pool]; {
 		case sized:
 		case !strings.EqualFold(strings.TrimSpace(value), auto):
-			if bytes, ok := l.parseSize(group, key, value); ok {
+			if bytes, ok := a.parseSize(group, key, value); ok {
 				d.sizes[pool] = bytes
 			}
 		case d.estimated == "" || d.estimated == pool:
 			d.estimated = pool
 		default:
-			l.journal.Warn("LocalCapacityInvalid", "group %s: %s is %q, but only one pool can be sized from the VM size", group.ID, key, value)
+			a.journal.Warn("LocalCapacityInvalid", "group %s: %s is %q, but only one pool can be sized from the VM size", group.ID, key, value)
 		}
 	}
 	for _, source := range []map[string]string{group.Tags, group.Labels} {
@@ -93,14 +93,14 @@ func (l *Ledger) declared(group Group) *declaration {
 		if !ok {
 			value = auto
 		}
-		if pool := l.dataDogPool(d); !d.has(pool) || ok {
+		if pool := a.dataDogPool(d); !d.has(pool) || ok {
 			read(pool, dataDogPoolCapacity, value)
 		}
 	}
 	if d.static = group.Labels[dataDogStatic] == "true"; d.static {
 		if value, ok := group.Labels[dataDogStaticCapacity]; ok {
 			var valid bool
-			d.staticBytes, valid = l.parseSize(group, dataDogStaticCapacity, value)
+			d.staticBytes, valid = a.parseSize(group, dataDogStaticCapacity, value)
 			d.static = !valid || d.staticBytes > 0
 		}
 	}
@@ -108,9 +108,9 @@ func (l *Ledger) declared(group Group) *declaration {
 }
 
 // dataDogPool returns the one pool that DataDog's labels describe, and gives it its other names.
-func (l *Ledger) dataDogPool(d *declaration) Pool {
+func (a *Allocator) dataDogPool(d *declaration) Pool {
 	driver := topoLVM
-	for _, class := range l.classes {
+	for _, class := range a.classes {
 		if class.Provisioner == legacyTopoLVM {
 			driver = legacyTopoLVM
 		} else if class.Provisioner == topoLVM {
@@ -123,17 +123,17 @@ func (l *Ledger) dataDogPool(d *declaration) Pool {
 		pool = named
 	}
 	for _, name := range dataDogClasses {
-		if class := l.classes[name]; class != nil && class.topoLVM() && class.pool != pool && !d.has(class.pool) {
+		if class := a.classes[name]; class != nil && class.topoLVM() && class.pool != pool && !d.has(class.pool) {
 			d.same[class.pool] = pool
 		}
 	}
 	return pool
 }
 
-func (l *Ledger) parseSize(group Group, key, value string) (int64, bool) {
+func (a *Allocator) parseSize(group NodeGroup, key, value string) (int64, bool) {
 	quantity, err := resource.ParseQuantity(strings.TrimSpace(value))
 	if err != nil || quantity.Sign() < 0 {
-		l.journal.Warn("LocalCapacityInvalid", "group %s: %s is %q, which is ignored; write a size such as 100Gi", group.ID, key, value)
+		a.journal.Warn("LocalCapacityInvalid", "group %s: %s is %q, which is ignored; write a size such as 100Gi", group.ID, key, value)
 		return 0, false
 	}
 	return bytesOf(quantity), true
@@ -155,12 +155,12 @@ func selectsTemplates(selector *metav1.LabelSelector) bool {
 		})
 }
 
-// handMade returns the sizes that capacity objects written for template nodes give the group.
-func (l *Ledger) handMade(group Group) map[Pool]int64 {
+// fromCapacityObjects returns the sizes that capacity objects written for template nodes give the group.
+func (a *Allocator) fromCapacityObjects(group NodeGroup) map[Pool]int64 {
 	sizes := map[Pool]int64{}
-	for _, capacity := range slices.Backward(l.templateCapacities) {
+	for _, capacity := range slices.Backward(a.templateCapacities) {
 		selector, err := metav1.LabelSelectorAsSelector(capacity.NodeTopology)
-		if pool := l.classes[capacity.StorageClassName].pool; err == nil && pool != "" && selector.Matches(labels.Set(group.Labels)) {
+		if pool := a.classes[capacity.StorageClassName].pool; err == nil && pool != "" && selector.Matches(labels.Set(group.Labels)) {
 			sizes[pool] = bytesOf(*capacity.Capacity)
 		}
 	}

@@ -26,10 +26,10 @@ const (
 	PersistentVolume     = "LocalPersistentVolume"
 )
 
-// Demand is what a pod needs of its node's local storage.
-type Demand struct {
-	// Refusal says why no new node can help the pod, if that is so.
-	Refusal *why.Reason
+// Request is what a pod needs of its node's local storage.
+type Request struct {
+	// NoScaleUp says why no new node can help the pod, if that is so.
+	NoScaleUp *why.Reason
 	// Overbooked is set if the pod has been sent to a node that cannot hold its volumes, and so
 	// will be scheduled again.
 	Overbooked bool
@@ -49,22 +49,22 @@ type claim struct {
 	bytes  int64
 	// shared claims count once, and keep their pods together.
 	shared bool
-	// charged is set for a claim in flight, which its node's free space already reflects.
-	charged bool
+	// inFlight is set for a claim in flight, which its node's free space already reflects.
+	inFlight bool
 }
 
-// Demand returns what a pod without a node needs, or nil if it has no local volume.
-func (l *Ledger) Demand(pod *cluster.Pod) *Demand { return l.demand(pod, false) }
+// Request returns what a pod without a node needs, or nil if it has no local volume.
+func (a *Allocator) Request(pod *cluster.Pod) *Request { return a.request(pod, false) }
 
-// FreshDemand returns what the pod's successor on another node needs: new ephemeral volumes
+// ReplacementRequest returns what the pod's successor on another node needs: new ephemeral volumes
 // and the same persistent ones.
-func (l *Ledger) FreshDemand(pod *cluster.Pod) *Demand { return l.demand(pod, true) }
+func (a *Allocator) ReplacementRequest(pod *cluster.Pod) *Request { return a.request(pod, true) }
 
-func (l *Ledger) demand(pod *cluster.Pod, fresh bool) *Demand {
-	if len(l.classes) == 0 && len(l.volumesAt) == 0 {
+func (a *Allocator) request(pod *cluster.Pod, replacement bool) *Request {
+	if len(a.classes) == 0 && len(a.volumesAt) == 0 {
 		return nil
 	}
-	var demand Demand
+	var request Request
 	var pinned, policy *why.Reason
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
@@ -72,56 +72,56 @@ func (l *Ledger) demand(pod *cluster.Pod, fresh bool) *Demand {
 		if !ok {
 			continue
 		}
-		pvc, ephemeral := l.view.Claims[key], volume.Ephemeral != nil
-		if ephemeral && fresh {
-			pvc = l.FreshClaim(volume, pvc)
+		pvc, ephemeral := a.view.Claims[key], volume.Ephemeral != nil
+		if ephemeral && replacement {
+			pvc = a.NewEphemeralClaim(volume, pvc)
 		}
 		// The stock plugins refuse a claim that is missing, terminating or someone else's.
-		if pvc == nil || pvc.DeletionTimestamp != nil || ephemeral && !fresh && !metav1.IsControlledBy(pvc, pod) {
+		if pvc == nil || pvc.DeletionTimestamp != nil || ephemeral && !replacement && !metav1.IsControlledBy(pvc, pod) {
 			continue
 		}
 		if pvc.Spec.VolumeName != "" {
-			if pv := l.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(nodesOf(pv)) > 0 {
+			if pv := a.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(nodesOf(pv)) > 0 {
 				pinned = pinnedReason("is bound to a volume on node " + nodesOf(pv)[0])
-				demand.bound = append(demand.bound, key)
+				request.bound = append(request.bound, key)
 			}
 			continue
 		}
-		class := l.classOf(pvc)
+		class := a.classOf(pvc)
 		if class == nil || !class.managed() {
 			continue
 		}
-		c := claim{key: key, volume: volume.Name, class: class, spec: &pvc.Spec, bytes: class.charge(&pvc.Spec), shared: l.view.ClaimUsers(key) > 1 || l.reserved[key]}
+		c := claim{key: key, volume: volume.Name, class: class, spec: &pvc.Spec, bytes: class.allocatedSize(&pvc.Spec), shared: a.view.ClaimUsers(key) > 1 || a.reserved[key]}
 		if node := pvc.Annotations[wellknown.SelectedNode]; node != "" {
-			if l.isSurplus(pvc) {
-				demand.Overbooked = true
+			if a.isSurplus(pvc) {
+				request.Overbooked = true
 			} else {
-				c.charged, demand.node = true, node
+				c.inFlight, request.node = true, node
 			}
 			pinned = pinnedReason("is being provisioned on node " + node)
 		} else if source := copySource(&pvc.Spec); class.topoLVM() && source != nil {
-			demand.node = cmp.Or(demand.node, l.nodeOfSource(key.Namespace, source))
+			request.node = cmp.Or(request.node, a.nodeOfSource(key.Namespace, source))
 			pinned = pinnedReason("copies " + source.Kind + " " + source.Name + ", which TopoLVM can do only on the source's node")
 		}
 		if policy == nil || policy.Code != PersistentClaim {
-			policy = cmp.Or(l.refuseByPolicy(c, ephemeral), policy)
+			policy = cmp.Or(a.refuseByPolicy(c, ephemeral), policy)
 		}
-		demand.claims = append(demand.claims, c)
+		request.claims = append(request.claims, c)
 	}
-	if demand.Refusal = cmp.Or(pinned, policy); demand.Refusal == nil && len(demand.claims) == 0 {
+	if request.NoScaleUp = cmp.Or(pinned, policy); request.NoScaleUp == nil && len(request.claims) == 0 {
 		return nil
 	}
 	// Large claims choose first, so that a small one does not take the only large volume.
-	slices.SortStableFunc(demand.claims, func(a, b claim) int { return cmp.Compare(b.bytes, a.bytes) })
-	return &demand
+	slices.SortStableFunc(request.claims, func(a, b claim) int { return cmp.Compare(b.bytes, a.bytes) })
+	return &request
 }
 
-// FreshClaim returns the claim that a new pod gets for an ephemeral volume. current, which can be
+// NewEphemeralClaim returns the claim that a new pod gets for an ephemeral volume. current, which can be
 // nil, is that of the present pod.
-func (l *Ledger) FreshClaim(volume *corev1.Volume, current *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+func (a *Allocator) NewEphemeralClaim(volume *corev1.Volume, current *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
 	pvc := &corev1.PersistentVolumeClaim{Spec: volume.Ephemeral.VolumeClaimTemplate.Spec}
 	if pvc.Spec.StorageClassName == nil {
-		name := l.defaultClass
+		name := a.defaultClass
 		if name == "" && current != nil {
 			name = volumehelper.GetPersistentVolumeClaimClass(current)
 		}
@@ -138,9 +138,9 @@ func copySource(spec *corev1.PersistentVolumeClaimSpec) *corev1.TypedLocalObject
 }
 
 // nodeOfSource finds the node of a cloned claim. Snapshots are outside our permissions.
-func (l *Ledger) nodeOfSource(namespace string, source *corev1.TypedLocalObjectReference) string {
-	if pvc := l.view.Claims[cluster.Key{Namespace: namespace, Name: source.Name}]; pvc != nil && source.Kind == "PersistentVolumeClaim" {
-		if pv := l.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(nodesOf(pv)) > 0 {
+func (a *Allocator) nodeOfSource(namespace string, source *corev1.TypedLocalObjectReference) string {
+	if pvc := a.view.Claims[cluster.Key{Namespace: namespace, Name: source.Name}]; pvc != nil && source.Kind == "PersistentVolumeClaim" {
+		if pv := a.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(nodesOf(pv)) > 0 {
 			return nodesOf(pv)[0]
 		}
 	}
@@ -152,12 +152,12 @@ func pinnedReason(state string) *why.Reason {
 		WithFix("make room on that node, or recreate the claim")
 }
 
-func (l *Ledger) refuseByPolicy(c claim, ephemeral bool) *why.Reason {
+func (a *Allocator) refuseByPolicy(c claim, ephemeral bool) *why.Reason {
 	switch {
-	case c.class.topoLVM() && !ephemeral && !l.policy.ScaleUpPersistent:
+	case c.class.topoLVM() && !ephemeral && !a.policy.ScaleUpPersistent:
 		return why.Because(PersistentClaim, "%s: it has a persistent TopoLVM claim, which would tie its data to a new node", PersistentClaim).
 			WithFix("use an ephemeral volume, or set --local-storage-scale-up-persistent")
-	case c.class.static() && ephemeral && !l.policy.ScaleUpStaticEphemeral:
+	case c.class.static() && ephemeral && !a.policy.ScaleUpStaticEphemeral:
 		return why.Because(StaticEphemeralClaim, "%s: it has an ephemeral claim on the static class %s", StaticEphemeralClaim, c.class.Name).
 			WithFix("use a persistent claim, or set --local-storage-scale-up-static-ephemeral")
 	}
@@ -166,25 +166,25 @@ func (l *Ledger) refuseByPolicy(c claim, ephemeral bool) *why.Reason {
 
 // Handles reports whether the demand covers the named volume, which the stock plugins must
 // then not see.
-func (d *Demand) Handles(volume string) bool {
+func (d *Request) Handles(volume string) bool {
 	return d != nil && slices.ContainsFunc(d.claims, func(c claim) bool { return c.volume == volume })
 }
 
 // NeedsSpace reports whether the pod has volumes that are still to be made or chosen.
-func (d *Demand) NeedsSpace() bool { return d != nil && len(d.claims) > 0 }
+func (d *Request) NeedsSpace() bool { return d != nil && len(d.claims) > 0 }
 
 // AppendSignature appends bytes that are equal for demands that fit the same nodes.
-func (d *Demand) AppendSignature(b []byte) []byte {
+func (d *Request) AppendSignature(b []byte) []byte {
 	if d == nil {
 		return b
 	}
 	b = append(b, d.node...)
-	if d.Refusal != nil {
-		b = append(b, d.Refusal.Message...)
+	if d.NoScaleUp != nil {
+		b = append(b, d.NoScaleUp.Message...)
 	}
 	for _, c := range d.claims {
 		b = append(append(append(b, '|'), c.class.Name...), ':')
-		b = strconv.AppendBool(strconv.AppendInt(b, c.bytes, 10), c.charged)
+		b = strconv.AppendBool(strconv.AppendInt(b, c.bytes, 10), c.inFlight)
 		if c.shared {
 			b = append(b, c.key.Name...)
 		}
@@ -196,7 +196,7 @@ func (d *Demand) AppendSignature(b []byte) []byte {
 }
 
 // Claims names the pod's local claims. Reasons leave that out, so that replicas can share them.
-func (d *Demand) Claims() (names []string) {
+func (d *Request) Claims() (names []string) {
 	if d == nil {
 		return nil
 	}
@@ -209,7 +209,7 @@ func (d *Demand) Claims() (names []string) {
 	return names
 }
 
-func (d *Demand) sum(match func(claim) bool) (total int64) {
+func (d *Request) sum(match func(claim) bool) (total int64) {
 	for _, c := range d.claims {
 		if match(c) {
 			total += c.bytes

@@ -11,7 +11,7 @@ import (
 
 // holdersOf returns the nodes whose disks hold the volume's data, whatever its driver. Unlike
 // nodesOf, it does not mean that the scheduler keeps the volume's pods there.
-func (l *Ledger) holdersOf(pv *corev1.PersistentVolume) []string {
+func (a *Allocator) holdersOf(pv *corev1.PersistentVolume) []string {
 	if nodes := nodesOf(pv); len(nodes) > 0 {
 		return nodes
 	}
@@ -19,10 +19,10 @@ func (l *Ledger) holdersOf(pv *corev1.PersistentVolume) []string {
 	var nodes []string
 	for need := range requirementsOf(pv) {
 		for _, value := range need.Values {
-			if l.view.Nodes.Named(value) != nil {
+			if a.view.Nodes.Named(value) != nil {
 				nodes = append(nodes, value)
 			} else if local || cluster.NamesNode(need.Key) {
-				nodes = append(nodes, l.onlyNodeWith(need.Key, value)...)
+				nodes = append(nodes, a.onlyNodeWith(need.Key, value)...)
 			}
 		}
 	}
@@ -34,7 +34,7 @@ func (l *Ledger) holdersOf(pv *corev1.PersistentVolume) []string {
 		}
 	}
 	if ref := pv.Spec.ClaimRef; len(nodes) == 0 && local && ref != nil {
-		if pvc := l.view.Claims[cluster.Key{Namespace: ref.Namespace, Name: ref.Name}]; pvc != nil && pvc.Spec.VolumeName == pv.Name {
+		if pvc := a.view.Claims[cluster.Key{Namespace: ref.Namespace, Name: ref.Name}]; pvc != nil && pvc.Spec.VolumeName == pv.Name {
 			nodes = nodesNamedIn(pvc.Annotations)
 		}
 	}
@@ -52,31 +52,31 @@ func nodesNamedIn(values map[string]string) (nodes []string) {
 }
 
 // onlyNodeWith returns the node with that label, unless there are several: they share the volume.
-func (l *Ledger) onlyNodeWith(key, value string) []string {
-	if l.nodesByLabel[key] == nil {
+func (a *Allocator) onlyNodeWith(key, value string) []string {
+	if a.nodesByLabel[key] == nil {
 		byValue := map[string][]string{}
-		for _, node := range l.view.Nodes {
+		for _, node := range a.view.Nodes {
 			if value, ok := node.Labels[key]; ok {
 				byValue[value] = append(byValue[value], node.Name)
 			}
 		}
-		set(&l.nodesByLabel, key, byValue)
+		set(&a.nodesByLabel, key, byValue)
 	}
-	if nodes := l.nodesByLabel[key][value]; len(nodes) == 1 {
+	if nodes := a.nodesByLabel[key][value]; len(nodes) == 1 {
 		return nodes
 	}
 	return nil
 }
 
 // IsLocal reports whether the data of one of the pod's ephemeral volumes is on its node.
-func (l *Ledger) IsLocal(pod *cluster.Pod, volume *corev1.Volume) bool {
+func (a *Allocator) IsLocal(pod *cluster.Pod, volume *corev1.Volume) bool {
 	key, _ := pod.ClaimOf(volume)
-	if pvc := l.view.Claims[key]; pvc != nil {
-		if pv := l.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(l.holdersOf(pv)) > 0 {
+	if pvc := a.view.Claims[key]; pvc != nil {
+		if pv := a.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(a.holdersOf(pv)) > 0 {
 			return true
 		}
 	}
-	return l.FreshDemand(pod).Handles(volume.Name)
+	return a.ReplacementRequest(pod).Handles(volume.Name)
 }
 
 // requirementsOf yields the parts of the volume's node affinity that name the nodes it is on.

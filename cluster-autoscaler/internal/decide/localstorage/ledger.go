@@ -14,11 +14,11 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Ledger is the free local storage of every node, real or simulated, during one decision.
-type Ledger struct {
+// Allocator is the free local storage of every node, real or simulated, during one decision.
+type Allocator struct {
 	view    *cluster.View
 	policy  policy.LocalStorage
-	memory  *Memory
+	saved   *Memory
 	clock   *deadline.Clock
 	journal *why.Journal
 
@@ -33,52 +33,52 @@ type Ledger struct {
 	// templateCapacities are hand-made capacity objects that describe new nodes.
 	templateCapacities []*storagev1.CSIStorageCapacity
 	// disks are the free static volumes by name, and roaming those that no one node holds.
-	disks   map[string]*Disk
-	roaming []*Disk
+	disks    map[string]*Disk
+	unpinned []*Disk
 	// reserved are the claims for which a static volume has been set aside.
 	reserved map[cluster.Key]bool
 
-	offers  map[string]*Offer
-	spaces  map[string]*space
-	surplus map[*corev1.PersistentVolumeClaim]bool
-	// homes are the nodes of the shared claims that this decision has placed.
-	homes map[cluster.Key]string
+	templates map[string]*TemplateCapacity
+	spaces    map[string]*space
+	surplus   map[*corev1.PersistentVolumeClaim]bool
+	// sharedClaimNodes are the nodes of the shared claims that this decision has placed.
+	sharedClaimNodes map[cluster.Key]string
 }
 
-// NewLedger indexes the view. It updates memory as it learns.
-func NewLedger(view *cluster.View, policy policy.LocalStorage, memory *Memory, clock *deadline.Clock, journal *why.Journal) *Ledger {
-	l := &Ledger{
-		view: view, policy: policy, memory: memory, clock: clock, journal: journal,
+// NewAllocator indexes the view. It updates memory as it learns.
+func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *Memory, clock *deadline.Clock, journal *why.Journal) *Allocator {
+	a := &Allocator{
+		view: view, policy: policy, saved: saved, clock: clock, journal: journal,
 		classes: localClasses(view), defaultClass: DefaultClass(view),
 		volumesAt: map[string][]*corev1.PersistentVolume{}, inFlightAt: map[string][]*corev1.PersistentVolumeClaim{},
 		capacitiesAt: map[string][]*storagev1.CSIStorageCapacity{}, disks: map[string]*Disk{}, reserved: map[cluster.Key]bool{},
-		offers: map[string]*Offer{}, spaces: map[string]*space{}, homes: map[cluster.Key]string{},
+		templates: map[string]*TemplateCapacity{}, spaces: map[string]*space{}, sharedClaimNodes: map[cluster.Key]string{},
 		surplus: map[*corev1.PersistentVolumeClaim]bool{},
 	}
-	l.indexVolumes()
-	if len(l.classes) > 0 {
-		l.indexClaims()
-		l.indexCapacities()
+	a.indexVolumes()
+	if len(a.classes) > 0 {
+		a.indexClaims()
+		a.indexCapacities()
 	}
-	memory.forgetNodes(view)
-	return l
+	saved.forgetNodes(view)
+	return a
 }
 
-// Promise gives a simulated node the space that its group offers.
-func (l *Ledger) Promise(node string, offer *Offer) {
-	if len(l.classes) == 0 {
+// AddTemplateNode gives a simulated node the space that its group offers.
+func (a *Allocator) AddTemplateNode(node string, template *TemplateCapacity) {
+	if len(a.classes) == 0 {
 		return
 	}
-	l.spaces[node] = offer.space.clone()
+	a.spaces[node] = template.space.clone()
 }
 
-// Receipt undoes a charge.
-type Receipt struct {
-	demand *Demand
-	space  *space
-	disks  []*Disk
-	// paid has a bit for each claim that was charged.
-	paid uint64
+// Allocation undoes a charge.
+type Allocation struct {
+	request *Request
+	space   *space
+	disks   []*Disk
+	// allocated has a bit for each claim that was charged.
+	allocated uint64
 }
 
 // The scheduler's own words, so that events read alike whichever plugin refused.
@@ -90,39 +90,39 @@ const (
 )
 
 // Check returns why the demand does not fit the node, or "".
-func (l *Ledger) Check(demand *Demand, node *corev1.Node) string {
-	receipt, refusal := l.Charge(demand, node)
-	l.Refund(receipt)
-	return refusal
+func (a *Allocator) Check(request *Request, node *corev1.Node) string {
+	allocation, rejected := a.Allocate(request, node)
+	a.Release(allocation)
+	return rejected
 }
 
-// Charge takes the demand from the node's space. If it does not fit, it takes nothing and says why.
-func (l *Ledger) Charge(demand *Demand, node *corev1.Node) (Receipt, string) {
+// Allocate takes the demand from the node's space. If it does not fit, it takes nothing and says why.
+func (a *Allocator) Allocate(request *Request, node *corev1.Node) (Allocation, string) {
 	switch {
-	case !demand.NeedsSpace():
-		return Receipt{}, ""
-	case len(demand.claims) > 64:
-		return Receipt{}, tooComplex
-	case demand.node != "" && demand.node != node.Name:
-		return Receipt{}, otherNode
+	case !request.NeedsSpace():
+		return Allocation{}, ""
+	case len(request.claims) > 64:
+		return Allocation{}, tooComplex
+	case request.node != "" && request.node != node.Name:
+		return Allocation{}, otherNode
 	}
-	receipt := Receipt{demand: demand, space: l.spaceOf(node)}
-	for i := range demand.claims {
-		if refusal := l.chargeClaim(&receipt, i, node); refusal != "" {
-			l.Refund(receipt)
-			return Receipt{}, refusal
+	allocation := Allocation{request: request, space: a.spaceOf(node)}
+	for i := range request.claims {
+		if rejected := a.allocateClaim(&allocation, i, node); rejected != "" {
+			a.Release(allocation)
+			return Allocation{}, rejected
 		}
 	}
-	return receipt, ""
+	return allocation, ""
 }
 
-func (l *Ledger) chargeClaim(receipt *Receipt, i int, node *corev1.Node) string {
-	c, space := &receipt.demand.claims[i], receipt.space
-	if c.charged {
+func (a *Allocator) allocateClaim(allocation *Allocation, i int, node *corev1.Node) string {
+	c, space := &allocation.request.claims[i], allocation.space
+	if c.inFlight {
 		return ""
 	}
 	if c.shared {
-		if home, placed := l.homes[c.key]; placed {
+		if home, placed := a.sharedClaimNodes[c.key]; placed {
 			if home != node.Name {
 				return otherNode
 			}
@@ -130,13 +130,13 @@ func (l *Ledger) chargeClaim(receipt *Receipt, i int, node *corev1.Node) string 
 		}
 	}
 	if c.class.static() {
-		disk := l.smallestDisk(c, node, space)
+		disk := a.smallestDisk(c, node, space)
 		if disk == nil {
 			return noVolume
 		}
 		disk.taken = true
-		receipt.disks = append(receipt.disks, disk)
-		if slices.Contains(l.roaming, disk) && c.shared {
+		allocation.disks = append(allocation.disks, disk)
+		if slices.Contains(a.unpinned, disk) && c.shared {
 			// Other pods of the claim can reach this volume from elsewhere too.
 			disk.taken = false
 			return ""
@@ -151,34 +151,34 @@ func (l *Ledger) chargeClaim(receipt *Receipt, i int, node *corev1.Node) string 
 		space.take(c.class.pool, c.bytes)
 	}
 	if c.shared {
-		l.homes[c.key] = node.Name
+		a.sharedClaimNodes[c.key] = node.Name
 	}
-	receipt.paid |= 1 << i
+	allocation.allocated |= 1 << i
 	return ""
 }
 
-// Refund undoes a charge.
-func (l *Ledger) Refund(receipt Receipt) {
-	if receipt.demand == nil {
+// Release undoes a charge.
+func (a *Allocator) Release(allocation Allocation) {
+	if allocation.request == nil {
 		return
 	}
-	for _, disk := range receipt.disks {
+	for _, disk := range allocation.disks {
 		disk.taken = false
 	}
-	for i := range receipt.demand.claims {
-		if c := &receipt.demand.claims[i]; receipt.paid&(1<<i) != 0 {
-			receipt.space.take(c.class.pool, -c.bytes)
+	for i := range allocation.request.claims {
+		if c := &allocation.request.claims[i]; allocation.allocated&(1<<i) != 0 {
+			allocation.space.take(c.class.pool, -c.bytes)
 			if c.shared {
-				delete(l.homes, c.key)
+				delete(a.sharedClaimNodes, c.key)
 			}
 		}
 	}
 }
 
-func (l *Ledger) smallestDisk(c *claim, node *corev1.Node, space *space) (best *Disk) {
-	for _, disks := range [][]*Disk{space.disks, l.roaming} {
+func (a *Allocator) smallestDisk(c *claim, node *corev1.Node, space *space) (best *Disk) {
+	for _, disks := range [][]*Disk{space.disks, a.unpinned} {
 		for _, disk := range disks {
-			if (best == nil || disk.Bytes < best.Bytes) && disk.suits(c, node, l.reserved[c.key]) {
+			if (best == nil || disk.Bytes < best.Bytes) && disk.suits(c, node, a.reserved[c.key]) {
 				best = disk
 			}
 		}
@@ -197,59 +197,59 @@ func allows(terms []corev1.TopologySelectorTerm, node *corev1.Node) bool {
 	})
 }
 
-func (l *Ledger) indexVolumes() {
-	for _, pv := range l.view.Volumes {
-		class := l.classes[volumehelper.GetPersistentVolumeClass(pv)]
-		for _, node := range l.holdersOf(pv) {
-			l.volumesAt[node] = append(l.volumesAt[node], pv)
+func (a *Allocator) indexVolumes() {
+	for _, pv := range a.view.Volumes {
+		class := a.classes[volumehelper.GetPersistentVolumeClass(pv)]
+		for _, node := range a.holdersOf(pv) {
+			a.volumesAt[node] = append(a.volumesAt[node], pv)
 		}
 		if class == nil || !class.static() || pv.DeletionTimestamp != nil {
 			continue
 		}
 		disk := diskOf(pv)
 		if owner, ok := disk.reservedFor(); ok {
-			if pvc := l.view.Claims[owner]; pvc == nil || pvc.Spec.VolumeName != "" || !volumehelper.IsVolumeBoundToClaim(pv, pvc) {
+			if pvc := a.view.Claims[owner]; pvc == nil || pvc.Spec.VolumeName != "" || !volumehelper.IsVolumeBoundToClaim(pv, pvc) {
 				continue
 			}
-			l.reserved[owner] = true
+			a.reserved[owner] = true
 		} else if pv.Status.Phase != corev1.VolumeAvailable {
 			continue
 		}
-		l.disks[pv.Name] = disk
+		a.disks[pv.Name] = disk
 		if len(nodesOf(pv)) == 0 {
-			l.roaming = append(l.roaming, disk)
+			a.unpinned = append(a.unpinned, disk)
 		}
 	}
-	for _, volumes := range l.volumesAt {
+	for _, volumes := range a.volumesAt {
 		slices.SortFunc(volumes, byName)
 	}
-	slices.SortFunc(l.roaming, func(a, b *Disk) int { return byName(a.volume, b.volume) })
+	slices.SortFunc(a.unpinned, func(a, b *Disk) int { return byName(a.volume, b.volume) })
 }
 
-func (l *Ledger) indexClaims() {
-	for _, pvc := range l.view.Claims {
+func (a *Allocator) indexClaims() {
+	for _, pvc := range a.view.Claims {
 		if pvc.Spec.VolumeName != "" {
 			continue
 		}
-		if node := pvc.Annotations[wellknown.SelectedNode]; node != "" && l.classOf(pvc) != nil {
-			l.inFlightAt[node] = append(l.inFlightAt[node], pvc)
+		if node := pvc.Annotations[wellknown.SelectedNode]; node != "" && a.classOf(pvc) != nil {
+			a.inFlightAt[node] = append(a.inFlightAt[node], pvc)
 		}
 	}
-	for _, claims := range l.inFlightAt {
+	for _, claims := range a.inFlightAt {
 		slices.SortFunc(claims, byName)
 	}
 }
 
-func (l *Ledger) indexCapacities() {
-	for _, capacity := range l.view.Capacities {
-		if l.classes[capacity.StorageClassName] == nil || capacity.NodeTopology == nil || capacity.Capacity == nil {
+func (a *Allocator) indexCapacities() {
+	for _, capacity := range a.view.StorageCapacities {
+		if a.classes[capacity.StorageClassName] == nil || capacity.NodeTopology == nil || capacity.Capacity == nil {
 			continue
 		}
 		if node := capacity.NodeTopology.MatchLabels["topology."+azureNVMe+"/node"]; node != "" {
-			l.capacitiesAt[node] = append(l.capacitiesAt[node], capacity)
+			a.capacitiesAt[node] = append(a.capacitiesAt[node], capacity)
 		} else if selectsTemplates(capacity.NodeTopology) {
-			l.templateCapacities = append(l.templateCapacities, capacity)
+			a.templateCapacities = append(a.templateCapacities, capacity)
 		}
 	}
-	slices.SortFunc(l.templateCapacities, byName)
+	slices.SortFunc(a.templateCapacities, byName)
 }

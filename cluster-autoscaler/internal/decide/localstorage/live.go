@@ -23,16 +23,16 @@ func byName[T metav1.Object](a, b T) int {
 	return cluster.CompareKeys(cache.MetaObjectToName(a), cache.MetaObjectToName(b))
 }
 
-func (l *Ledger) volumesOn(node *corev1.Node) []*corev1.PersistentVolume {
-	volumes := l.volumesAt[node.Name]
-	if hostname := node.Labels[corev1.LabelHostname]; hostname != node.Name && len(l.volumesAt[hostname]) > 0 {
-		return slices.Concat(volumes, l.volumesAt[hostname])
+func (a *Allocator) volumesOn(node *corev1.Node) []*corev1.PersistentVolume {
+	volumes := a.volumesAt[node.Name]
+	if hostname := node.Labels[corev1.LabelHostname]; hostname != node.Name && len(a.volumesAt[hostname]) > 0 {
+		return slices.Concat(volumes, a.volumesAt[hostname])
 	}
 	return volumes
 }
 
 // published returns the free bytes that the node reports for each pool.
-func (l *Ledger) published(node *corev1.Node) map[Pool]int64 {
+func (a *Allocator) published(node *corev1.Node) map[Pool]int64 {
 	free := map[Pool]int64{}
 	for key, value := range node.Annotations {
 		if pool, ok := parsePool(key); ok {
@@ -41,10 +41,10 @@ func (l *Ledger) published(node *corev1.Node) map[Pool]int64 {
 			}
 		}
 	}
-	for _, capacity := range l.capacitiesAt[node.Name] {
+	for _, capacity := range a.capacitiesAt[node.Name] {
 		// The driver reports 0 before its volume group exists.
-		if bytes := bytesOf(*capacity.Capacity); bytes > 0 || len(l.volumesOn(node)) > 0 {
-			pool := l.classes[capacity.StorageClassName].pool
+		if bytes := bytesOf(*capacity.Capacity); bytes > 0 || len(a.volumesOn(node)) > 0 {
+			pool := a.classes[capacity.StorageClassName].pool
 			if other, ok := free[pool]; !ok || bytes < other {
 				free[pool] = bytes
 			}
@@ -54,8 +54,8 @@ func (l *Ledger) published(node *corev1.Node) map[Pool]int64 {
 }
 
 // poolOfVolume returns the pool that a provisioned volume lives in, or "" for a static one.
-func (l *Ledger) poolOfVolume(pv *corev1.PersistentVolume) Pool {
-	if class := l.classes[volumehelper.GetPersistentVolumeClass(pv)]; class != nil {
+func (a *Allocator) poolOfVolume(pv *corev1.PersistentVolume) Pool {
+	if class := a.classes[volumehelper.GetPersistentVolumeClass(pv)]; class != nil {
 		return class.pool
 	}
 	if pv.Spec.CSI != nil {
@@ -66,64 +66,64 @@ func (l *Ledger) poolOfVolume(pv *corev1.PersistentVolume) Pool {
 
 // takeVolumes charges the node's volumes to a space, sign times. One that is not bound yet is
 // left to its claim.
-func (l *Ledger) takeVolumes(s *space, node *corev1.Node, sign int64) {
-	for _, pv := range l.volumesOn(node) {
-		if !slices.ContainsFunc(l.inFlightAt[node.Name], func(pvc *corev1.PersistentVolumeClaim) bool { return volumehelper.IsVolumeBoundToClaim(pv, pvc) }) {
-			s.take(l.poolOfVolume(pv), sign*roundUp(bytesOf(pv.Spec.Capacity[corev1.ResourceStorage])))
+func (a *Allocator) takeVolumes(s *space, node *corev1.Node, sign int64) {
+	for _, pv := range a.volumesOn(node) {
+		if !slices.ContainsFunc(a.inFlightAt[node.Name], func(pvc *corev1.PersistentVolumeClaim) bool { return volumehelper.IsVolumeBoundToClaim(pv, pvc) }) {
+			s.take(a.poolOfVolume(pv), sign*roundUp(bytesOf(pv.Spec.Capacity[corev1.ResourceStorage])))
 		}
 	}
 }
 
 // totals returns the size of each of the node's pools: what is free plus what its volumes
 // take. While volumes come or go the two disagree, and the last sample stands.
-func (l *Ledger) totals(node *corev1.Node, published map[Pool]int64) map[Pool]int64 {
-	last := l.memory.Totals[node.Name]
-	if len(published) == 0 || len(l.inFlightAt[node.Name]) > 0 {
+func (a *Allocator) totals(node *corev1.Node, published map[Pool]int64) map[Pool]int64 {
+	last := a.saved.Totals[node.Name]
+	if len(published) == 0 || len(a.inFlightAt[node.Name]) > 0 {
 		return last
 	}
-	for _, pv := range l.volumesOn(node) {
+	for _, pv := range a.volumesOn(node) {
 		deleting := pv.DeletionTimestamp != nil ||
 			pv.Status.Phase == corev1.VolumeReleased && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
-		if deleting || last != nil && !l.clock.Elapsed(pv.CreationTimestamp.Time, publishLag) {
+		if deleting || last != nil && !a.clock.Elapsed(pv.CreationTimestamp.Time, publishLag) {
 			return last
 		}
 	}
 	s := newSpace(published)
-	l.takeVolumes(s, node, -1)
+	a.takeVolumes(s, node, -1)
 	totals := make(map[Pool]int64, len(published))
 	for pool := range published {
 		totals[pool], _ = s.freeIn(pool)
 	}
-	if l.memory.Totals == nil {
-		l.memory.Totals = map[string]map[Pool]int64{}
+	if a.saved.Totals == nil {
+		a.saved.Totals = map[string]map[Pool]int64{}
 	}
-	l.memory.Totals[node.Name] = totals
+	a.saved.Totals[node.Name] = totals
 	return totals
 }
 
-func (l *Ledger) spaceOf(node *corev1.Node) *space {
-	s, ok := l.spaces[node.Name]
+func (a *Allocator) spaceOf(node *corev1.Node) *space {
+	s, ok := a.spaces[node.Name]
 	if !ok {
-		s = l.liveSpace(node)
-		l.spaces[node.Name] = s
+		s = a.liveSpace(node)
+		a.spaces[node.Name] = s
 	}
 	return s
 }
 
-func (l *Ledger) liveSpace(node *corev1.Node) *space {
-	published := l.published(node)
-	s, offer := newSpace(published), l.offers[node.Name]
+func (a *Allocator) liveSpace(node *corev1.Node) *space {
+	published := a.published(node)
+	s, template := newSpace(published), a.templates[node.Name]
 	reported := slices.Clone(s.free)
-	l.reconcile(s, node, l.totals(node, published), offer)
-	for _, pv := range l.volumesOn(node) {
-		if disk := l.disks[pv.Name]; disk != nil {
+	a.reconcile(s, node, a.totals(node, published), template)
+	for _, pv := range a.volumesOn(node) {
+		if disk := a.disks[pv.Name]; disk != nil {
 			s.disks = append(s.disks, disk)
 		}
 	}
-	if offer != nil && l.young(node) {
-		l.credit(s, node, offer)
+	if template != nil && a.young(node) {
+		a.addUnpublished(s, node, template)
 	}
-	l.takeClaimsInFlight(s, node)
+	a.takeClaimsInFlight(s, node)
 	for slot, free := range reported {
 		s.free[slot] = min(s.free[slot], free)
 	}
@@ -133,11 +133,11 @@ func (l *Ledger) liveSpace(node *corev1.Node) *space {
 // reconcile turns published free space into what is free before any claim in flight. The
 // published figure may show such a claim already, or not yet show a volume that is bound. The
 // pool's total tells which: the node's own, or failing that its group's.
-func (l *Ledger) reconcile(s *space, node *corev1.Node, totals map[Pool]int64, offer *Offer) {
+func (a *Allocator) reconcile(s *space, node *corev1.Node, totals map[Pool]int64, template *TemplateCapacity) {
 	sampled := totals != nil
-	if !sampled && offer != nil {
+	if !sampled && template != nil {
 		for pool := range s.routes {
-			if total, ok := cmp.Or(offer.proven, offer.space).freeIn(pool); ok {
+			if total, ok := cmp.Or(template.proven, template.space).freeIn(pool); ok {
 				set(&totals, pool, total)
 			}
 		}
@@ -148,11 +148,11 @@ func (l *Ledger) reconcile(s *space, node *corev1.Node, totals map[Pool]int64, o
 			expected.free[slots[0]] = total
 		}
 	}
-	l.takeVolumes(expected, node, 1)
+	a.takeVolumes(expected, node, 1)
 	refunded := s.clone()
-	for _, pvc := range l.inFlightAt[node.Name] {
-		class := l.classOf(pvc)
-		refunded.take(class.pool, -class.charge(&pvc.Spec))
+	for _, pvc := range a.inFlightAt[node.Name] {
+		class := a.classOf(pvc)
+		refunded.take(class.pool, -class.allocatedSize(&pvc.Spec))
 	}
 	for slot, free := range expected.free {
 		// A node can be larger than its group's figure.
@@ -163,52 +163,52 @@ func (l *Ledger) reconcile(s *space, node *corev1.Node, totals map[Pool]int64, o
 }
 
 // takeClaimsInFlight charges first the claims that have got their volume.
-func (l *Ledger) takeClaimsInFlight(s *space, node *corev1.Node) {
+func (a *Allocator) takeClaimsInFlight(s *space, node *corev1.Node) {
 	for _, made := range []bool{true, false} {
-		for _, pvc := range l.inFlightAt[node.Name] {
-			class := l.classOf(pvc)
+		for _, pvc := range a.inFlightAt[node.Name] {
+			class := a.classOf(pvc)
 			switch free, known := s.freeIn(class.pool); {
-			case l.hasVolume(node, pvc) != made:
-			case !made && known && free < class.charge(&pvc.Spec):
-				l.surplus[pvc] = true
+			case a.hasVolume(node, pvc) != made:
+			case !made && known && free < class.allocatedSize(&pvc.Spec):
+				a.surplus[pvc] = true
 			default:
-				s.take(class.pool, class.charge(&pvc.Spec))
+				s.take(class.pool, class.allocatedSize(&pvc.Spec))
 			}
 		}
 	}
 }
 
-func (l *Ledger) classOf(pvc *corev1.PersistentVolumeClaim) *class {
-	return l.classes[volumehelper.GetPersistentVolumeClaimClass(pvc)]
+func (a *Allocator) classOf(pvc *corev1.PersistentVolumeClaim) *class {
+	return a.classes[volumehelper.GetPersistentVolumeClaimClass(pvc)]
 }
 
 // isSurplus reports whether a claim in flight is one more than its node can hold. The scheduler
 // adds nothing up, so it can send all claims to one node; the provisioner then hands most back.
-func (l *Ledger) isSurplus(pvc *corev1.PersistentVolumeClaim) bool {
-	if node := l.view.Nodes.Named(pvc.Annotations[wellknown.SelectedNode]); node != nil {
-		l.spaceOf(node)
+func (a *Allocator) isSurplus(pvc *corev1.PersistentVolumeClaim) bool {
+	if node := a.view.Nodes.Named(pvc.Annotations[wellknown.SelectedNode]); node != nil {
+		a.spaceOf(node)
 	}
-	return l.surplus[pvc]
+	return a.surplus[pvc]
 }
 
 // hasVolume reports whether the claim's volume exists, although the two are not bound yet.
-func (l *Ledger) hasVolume(node *corev1.Node, pvc *corev1.PersistentVolumeClaim) bool {
-	return slices.ContainsFunc(l.volumesOn(node), func(pv *corev1.PersistentVolume) bool { return volumehelper.IsVolumeBoundToClaim(pv, pvc) })
+func (a *Allocator) hasVolume(node *corev1.Node, pvc *corev1.PersistentVolumeClaim) bool {
+	return slices.ContainsFunc(a.volumesOn(node), func(pv *corev1.PersistentVolume) bool { return volumehelper.IsVolumeBoundToClaim(pv, pvc) })
 }
 
-func (l *Ledger) young(node *corev1.Node) bool {
-	return !l.clock.Elapsed(node.CreationTimestamp.Time, l.policy.PublishTimeout)
+func (a *Allocator) young(node *corev1.Node) bool {
+	return !a.clock.Elapsed(node.CreationTimestamp.Time, a.policy.PublishTimeout)
 }
 
-// credit gives a young node what its group offers and it has not published yet. Without this,
+// addUnpublished gives a young node what its group offers and it has not published yet. Without this,
 // the pods that it was bought for would buy another.
-func (l *Ledger) credit(s *space, node *corev1.Node, offer *Offer) {
-	promised := offer.space.clone()
-	l.takeVolumes(promised, node, 1)
+func (a *Allocator) addUnpublished(s *space, node *corev1.Node, template *TemplateCapacity) {
+	expected := template.space.clone()
+	a.takeVolumes(expected, node, 1)
 	published := slices.Collect(maps.Keys(s.routes))
 	base := len(s.free)
-	s.free = append(s.free, promised.free...)
-	for pool, slots := range promised.routes {
+	s.free = append(s.free, expected.free...)
+	for pool, slots := range expected.routes {
 		// TopoLVM publishes all its pools at once.
 		if slices.ContainsFunc(published, func(p Pool) bool { return p == pool || p.driver() == pool.driver() && p.driver() != azureNVMe }) {
 			continue
@@ -217,15 +217,15 @@ func (l *Ledger) credit(s *space, node *corev1.Node, offer *Offer) {
 			s.routes[pool] = append(s.routes[pool], base+slot)
 		}
 	}
-	for _, disk := range promised.disks {
-		if !l.hasDiskOf(node, disk.Class) {
+	for _, disk := range expected.disks {
+		if !a.hasDiskOf(node, disk.Class) {
 			s.disks = append(s.disks, disk)
 		}
 	}
 }
 
-func (l *Ledger) hasDiskOf(node *corev1.Node, class string) bool {
-	return slices.ContainsFunc(l.volumesOn(node), func(pv *corev1.PersistentVolume) bool {
+func (a *Allocator) hasDiskOf(node *corev1.Node, class string) bool {
+	return slices.ContainsFunc(a.volumesOn(node), func(pv *corev1.PersistentVolume) bool {
 		return volumehelper.GetPersistentVolumeClass(pv) == class
 	})
 }

@@ -13,11 +13,11 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// refusalTime is how long a group is passed over after its new nodes failed to publish a pool.
-const refusalTime = 30 * time.Minute
+// unpublishedBackoff is how long a group is passed over after its new nodes failed to publish a pool.
+const unpublishedBackoff = 30 * time.Minute
 
-// Group is what this package needs to know of a node group.
-type Group struct {
+// NodeGroup is what this package needs to know of a node group.
+type NodeGroup struct {
 	ID, VMSize string
 	// Tags and Labels are those of a new node.
 	Tags, Labels map[string]string
@@ -26,49 +26,49 @@ type Group struct {
 	Nodes []*corev1.Node
 }
 
-// Offer is the local storage that a new node of a group will have.
-type Offer struct {
+// TemplateCapacity is the local storage that a new node of a group will have.
+type TemplateCapacity struct {
 	space *space
 	// proven is set while space is larger than the newest node had, and is what that node had.
 	proven *space
-	// refused holds the pools and static classes that new nodes failed to publish, and until
+	// unpublished holds the pools and static classes that new nodes failed to publish, and until
 	// when that rules the group out. After that, one node at a time is tried.
-	refused map[string]time.Time
+	unpublished map[string]time.Time
 	// trying is set while a young node may yet publish.
 	trying bool
 }
 
-// NoOffer is the offer of a group without local storage.
-var NoOffer = &Offer{space: &space{}}
+// NoCapacity is the offer of a group without local storage.
+var NoCapacity = &TemplateCapacity{space: &space{}}
 
-// Offer works out what the group's new nodes bring, and learns from those that it has.
-func (l *Ledger) Offer(group Group) *Offer {
-	if len(l.classes) == 0 {
-		return NoOffer
+// TemplateCapacity works out what the group's new nodes bring, and learns from those that it has.
+func (a *Allocator) TemplateCapacity(group NodeGroup) *TemplateCapacity {
+	if len(a.classes) == 0 {
+		return NoCapacity
 	}
-	declared := l.declared(group)
-	memory := l.remember(group, declared)
-	l.learn(group, memory)
+	declared := a.declared(group)
+	saved := a.savedFor(group, declared)
+	a.learn(group, saved)
 
 	// Later sources outrank earlier ones.
 	sizes := map[Pool]int64{}
 	if size := estimate(declared.estimated, group.NVMeBytes); declared.estimated != "" && size > 0 {
 		sizes[declared.estimated] = size
 	}
-	handMade := l.handMade(group)
-	expected := expectedSizes(declared, sizes, handMade, memory.Pools, memory.LargestPools)
-	maps.Copy(sizes, handMade)
-	maps.Copy(sizes, memory.Pools)
+	fromObjects := a.fromCapacityObjects(group)
+	expected := expectedSizes(declared, sizes, fromObjects, saved.Pools, saved.LargestPools)
+	maps.Copy(sizes, fromObjects)
+	maps.Copy(sizes, saved.Pools)
 	maps.Copy(sizes, declared.sizes)
-	l.correct(group, memory, sizes)
+	a.correct(group, saved, sizes)
 
-	offer := &Offer{space: declared.spaceOf(sizes, memory.Disks)}
-	l.watchPublication(group, memory, offer, sizes)
-	l.retry(group, memory, offer, declared.spaceOf(expected, memory.LargestDisks))
+	template := &TemplateCapacity{space: declared.spaceOf(sizes, saved.Disks)}
+	a.watchPublication(group, saved, template, sizes)
+	a.retry(group, saved, template, declared.spaceOf(expected, saved.LargestDisks))
 	for _, node := range group.Nodes {
-		l.offers[node.Name] = offer
+		a.templates[node.Name] = template
 	}
-	return offer
+	return template
 }
 
 // spaceOf returns the space of a node with these pools and learned static volumes. It deletes
@@ -81,59 +81,59 @@ func (d *declaration) spaceOf(sizes map[Pool]int64, disks []*Disk) *space {
 			s.routes[alias] = slots
 		}
 	}
-	s.disks = promisedDisks(d, disks)
+	s.disks = expectedDisks(d, disks)
 	return s
 }
 
-func (l *Ledger) remember(group Group, declared *declaration) *GroupMemory {
-	memory := l.memory.Groups[group.ID]
+func (a *Allocator) savedFor(group NodeGroup, declared *declaration) *GroupMemory {
+	saved := a.saved.Groups[group.ID]
 	declaration := cluster.Digest([]byte(declared.String()))
 	switch {
-	case memory == nil:
+	case saved == nil:
 		// Nodes that may still publish were added under this declaration, for all we know.
-		memory = &GroupMemory{Since: l.clock.Now.Add(-l.policy.PublishTimeout)}
-	case group.VMSize != "" && !strings.EqualFold(memory.VMSize, group.VMSize):
-		memory = &GroupMemory{Since: l.clock.Now.Truncate(time.Second)}
-	case memory.Declaration != declaration:
-		memory.Since, memory.Corrected, memory.Unpublished, memory.Shortfall = l.clock.Now.Truncate(time.Second), nil, nil, nil
+		saved = &GroupMemory{Since: a.clock.Now.Add(-a.policy.PublishTimeout)}
+	case group.VMSize != "" && !strings.EqualFold(saved.VMSize, group.VMSize):
+		saved = &GroupMemory{Since: a.clock.Now.Truncate(time.Second)}
+	case saved.Declaration != declaration:
+		saved.Since, saved.Corrected, saved.Unpublished, saved.Shortfall = a.clock.Now.Truncate(time.Second), nil, nil, nil
 	}
-	memory.VMSize, memory.Declaration = group.VMSize, declaration
-	set(&l.memory.Groups, group.ID, memory)
-	return memory
+	saved.VMSize, saved.Declaration = group.VMSize, declaration
+	set(&a.saved.Groups, group.ID, saved)
+	return saved
 }
 
 // learn takes each pool's size from the newest node that has it. A full node comes last: its
 // free space is cut off at 0, so its total can be too high.
-func (l *Ledger) learn(group Group, memory *GroupMemory) {
+func (a *Allocator) learn(group NodeGroup, saved *GroupMemory) {
 	found, certain := map[Pool]bool{}, map[Pool]bool{}
 	var disks []*Disk
 	for _, node := range group.Nodes {
-		published := l.published(node)
-		for pool, total := range l.totals(node, published) {
-			if published[pool] > 0 && total > memory.LargestPools[pool] {
-				set(&memory.LargestPools, pool, total)
+		published := a.published(node)
+		for pool, total := range a.totals(node, published) {
+			if published[pool] > 0 && total > saved.LargestPools[pool] {
+				set(&saved.LargestPools, pool, total)
 			}
 			if total > 0 && !certain[pool] && (!found[pool] || published[pool] > 0) {
-				set(&memory.Pools, pool, total)
+				set(&saved.Pools, pool, total)
 				found[pool], certain[pool] = true, published[pool] > 0
 			}
 		}
-		own := l.provisionedDisks(node)
+		own := a.provisionedDisks(node)
 		if disks == nil && own != nil {
-			disks, memory.Disks = own, own
+			disks, saved.Disks = own, own
 		}
-		if bytesOfDisks(own) > bytesOfDisks(memory.LargestDisks) {
-			memory.LargestDisks = own
+		if bytesOfDisks(own) > bytesOfDisks(saved.LargestDisks) {
+			saved.LargestDisks = own
 		}
 	}
-	if bytesOfDisks(memory.Disks) >= bytesOfDisks(memory.LargestDisks) {
-		memory.LargestDisks = memory.Disks
+	if bytesOfDisks(saved.Disks) >= bytesOfDisks(saved.LargestDisks) {
+		saved.LargestDisks = saved.Disks
 	}
 }
 
 // provisionedDisks returns the static volumes that a new node like this one would get too.
-func (l *Ledger) provisionedDisks(node *corev1.Node) (disks []*Disk) {
-	for _, pv := range l.volumesOn(node) {
+func (a *Allocator) provisionedDisks(node *corev1.Node) (disks []*Disk) {
+	for _, pv := range a.volumesOn(node) {
 		if strings.HasPrefix(pv.Annotations["pv.kubernetes.io/provisioned-by"], "local-volume-provisioner-") {
 			disk := diskOf(pv)
 			disk.volume = nil
@@ -145,29 +145,29 @@ func (l *Ledger) provisionedDisks(node *corev1.Node) (disks []*Disk) {
 }
 
 // correct lowers the sizes that the newest node added under them did not live up to.
-func (l *Ledger) correct(group Group, memory *GroupMemory, sizes map[Pool]int64) {
+func (a *Allocator) correct(group NodeGroup, saved *GroupMemory, sizes map[Pool]int64) {
 	for _, pool := range slices.Sorted(maps.Keys(sizes)) {
 		for _, node := range group.Nodes {
-			total, ok := l.memory.Totals[node.Name][pool]
-			if !ok || node.CreationTimestamp.Time.Before(memory.Since) {
+			total, ok := a.saved.Totals[node.Name][pool]
+			if !ok || node.CreationTimestamp.Time.Before(saved.Since) {
 				continue
 			}
 			if total >= sizes[pool] {
-				delete(memory.Corrected, pool)
-			} else if known, ok := memory.Corrected[pool]; !ok || known != total {
-				set(&memory.Corrected, pool, total)
-				l.journal.Warn("LocalCapacityCorrected", "group %s promises %s in pool %s, but its new node %s has %s; using that",
+				delete(saved.Corrected, pool)
+			} else if known, ok := saved.Corrected[pool]; !ok || known != total {
+				set(&saved.Corrected, pool, total)
+				a.journal.Warn("LocalCapacityCorrected", "group %s promises %s in pool %s, but its new node %s has %s; using that",
 					group.ID, formatBytes(sizes[pool]), pool, node.Name, formatBytes(total))
 			}
 			break
 		}
-		if total, ok := memory.Corrected[pool]; ok {
+		if total, ok := saved.Corrected[pool]; ok {
 			sizes[pool] = min(sizes[pool], total)
 		}
 	}
 }
 
-func promisedDisks(declared *declaration, learned []*Disk) []*Disk {
+func expectedDisks(declared *declaration, learned []*Disk) []*Disk {
 	isDataDogs := func(d *Disk) bool { return d.Class == dataDogStaticClass }
 	switch {
 	case declared.static && declared.staticBytes > 0:
@@ -179,97 +179,97 @@ func promisedDisks(declared *declaration, learned []*Disk) []*Disk {
 }
 
 // watchPublication notices new nodes that never publish what the group promises.
-func (l *Ledger) watchPublication(group Group, memory *GroupMemory, offer *Offer, sizes map[Pool]int64) {
+func (a *Allocator) watchPublication(group NodeGroup, saved *GroupMemory, template *TemplateCapacity, sizes map[Pool]int64) {
 	watch := func(name string, publishes func(*corev1.Node) bool) {
-		failed, known := memory.Unpublished[name]
-		var culprit *corev1.Node
+		failed, known := saved.Unpublished[name]
+		var silent *corev1.Node
 		for _, node := range group.Nodes {
 			created := node.CreationTimestamp.Time
 			// Nodes this much older belong to an earlier scale-up, and prove nothing.
-			if created.Before(memory.Since) || created.Before(failed.Add(-l.policy.PublishTimeout)) {
+			if created.Before(saved.Since) || created.Before(failed.Add(-a.policy.PublishTimeout)) {
 				break
 			}
 			switch {
 			case publishes(node):
-				delete(memory.Unpublished, name)
+				delete(saved.Unpublished, name)
 				return
-			case l.young(node):
-				offer.trying = true
+			case a.young(node):
+				template.trying = true
 			case created.After(failed):
-				failed, known, culprit = created, true, node
+				failed, known, silent = created, true, node
 			}
 		}
-		if culprit != nil {
-			set(&memory.Unpublished, name, failed)
-			l.journal.Warn(NotPublished, "group %s promises %s, but its node %s did not publish it within %s", group.ID, name, culprit.Name, l.policy.PublishTimeout)
+		if silent != nil {
+			set(&saved.Unpublished, name, failed)
+			a.journal.Warn(NotPublished, "group %s promises %s, but its node %s did not publish it within %s", group.ID, name, silent.Name, a.policy.PublishTimeout)
 		}
 		if known {
-			set(&offer.refused, name, failed.Add(l.policy.PublishTimeout+refusalTime))
+			set(&template.unpublished, name, failed.Add(a.policy.PublishTimeout+unpublishedBackoff))
 		}
 	}
 	for _, pool := range slices.Sorted(maps.Keys(sizes)) {
-		watch(string(pool), func(node *corev1.Node) bool { _, ok := l.published(node)[pool]; return ok })
+		watch(string(pool), func(node *corev1.Node) bool { _, ok := a.published(node)[pool]; return ok })
 	}
-	for _, disk := range offer.space.disks {
-		watch(disk.Class, func(node *corev1.Node) bool { return l.hasDiskOf(node, disk.Class) })
+	for _, disk := range template.space.disks {
+		watch(disk.Class, func(node *corev1.Node) bool { return a.hasDiskOf(node, disk.Class) })
 	}
 }
 
-// refusedUntil reports whether the claim needs something that new nodes failed to publish.
-func (o *Offer) refusedUntil(c claim) (time.Time, bool) {
-	for _, name := range slices.Sorted(maps.Keys(o.refused)) {
-		slots := o.space.routes[Pool(name)]
-		if c.class.static() && name == c.class.Name || len(slots) > 0 && slices.Equal(slots, o.space.routes[c.class.pool]) {
-			return o.refused[name], true
+// backoffUntil reports whether the claim needs something that new nodes failed to publish.
+func (t *TemplateCapacity) backoffUntil(c claim) (time.Time, bool) {
+	for _, name := range slices.Sorted(maps.Keys(t.unpublished)) {
+		slots := t.space.routes[Pool(name)]
+		if c.class.static() && name == c.class.Name || len(slots) > 0 && slices.Equal(slots, t.space.routes[c.class.pool]) {
+			return t.unpublished[name], true
 		}
 	}
 	return time.Time{}, false
 }
 
-// OnTrial reports whether only one node at a time may be added for the demand, because the
+// OneNodeAtATime reports whether only one node at a time may be added for the demand, because the
 // last ones did not publish what it needs, or had too little.
-func (o *Offer) OnTrial(demand *Demand) bool {
-	return o.unproven(demand) || len(o.refused) > 0 && demand.NeedsSpace() &&
-		slices.ContainsFunc(demand.claims, func(c claim) bool { _, ok := o.refusedUntil(c); return ok })
+func (t *TemplateCapacity) OneNodeAtATime(request *Request) bool {
+	return t.unproven(request) || len(t.unpublished) > 0 && request.NeedsSpace() &&
+		slices.ContainsFunc(request.claims, func(c claim) bool { _, ok := t.backoffUntil(c); return ok })
 }
 
-func (o *Offer) unproven(demand *Demand) bool {
-	return o.proven != nil && demand.NeedsSpace() && !o.proven.holds(demand)
+func (t *TemplateCapacity) unproven(request *Request) bool {
+	return t.proven != nil && request.NeedsSpace() && !t.proven.holds(request)
 }
 
-// Refuse says why a new node of the group cannot hold the demand, or returns nil. The node
+// CheckTemplate says why a new node of the group cannot hold the demand, or returns nil. The node
 // must have been promised the offer, and have its DaemonSets charged. coming says whether the
 // group already has a node on its way.
-func (l *Ledger) Refuse(demand *Demand, offer *Offer, node *corev1.Node, coming bool) *why.Reason {
-	if !demand.NeedsSpace() {
+func (a *Allocator) CheckTemplate(request *Request, template *TemplateCapacity, node *corev1.Node, coming bool) *why.Reason {
+	if !request.NeedsSpace() {
 		return nil
 	}
-	for _, c := range demand.claims {
-		if until, ok := offer.refusedUntil(c); ok {
+	for _, c := range request.claims {
+		if until, ok := template.backoffUntil(c); ok {
 			reason := why.Because(NotPublished, "%s: new nodes did not publish storage of class %s", NotPublished, c.class.Name).
 				WithFix("check the storage driver on this group's nodes, or raise --local-storage-publish-timeout")
-			if !l.clock.Passed(until) {
+			if !a.clock.Passed(until) {
 				return reason.WithUntil(until)
 			}
-			if coming || offer.trying {
+			if coming || template.trying {
 				return reason
 			}
 		}
 	}
-	if offer.unproven(demand) && (coming || offer.trying) {
-		return why.Because(TooSmall, "%s: the group's last node had only %s", TooSmall, offer.proven).WithFix("wait for the one node that is being tried")
+	if template.unproven(request) && (coming || template.trying) {
+		return why.Because(TooSmall, "%s: the group's last node had only %s", TooSmall, template.proven).WithFix("wait for the one node that is being tried")
 	}
-	refusal := l.Check(demand, node)
-	if refusal == "" {
+	rejected := a.Check(request, node)
+	if rejected == "" {
 		return nil
 	}
-	space := l.spaceOf(node)
-	for _, c := range demand.claims {
+	space := a.spaceOf(node)
+	for _, c := range request.claims {
 		if reason := unknownCapacity(c, space); reason != nil {
 			return reason
 		}
 	}
-	return l.tooSmall(demand, space, node)
+	return a.tooSmall(request, space, node)
 }
 
 func unknownCapacity(c claim, s *space) *why.Reason {
@@ -287,44 +287,44 @@ func unknownCapacity(c claim, s *space) *why.Reason {
 		WithFix("set the tag %s, or the node label %s%s, to its size", c.class.pool.tag(), capacityPrefix, c.class.pool)
 }
 
-func (l *Ledger) tooSmall(demand *Demand, s *space, node *corev1.Node) *why.Reason {
+func (a *Allocator) tooSmall(request *Request, s *space, node *corev1.Node) *why.Reason {
 	const fix = "ask for less, or add a group with more local storage"
-	for _, c := range demand.claims {
+	for _, c := range request.claims {
 		if c.class.static() {
 			continue
 		}
 		if !allows(c.class.AllowedTopologies, node) {
 			return nil // Not a matter of size; the filter's own words say it better.
 		}
-		total := demand.sum(func(other claim) bool { return slices.Equal(s.routes[other.class.pool], s.routes[c.class.pool]) })
+		total := request.sum(func(other claim) bool { return slices.Equal(s.routes[other.class.pool], s.routes[c.class.pool]) })
 		if free, _ := s.freeIn(c.class.pool); total > free {
 			return why.Because(TooSmall, "%s: the pod needs %s in pool %s, and a new node has %s", TooSmall, formatBytes(total), c.class.pool, formatBytes(free)).WithFix(fix)
 		}
 	}
-	total := demand.sum(func(claim) bool { return true })
+	total := request.sum(func(claim) bool { return true })
 	return why.Because(TooSmall, "%s: the pod needs %s, and a new node has %s", TooSmall, formatBytes(total), s).WithFix(fix)
 }
 
 // Share returns the largest part of any one pool of a new node that the demand takes.
-func (o *Offer) Share(demand *Demand) (share float64) {
-	if !demand.NeedsSpace() {
+func (t *TemplateCapacity) Share(request *Request) (share float64) {
+	if !request.NeedsSpace() {
 		return 0
 	}
-	used := o.space.clone()
-	for _, c := range demand.claims {
+	used := t.space.clone()
+	for _, c := range request.claims {
 		if c.class.static() {
-			share += 1 / float64(max(len(o.space.disks), 1))
+			share += 1 / float64(max(len(t.space.disks), 1))
 		}
 		used.take(c.class.pool, c.bytes)
 	}
-	for slot, size := range o.space.free {
+	for slot, size := range t.space.free {
 		share = max(share, float64(size-used.free[slot])/float64(size))
 	}
 	return share
 }
 
 // String is equal for offers that hold the same claims.
-func (o *Offer) String() string { return o.space.String() }
+func (t *TemplateCapacity) String() string { return t.space.String() }
 
 func (s *space) String() string {
 	var parts []string

@@ -9,19 +9,19 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Protects says why deleting the node would lose data, or returns nil. It looks at volumes and
+// HoldsData says why deleting the node would lose data, or returns nil. It looks at volumes and
 // not at pods, since a volume keeps its data while nothing uses it.
-func (l *Ledger) Protects(node *corev1.Node) *why.Reason {
-	if !l.policy.ProtectVolumes {
+func (a *Allocator) HoldsData(node *corev1.Node) *why.Reason {
+	if !a.policy.ProtectVolumes {
 		return nil
 	}
-	for _, pv := range l.volumesOn(node) {
+	for _, pv := range a.volumesOn(node) {
 		ref := pv.Spec.ClaimRef
 		if ref == nil {
 			continue
 		}
 		key := cluster.Key{Namespace: ref.Namespace, Name: ref.Name}
-		pvc := l.view.Claims[key]
+		pvc := a.view.Claims[key]
 		if pvc != nil && ref.UID != "" && pvc.UID != ref.UID {
 			pvc = nil
 		}
@@ -30,14 +30,14 @@ func (l *Ledger) Protects(node *corev1.Node) *why.Reason {
 		case pvc == nil && (pv.Status.Phase == corev1.VolumeBound || pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain):
 			return why.Because(PersistentVolume, "holds the local volume %s, whose data is kept although its claim is gone", pv.Name).
 				WithFix("delete the volume once its data is not needed")
-		case pvc == nil, l.ephemeralOwner(pvc) != nil:
-		case pvc.Annotations[wellknown.SafeToEvict] != "true" || l.view.ClaimUsers(key) > 0:
+		case pvc == nil, a.ephemeralOwner(pvc) != nil:
+		case pvc.Annotations[wellknown.SafeToEvict] != "true" || a.view.ClaimUsers(key) > 0:
 			return why.Because(PersistentVolume, "holds the local volume of claim %s", key).
 				WithFix("delete the claim, or annotate it %s=true once no pod uses it", wellknown.SafeToEvict)
 		}
 	}
-	for _, pvc := range l.inFlightAt[node.Name] {
-		if pod := l.ephemeralOwner(pvc); pod == nil || !pod.IsDaemon() {
+	for _, pvc := range a.inFlightAt[node.Name] {
+		if pod := a.ephemeralOwner(pvc); pod == nil || !pod.IsDaemonSetPod() {
 			return why.Because(PersistentVolume, "the local volume of claim %s/%s is being provisioned here", pvc.Namespace, pvc.Name).
 				WithFix("wait, or delete the claim")
 		}
@@ -47,14 +47,14 @@ func (l *Ledger) Protects(node *corev1.Node) *why.Reason {
 
 // ephemeralOwner returns the pod that the claim lives and dies with, or nil for a persistent
 // claim. The result is an empty pod if that pod has already ended.
-func (l *Ledger) ephemeralOwner(pvc *corev1.PersistentVolumeClaim) *cluster.Pod {
+func (a *Allocator) ephemeralOwner(pvc *corev1.PersistentVolumeClaim) *cluster.Pod {
 	owner := metav1.GetControllerOfNoCopy(pvc)
 	// A StatefulSet makes a pod the owner of its persistent claim while it scales down, and any
 	// pod can mount an ephemeral claim by name.
-	if owner == nil || owner.Kind != "Pod" || l.view.ClaimUsers(cluster.Key{Namespace: pvc.Namespace, Name: pvc.Name}) > 0 {
+	if owner == nil || owner.Kind != "Pod" || a.view.ClaimUsers(cluster.Key{Namespace: pvc.Namespace, Name: pvc.Name}) > 0 {
 		return nil
 	}
-	if pod := l.view.Pods[cluster.Key{Namespace: pvc.Namespace, Name: owner.Name}]; pod != nil {
+	if pod := a.view.Pods[cluster.Key{Namespace: pvc.Namespace, Name: owner.Name}]; pod != nil {
 		return pod
 	}
 	return &cluster.Pod{}

@@ -11,8 +11,8 @@ import (
 // A node that has less than expected is believed for firstBelief. Each further one that agrees
 // doubles that, up to longestBelief.
 const (
-	firstBelief   = time.Hour
-	longestBelief = 24 * time.Hour
+	initialRetry = time.Hour
+	maxRetry     = 24 * time.Hour
 )
 
 // Shortfall says that a group's newest node had less storage than its tag or an earlier node
@@ -28,37 +28,37 @@ type Shortfall struct {
 // retry raises the offer to what was expected, once the shortfall has been believed for long
 // enough and a pod waits that only this would hold. Otherwise a group that is too small for
 // every waiting pod would never get the node that could prove it wrong.
-func (l *Ledger) retry(group Group, memory *GroupMemory, offer *Offer, expected *space) {
-	if expected.String() == offer.space.String() {
-		memory.Shortfall = nil
+func (a *Allocator) retry(group NodeGroup, saved *GroupMemory, template *TemplateCapacity, expected *space) {
+	if expected.String() == template.space.String() {
+		saved.Shortfall = nil
 		return
 	}
 	var created time.Time
-	if i := slices.IndexFunc(group.Nodes, l.sampled); i >= 0 {
+	if i := slices.IndexFunc(group.Nodes, a.sampled); i >= 0 {
 		created = group.Nodes[i].CreationTimestamp.Time
 	}
-	if last := memory.Shortfall; last == nil || created.After(last.Created) {
-		length := firstBelief
+	if last := saved.Shortfall; last == nil || created.After(last.Created) {
+		length := initialRetry
 		if last != nil {
-			length = min(2*last.Length, longestBelief)
+			length = min(2*last.Length, maxRetry)
 		}
-		memory.Shortfall = &Shortfall{Created: created, Until: l.clock.Now.Add(length), Length: length}
+		saved.Shortfall = &Shortfall{Created: created, Until: a.clock.Now.Add(length), Length: length}
 	}
-	if !l.clock.Passed(memory.Shortfall.Until) {
+	if !a.clock.Passed(saved.Shortfall.Until) {
 		return
 	}
-	for _, pod := range l.view.Unbound {
-		if demand := l.Demand(pod); demand.NeedsSpace() && demand.Refusal == nil && !offer.space.holds(demand) && expected.holds(demand) {
-			offer.proven, offer.space = offer.space, expected
-			offer.trying = offer.trying || len(group.Nodes) > 0 && !l.sampled(group.Nodes[0]) && l.young(group.Nodes[0])
+	for _, pod := range a.view.Unscheduled {
+		if request := a.Request(pod); request.NeedsSpace() && request.NoScaleUp == nil && !template.space.holds(request) && expected.holds(request) {
+			template.proven, template.space = template.space, expected
+			template.trying = template.trying || len(group.Nodes) > 0 && !a.sampled(group.Nodes[0]) && a.young(group.Nodes[0])
 			return
 		}
 	}
 }
 
 // sampled reports whether the node has shown how much storage it has.
-func (l *Ledger) sampled(node *corev1.Node) bool {
-	return l.memory.Totals[node.Name] != nil || len(l.provisionedDisks(node)) > 0
+func (a *Allocator) sampled(node *corev1.Node) bool {
+	return a.saved.Totals[node.Name] != nil || len(a.provisionedDisks(node)) > 0
 }
 
 // expectedSizes returns the most that each pool is said, or has been seen, to have. What the
@@ -75,9 +75,9 @@ func expectedSizes(declared *declaration, sources ...map[Pool]int64) map[Pool]in
 }
 
 // holds reports whether the space is large enough for the demand.
-func (s *space) holds(demand *Demand) bool {
+func (s *space) holds(request *Request) bool {
 	left := s.clone()
-	for _, c := range demand.claims {
+	for _, c := range request.claims {
 		if c.class.static() {
 			i := slices.IndexFunc(left.disks, func(d *Disk) bool { return d.Class == c.class.Name && d.Bytes >= c.bytes })
 			if i < 0 {

@@ -67,13 +67,13 @@ func (u *Usage) Add(size Size, n int) {
 	}
 }
 
-// Room returns how many more nodes of the size the maxima allow, and the code of the limit
+// Headroom returns how many more nodes of the size the maxima allow, and the code of the limit
 // that would be reached first.
-func (u *Usage) Room(size Size) (room int, limit string) {
-	room = math.MaxInt32
+func (u *Usage) Headroom(size Size) (headroom int, limit string) {
+	headroom = math.MaxInt32
 	bound := func(code string, left, each int64) {
-		if each > 0 && max(left, 0)/each < int64(room) {
-			room, limit = int(max(left, 0)/each), code
+		if each > 0 && max(left, 0)/each < int64(headroom) {
+			headroom, limit = int(max(left, 0)/each), code
 		}
 	}
 	if u.Limits.MaxNodes > 0 {
@@ -84,7 +84,7 @@ func (u *Usage) Room(size Size) (room int, limit string) {
 	if gpus, ok := u.Limits.GPUs[size.gpuType]; ok {
 		bound(MaxGPUs, gpus.Max-u.gpus[size.gpuType], size.GPUs)
 	}
-	return room, limit
+	return headroom, limit
 }
 
 // Reached explains a limit that Room has named, in upstream's words.
@@ -103,8 +103,8 @@ func Reached(limit string) *why.Reason {
 	return why.Because(limit, "max total nodes in cluster reached").WithFix("raise --max-nodes-total")
 }
 
-// Holds says which minimum the removal of a node of the size would cross, or returns nil.
-func (u *Usage) Holds(size Size) *why.Reason {
+// CheckMinimum says which minimum the removal of a node of the size would cross, or returns nil.
+func (u *Usage) CheckMinimum(size Size) *why.Reason {
 	minimum := func(code, what, flag string) *why.Reason {
 		return why.Because(code, "the cluster would fall below its minimum of %s", what).WithFix("lower the minimum of %s", flag)
 	}

@@ -42,7 +42,7 @@ func newBudgets(view *cluster.View) *budgets { return &budgets{view: view} }
 func (b *budgets) of(pod *cluster.Pod) (selecting []*budget) {
 	if b.byNamespace == nil {
 		b.byNamespace = map[string][]*budget{}
-		for _, pdb := range b.view.Budgets.Sorted() {
+		for _, pdb := range b.view.PDBs.Sorted() {
 			// The eviction API skips a budget whose selector does not parse, too.
 			if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
 				b.byNamespace[pdb.Namespace] = append(b.byNamespace[pdb.Namespace], newBudget(pdb, selector))

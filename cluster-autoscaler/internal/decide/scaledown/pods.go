@@ -41,7 +41,7 @@ func PodsOn(node *fit.Node) (pods []*cluster.Pod) {
 // weigh sorts the node's pods by what must happen to them, and says why if one keeps the node.
 func (p *Planner) weigh(pods []*cluster.Pod) (l load, blocked *why.Reason) {
 	for _, pod := range pods {
-		if pod.IsStatic() || p.isStuck(pod) {
+		if pod.IsMirror() || p.isStuck(pod) {
 			continue
 		}
 		expendable := pod.IsExpendable(p.Policy.Pods.ExpendableCutoff)
@@ -49,7 +49,7 @@ func (p *Planner) weigh(pods []*cluster.Pod) (l load, blocked *why.Reason) {
 			blocked = p.blocker(pod, expendable)
 		}
 		switch owner := pod.Controller(); {
-		case pod.IsDaemon():
+		case pod.IsDaemonSetPod():
 		case pod.Annotations[wellknown.SafeToEvict] == "on-completion":
 			l.finishing = pod
 		case expendable:
@@ -83,7 +83,7 @@ func (p *Planner) blocker(pod *cluster.Pod, expendable bool) *why.Reason {
 		}
 	}
 	switch {
-	case pod.IsDaemon(), wish == "on-completion":
+	case pod.IsDaemonSetPod(), wish == "on-completion":
 		return nil
 	case wish == "false":
 		return blockedBy(pod, "is annotated %s=false", wellknown.SafeToEvict).WithFix("remove the annotation")
@@ -131,7 +131,7 @@ func (p *Planner) checkController(pod *cluster.Pod) *why.Reason {
 		}
 		exists = replicas >= 0
 	case owner.Kind == "ReplicationController":
-		if controller := p.View.Replications[key]; controller != nil {
+		if controller := p.View.ReplicationControllers[key]; controller != nil {
 			replicas = int(ptr.Deref(controller.Spec.Replicas, 1))
 		}
 		exists = replicas >= 0

@@ -11,18 +11,18 @@ import (
 
 // Drained is a node whose machine is about to be deleted, with the pods that it still has.
 type Drained struct {
-	Removal
+	NodeDeletion
 	Pods []*cluster.Pod
 }
 
 // Recheck says why a drain must not start, or else returns the pods to evict. pods are the
 // node's, freshly read. Reserve must have been called for the other nodes.
-func (p *Planner) Recheck(removal Removal, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
-	node, reason := p.nodeOf(removal)
+func (p *Planner) Recheck(deletion NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
+	node, reason := p.nodeOf(deletion)
 	if reason != nil || node.Instance.State == cloud.Deleting {
 		return nil, reason
 	}
-	l, reason := p.keeps(node, pods, removal.Empty)
+	l, reason := p.keeps(node, pods, deletion.Empty)
 	if reason != nil {
 		return nil, reason
 	}
@@ -36,16 +36,16 @@ func (p *Planner) Recheck(removal Removal, pods []*cluster.Pod) ([]*cluster.Pod,
 // RecheckDrained says why the node's machine must not be deleted, or returns nil. The machine
 // already counts as deleting if Azure dropped an earlier request, and that excuses nothing.
 func (p *Planner) RecheckDrained(drained Drained) *why.Reason {
-	node, reason := p.nodeOf(drained.Removal)
+	node, reason := p.nodeOf(drained.NodeDeletion)
 	if reason == nil {
 		_, reason = p.keeps(node, drained.Pods, true)
 	}
 	return reason
 }
 
-func (p *Planner) nodeOf(removal Removal) (*clusterstate.Node, *why.Reason) {
-	node := p.Node(removal.Node)
-	if node == nil || node.Group == nil || node.Instance.ProviderID != removal.ProviderID || node.Instance.VMID != removal.VMID {
+func (p *Planner) nodeOf(deletion NodeDeletion) (*clusterstate.Node, *why.Reason) {
+	node := p.Node(deletion.Node)
+	if node == nil || node.Group == nil || node.Instance.ProviderID != deletion.ProviderID || node.Instance.VMID != deletion.VMID {
 		return nil, why.Because(NotManaged, "the node or its machine is gone")
 	}
 	return node, nil
@@ -59,7 +59,7 @@ func (p *Planner) keeps(node *clusterstate.Node, pods []*cluster.Pod, mustBeEmpt
 		return l, why.Because(BeingRemoved, "someone else is deleting the Node object")
 	case node.Group.Err != nil:
 		return l, node.Group.Blocked
-	case node.Group.Spare() < 0:
+	case node.Group.AboveMinimum() < 0:
 		return l, atMinimum(node.Group)
 	}
 	switch reason := cmp.Or(p.forbidden(node), blocked, p.holdsWithout(node)); {
@@ -75,7 +75,7 @@ func (p *Planner) keeps(node *clusterstate.Node, pods []*cluster.Pod, mustBeEmpt
 
 // holdsWithout checks the cluster's minima for a node that no longer counts towards them.
 func (p *Planner) holdsWithout(node *clusterstate.Node) *why.Reason {
-	staying, size := p.Staying(), node.Size()
+	staying, size := p.UsageAfterDeletions(), node.Size()
 	staying.Add(size, 1)
-	return staying.Holds(size)
+	return staying.CheckMinimum(size)
 }

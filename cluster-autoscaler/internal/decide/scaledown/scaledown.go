@@ -16,7 +16,7 @@ import (
 type Plan struct {
 	// Nodes has an entry for each node, in order of name.
 	Nodes    []*NodeOutcome
-	Removals []Removal
+	Removals []NodeDeletion
 	// Undo names the nodes that carry the deletion taint for a removal that will not happen.
 	Undo []string
 	// Mark and Unmark name the nodes that are to get and to lose the candidate taint.
@@ -30,9 +30,9 @@ type NodeOutcome struct {
 	Name  string `json:"name"`
 	Group string `json:"group,omitempty"`
 	// ProviderID is that of the node's machine, as the cloud lists it.
-	ProviderID  string             `json:"providerID,omitempty"`
-	State       clusterstate.State `json:"state"`
-	Utilization float64            `json:"utilization"`
+	ProviderID  string                 `json:"providerID,omitempty"`
+	State       clusterstate.NodeState `json:"state"`
+	Utilization float64                `json:"utilization"`
 	// UnneededSince is set if the node can go. Empty then says that no pod has to move.
 	UnneededSince time.Time `json:"unneededSince,omitzero"`
 	Empty         bool      `json:"empty,omitempty"`
@@ -43,8 +43,8 @@ type NodeOutcome struct {
 // Unneeded reports whether the node can go, now or once its timers have run.
 func (n *NodeOutcome) Unneeded() bool { return !n.UnneededSince.IsZero() }
 
-// Removal is a node to taint, drain and delete.
-type Removal struct {
+// NodeDeletion is a node to taint, drain and delete.
+type NodeDeletion struct {
 	Node       string `json:"node"`
 	Group      string `json:"group"`
 	ProviderID string `json:"providerID"`
@@ -58,7 +58,7 @@ type Removal struct {
 // Input is what scale-down needs besides the world.
 type Input struct {
 	// Running are the removals under way, by node.
-	Running map[string]Removal
+	Running map[string]NodeDeletion
 	// Requested holds the providerIDs' keys of nodes that someone has asked to have removed.
 	Requested map[string]bool
 	// Growing holds the groups that this same decision enlarges.
@@ -69,7 +69,7 @@ type Input struct {
 
 // Planner makes one Plan, in two steps: Reserve, then Shrink.
 type Planner struct {
-	*clusterstate.World
+	*clusterstate.State
 	memory  *Memory
 	budgets *budgets
 	plan    Plan
@@ -79,13 +79,13 @@ type Planner struct {
 
 	input Input
 	// spare is how many more nodes each group can lose.
-	spare   map[*clusterstate.Group]int
+	spare   map[*clusterstate.NodeGroup]int
 	staying *quota.Usage
 }
 
 // NewPlanner starts a plan.
-func NewPlanner(world *clusterstate.World, memory *Memory) *Planner {
-	return &Planner{World: world, memory: memory, budgets: newBudgets(world.View), spare: map[*clusterstate.Group]int{}, draining: map[*clusterstate.Node]bool{}}
+func NewPlanner(world *clusterstate.State, saved *Memory) *Planner {
+	return &Planner{State: world, memory: saved, budgets: newBudgets(world.View), spare: map[*clusterstate.NodeGroup]int{}, draining: map[*clusterstate.Node]bool{}}
 }
 
 // candidate is a node that is used little enough to be looked at.
@@ -100,12 +100,12 @@ type candidate struct {
 
 // Shrink finds the nodes that can all go together, and those of them whose time has come.
 func (p *Planner) Shrink(input Input) Plan {
-	p.input, p.staying = input, p.Staying()
-	for _, g := range p.Groups {
-		p.spare[g] = g.Spare()
+	p.input, p.staying = input, p.UsageAfterDeletions()
+	for _, g := range p.NodeGroups {
+		p.spare[g] = g.AboveMinimum()
 	}
 	var candidates []*candidate
-	var destinations fit.Pool
+	var destinations fit.NodeList
 	for _, node := range p.Nodes {
 		c := &candidate{Node: node, outcome: &NodeOutcome{Name: node.Object.Name, State: node.State}, slot: -1}
 		p.plan.Nodes = append(p.plan.Nodes, c.outcome)

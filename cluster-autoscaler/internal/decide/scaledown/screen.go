@@ -47,7 +47,7 @@ func (p *Planner) screen(c *candidate) *why.Reason {
 		return notManaged
 	}
 	c.outcome.Group, c.outcome.ProviderID = c.Group.ID, c.Instance.ProviderID
-	if c.Leaving || c.State == clusterstate.Deleting {
+	if c.ToBeDeleted || c.State == clusterstate.Deleting {
 		return beingRemoved
 	}
 	c.requested = len(p.input.Requested) > 0 && p.input.Requested[cloud.Key(c.Instance.ProviderID)]
@@ -67,7 +67,7 @@ func (p *Planner) screen(c *candidate) *why.Reason {
 	retry := p.memory.Failed[c.outcome.Name].Add(p.Policy.ScaleDown.RecheckTimeout)
 	switch {
 	case c.State == clusterstate.Starting:
-		return why.Because(StillStarting, "it is still starting: %s", c.Lacks).WithUntil(c.Object.CreationTimestamp.Add(p.Policy.Nodes.MaxStartupTime))
+		return why.Because(StillStarting, "it is still starting: %s", c.UnreadyCause).WithUntil(c.Object.CreationTimestamp.Add(p.Policy.Nodes.MaxStartupTime))
 	case p.spare[c.Group] <= 0:
 		return atMinimum(c.Group)
 	case utilization > threshold && !c.requested:
@@ -85,8 +85,8 @@ func (p *Planner) forbidden(node *clusterstate.Node) *why.Reason {
 	switch {
 	case !p.Policy.ScaleDown.Enabled:
 		return why.Because(SwitchedOff, "scale-down is switched off").WithFix("remove --scale-down-enabled=false")
-	case p.Halted != nil && p.Halted.Code == clusterstate.ClusterUnhealthy, p.Halted != nil && !node.Leaving:
-		return p.Halted
+	case p.NotSafeToAutoscale != nil && p.NotSafeToAutoscale.Code == clusterstate.ClusterUnhealthy, p.NotSafeToAutoscale != nil && !node.ToBeDeleted:
+		return p.NotSafeToAutoscale
 	case node.Object.Annotations[wellknown.ScaleDownDisabled] == "true":
 		return why.Because(Annotated, "it is annotated %s=true", wellknown.ScaleDownDisabled).WithFix("remove the annotation")
 	case node.State != clusterstate.Ready && node.State != clusterstate.Starting && !p.Policy.ScaleDown.UnreadyEnabled:
@@ -95,21 +95,21 @@ func (p *Planner) forbidden(node *clusterstate.Node) *why.Reason {
 	if reason := arrivalOn(node.Fit); reason != nil {
 		return reason
 	}
-	return p.Ledger.Protects(node.Object)
+	return p.Ledger.HoldsData(node.Object)
 }
 
-func atMinimum(g *clusterstate.Group) *why.Reason {
+func atMinimum(g *clusterstate.NodeGroup) *why.Reason {
 	return why.Because(AtMinimum, "group %s would fall below its minimum of %d", g.ID, g.Min).WithFix("lower the minimum")
 }
 
 // arrivalOn finds a pod that this decision has put on the node.
 func arrivalOn(node *fit.Node) *why.Reason {
-	if !node.HasArrivals() {
+	if !node.HasPlacedPods() {
 		return nil
 	}
 	var first *fit.Pod
 	for pod := range node.Pods {
-		if pod.Class != nil && !pod.Source.IsDaemon() && (first == nil || fit.ComparePods(pod, first) < 0) {
+		if pod.Class != nil && !pod.Source.IsDaemonSetPod() && (first == nil || fit.ComparePods(pod, first) < 0) {
 			first = pod
 		}
 	}
@@ -164,7 +164,7 @@ func (p *Planner) uncounted(node *fit.Node) (ignored, stuck []*cluster.Pod) {
 	}
 	for pod := range node.Pods {
 		switch source := pod.Source; {
-		case policy.IgnoreDaemonSets && source.IsDaemon(), policy.IgnoreMirrorPods && source.IsStatic():
+		case policy.IgnoreDaemonSets && source.IsDaemonSetPod(), policy.IgnoreMirrorPods && source.IsMirror():
 			ignored = append(ignored, source)
 		case p.isStuck(source):
 			stuck = append(stuck, source)

@@ -19,7 +19,7 @@ func (p *Planner) maxDrains() int { return max(250, 100*p.Policy.ScaleDown.MaxDr
 
 // findUnneeded empties one candidate after another. Each success stays in the snapshot, so no
 // room, budget or minimum is counted twice, and any part of the result can go together.
-func (p *Planner) findUnneeded(candidates []*candidate, destinations *fit.Pool) (unneeded []*candidate) {
+func (p *Planner) findUnneeded(candidates []*candidate, destinations *fit.NodeList) (unneeded []*candidate) {
 	var last []*candidate
 	drains := 0
 	notExamined := why.Because(NotExamined, "%d other nodes are to be drained first", p.maxDrains()).WithFix("raise --max-drain-parallelism")
@@ -29,7 +29,7 @@ func (p *Planner) findUnneeded(candidates []*candidate, destinations *fit.Pool) 
 			continue
 		}
 		var slow bool
-		mark := p.Snapshot.Mark()
+		mark := p.Snapshot.Savepoint()
 		if reason := p.Journal.Guard("node", c.outcome.Name, func() { slow, c.outcome.Reason = p.tryRemoving(c, destinations) }); reason != nil {
 			c.outcome.Reason = reason
 		}
@@ -54,13 +54,13 @@ func (p *Planner) findUnneeded(candidates []*candidate, destinations *fit.Pool) 
 	return append(unneeded, last...)
 }
 
-func (p *Planner) tryRemoving(c *candidate, destinations *fit.Pool) (slow bool, _ *why.Reason) {
+func (p *Planner) tryRemoving(c *candidate, destinations *fit.NodeList) (slow bool, _ *why.Reason) {
 	if p.spare[c.Group] <= 0 {
 		return false, atMinimum(c.Group)
 	}
 	slow, blocked := p.budgets.check(c.evict)
 	// A node that has been given another's pods stays: they would be evicted twice.
-	if reason := cmp.Or(blocked, p.staying.Holds(c.Size()), arrivalOn(c.Fit)); reason != nil {
+	if reason := cmp.Or(blocked, p.staying.CheckMinimum(c.Size()), arrivalOn(c.Fit)); reason != nil {
 		return false, reason
 	}
 	if c.slot >= 0 {
@@ -72,20 +72,20 @@ func (p *Planner) tryRemoving(c *candidate, destinations *fit.Pool) (slow bool, 
 // relocate empties the node and places the pods' successors, largest first. The node stays in
 // the snapshot with its taint, as the real scheduler will see it during the drain: it is still a
 // domain for spread constraints then.
-func (p *Planner) relocate(node *clusterstate.Node, pods []*cluster.Pod, destinations *fit.Pool) *why.Reason {
+func (p *Planner) relocate(node *clusterstate.Node, pods []*cluster.Pod, destinations *fit.NodeList) *why.Reason {
 	tainted := *node.Object
 	tainted.Spec.Taints = append(slices.Clip(tainted.Spec.Taints), corev1.Taint{Key: wellknown.ToBeDeletedTaint, Effect: corev1.TaintEffectNoSchedule})
-	p.Snapshot.Vacate(node.Fit, &tainted)
+	p.Snapshot.RemovePods(node.Fit, &tainted)
 
 	left := largestFirst(pods)
 	for len(left) > 0 {
 		var later []*cluster.Pod
 		var refused *fit.Pod
 		for _, source := range left {
-			pod := p.Snapshot.Successor(source)
+			pod := p.Snapshot.Replacement(source)
 			if to := p.Snapshot.FirstFit(pod, destinations); to != nil {
 				p.Snapshot.Place(pod, to)
-			} else if refused = pod; pod.Class.Attracted() {
+			} else if refused = pod; pod.Class.DependsOnOtherPods() {
 				// It may fit once the pods that it follows have moved.
 				later = append(later, source)
 			} else {
@@ -107,15 +107,15 @@ func largestFirst(pods []*cluster.Pod) []*cluster.Pod {
 }
 
 func noPlace(pod *fit.Pod) *why.Reason {
-	if obstacle := pod.Class.Obstacle(); obstacle != nil {
+	if obstacle := pod.Class.Rejection(); obstacle != nil {
 		return why.Because(NoPlace, "pod %s fits on no other node: %s", pod.Source.Key(), obstacle).WithFix("relax that constraint of the pod")
 	}
 	return why.Because(NoPlace, "pod %s fits on no other node: none has room", pod.Source.Key()).WithFix("lower its requests")
 }
 
-func (p *Planner) allDestinations() *fit.Pool {
-	var pool fit.Pool
-	for _, node := range p.Preferred() {
+func (p *Planner) allDestinations() *fit.NodeList {
+	var pool fit.NodeList
+	for _, node := range p.NodesByPreference() {
 		if isDestination(node) {
 			pool.Add(node.Fit)
 		}
@@ -126,9 +126,9 @@ func (p *Planner) allDestinations() *fit.Pool {
 // Reserve keeps room and disruptions for the pods of nodes that are already being drained, all
 // but the one named. They buy no node: a drain whose pods do not fit is called off instead.
 func (p *Planner) Reserve(except string) {
-	var destinations *fit.Pool
+	var destinations *fit.NodeList
 	for _, node := range p.Nodes {
-		if !node.Leaving || node.Object.Name == except {
+		if !node.ToBeDeleted || node.Object.Name == except {
 			continue
 		}
 		p.Journal.Guard("node", node.Object.Name, func() {

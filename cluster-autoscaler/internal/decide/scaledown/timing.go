@@ -58,16 +58,16 @@ func (m *Memory) Removing(group string, now time.Time) {
 
 // RemovalFailed records a removal that did not go through. One that was merely called off,
 // because the node is needed after all, holds no other node back.
-func (m *Memory) RemovalFailed(removal Removal, calledOff bool, now time.Time) {
-	delete(m.Unneeded, removal.Node)
+func (m *Memory) RemovalFailed(deletion NodeDeletion, calledOff bool, now time.Time) {
+	delete(m.Unneeded, deletion.Node)
 	if calledOff {
 		return
 	}
 	if m.Failed == nil {
 		m.Failed = map[string]time.Time{}
 	}
-	m.Failed[removal.Node] = now
-	m.note(removal.Group, func(a *Activity) { a.Failed = now })
+	m.Failed[deletion.Node] = now
+	m.note(deletion.Group, func(a *Activity) { a.Failed = now })
 }
 
 func taintTime(node *corev1.Node, key string) time.Time {
@@ -95,7 +95,7 @@ func (p *Planner) startTimers(unneeded []*candidate) {
 	}
 	// While Azure cannot be read after a restart, no node is known to be in a group.
 	for name, since := range p.memory.Unneeded {
-		if node := p.Node(name); node != nil && node.Group == nil && p.anyGroupUnread() && node.Fit.Vacant() {
+		if node := p.Node(name); node != nil && node.Group == nil && p.anyGroupUnread() && node.Fit.Empty() {
 			timers[name] = since
 		}
 	}
@@ -104,12 +104,12 @@ func (p *Planner) startTimers(unneeded []*candidate) {
 }
 
 func (p *Planner) anyGroupUnread() bool {
-	for _, g := range p.Groups {
+	for _, g := range p.NodeGroups {
 		if g.Err != nil && g.Err.Class != cloud.NotFound {
 			return true
 		}
 	}
-	return len(p.Groups) == 0
+	return len(p.NodeGroups) == 0
 }
 
 // recoverRemovals deals with nodes that carry the deletion taint although no removal is running. One of
@@ -117,23 +117,23 @@ func (p *Planner) anyGroupUnread() bool {
 // be opened to pods on a stale read. Anything else is undone.
 func (p *Planner) recoverRemovals() {
 	for _, node := range p.Nodes {
-		if _, running := p.input.Running[node.Object.Name]; running || !node.Leaving || node.Group == nil || node.Group.Err != nil || node.State == clusterstate.Deleting {
+		if _, running := p.input.Running[node.Object.Name]; running || !node.ToBeDeleted || node.Group == nil || node.Group.Err != nil || node.State == clusterstate.Deleting {
 			continue
 		}
 		began, failure := taintTime(node.Object, wellknown.ToBeDeletedTaint), node.Group.DeleteFailure
-		removal := removalOf(node, !p.draining[node])
+		deletion := deletionOf(node, !p.draining[node])
 		switch {
 		case failure != nil && !failure.At.Before(began) && failedFor(failure, node):
-			if _, known := p.memory.Failed[removal.Node]; !known {
-				p.memory.RemovalFailed(removal, false, p.Clock.Now)
-				p.Journal.Warn("ScaleDownFailed", "Azure failed to delete node %s: %s", removal.Node, failure.Err)
+			if _, known := p.memory.Failed[deletion.Node]; !known {
+				p.memory.RemovalFailed(deletion, false, p.Clock.Now)
+				p.Journal.Warn("ScaleDownFailed", "Azure failed to delete node %s: %s", deletion.Node, failure.Err)
 			}
-			p.plan.Undo = append(p.plan.Undo, removal.Node)
-		case node.Object.Annotations[wellknown.DeletionAnnotation] == "", node.Instance.Created.After(began.Add(time.Second)), !p.memory.Failed[removal.Node].Before(began):
-			p.plan.Undo = append(p.plan.Undo, removal.Node)
+			p.plan.Undo = append(p.plan.Undo, deletion.Node)
+		case node.Object.Annotations[wellknown.DeletionAnnotation] == "", node.Instance.Created.After(began.Add(time.Second)), !p.memory.Failed[deletion.Node].Before(began):
+			p.plan.Undo = append(p.plan.Undo, deletion.Node)
 		default:
-			removal.Resumed = true
-			p.plan.Removals = append(p.plan.Removals, removal)
+			deletion.Resumed = true
+			p.plan.Removals = append(p.plan.Removals, deletion)
 		}
 	}
 }
@@ -147,8 +147,8 @@ func failedFor(failure *cloud.Failure, node *clusterstate.Node) bool {
 	return false
 }
 
-func removalOf(node *clusterstate.Node, empty bool) Removal {
-	return Removal{
+func deletionOf(node *clusterstate.Node, empty bool) NodeDeletion {
+	return NodeDeletion{
 		Node: node.Object.Name, Group: node.Group.ID, ProviderID: node.Instance.ProviderID, VMID: node.Instance.VMID,
 		Empty: empty, Unready: node.State != clusterstate.Ready,
 	}
@@ -161,16 +161,16 @@ func (p *Planner) schedule(unneeded []*candidate) {
 		p.plan.Cooldown = p.cooldown("")
 	}
 	slots, drainSlots := policy.MaxParallelism, policy.MaxDrainParallelism
-	take := func(removal Removal) {
-		if slots--; !removal.Empty {
+	take := func(deletion NodeDeletion) {
+		if slots--; !deletion.Empty {
 			drainSlots--
 		}
 	}
-	for _, removal := range p.input.Running {
-		take(removal)
+	for _, deletion := range p.input.Running {
+		take(deletion)
 	}
-	for _, removal := range p.plan.Removals {
-		take(removal)
+	for _, deletion := range p.plan.Removals {
+		take(deletion)
 	}
 	for _, c := range unneeded {
 		switch c.outcome.Reason = p.hold(c); {
@@ -180,9 +180,9 @@ func (p *Planner) schedule(unneeded []*candidate) {
 		case drainSlots <= 0 && !c.empty():
 			c.outcome.Reason = why.Because(Parallelism, "it waits for other drains").WithFix("raise --max-drain-parallelism")
 		default:
-			removal := removalOf(c.Node, c.empty())
-			p.plan.Removals = append(p.plan.Removals, removal)
-			take(removal)
+			deletion := deletionOf(c.Node, c.empty())
+			p.plan.Removals = append(p.plan.Removals, deletion)
+			take(deletion)
 		}
 	}
 }
@@ -246,7 +246,7 @@ func (p *Planner) cooldown(group string) (reason *why.Reason) {
 func (p *Planner) markCandidates() {
 	limit := p.Policy.ScaleDown.MaxSoftTaints
 	for i, node := range p.Nodes {
-		if node.Group == nil || node.Leaving || node.State == clusterstate.Deleting {
+		if node.Group == nil || node.ToBeDeleted || node.State == clusterstate.Deleting {
 			continue
 		}
 		outcome := p.plan.Nodes[i]

@@ -47,8 +47,8 @@ type Attempt struct {
 	Nodes     int       `json:"nodes"`
 	LastNodes int       `json:"lastNodes,omitempty"`
 	Last      time.Time `json:"last"`
-	// Ran is when a pod was first seen on one of them. It can still be pushed off by the node's own pods.
-	Ran time.Time `json:"ran,omitzero"`
+	// FirstScheduled is when a pod was first seen on one of them. It can still be pushed off by the node's own pods.
+	FirstScheduled time.Time `json:"ran,omitzero"`
 
 	// Unused names the nodes that were of no use, and Classes the classes of the pods that they failed.
 	Unused  []string `json:"unused,omitempty"`
@@ -105,7 +105,7 @@ func (p *Planner) groupNamed(id string) *group {
 
 // configOf names the group's configuration, and the DaemonSets, which take a share of its nodes.
 func (p *Planner) configOf(g *group) string {
-	text := fmt.Append(nil, g.Memory.Template.Config, len(g.Template.Nodes), g.Group.NodeGroup.Template.LocalStorage)
+	text := fmt.Append(nil, g.Memory.Template.Config, len(g.Template.Nodes), g.NodeGroup.NodeGroup.Template.LocalStorage)
 	for _, set := range p.View.DaemonSets.Sorted() {
 		text = append(text, set.Pod.Shape.ID...)
 	}
@@ -145,7 +145,7 @@ func (p *Planner) recordAttempts() {
 			counted = append(counted, w.workload)
 			a := p.attemptOf(b.site.group, w.workload)
 			if !a.Last.Equal(p.Clock.Now) {
-				a.Last, a.LastNodes, a.Ran = p.Clock.Now, 0, time.Time{}
+				a.Last, a.LastNodes, a.FirstScheduled = p.Clock.Now, 0, time.Time{}
 			}
 			a.Nodes, a.LastNodes = a.Nodes+1, a.LastNodes+1
 		}
@@ -184,8 +184,8 @@ func (p *Planner) adoptZoneAttempts() {
 			}
 			a := p.attemptOf(g, w.workload)
 			a.Nodes, a.Last, a.Classes = old.Count, old.Last, []string{w.Class.ID()}
-			a.Unused, a.Code, a.Cause = make([]string, min(old.Count, len(g.Group.NodeGroup.Template.Nodes))), ZoneAttemptsSpent, "Azure chose another zone"
-			if old.Count >= len(g.Group.NodeGroup.Template.Nodes) {
+			a.Unused, a.Code, a.Cause = make([]string, min(old.Count, len(g.NodeGroup.NodeGroup.Template.Nodes))), ZoneAttemptsSpent, "Azure chose another zone"
+			if old.Count >= len(g.NodeGroup.NodeGroup.Template.Nodes) {
 				a.Until = old.Last.Add(p.Policy.Nodes.MaxBackoff)
 			}
 		}

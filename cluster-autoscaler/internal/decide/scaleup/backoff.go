@@ -59,7 +59,7 @@ func (p *Planner) indexAttempts() {
 func (p *Planner) restrict() {
 	type key struct {
 		workload Workload
-		class    *fit.Class
+		class    *fit.EquivalenceClass
 	}
 	known := map[key]*restrictions{}
 	for _, w := range p.waiting {
@@ -107,7 +107,7 @@ func (p *Planner) restrictionsOf(attempts []*Attempt, class string) *restriction
 // theirs as well, so they get one node to show that it does not.
 func (p *Planner) refuseNodes(r *restrictions, g *group, workload Workload, oneNode *why.Reason) {
 	for _, node := range g.Nodes {
-		if p.Clock.Elapsed(node.Object.CreationTimestamp.Time, min(schedulerFlush, p.Policy.Nodes.MaxStartupTime)) && node.Promised == nil {
+		if p.Clock.Elapsed(node.Object.CreationTimestamp.Time, min(schedulerFlush, p.Policy.Nodes.MaxStartupTime)) && node.Upcoming == nil {
 			r.refused[node.Fit] = true
 		}
 	}
@@ -165,7 +165,7 @@ func zoneAttemptsSpent(count int) *why.Reason {
 func (r *restrictions) avoids(node *fit.Node) bool { return r != nil && r.refused[node] }
 
 // firstFit is the snapshot's, less the nodes that the pod's scheduler has left empty.
-func (p *Planner) firstFit(w *waiter, pool *fit.Pool) *fit.Node {
+func (p *Planner) firstFit(w *waiter, pool *fit.NodeList) *fit.Node {
 	node := p.Snapshot.FirstFit(w.Pod, pool)
 	if !w.restrictions.avoids(node) {
 		return node

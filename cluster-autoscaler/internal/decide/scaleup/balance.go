@@ -49,7 +49,7 @@ func (p *Planner) difference(a, b *group) string {
 	// Live nodes have labels and reservations that no configuration predicts, so an empty group
 	// can only be compared with another's configuration.
 	likeWithLike := a.Template.Learned == b.Template.Learned
-	if a.Offer.String() != b.Offer.String() {
+	if a.LocalStorage.String() != b.LocalStorage.String() {
 		return "local storage"
 	}
 	if len(policy.BalancingLabels) > 0 {

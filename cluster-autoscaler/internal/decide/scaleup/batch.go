@@ -14,7 +14,7 @@ import (
 
 // batchKey is equal for pods that can use the same nodes.
 type batchKey struct {
-	class        *fit.Class
+	class        *fit.EquivalenceClass
 	restrictions *restrictions
 }
 
@@ -49,10 +49,10 @@ func (p *Planner) leftovers(immediate bool) (batches []*batch) {
 	for _, w := range p.waiting {
 		switch {
 		case w.placed || !w.asks:
-		case p.Halted != nil:
-			w.outcome.Reason = p.Halted
-		case w.Demand != nil && w.Demand.Refusal != nil:
-			w.outcome.Status, w.outcome.Reason, w.outcome.Claims = Unhelped, w.Demand.Refusal, w.Demand.Claims()
+		case p.NotSafeToAutoscale != nil:
+			w.outcome.Reason = p.NotSafeToAutoscale
+		case w.LocalVolumes != nil && w.LocalVolumes.NoScaleUp != nil:
+			w.outcome.Status, w.outcome.Reason, w.outcome.Claims = NotTriggerScaleUp, w.LocalVolumes.NoScaleUp, w.LocalVolumes.Claims()
 		default:
 			asking = append(asking, w)
 		}
@@ -94,7 +94,7 @@ func (p *Planner) matchGroups() {
 		}
 		p.guardGroup(g, func() {
 			for _, s := range g.sites {
-				mark := p.Snapshot.Mark()
+				mark := p.Snapshot.Savepoint()
 				node := p.simulate(s)
 				for _, b := range p.batches {
 					p.guardBatch(b, func() { p.matchSite(b, s, node, reasons) })
@@ -126,7 +126,7 @@ func (p *Planner) matchSite(b *batch, s *site, node *fit.Node, reasons map[strin
 	refusal := p.Snapshot.CheckAlone(pod, node)
 	var reason *why.Reason
 	if refusal == nil || refusal.ByLocalStorage() {
-		reason = p.Ledger.Refuse(pod.Demand, g.Offer, node.Object, len(g.Upcoming) > 0)
+		reason = p.Ledger.CheckTemplate(pod.LocalVolumes, g.LocalStorage, node.Object, len(g.Upcoming) > 0)
 	}
 	if reason == nil && refusal != nil {
 		text := refusal.String() + refusal.Fix()
@@ -142,7 +142,7 @@ func (p *Planner) matchSite(b *batch, s *site, node *fit.Node, reasons map[strin
 	}
 }
 
-func reasonOf(refusal *fit.Refusal) *why.Reason {
+func reasonOf(refusal *fit.FilterStatus) *why.Reason {
 	return &why.Reason{Code: refusal.Plugin, Message: refusal.String(), Fix: refusal.Fix()}
 }
 
@@ -151,14 +151,14 @@ func (g *group) sortBatches() {
 	allocatable := g.sites[0].template.Status.Allocatable
 	sizes := make(map[*batch]float64, len(g.batches))
 	for _, b := range g.batches {
-		size := g.Offer.Share(b.pods[0].Demand)
+		size := g.LocalStorage.Share(b.pods[0].LocalVolumes)
 		requests := b.pods[0].Source.Shape.Requests
 		for _, name := range b.resources {
 			if amount, all := requests[name], allocatable[name]; !all.IsZero() && name != corev1.ResourcePods {
 				size += amount.AsApproximateFloat64() / all.AsApproximateFloat64()
 			}
 		}
-		if b.class.Follows() {
+		if b.class.HasPodAffinity() {
 			size -= 100
 		}
 		sizes[b] = size
@@ -176,15 +176,15 @@ func (p *Planner) explainUnhelped() {
 		for _, g := range p.groups {
 			p.guardBatch(b, func() { groups = append(groups, p.explain(b, g)) })
 		}
-		status, reason := Unhelped, b.broken
+		status, reason := NotTriggerScaleUp, b.broken
 		if len(p.groups) == 0 {
 			reason = why.Because("NoGroups", "there are no node groups").WithFix("check --nodes and --node-group-auto-discovery")
 		}
 		if i := slices.IndexFunc(groups, func(r GroupReason) bool { return r.Code == PerScaleUp }); i >= 0 {
-			status, reason = NotAsking, groups[i].Reason
+			status, reason = NotConsidered, groups[i].Reason
 		}
 		for _, w := range b.pods[b.next:] {
-			w.outcome.Status, w.outcome.Reason, w.outcome.Groups, w.outcome.Claims = status, reason, groups, w.Demand.Claims()
+			w.outcome.Status, w.outcome.Reason, w.outcome.Groups, w.outcome.Claims = status, reason, groups, w.LocalVolumes.Claims()
 		}
 	}
 }
@@ -197,12 +197,12 @@ func (p *Planner) explain(b *batch, g *group) GroupReason {
 		return GroupReason{Group: g.ID, Reason: reason}
 	}
 	pod := b.pods[b.next].Pod
-	var refusal *fit.Refusal
+	var refusal *fit.FilterStatus
 	for _, s := range g.sites {
 		if !b.suits[s] {
 			continue
 		}
-		mark := p.Snapshot.Mark()
+		mark := p.Snapshot.Savepoint()
 		refusal = p.Snapshot.Check(pod, p.simulate(s))
 		p.Snapshot.Rollback(mark)
 		if refusal == nil {
@@ -214,8 +214,8 @@ func (p *Planner) explain(b *batch, g *group) GroupReason {
 		return GroupReason{Group: g.ID, Reason: reasonOf(refusal)}
 	case p.room(g) > 0 && p.awaitsProbe(b, g) != nil:
 		return GroupReason{Group: g.ID, Suits: true, Reason: p.awaitsProbe(b, g)}
-	case p.room(g) > 0 && g.Offer.OnTrial(pod.Demand):
-		return GroupReason{Group: g.ID, Suits: true, Reason: p.Ledger.Refuse(pod.Demand, g.Offer, g.sites[0].template, true)}
+	case p.room(g) > 0 && g.LocalStorage.OneNodeAtATime(pod.LocalVolumes):
+		return GroupReason{Group: g.ID, Suits: true, Reason: p.Ledger.CheckTemplate(pod.LocalVolumes, g.LocalStorage, g.sites[0].template, true)}
 	}
 	return GroupReason{Group: g.ID, Suits: true, Reason: p.full(g)}
 }

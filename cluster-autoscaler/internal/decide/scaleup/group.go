@@ -17,7 +17,7 @@ import (
 
 // group is a node group during planning.
 type group struct {
-	*clusterstate.Group
+	*clusterstate.NodeGroup
 	sites  []*site
 	size   quota.Size
 	coming []*bin
@@ -47,8 +47,8 @@ func (p *Planner) survey(g *group) {
 	}
 	for _, node := range g.Template.Nodes {
 		s := &site{group: g, zone: node.Labels[corev1.LabelTopologyZone], template: node}
-		for _, daemon := range g.Template.Daemons(node) {
-			if pod := p.Snapshot.Successor(daemon); p.Snapshot.Expendable(daemon) {
+		for _, daemon := range g.Template.DaemonSetPods(node) {
+			if pod := p.Snapshot.Replacement(daemon); p.Snapshot.Expendable(daemon) {
 				s.expendable = append(s.expendable, pod)
 			} else {
 				s.daemons = append(s.daemons, pod)
@@ -84,7 +84,7 @@ func (p *Planner) simulate(s *site) *fit.Node {
 	// No real node's name has a space.
 	node := p.Snapshot.AddNode(template.Named(s.template, "new node "+strconv.Itoa(p.serial)))
 	p.Snapshot.ExpectDrivers(node, s.group.Template.Drivers)
-	p.Ledger.Promise(node.Name(), s.group.Offer)
+	p.Ledger.AddTemplateNode(node.Name(), s.group.LocalStorage)
 	node.Expendable = s.expendable
 	for _, daemon := range s.daemons {
 		p.Snapshot.Place(daemon, node)
@@ -97,7 +97,7 @@ func (p *Planner) room(g *group) int {
 	if g.Blocked != nil || g.Template == nil || g.capped {
 		return 0
 	}
-	room, _ := p.usage.Room(g.size)
+	room, _ := p.usage.Headroom(g.size)
 	if perScaleUp := p.Policy.ScaleUp.MaxNodesPerScaleUp; perScaleUp > 0 {
 		room = min(room, perScaleUp-g.added)
 	}
@@ -115,7 +115,7 @@ func (p *Planner) full(g *group) *why.Reason {
 	if g.Target+g.added >= g.Max {
 		return why.Because("MaxSize", "max node group size reached").WithFix("raise the maximum of %d", g.Max)
 	}
-	if room, limit := p.usage.Room(g.size); room == 0 {
+	if room, limit := p.usage.Headroom(g.size); room == 0 {
 		if p.plan.Limits == nil {
 			p.plan.Limits = map[string]bool{}
 		}

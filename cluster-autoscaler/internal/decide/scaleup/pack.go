@@ -15,12 +15,12 @@ type placement struct {
 
 // checkpoint is a state of the plan to go back to.
 type checkpoint struct {
-	mark                                 fit.Mark
+	mark                                 fit.Savepoint
 	placements, bought, existing, binned int
 }
 
 func (p *Planner) checkpoint() checkpoint {
-	return checkpoint{p.Snapshot.Mark(), len(p.placements), len(p.bought), len(p.existing.Nodes()), len(p.binOrder)}
+	return checkpoint{p.Snapshot.Savepoint(), len(p.placements), len(p.bought), len(p.existing.Nodes()), len(p.binOrder)}
 }
 
 func (p *Planner) restore(to checkpoint) {
@@ -51,7 +51,7 @@ type packer struct {
 	partners []*group
 	// budget is how many nodes the team may still get.
 	budget int
-	nodes  fit.Pool
+	nodes  fit.NodeList
 	// blocked is set if pods elsewhere kept a pod off a new node.
 	blocked bool
 }
@@ -70,7 +70,7 @@ func (k *packer) pack(batches []*batch) {
 		for _, b := range batches {
 			if !b.done() {
 				k.guardBatch(b, func() { k.fill(b) })
-				retry = retry || !b.done() && b.class.Attracted()
+				retry = retry || !b.done() && b.class.DependsOnOtherPods()
 			}
 		}
 		again = retry && len(k.placements) > before
@@ -82,7 +82,7 @@ func (k *packer) fill(b *batch) {
 		pod := b.pods[b.next].Pod
 		var node *fit.Node
 		// Older nodes have refused the pod before, which only affinity or spread can change.
-		if b.class.Attracted() {
+		if b.class.DependsOnOtherPods() {
 			node = k.firstFit(b.pods[b.next], &k.existing)
 		}
 		if node == nil {
@@ -122,14 +122,14 @@ func (k *packer) open(b *batch, pod *fit.Pod) *fit.Node {
 	}
 	for _, groups := range candidates {
 		for _, g := range groups {
-			if k.room(g) == 0 || g.added > 0 && g.Offer.OnTrial(pod.Demand) || k.awaitsProbe(b, g) != nil {
+			if k.room(g) == 0 || g.added > 0 && g.LocalStorage.OneNodeAtATime(pod.LocalVolumes) || k.awaitsProbe(b, g) != nil {
 				continue
 			}
 			for _, s := range g.emptiestSites() {
 				if !b.suits[s] || slices.ContainsFunc(refused, func(other *site) bool { return b.sameDomain(s, other) }) {
 					continue
 				}
-				mark := k.Snapshot.Mark()
+				mark := k.Snapshot.Savepoint()
 				node := k.simulate(s)
 				if k.Snapshot.Check(pod, node) == nil {
 					k.buy(s, node)
@@ -157,7 +157,7 @@ func (b *batch) sameDomain(x, y *site) bool {
 // absorb offers the nodes bought since a checkpoint to all batches, and makes them part of the
 // nodes that exist as far as the rest of the plan goes.
 func (p *Planner) absorb(since checkpoint) {
-	var fresh fit.Pool
+	var fresh fit.NodeList
 	sites := map[*site]bool{}
 	for _, b := range p.bought[since.bought:] {
 		p.register(b)
@@ -171,7 +171,7 @@ func (p *Planner) absorb(since checkpoint) {
 			pool := &fresh
 			if b.done() {
 				continue
-			} else if b.class.Attracted() {
+			} else if b.class.DependsOnOtherPods() {
 				pool, retry = &p.existing, true
 			} else if !b.suitsAny(sites) {
 				continue

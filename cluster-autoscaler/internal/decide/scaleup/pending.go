@@ -41,14 +41,14 @@ type waiter struct {
 func (p *Planner) collect() {
 	var owner any
 	var workload string
-	for _, pod := range p.View.Unbound.Sorted() {
+	for _, pod := range p.View.Unscheduled.Sorted() {
 		if pod.DeletionTimestamp != nil {
 			continue
 		}
 		if controller := pod.Controller(); controller == nil || owner != any(controller) {
 			owner, workload = controller, pod.Workload()
 		}
-		outcome := &PodOutcome{Namespace: pod.Namespace, Name: pod.Name, Workload: workload, Status: NotAsking, Source: pod}
+		outcome := &PodOutcome{Namespace: pod.Namespace, Name: pod.Name, Workload: workload, Status: NotConsidered, Source: pod}
 		p.plan.Pods = append(p.plan.Pods, outcome)
 		if reason := p.Journal.Guard("pod", pod.Name, func() { p.admit(pod, outcome) }); reason != nil {
 			outcome.Reason = reason
@@ -63,9 +63,9 @@ func (p *Planner) collect() {
 // rank lets DaemonSets' pods go first, and those that may not need their room at all last.
 func (w *waiter) rank() int {
 	switch {
-	case w.Source.IsDaemon():
+	case w.Source.IsDaemonSetPod():
 		return 0
-	case w.Demand != nil && w.Demand.Overbooked:
+	case w.LocalVolumes != nil && w.LocalVolumes.Overbooked:
 	case w.outcome.Unschedulable || w.outcome.Unprocessed:
 		return 1
 	}
@@ -74,7 +74,7 @@ func (w *waiter) rank() int {
 
 // isOverbooked also covers a pod that is still nominated after its claim has been handed back.
 func (p *Planner) isOverbooked(pod *cluster.Pod, held *clusterstate.Node) bool {
-	demand := p.Ledger.Demand(pod)
+	demand := p.Ledger.Request(pod)
 	return demand != nil && (demand.Overbooked || p.Ledger.Check(demand, held.Object) != "")
 }
 
@@ -91,20 +91,20 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 
 	takesRoom, asks := false, false
 	switch held := p.heldNode(pod); {
-	case pod.IsExpendable(policy.ExpendableCutoff) && (!pod.IsDaemon() || p.Snapshot.Expendable(pod)):
+	case pod.IsExpendable(policy.ExpendableCutoff) && (!pod.IsDaemonSetPod() || p.Snapshot.Expendable(pod)):
 		outcome.Reason = why.Because("Expendable", "its priority %d is below the cut-off of %d", pod.Priority(), policy.ExpendableCutoff).
 			WithFix("raise its priority, or lower --expendable-pods-priority-cutoff")
 	case held != nil && p.isOverbooked(pod, held):
 		outcome.Reason, takesRoom = why.Because("Overbooked", "node %s cannot hold its volumes, so it will be scheduled again", held.Object.Name), true
 	case held != nil:
-		p.Snapshot.Place(p.Snapshot.Waiting(pod), held.Fit)
+		p.Snapshot.Place(p.Snapshot.Pending(pod), held.Fit)
 		outcome.Status, outcome.Node = FitsExisting, held.Object.Name
 		outcome.Reason = why.Because("Nominated", "the scheduler has chosen node %s, and waits for preemption or for a volume", outcome.Node)
 	case gated:
 		outcome.Reason = why.Because("Gated", "it is held by the scheduling gate %s", pod.Spec.SchedulingGates[0].Name).WithFix("remove the gate")
 	case len(policy.AllowedSchedulers) > 0 && !slices.Contains(policy.AllowedSchedulers, scheduler):
 		outcome.Reason = why.Because("OtherScheduler", "its scheduler %s is not served", scheduler).WithFix("add it to --allowed-scheduler-names")
-	case pod.IsDaemon():
+	case pod.IsDaemonSetPod():
 		outcome.Reason, takesRoom = why.Because("DaemonSetPod", "a DaemonSet's pod belongs to one node").WithFix("make room on that node"), true
 	case !outcome.Unschedulable && !outcome.Unprocessed:
 		outcome.Reason = why.Because("NotUnschedulable", "scheduler %s has not marked it unschedulable", scheduler).
@@ -114,7 +114,7 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 			p.newest = pod.CreationTimestamp.Time
 		}
 	case len(pod.Spec.ResourceClaims) > 0:
-		outcome.Status = Unhelped
+		outcome.Status = NotTriggerScaleUp
 		outcome.Reason = why.Because("ResourceClaims", "it has resource claims, and dynamic resource allocation is not simulated").
 			WithFix("request the device as an extended resource, or add the node yourself")
 	default:
@@ -126,7 +126,7 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 		}
 	}
 	if takesRoom {
-		w := &waiter{Pod: p.Snapshot.Waiting(pod), outcome: outcome, workload: workloadOf(pod), asks: asks}
+		w := &waiter{Pod: p.Snapshot.Pending(pod), outcome: outcome, workload: workloadOf(pod), asks: asks}
 		w.turn, p.waiting = w.rank(), append(p.waiting, w)
 	}
 }

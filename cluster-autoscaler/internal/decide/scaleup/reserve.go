@@ -11,14 +11,14 @@ import (
 // Reservation is what some like nodes were bought for. Packing the same pods again in another
 // order can need one node more, which would be bought; so the next decision starts from this.
 type Reservation struct {
-	Group string  `json:"group"`
-	Zone  string  `json:"zone,omitempty"`
-	Nodes int     `json:"nodes"`
-	Pods  []Share `json:"pods"`
+	Group string     `json:"group"`
+	Zone  string     `json:"zone,omitempty"`
+	Nodes int        `json:"nodes"`
+	Pods  []PodCount `json:"pods"`
 }
 
-// Share is how many pods of one class are on each node of a reservation.
-type Share struct {
+// PodCount is how many pods of one class are on each node of a reservation.
+type PodCount struct {
 	Class string `json:"class"`
 	Count int    `json:"count"`
 }
@@ -43,7 +43,7 @@ func (p *Planner) register(b *bin) {
 }
 
 func (p *Planner) reservations() (reservations []Reservation) {
-	ids := map[*fit.Class]string{}
+	ids := map[*fit.EquivalenceClass]string{}
 	for _, b := range p.binOrder {
 		if len(b.pods) == 0 {
 			continue
@@ -53,10 +53,10 @@ func (p *Planner) reservations() (reservations []Reservation) {
 			if ids[w.Class] == "" {
 				ids[w.Class] = w.Class.ID()
 			}
-			if i := slices.IndexFunc(next.Pods, func(s Share) bool { return s.Class == ids[w.Class] }); i >= 0 {
+			if i := slices.IndexFunc(next.Pods, func(s PodCount) bool { return s.Class == ids[w.Class] }); i >= 0 {
 				next.Pods[i].Count++
 			} else {
-				next.Pods = append(next.Pods, Share{Class: ids[w.Class], Count: 1})
+				next.Pods = append(next.Pods, PodCount{Class: ids[w.Class], Count: 1})
 			}
 		}
 		// Balanced groups take turns, so a like reservation is among the last few.
@@ -111,13 +111,13 @@ func (p *Planner) honourReservations() {
 			}
 		}
 		// Spread and affinity let pods in only as others are placed.
-		seats = slices.DeleteFunc(seats, func(s seat) bool { return s.count == 0 || !progress || !(*s.queue)[0].Class.Attracted() })
+		seats = slices.DeleteFunc(seats, func(s seat) bool { return s.count == 0 || !progress || !(*s.queue)[0].Class.DependsOnOtherPods() })
 	}
 }
 
 // seats gives a node to each reservation whose pods are all still waiting.
 func (p *Planner) seats() (seats []seat) {
-	byClass, queues := map[*fit.Class]*[]*waiter{}, map[string]*[]*waiter{}
+	byClass, queues := map[*fit.EquivalenceClass]*[]*waiter{}, map[string]*[]*waiter{}
 	for _, w := range p.waiting {
 		if byClass[w.Class] == nil {
 			byClass[w.Class] = new([]*waiter)
@@ -131,7 +131,7 @@ func (p *Planner) seats() (seats []seat) {
 		free[key] = append(free[key], b.node)
 	}
 	seated := map[string]int{}
-	unmet := func(s Share) bool {
+	unmet := func(s PodCount) bool {
 		return queues[s.Class] == nil || s.Count < 1 || len(*queues[s.Class])-seated[s.Class] < s.Count
 	}
 	for _, r := range p.memory.Reservations {

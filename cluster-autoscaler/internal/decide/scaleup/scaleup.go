@@ -38,29 +38,29 @@ type Increase struct {
 	Pods int `json:"pods"`
 }
 
-// Status is what becomes of a pod without a node.
-type Status string
+// PodStatus is what becomes of a pod without a node.
+type PodStatus string
 
 // The statuses of a pod.
 const (
 	// FitsExisting and FitsUpcoming pods need nothing new.
-	FitsExisting    Status = "FitsExisting"
-	FitsUpcoming    Status = "FitsUpcoming"
-	TriggersScaleUp Status = "TriggersScaleUp"
-	// Unhelped pods ask for a node, and no group can give them one.
-	Unhelped Status = "Unhelped"
-	// NotAsking pods do not ask for a node, or not yet.
-	NotAsking Status = "NotAsking"
+	FitsExisting    PodStatus = "FitsExisting"
+	FitsUpcoming    PodStatus = "FitsUpcoming"
+	TriggersScaleUp PodStatus = "TriggersScaleUp"
+	// NotTriggerScaleUp pods ask for a node, and no group can give them one.
+	NotTriggerScaleUp PodStatus = "Unhelped"
+	// NotConsidered pods do not ask for a node, or not yet.
+	NotConsidered PodStatus = "NotAsking"
 )
 
 // PodOutcome explains one pod.
 type PodOutcome struct {
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-	Workload  string `json:"workload"`
-	Status    Status `json:"status"`
-	Node      string `json:"node,omitempty"`
-	Group     string `json:"group,omitempty"`
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	Workload  string    `json:"workload"`
+	Status    PodStatus `json:"status"`
+	Node      string    `json:"node,omitempty"`
+	Group     string    `json:"group,omitempty"`
 	// NewNode is equal for pods that the plan puts on the same new node.
 	NewNode int `json:"newNode,omitempty"`
 	// Reason concerns the pod itself, and Groups says what stops each group.
@@ -94,7 +94,7 @@ type Memory struct {
 // Planner makes one Plan, in three steps: Settle, Group and Grow. What it places stays in the
 // snapshot, where scale-down finds it.
 type Planner struct {
-	*clusterstate.World
+	*clusterstate.State
 	memory *Memory
 	random *rand.Rand
 	plan   Plan
@@ -105,7 +105,7 @@ type Planner struct {
 	// newest is when the last pod was made that the scheduler has yet to look at.
 	newest time.Time
 	// existing is every node that a pod can land on, those that are only planned included.
-	existing fit.Pool
+	existing fit.NodeList
 	bins     map[*fit.Node]*bin
 	binOrder []*bin
 	serial   int
@@ -121,10 +121,10 @@ type Planner struct {
 }
 
 // NewPlanner starts a plan. The random source serves only the random expander.
-func NewPlanner(world *clusterstate.World, memory *Memory, random *rand.Rand) *Planner {
-	p := &Planner{World: world, memory: memory, random: random, bins: map[*fit.Node]*bin{}, running: map[*clusterstate.Node]map[Workload]bool{}}
-	for _, g := range world.Groups {
-		p.groups = append(p.groups, &group{Group: g})
+func NewPlanner(world *clusterstate.State, memory *Memory, random *rand.Rand) *Planner {
+	p := &Planner{State: world, memory: memory, random: random, bins: map[*fit.Node]*bin{}, running: map[*clusterstate.Node]map[Workload]bool{}}
+	for _, g := range world.NodeGroups {
+		p.groups = append(p.groups, &group{NodeGroup: g})
 	}
 	return p
 }
@@ -132,10 +132,10 @@ func NewPlanner(world *clusterstate.World, memory *Memory, random *rand.Rand) *P
 // Group sorts the pods that Settle has left over by class, and finds the groups that suit each.
 // Unless immediate, it first gives a burst of pods a moment to end.
 func (p *Planner) Group(immediate bool) {
-	p.usage = p.Committed()
+	p.usage = p.UsageWithUpcoming()
 	p.reviewAttempts()
 	p.restrict()
-	if p.Halted == nil && p.Policy.ScaleUp.EnforceMinSize {
+	if p.NotSafeToAutoscale == nil && p.Policy.ScaleUp.EnforceMinSize {
 		p.raiseToMinimum()
 	}
 	if p.batches = p.leftovers(immediate); len(p.batches) > 0 {

@@ -21,13 +21,13 @@ func (p *Planner) Settle() {
 	if len(p.waiting) == 0 {
 		return
 	}
-	for _, node := range p.Preferred() {
-		if node.Promised == nil && !node.Leaving && !node.Object.Spec.Unschedulable && node.Running() && node.State != clusterstate.Deleting && node.State != clusterstate.Suspended {
+	for _, node := range p.NodesByPreference() {
+		if node.Upcoming == nil && !node.ToBeDeleted && !node.Object.Spec.Unschedulable && node.Running() && node.State != clusterstate.Deleting && node.State != clusterstate.Suspended {
 			p.existing.Add(node.Fit)
 		}
 	}
 	for _, g := range p.groups {
-		mark := p.Snapshot.Mark()
+		mark := p.Snapshot.Savepoint()
 		if reason := p.Journal.Guard("group", g.ID, func() { p.expect(g) }); reason != nil {
 			p.Snapshot.Rollback(mark)
 			g.Blocked, g.Template, g.coming = reason, nil, nil
@@ -53,10 +53,10 @@ func (p *Planner) expect(g *group) {
 		site := g.siteIn(node.Object.Labels[corev1.LabelTopologyZone])
 		switch {
 		case node.Object.Spec.Unschedulable:
-		case node.Promised != nil:
+		case node.Upcoming != nil:
 			p.completeYoungNode(node, site)
 			g.coming = append(g.coming, &bin{node: node.Fit, site: site, name: node.Object.Name})
-		case node.Schedulable() && p.Clock.Now.Sub(node.Object.CreationTimestamp.Time) < p.Policy.Nodes.MaxStartupTime && node.Fit.Vacant():
+		case node.Schedulable() && p.Clock.Now.Sub(node.Object.CreationTimestamp.Time) < p.Policy.Nodes.MaxStartupTime && node.Fit.Empty():
 			// The scheduler has yet to bring the pods that this node was bought for.
 			g.coming = append(g.coming, &bin{node: node.Fit, site: site, name: node.Object.Name, live: node.Object})
 		}
@@ -76,7 +76,7 @@ func (p *Planner) expect(g *group) {
 
 func (p *Planner) completeYoungNode(node *clusterstate.Node, site *site) {
 	present := map[cluster.Key]bool{}
-	for _, pod := range p.Snapshot.Vacate(node.Fit, node.Promised) {
+	for _, pod := range p.Snapshot.RemovePods(node.Fit, node.Upcoming) {
 		p.Snapshot.Restore(pod, node.Fit)
 		if set, ok := template.DaemonSetOf(pod.Source); ok {
 			present[set] = true
@@ -109,8 +109,8 @@ func (p *Planner) placeAnywhere(waiters []*waiter) {
 			}
 			switch {
 			case node == nil:
-				refused[w.batchKey()], retry = true, retry || w.Class.Attracted()
-			case w.Source.IsDaemon() && p.bins[node] != nil && p.bins[node].live == nil:
+				refused[w.batchKey()], retry = true, retry || w.Class.DependsOnOtherPods()
+			case w.Source.IsDaemonSetPod() && p.bins[node] != nil && p.bins[node].live == nil:
 				// A starting node has already been charged for its DaemonSets.
 				w.placed = true
 			default:

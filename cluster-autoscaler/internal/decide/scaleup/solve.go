@@ -106,7 +106,7 @@ func (p *Planner) basisOf(g *group) string {
 		}
 		pods += len(b.pods) - b.next
 		basis = strconv.AppendInt(append(strconv.AppendInt(append(basis, ' '), int64(b.id), 10), ':'), int64(b.next), 10)
-		if b.class.Attracted() {
+		if b.class.DependsOnOtherPods() {
 			basis = strconv.AppendInt(append(basis, '@'), int64(len(p.placements)), 10)
 		}
 		if r := b.restrictions; r != nil {
@@ -163,7 +163,7 @@ func (g *group) describeNodes() string {
 		return g.likeness
 	}
 	status := g.sites[0].template.Status
-	text := fmt.Append(nil, g.Offer, g.Template.Drivers.Spec.String(), status.Capacity.Cpu(), status.Capacity.Memory())
+	text := fmt.Append(nil, g.LocalStorage, g.Template.Drivers.Spec.String(), status.Capacity.Cpu(), status.Capacity.Memory())
 	for _, name := range slices.Sorted(maps.Keys(status.Allocatable)) {
 		text = fmt.Append(text, name, status.Allocatable.Name(name, "").MilliValue())
 	}

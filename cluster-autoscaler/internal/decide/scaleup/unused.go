@@ -30,7 +30,7 @@ func (p *Planner) reviewAttempts() {
 	}
 	p.memory.Attempts = slices.DeleteFunc(p.memory.Attempts, func(a *Attempt) (helped bool) {
 		if g := p.groupNamed(a.Group); g != nil && g.Template != nil {
-			mark := p.Snapshot.Mark()
+			mark := p.Snapshot.Savepoint()
 			p.Journal.Guard("group", g.ID, func() { helped = p.review(a, g, pending[a.Workload]) })
 			p.Snapshot.Rollback(mark)
 		}
@@ -46,19 +46,19 @@ func (p *Planner) review(a *Attempt, g *group, pending []*waiter) (helped bool) 
 		if !node.Object.CreationTimestamp.After(a.After) {
 			break
 		}
-		if node.State == clusterstate.Ready && !node.Leaving {
+		if node.State == clusterstate.Ready && !node.ToBeDeleted {
 			arrived = append(arrived, node)
 		}
 	}
 	running := slices.ContainsFunc(arrived, func(node *clusterstate.Node) bool { return p.runs(node, a.Workload) })
 	if running {
-		a.FitsSince, a.Ran = time.Time{}, cmp.Or(a.Ran, p.Clock.Now)
+		a.FitsSince, a.FirstScheduled = time.Time{}, cmp.Or(a.FirstScheduled, p.Clock.Now)
 	} else {
 		p.reviewPlaced(a, g, arrived, pending)
 	}
 
 	stuck := false
-	judged := map[*fit.Class]bool{}
+	judged := map[*fit.EquivalenceClass]bool{}
 	for _, w := range pending {
 		if w.placed || judged[w.Class] {
 			continue
@@ -71,10 +71,10 @@ func (p *Planner) review(a *Attempt, g *group, pending []*waiter) (helped bool) 
 		stuck = stuck || !suits && a.failed(w.Class.ID())
 	}
 	if stuck {
-		a.Ran = time.Time{}
+		a.FirstScheduled = time.Time{}
 		return false
 	}
-	return helped && (running || a.Code != NotScheduled) || !a.Ran.IsZero() && p.Clock.Elapsed(a.Ran, template.SettleTime)
+	return helped && (running || a.Code != NotScheduled) || !a.FirstScheduled.IsZero() && p.Clock.Elapsed(a.FirstScheduled, template.SettleTime)
 }
 
 // runs reports whether the scheduler has put a pod of the workload on the node.
@@ -90,13 +90,13 @@ func (p *Planner) runs(node *clusterstate.Node, workload Workload) bool {
 	return p.running[node][workload]
 }
 
-func belongsToNode(pod *fit.Pod) bool { return pod.Source.IsDaemon() || pod.Source.IsStatic() }
+func belongsToNode(pod *fit.Pod) bool { return pod.Source.IsDaemonSetPod() || pod.Source.IsMirror() }
 
 // reviewPlaced finds pods that fit a new node by every filter that we know, and stay pending.
 func (p *Planner) reviewPlaced(a *Attempt, g *group, arrived []*clusterstate.Node, pending []*waiter) {
 	ready := make(map[string]*clusterstate.Node, len(arrived))
 	for _, node := range arrived {
-		if node.Promised == nil {
+		if node.Upcoming == nil {
 			ready[node.Object.Name] = node
 		}
 	}
@@ -106,7 +106,7 @@ func (p *Planner) reviewPlaced(a *Attempt, g *group, arrived []*clusterstate.Nod
 		return
 	}
 	w, patience := pending[i], schedulerPatience
-	if w.Class.Attracted() && slices.ContainsFunc(p.binOrder, func(b *bin) bool { return b.live == nil }) {
+	if w.Class.DependsOnOtherPods() && slices.ContainsFunc(p.binOrder, func(b *bin) bool { return b.live == nil }) {
 		// It may fit only once other pods have their nodes.
 		patience = max(patience, p.Policy.Nodes.MaxProvisionTime)
 	}
@@ -134,7 +134,7 @@ func (p *Planner) reviewUnplaced(a *Attempt, g *group, arrived []*clusterstate.N
 	var causes []string
 	for _, node := range arrived {
 		counted := len(a.Unused) >= a.Nodes || slices.Contains(a.Unused, idOf(node))
-		if w.restrictions.avoids(node.Fit) || counted && node.Fit.Vacant() {
+		if w.restrictions.avoids(node.Fit) || counted && node.Fit.Empty() {
 			continue
 		}
 		switch cause, use := p.whyUnused(g, node, w); {
@@ -185,9 +185,9 @@ const (
 // repeat, or else who has the node.
 func (p *Planner) whyUnused(g *group, node *clusterstate.Node, w *waiter) (cause string, u use) {
 	// A young node stands in the snapshot as it is going to be, which gives it the benefit of the doubt.
-	mark := p.Snapshot.Mark()
+	mark := p.Snapshot.Savepoint()
 	var newcomer *fit.Pod
-	for _, pod := range p.Snapshot.Vacate(node.Fit, node.Fit.Object) {
+	for _, pod := range p.Snapshot.RemovePods(node.Fit, node.Fit.Object) {
 		switch source := pod.Source; {
 		case belongsToNode(pod):
 			p.Snapshot.Restore(pod, node.Fit)
@@ -212,7 +212,7 @@ func (p *Planner) whyUnused(g *group, node *clusterstate.Node, w *waiter) (cause
 	case u != vacant:
 		// Taking their pods off the node has not given back the space of their volumes.
 		return "", u
-	case alone != nil && (g.Offer.OnTrial(w.Demand) || !p.fitsNewNode(w, g.siteIn(zoneOf(node.Object)))):
+	case alone != nil && (g.LocalStorage.OneNodeAtATime(w.LocalVolumes) || !p.fitsNewNode(w, g.siteIn(zoneOf(node.Object)))):
 		// The ledger has learned from this node, and has its own way of trying again.
 		return "", vacant
 	case refusal == nil && newcomer != nil:
@@ -224,10 +224,10 @@ func (p *Planner) whyUnused(g *group, node *clusterstate.Node, w *waiter) (cause
 }
 
 // describe says how the node, which holds only its own pods, differs from what the pod needs.
-func (p *Planner) describe(g *group, node *clusterstate.Node, pod *cluster.Pod, refusal *fit.Refusal) string {
+func (p *Planner) describe(g *group, node *clusterstate.Node, pod *cluster.Pod, refusal *fit.FilterStatus) string {
 	var parts []string
-	for _, difference := range g.Template.Differences(&g.Group.NodeGroup, node.Fit.Object, pod) {
-		parts = append(parts, difference.Describe(&g.Group.NodeGroup, node.Object))
+	for _, difference := range g.Template.Differences(&g.NodeGroup.NodeGroup, node.Fit.Object, pod) {
+		parts = append(parts, difference.Describe(&g.NodeGroup.NodeGroup, node.Object))
 	}
 	if len(parts) > 0 {
 		return strings.Join(parts, "; ")
@@ -245,7 +245,7 @@ func (p *Planner) describe(g *group, node *clusterstate.Node, pod *cluster.Pod, 
 }
 
 func (p *Planner) fitsNewNode(w *waiter, s *site) bool {
-	defer p.Snapshot.Rollback(p.Snapshot.Mark())
+	defer p.Snapshot.Rollback(p.Snapshot.Savepoint())
 	return p.Snapshot.Check(w.Pod, p.simulate(s)) == nil
 }
 
@@ -268,9 +268,9 @@ func (p *Planner) noteUnused(a *Attempt, g *group, w *waiter, code, cause string
 // correctTemplate teaches the group what the unused node has in common with all that have come.
 func (p *Planner) correctTemplate(a *Attempt, g *group, unused *clusterstate.Node, arrived []*clusterstate.Node, w *waiter) {
 	memory := &g.Memory.Template
-	for _, difference := range g.Template.Differences(&g.Group.NodeGroup, unused.Fit.Object, w.Source) {
+	for _, difference := range g.Template.Differences(&g.NodeGroup.NodeGroup, unused.Fit.Object, w.Source) {
 		if !slices.ContainsFunc(arrived, func(node *clusterstate.Node) bool {
-			labels, taints := cluster.HandEdits(node.Object)
+			labels, taints := cluster.ManualEdits(node.Object)
 			return !difference.ShownBy(node.Object) || taints && difference.Taint != nil || slices.Contains(labels, difference.Label)
 		}) {
 			memory.Corrections = append(memory.Corrections, template.Correction{Difference: difference, After: a.After, Until: a.Until})

@@ -12,7 +12,7 @@ func (p *Planner) lateDomains(since checkpoint) (late []*site) {
 	firstPlaced := map[string]int{}
 	for i, placed := range p.placements {
 		for _, key := range placed.batch.keys {
-			if _, ok := firstPlaced[key]; !ok && placed.batch.class.Spreads() {
+			if _, ok := firstPlaced[key]; !ok && placed.batch.class.HasTopologySpread() {
 				firstPlaced[key] = i
 			}
 		}

@@ -11,8 +11,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Daemons returns the pods that one of the template's nodes will run before any other.
-func (t *Template) Daemons(node *corev1.Node) (pods []*cluster.Pod) {
+// DaemonSetPods returns the pods that one of the template's nodes will run before any other.
+func (t *Template) DaemonSetPods(node *corev1.Node) (pods []*cluster.Pod) {
 	b := t.builder
 	b.indexDaemonSets()
 	sampled := map[cluster.Key]*cluster.Pod{}
@@ -24,7 +24,7 @@ func (t *Template) Daemons(node *corev1.Node) (pods []*cluster.Pod) {
 			source := pod.Source
 			if set, ok := DaemonSetOf(source); ok && source.DeletionTimestamp == nil && source.Spec.NodeName != "" {
 				sampled[set] = source
-			} else if source.IsDaemon() && !ok && source.DeletionTimestamp == nil && source.Spec.NodeName != "" {
+			} else if source.IsDaemonSetPod() && !ok && source.DeletionTimestamp == nil && source.Spec.NodeName != "" {
 				pods = append(pods, source)
 			}
 		}
@@ -40,7 +40,7 @@ func (t *Template) Daemons(node *corev1.Node) (pods []*cluster.Pod) {
 		case sampled[key] != nil:
 			// Admission may have changed the requests that the DaemonSet asks for.
 			pods = append(pods, sampled[key])
-		case t.sample == nil, b.behind[key], critical, b.Policy.Nodes.ForceDaemonSets:
+		case t.sample == nil, b.withPendingPod[key], critical, b.Policy.Nodes.ForceDaemonSets:
 			pods = append(pods, pod)
 		}
 	}
@@ -62,13 +62,13 @@ func DaemonSetOf(pod *cluster.Pod) (cluster.Key, bool) {
 }
 
 func (b *Builder) indexDaemonSets() {
-	if b.behind != nil {
+	if b.withPendingPod != nil {
 		return
 	}
-	b.daemonSets, b.behind = b.View.DaemonSets.Sorted(), map[cluster.Key]bool{}
-	for _, pod := range b.View.Unbound {
+	b.daemonSets, b.withPendingPod = b.View.DaemonSets.Sorted(), map[cluster.Key]bool{}
+	for _, pod := range b.View.Unscheduled {
 		if set, ok := DaemonSetOf(pod); ok {
-			b.behind[set] = true
+			b.withPendingPod[set] = true
 		}
 	}
 }

@@ -31,8 +31,8 @@ type Difference struct {
 func (t *Template) Differences(group *cloud.NodeGroup, node *corev1.Node, pod *cluster.Pod) (found []Difference) {
 	declared := declaredFor(group, node)
 	for _, name := range slices.Sorted(maps.Keys(pod.Shape.Requests)) {
-		asked, has, promised := pod.Shape.Requests[name], node.Status.Allocatable[name], declared.Status.Allocatable[name]
-		if has.Cmp(asked) < 0 && has.Cmp(promised) < 0 {
+		asked, has, configured := pod.Shape.Requests[name], node.Status.Allocatable[name], declared.Status.Allocatable[name]
+		if has.Cmp(asked) < 0 && has.Cmp(configured) < 0 {
 			found = append(found, Difference{Resource: name, Amount: has})
 		}
 	}
@@ -83,11 +83,11 @@ func (d Difference) Describe(group *cloud.NodeGroup, node *corev1.Node) string {
 	case d.Label != "":
 		return fmt.Sprintf("its label %s is %q, and the group declares %q", d.Label, d.Value, declared.Labels[d.Label])
 	}
-	source, promised := "the VM size", declared.Status.Allocatable[d.Resource]
+	source, configured := "the VM size", declared.Status.Allocatable[d.Resource]
 	if slices.Contains(group.Template.Declared, d.Resource) {
 		source = "the tag " + cloud.ResourceTag(d.Resource)
 	}
-	return fmt.Sprintf("it has %s %s, and %s promises %s", &d.Amount, d.Resource, source, &promised)
+	return fmt.Sprintf("it has %s %s, and %s promises %s", &d.Amount, d.Resource, source, &configured)
 }
 
 // ShownBy reports whether the node differs in this way too.
@@ -126,9 +126,9 @@ type Correction struct {
 	Until time.Time `json:"until"`
 }
 
-func (b *Builder) dropLapsedCorrections(members []Member, memory *Memory) {
-	memory.Corrections = slices.DeleteFunc(memory.Corrections, func(c Correction) bool {
-		return b.Clock.Passed(c.Until) || slices.ContainsFunc(members, func(m Member) bool {
+func (b *Builder) dropLapsedCorrections(nodes []Node, saved *Memory) {
+	saved.Corrections = slices.DeleteFunc(saved.Corrections, func(c Correction) bool {
+		return b.Clock.Passed(c.Until) || slices.ContainsFunc(nodes, func(m Node) bool {
 			return m.Working && m.CreationTimestamp.After(c.After) && !c.ShownBy(m.Node) && (c.Resource != "" || b.Settled(m.Node))
 		})
 	})

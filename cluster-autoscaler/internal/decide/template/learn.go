@@ -31,65 +31,65 @@ func (b *Builder) Settled(node *corev1.Node) bool {
 }
 
 // learn updates memory from the group's nodes. It returns one whose pods are typical, or nil.
-func (b *Builder) learn(group *cloud.NodeGroup, members []Member, memory *Memory) *corev1.Node {
+func (b *Builder) learn(group *cloud.NodeGroup, nodes []Node, saved *Memory) *corev1.Node {
 	var working, settled []*corev1.Node
-	sightings := map[string]Sighting{}
-	for i, member := range members {
-		if member.Working {
+	firstSeen := map[string]Sighting{}
+	for i, n := range nodes {
+		if n.Working {
 			if len(working) < maxSamples {
-				working = append(working, member.Node)
+				working = append(working, n.Node)
 			}
-			if b.Settled(member.Node) {
-				settled = append(settled, member.Node)
+			if b.Settled(n.Node) {
+				settled = append(settled, n.Node)
 			}
 		}
-		if i < maxSamples || len(settled) > 0 && settled[len(settled)-1] == member.Node {
-			sightings[member.Name] = b.sighting(member.Node, memory)
+		if i < maxSamples || len(settled) > 0 && settled[len(settled)-1] == n.Node {
+			firstSeen[n.Name] = b.firstSeen(n.Node, saved)
 		}
 		if len(settled) == maxSamples {
 			break
 		}
 	}
-	memory.FirstSeen = sightings
+	saved.FirstSeen = firstSeen
 
 	if len(working) == 0 {
-		if last := memory.Learned; last != nil && last.Lost.IsZero() {
+		if last := saved.Learned; last != nil && last.Lost.IsZero() {
 			last.Lost = b.Clock.Now
 		}
-		if last := memory.Learned; last != nil && b.Clock.Elapsed(last.Lost, b.Policy.Nodes.TemplateCacheLifetime) {
-			memory.Learned = nil
+		if last := saved.Learned; last != nil && b.Clock.Elapsed(last.Lost, b.Policy.Nodes.TemplateCacheLifetime) {
+			saved.Learned = nil
 		}
 		return nil
 	}
-	if memory.Learned == nil {
-		memory.Learned = &Learned{}
+	if saved.Learned == nil {
+		saved.Learned = &Learned{}
 	}
-	learned := memory.Learned
+	learned := saved.Learned
 	learned.Lost = time.Time{}
-	b.learnResources(learned, working, members)
+	b.learnResources(learned, working, nodes)
 	b.learnDrivers(learned, working)
 	// From an empty memory, unsettled nodes still say more than nothing about labels.
 	if len(settled) > 0 {
-		memory.learnLabels(group, settled, true)
-		memory.learnTaints(settled)
+		saved.learnLabels(group, settled, true)
+		saved.learnTaints(settled)
 	} else if learned.Labels == nil {
-		memory.learnLabels(group, working, false)
+		saved.learnLabels(group, working, false)
 	}
 	if len(settled) == 0 {
 		return nil
 	}
 	b.learnStaticPods(learned, settled[0])
-	if len(memory.Withdrawn) > 0 && !memory.witnessed(settled[0]) {
+	if len(saved.Withdrawn) > 0 && !saved.witnessed(settled[0]) {
 		return nil
 	}
 	return settled[0]
 }
 
-func (b *Builder) sighting(node *corev1.Node, memory *Memory) Sighting {
-	if seen, ok := memory.FirstSeen[node.Name]; ok {
+func (b *Builder) firstSeen(node *corev1.Node, saved *Memory) Sighting {
+	if seen, ok := saved.FirstSeen[node.Name]; ok {
 		return seen
 	}
-	_, edited := cluster.HandEdits(node)
+	_, edited := cluster.ManualEdits(node)
 	return Sighting{
 		Taints: b.lastingTaints(node.Spec.Taints), Edited: edited, AtBirth: b.Clock.Now.Sub(node.CreationTimestamp.Time) < 2*SettleTime,
 		Cordoned: node.Spec.Unschedulable && cluster.FindTaint(node, wellknown.ToBeDeletedTaint) == nil,
@@ -101,11 +101,11 @@ func isNative(name corev1.ResourceName) bool { return !strings.Contains(string(n
 
 // learnResources takes native resources from the newest node. An extended resource counts if
 // most nodes that have had time to advertise it do, or any node if none has had time.
-func (b *Builder) learnResources(learned *Learned, working []*corev1.Node, members []Member) {
+func (b *Builder) learnResources(learned *Learned, working []*corev1.Node, nodes []Node) {
 	var mature []*corev1.Node
-	for _, member := range members {
-		if member.Working && len(mature) < maxSamples && b.Clock.Elapsed(member.CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime) {
-			mature = append(mature, member.Node)
+	for _, n := range nodes {
+		if n.Working && len(mature) < maxSamples && b.Clock.Elapsed(n.CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime) {
+			mature = append(mature, n.Node)
 		}
 	}
 	capacity, allocatable := corev1.ResourceList{}, corev1.ResourceList{}
@@ -115,20 +115,20 @@ func (b *Builder) learnResources(learned *Learned, working []*corev1.Node, membe
 			capacity[name] = amount
 		}
 	}
-	voters, quorum := mature, (len(mature)+1)/2
+	samples, majority := mature, (len(mature)+1)/2
 	if len(mature) == 0 {
-		voters, quorum = working, 1
+		samples, majority = working, 1
 		for name := range learned.Allocatable {
 			if !isNative(name) {
 				take(name, learned.Capacity, learned.Allocatable)
 			}
 		}
 	}
-	votes := map[corev1.ResourceName]int{}
-	for _, node := range voters {
+	counts := map[corev1.ResourceName]int{}
+	for _, node := range samples {
 		for name, amount := range node.Status.Allocatable {
 			if !isNative(name) && !amount.IsZero() {
-				if votes[name]++; votes[name] == quorum {
+				if counts[name]++; counts[name] == majority {
 					take(name, node.Status.Capacity, node.Status.Allocatable)
 				}
 			}
@@ -164,7 +164,7 @@ func (b *Builder) learnDrivers(learned *Learned, working []*corev1.Node) {
 func (b *Builder) learnStaticPods(learned *Learned, sample *corev1.Node) {
 	learned.StaticPods = nil
 	for pod := range b.Snapshot.Node(sample.Name).Pods {
-		if !pod.Source.IsStatic() || pod.Source.DeletionTimestamp != nil {
+		if !pod.Source.IsMirror() || pod.Source.DeletionTimestamp != nil {
 			continue
 		}
 		if learned.StaticPods == nil {
@@ -182,8 +182,8 @@ func (b *Builder) learnStaticPods(learned *Learned, sample *corev1.Node) {
 // configuration, the configuration may be the newer of the two, so it stands until a node made
 // from it says otherwise. That does not go for the labels that we only predict.
 func (m *Memory) learnLabels(group *cloud.NodeGroup, nodes []*corev1.Node, settled bool) {
-	proof := m.witnessed(nodes[0])
-	if proof {
+	current := m.witnessed(nodes[0])
+	if current {
 		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool { return !m.witnessed(n) })
 	}
 	declared, multiZone := group.Template.Nodes[0].Labels, len(group.Template.Nodes) > 1
@@ -202,16 +202,16 @@ func (m *Memory) learnLabels(group *cloud.NodeGroup, nodes []*corev1.Node, settl
 		agreed[key], _ = valueOn(nodes[0], key)
 	}
 	for _, node := range nodes {
-		edited, _ := cluster.HandEdits(node)
+		edited, _ := cluster.ManualEdits(node)
 		maps.DeleteFunc(agreed, func(key, value string) bool {
 			other, ok := valueOn(node, key)
 			return !ok || other != value || slices.Contains(edited, key)
 		})
 	}
 	maps.DeleteFunc(agreed, func(key, value string) bool {
-		promised, isDeclared := declared[key]
+		configured, isDeclared := declared[key]
 		predicted := strings.Contains(key, "kubernetes.io/") || strings.Contains(key, ".azure.com/")
-		return isDeclared && promised == value || !proof && (isDeclared && !predicted || slices.Contains(m.Withdrawn, labelID(key)))
+		return isDeclared && configured == value || !current && (isDeclared && !predicted || slices.Contains(m.Withdrawn, labelID(key)))
 	})
 	m.Learned.Labels, m.Learned.Absent = agreed, nil
 	if !settled {
@@ -222,7 +222,7 @@ func (m *Memory) learnLabels(group *cloud.NodeGroup, nodes []*corev1.Node, settl
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(declared)) {
-		if proof && !slices.ContainsFunc(nodes, func(n *corev1.Node) bool { _, ok := n.Labels[key]; return ok }) {
+		if current && !slices.ContainsFunc(nodes, func(n *corev1.Node) bool { _, ok := n.Labels[key]; return ok }) {
 			m.Learned.Absent = append(m.Learned.Absent, key)
 		}
 	}
@@ -256,14 +256,14 @@ func (m *Memory) learnTaints(nodes []*corev1.Node) {
 	}
 }
 
-// BornWithTaints reports whether we saw the node arrive with the taints that it has now. One that
+// RegisteredWithTaints reports whether we saw the node arrive with the taints that it has now. One that
 // the template lacks is then likely to be an agent's, and to go once that agent runs.
-func (b *Builder) BornWithTaints(node *corev1.Node, memory *Memory) bool {
+func (b *Builder) RegisteredWithTaints(node *corev1.Node, saved *Memory) bool {
 	for _, taint := range node.Spec.Taints {
 		if IsStatusTaint(taint.Key, &b.Policy.Nodes) {
 			return false
 		}
 	}
-	seen, known := memory.FirstSeen[node.Name]
-	return memory.witnessed(node) && (!known || len(b.lastingTaints(node.Spec.Taints)) <= len(seen.Taints))
+	seen, known := saved.FirstSeen[node.Name]
+	return saved.witnessed(node) && (!known || len(b.lastingTaints(node.Spec.Taints)) <= len(seen.Taints))
 }

@@ -97,15 +97,15 @@ func (m *Memory) bornHere(node *corev1.Node) bool {
 
 // bornCordoned reports whether the group's nodes come up cordoned: every one is, and none that
 // we saw arrive was cordoned only later, as in a drain for maintenance.
-func (m *Memory) bornCordoned(members []Member) bool {
-	for _, member := range members {
-		seen, known := m.FirstSeen[member.Name]
-		if !member.Spec.Unschedulable || known && !seen.Cordoned {
+func (m *Memory) bornCordoned(nodes []Node) bool {
+	for _, n := range nodes {
+		seen, known := m.FirstSeen[n.Name]
+		if !n.Spec.Unschedulable || known && !seen.Cordoned {
 			return false
 		}
 	}
 	// One cordoned node from before our time is far more likely to be someone's maintenance.
-	return len(members) > 0 && m.bornHere(members[0].Node)
+	return len(nodes) > 0 && m.bornHere(nodes[0].Node)
 }
 
 func (l *Learned) applyTo(node *corev1.Node, group *cloud.NodeGroup) {
@@ -129,7 +129,7 @@ func (l *Learned) applyTo(node *corev1.Node, group *cloud.NodeGroup) {
 		maps.Copy(merged, declared)
 		for name, amount := range learned {
 			// A tag outranks live nodes, unless it promises more than they have.
-			if promised := declared[name]; !slices.Contains(group.Template.Declared, name) || isNative(name) && amount.Cmp(promised) < 0 {
+			if configured := declared[name]; !slices.Contains(group.Template.Declared, name) || isNative(name) && amount.Cmp(configured) < 0 {
 				merged[name] = amount
 			}
 		}

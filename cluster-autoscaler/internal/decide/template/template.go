@@ -54,35 +54,35 @@ type Builder struct {
 	Clock    *deadline.Clock
 
 	daemonSets []*cluster.DaemonSet
-	// behind holds the DaemonSets that have a pod without a node.
-	behind map[cluster.Key]bool
+	// withPendingPod holds the DaemonSets that have a pod without a node.
+	withPendingPod map[cluster.Key]bool
 }
 
-// Member is a node of the group, of its current VM size.
-type Member struct {
+// Node is a node of the group, of its current VM size.
+type Node struct {
 	*corev1.Node
 	// Working is set for a ready node that is not being removed.
 	Working bool
 }
 
 // Build returns the group's template, or why it has none. Members come newest first.
-func (b *Builder) Build(group *cloud.NodeGroup, members []Member, memory *Memory) (*Template, *why.Reason) {
+func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *Memory) (*Template, *why.Reason) {
 	if len(group.Template.Nodes) == 0 {
 		return nil, why.Because("NoTemplate", "not ready for scale-up").WithFix("the group's configuration is not known")
 	}
-	memory.follow(group, b.Clock.Now)
-	b.dropLapsedCorrections(members, memory)
-	sample := b.learn(group, members, memory)
-	b.doubtLoneWitnesses(group, members, memory)
-	learned := memory.Learned
+	saved.follow(group, b.Clock.Now)
+	b.dropLapsedCorrections(nodes, saved)
+	sample := b.learn(group, nodes, saved)
+	b.expireUnconfirmed(group, nodes, saved)
+	learned := saved.Learned
 	if group.Template.SizeErr != nil && learned == nil {
 		return nil, why.Because("UnknownSize", "not ready for scale-up").
 			WithFix("%s; give the group one node, CPU and memory tags, or --azure-sku-file", group.Template.SizeErr.Message)
 	}
 
 	// The cordon may have been someone's quick hand after all, so the group gets another try.
-	cordoned := !b.Policy.Nodes.ScaleFromCordoned && memory.bornCordoned(members) &&
-		!b.Clock.Elapsed(members[0].CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
+	cordoned := !b.Policy.Nodes.ScaleFromUnschedulable && saved.bornCordoned(nodes) &&
+		!b.Clock.Elapsed(nodes[0].CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
 	t := &Template{Declared: group.Template.Nodes[0], Learned: learned != nil, builder: b, sample: sample, Drivers: b.drivers(group, learned)}
 	for _, declared := range group.Template.Nodes {
 		node := &corev1.Node{
@@ -97,7 +97,7 @@ func (b *Builder) Build(group *cloud.NodeGroup, members []Member, memory *Memory
 		} else {
 			node.Status.DeclaredFeatures = b.anyNodesFeatures()
 		}
-		for _, correction := range memory.Corrections {
+		for _, correction := range saved.Corrections {
 			correction.applyTo(node)
 		}
 		node.Labels[corev1.LabelHostname] = ownName

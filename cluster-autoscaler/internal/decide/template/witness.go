@@ -9,8 +9,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
-// loneBelief is how long one node is believed when it has far less than its group declares.
-const loneBelief = time.Hour
+// unconfirmedLifetime is how long one node is believed when it has far less than its group declares.
+const unconfirmedLifetime = time.Hour
 
 // Witness is the first node that had far less of a resource than its group declares.
 type Witness struct {
@@ -20,36 +20,36 @@ type Witness struct {
 	Confirmed bool `json:"confirmed,omitempty"`
 }
 
-// doubtLoneWitnesses forgets, after a while, a far lower amount that only one node has shown. That
+// expireUnconfirmed forgets, after a while, a far lower amount that only one node has shown. That
 // node may be broken, and a group that looks too small never gets the node that could show it.
-func (b *Builder) doubtLoneWitnesses(group *cloud.NodeGroup, members []Member, memory *Memory) {
-	if memory.Learned == nil {
+func (b *Builder) expireUnconfirmed(group *cloud.NodeGroup, nodes []Node, saved *Memory) {
+	if saved.Learned == nil {
 		return
 	}
-	learned, witnesses := memory.Learned, map[corev1.ResourceName]Witness{}
+	learned, lows := saved.Learned, map[corev1.ResourceName]Witness{}
 	for name, declared := range group.Template.Nodes[0].Status.Allocatable {
 		farLess := func(list corev1.ResourceList) bool {
 			amount := list[name]
 			return !amount.IsZero() && amount.AsApproximateFloat64() < 0.75*declared.AsApproximateFloat64()
 		}
-		witness, known := memory.Witnesses[name]
+		low, known := saved.Witnesses[name]
 		_, isLearned := learned.Allocatable[name]
 		// The declared number of pods is often only a default.
 		if name == corev1.ResourcePods || !farLess(learned.Allocatable) && (isLearned || !known) {
 			continue
 		}
-		shows := func(m Member) bool { return m.Working && m.Name != witness.Node && farLess(m.Status.Allocatable) }
+		shows := func(m Node) bool { return m.Working && m.Name != low.Node && farLess(m.Status.Allocatable) }
 		if !known {
-			witness.Since = b.Clock.Now
-			if i := slices.IndexFunc(members, shows); i >= 0 {
-				witness.Node = members[i].Name
+			low.Since = b.Clock.Now
+			if i := slices.IndexFunc(nodes, shows); i >= 0 {
+				low.Node = nodes[i].Name
 			}
 		}
-		witness.Confirmed = witness.Confirmed || slices.ContainsFunc(members, shows)
-		if witnesses[name] = witness; !witness.Confirmed && b.Clock.Elapsed(witness.Since, loneBelief) {
+		low.Confirmed = low.Confirmed || slices.ContainsFunc(nodes, shows)
+		if lows[name] = low; !low.Confirmed && b.Clock.Elapsed(low.Since, unconfirmedLifetime) {
 			delete(learned.Capacity, name)
 			delete(learned.Allocatable, name)
 		}
 	}
-	memory.Witnesses = witnesses
+	saved.Witnesses = lows
 }

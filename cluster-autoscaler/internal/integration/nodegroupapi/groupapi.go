@@ -45,7 +45,7 @@ type API struct {
 	// adjustedBy is what the last Adjust read, and so what the next plan was made with.
 	adjustedBy atomic.Pointer[objects]
 	// published holds the latest pass, if the writer has not taken it yet.
-	published chan *pass
+	published chan *iteration
 
 	warnedUnusable atomic.Bool
 	stop           context.CancelFunc
@@ -59,8 +59,8 @@ type objects struct {
 	instances map[string]*v1alpha1.NodeGroupInstance
 }
 
-// pass is one decision, with the objects that it was based on.
-type pass struct {
+// iteration is one decision, with the objects that it was based on.
+type iteration struct {
 	objects
 	cloud      []cloud.NodeGroup
 	discovered bool
@@ -79,7 +79,7 @@ func Connect(ctx context.Context, server *rest.Config, discovered func() bool, r
 // Start returns once both kinds have been read, or have proved missing or forbidden. Close it
 // when done.
 func Start(ctx context.Context, config Config) *API {
-	a := &API{config: config, published: make(chan *pass, 1)}
+	a := &API{config: config, published: make(chan *iteration, 1)}
 	a.adjustedBy.Store(&objects{})
 	ctx, a.stop = context.WithCancel(ctx)
 	unusable := func(err error) {
@@ -126,25 +126,25 @@ func (a *API) Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bo
 			adjusted[i].Min, adjusted[i].Max, _ = narrow(group, object.Spec)
 		}
 	}
-	return adjusted, requestedRemovals(groups, current.instances)
+	return adjusted, requestedDeletions(groups, current.instances)
 }
 
-// requestedRemovals goes by the VM that an object's status shows, never by the object's name: a
+// requestedDeletions goes by the VM that an object's status shows, never by the object's name: a
 // request is for the machine that its author saw.
-func requestedRemovals(groups []cloud.NodeGroup, objects map[string]*v1alpha1.NodeGroupInstance) (requested map[string]bool) {
-	doomed := map[string]bool{}
+func requestedDeletions(groups []cloud.NodeGroup, objects map[string]*v1alpha1.NodeGroupInstance) (requested map[string]bool) {
+	wanted := map[string]bool{}
 	for _, object := range objects {
 		if object.Spec.Remove && object.Status.VMID != "" {
-			doomed[object.Status.VMID] = true
+			wanted[object.Status.VMID] = true
 		}
 	}
-	if len(doomed) == 0 {
+	if len(wanted) == 0 {
 		return nil
 	}
 	requested = map[string]bool{}
 	for _, group := range groups {
 		for _, instance := range group.Instances {
-			if doomed[instance.VMID] {
+			if wanted[instance.VMID] {
 				requested[cloud.Key(instance.ProviderID)] = true
 			}
 		}
@@ -161,7 +161,7 @@ func (a *API) Publish(groups []cloud.NodeGroup, plan *decide.Plan) {
 	case <-a.published:
 	default:
 	}
-	a.published <- &pass{objects: *a.adjustedBy.Load(), cloud: groups, discovered: a.config.Discovered(), plan: plan}
+	a.published <- &iteration{objects: *a.adjustedBy.Load(), cloud: groups, discovered: a.config.Discovered(), plan: plan}
 }
 
 // Permissions returns what an API asks of the API server. Scaling needs none of it.

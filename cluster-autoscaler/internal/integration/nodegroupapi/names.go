@@ -26,28 +26,28 @@ func objectName(azureName string) string {
 	return strings.TrimLeft(fmt.Sprintf("%s-%x", clean, sum[:4]), "-")
 }
 
-// machine is an instance under the name of its object.
-type machine struct {
+// instance is an instance under the name of its object.
+type instance struct {
 	name, group string
 	cloud.Instance
 }
 
 // machinesOf names the instances of the groups that could be read.
-func machinesOf(groups []cloud.NodeGroup) (machines []machine) {
+func machinesOf(groups []cloud.NodeGroup) (machines []instance) {
 	taken := map[string]bool{}
 	for _, group := range groups {
 		if group.Err != nil {
 			continue
 		}
 		groupName := objectName(group.ID)
-		for _, instance := range group.Instances {
-			name := objectName(groupName + "-" + instance.Name)
+		for _, listed := range group.Instances {
+			name := objectName(groupName + "-" + listed.Name)
 			if taken[name] {
 				// As with "1-2" of group "a" and "2" of group "a-1". The slash brings on a hash.
-				name = objectName(groupName + "/" + instance.Name)
+				name = objectName(groupName + "/" + listed.Name)
 			}
 			taken[name] = true
-			machines = append(machines, machine{name: name, group: groupName, Instance: instance})
+			machines = append(machines, instance{name: name, group: groupName, Instance: listed})
 		}
 	}
 	return machines

@@ -66,7 +66,7 @@ func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, plan *decid
 		// a request ID, and so would be rewritten at each retry.
 		return ready(v1alpha1.ReasonUnhealthy, fmt.Sprintf("the group cannot be read from Azure (%s); see the autoscaler's log", cmp.Or(group.Err.Code, string(group.Err.Class))))
 	}
-	decided := cmp.Or(plan.Group(group.ID), &decide.GroupStatus{})
+	decided := cmp.Or(plan.NodeGroup(group.ID), &decide.NodeGroupStatus{})
 	status.AzureID, status.TargetSize, status.ReadyNodes = group.AzureID, size(group.Target), size(decided.Counts.Ready)
 	switch {
 	case ignored != "":
@@ -83,7 +83,7 @@ func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, plan *decid
 func size(n int) int32 { return int32(min(n, math.MaxInt32)) }
 
 // instanceStatus returns what the object should show. node is nil until one registers.
-func instanceStatus(object *v1alpha1.NodeGroupInstance, m machine, node *scaledown.NodeOutcome) v1alpha1.NodeGroupInstanceStatus {
+func instanceStatus(object *v1alpha1.NodeGroupInstance, m instance, node *scaledown.NodeOutcome) v1alpha1.NodeGroupInstanceStatus {
 	phase := phaseOf(m.State, node)
 	status := v1alpha1.NodeGroupInstanceStatus{
 		Group: m.group, ProviderID: m.ProviderID, VMID: m.VMID, Zone: m.Zone, Phase: phase,

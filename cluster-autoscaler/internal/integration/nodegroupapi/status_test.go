@@ -45,7 +45,7 @@ func TestLastReadyGenerationMovesOnlyWhenReady(t *testing.T) {
 	} {
 		object := &v1alpha1.NodeGroup{Status: v1alpha1.NodeGroupStatus{LastReadyGeneration: 1}}
 		object.Generation = 2
-		status := groupStatus(object, &cloud.NodeGroup{ID: "a"}, &decide.Plan{Groups: []decide.GroupStatus{{ID: "a", Blocked: blocked}}})
+		status := groupStatus(object, &cloud.NodeGroup{ID: "a"}, &decide.Plan{NodeGroups: []decide.NodeGroupStatus{{ID: "a", Blocked: blocked}}})
 		assert.Equal(t, reason, status.Conditions[0].Reason)
 		assert.Less(t, len(status.Conditions[0].Message), 2*maxMessage)
 		assert.EqualValues(t, 2, status.ObservedGeneration)
@@ -54,7 +54,7 @@ func TestLastReadyGenerationMovesOnlyWhenReady(t *testing.T) {
 }
 
 func TestPhasesAndWhatBlocksARemoval(t *testing.T) {
-	node := func(state clusterstate.State, code string) *scaledown.NodeOutcome {
+	node := func(state clusterstate.NodeState, code string) *scaledown.NodeOutcome {
 		return &scaledown.NodeOutcome{State: state, Reason: why.Because(code, "because")}
 	}
 	for _, c := range []struct {
@@ -76,7 +76,7 @@ func TestPhasesAndWhatBlocksARemoval(t *testing.T) {
 		{cloud.Running, &scaledown.NodeOutcome{State: clusterstate.Ready}, v1alpha1.Draining, "Draining"},
 	} {
 		object := &v1alpha1.NodeGroupInstance{Spec: v1alpha1.NodeGroupInstanceSpec{Remove: true}}
-		status := instanceStatus(object, machine{Instance: cloud.Instance{State: c.state, VMID: "id"}}, c.node)
+		status := instanceStatus(object, instance{Instance: cloud.Instance{State: c.state, VMID: "id"}}, c.node)
 		assert.Equal(t, c.phase, status.Phase)
 		assert.Equal(t, c.phase == v1alpha1.Ready, meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady))
 		assert.Equal(t, c.removing, meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionRemoving).Reason)

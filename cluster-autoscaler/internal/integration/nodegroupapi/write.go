@@ -29,7 +29,7 @@ type change struct {
 // write follows the passes until ctx ends.
 func (a *API) write(ctx context.Context) {
 	// shown is the last pass that needed no change.
-	shown := &pass{}
+	shown := &iteration{}
 	failing := false
 	for {
 		select {
@@ -74,7 +74,7 @@ func (a *API) apply(ctx context.Context, changes []change) (failure error) {
 	return failure
 }
 
-func (a *API) groupChanges(p *pass) (changes []change) {
+func (a *API) groupChanges(p *iteration) (changes []change) {
 	if p.groups == nil {
 		return nil
 	}
@@ -109,7 +109,7 @@ func (a *API) groupChanges(p *pass) (changes []change) {
 }
 
 // instanceChanges puts the answers to removal requests first.
-func (a *API) instanceChanges(p *pass) []change {
+func (a *API) instanceChanges(p *iteration) []change {
 	if p.instances == nil {
 		return nil
 	}
@@ -149,7 +149,7 @@ func (a *API) instanceChanges(p *pass) []change {
 }
 
 // showMachine creates, replaces or updates a machine's object, which may be nil.
-func (a *API) showMachine(ctx context.Context, object *v1alpha1.NodeGroupInstance, m machine, node *scaledown.NodeOutcome) (err error) {
+func (a *API) showMachine(ctx context.Context, object *v1alpha1.NodeGroupInstance, m instance, node *scaledown.NodeOutcome) (err error) {
 	client := a.config.Instances
 	// A request must not pass to a machine that its author never saw. That goes for an object that
 	// was created with one too, as a GitOps tool would do over and over.

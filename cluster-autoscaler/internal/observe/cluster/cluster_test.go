@@ -75,7 +75,7 @@ func TestTheViewFollowsTheQueue(t *testing.T) {
 	queue.Put(pod("b"))
 	queue.Put(pod("b", scene.On("n1")))
 	require.Equal(t, 2, changes())
-	require.Len(t, view.Unbound, 1)
+	require.Len(t, view.Unscheduled, 1)
 	require.Equal(t, 1, view.ClaimUsers(cluster.Key{Namespace: "default", Name: "data"}))
 
 	queue.Put(pod("b", scene.On("n1"), func(p *corev1.Pod) { p.ResourceVersion, p.Status.PodIP = "9", "127.0.0.1" }))
@@ -85,7 +85,7 @@ func TestTheViewFollowsTheQueue(t *testing.T) {
 	queue.Put(pod("ghost"))
 	queue.Replace(cluster.Pods, []any{pod("b", scene.On("n1"))})
 	require.Equal(t, 1, changes())
-	require.Empty(t, view.Unbound)
+	require.Empty(t, view.Unscheduled)
 	require.Zero(t, view.ClaimUsers(cluster.Key{Namespace: "default", Name: "data"}))
 
 	queue.Put(pod("b", func(p *corev1.Pod) { p.Status.Phase = corev1.PodSucceeded }))

@@ -49,7 +49,7 @@ func GPUs(resources corev1.ResourceList) (corev1.ResourceName, int64) {
 // or requests GPUs of which no device plugin there has ever told. A DaemonSet's claim is
 // likely to be a monitor's.
 func (p *Pod) UsesDRAOn(node *corev1.Node) bool {
-	return !p.IsDaemon() && (len(p.Spec.ResourceClaims) > 0 || slices.ContainsFunc(GPUsIn(p.Shape.Requests), func(name corev1.ResourceName) bool {
+	return !p.IsDaemonSetPod() && (len(p.Spec.ResourceClaims) > 0 || slices.ContainsFunc(GPUsIn(p.Shape.Requests), func(name corev1.ResourceName) bool {
 		_, advertised := node.Status.Capacity[name]
 		return !advertised
 	}))
@@ -74,7 +74,7 @@ func isGPUDriver(name string) bool { return strings.HasPrefix(name, "gpu.") }
 func (v *View) DRAGPUs() map[string]int64 {
 	type poolID struct{ driver, name string }
 	pools := map[poolID][]*resourcev1.ResourceSliceSpec{}
-	for _, slice := range v.Slices {
+	for _, slice := range v.ResourceSlices {
 		id := poolID{slice.Spec.Driver, slice.Spec.Pool.Name}
 		switch pool, generation := pools[id], slice.Spec.Pool.Generation; {
 		case pool == nil || generation > pool[0].Pool.Generation:

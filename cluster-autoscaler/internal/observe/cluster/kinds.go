@@ -26,32 +26,32 @@ type Kind struct {
 
 // The kinds that need naming outside the table.
 var (
-	Pods       = &Kind{Resource: "pods", example: &corev1.Pod{}, table: func(v *View) table { return &v.Pods }}
-	Services   = &Kind{Resource: "services", example: &corev1.Service{}, table: func(v *View) table { return &v.Services }}
-	ConfigMaps = &Kind{Resource: "configmaps", Optional: true, example: &corev1.ConfigMap{}, table: func(v *View) table { return &v.ConfigMaps }}
-	Slices     = &Kind{
+	Pods           = &Kind{Resource: "pods", example: &corev1.Pod{}, table: func(v *View) table { return &v.Pods }}
+	Services       = &Kind{Resource: "services", example: &corev1.Service{}, table: func(v *View) table { return &v.Services }}
+	ConfigMaps     = &Kind{Resource: "configmaps", Optional: true, example: &corev1.ConfigMap{}, table: func(v *View) table { return &v.ConfigMaps }}
+	ResourceSlices = &Kind{
 		Group: resourcev1.GroupName, Resource: "resourceslices", ClusterScoped: true, Optional: true,
-		example: &resourcev1.ResourceSlice{}, table: func(v *View) table { return &v.Slices },
+		example: &resourcev1.ResourceSlice{}, table: func(v *View) table { return &v.ResourceSlices },
 	}
 )
 
 // Kinds lists every kind in a view.
 var Kinds = []*Kind{
 	{Resource: "nodes", ClusterScoped: true, example: &corev1.Node{}, table: func(v *View) table { return &v.Nodes }},
-	Pods, Services, ConfigMaps, Slices,
+	Pods, Services, ConfigMaps, ResourceSlices,
 	{Resource: "namespaces", ClusterScoped: true, example: &corev1.Namespace{}, table: func(v *View) table { return &v.Namespaces }},
-	{Resource: "replicationcontrollers", example: &corev1.ReplicationController{}, table: func(v *View) table { return &v.Replications }},
+	{Resource: "replicationcontrollers", example: &corev1.ReplicationController{}, table: func(v *View) table { return &v.ReplicationControllers }},
 	{Resource: "persistentvolumeclaims", example: &corev1.PersistentVolumeClaim{}, table: func(v *View) table { return &v.Claims }},
 	{Resource: "persistentvolumes", ClusterScoped: true, example: &corev1.PersistentVolume{}, table: func(v *View) table { return &v.Volumes }},
-	{Group: "policy", Resource: "poddisruptionbudgets", example: &policyv1.PodDisruptionBudget{}, table: func(v *View) table { return &v.Budgets }},
+	{Group: "policy", Resource: "poddisruptionbudgets", example: &policyv1.PodDisruptionBudget{}, table: func(v *View) table { return &v.PDBs }},
 	{Group: "apps", Resource: "daemonsets", example: &appsv1.DaemonSet{}, table: func(v *View) table { return &v.DaemonSets }},
 	{Group: "apps", Resource: "replicasets", example: &appsv1.ReplicaSet{}, table: func(v *View) table { return &v.ReplicaSets }},
 	{Group: "apps", Resource: "statefulsets", example: &appsv1.StatefulSet{}, table: func(v *View) table { return &v.StatefulSets }},
 	{Group: "batch", Resource: "jobs", example: &batchv1.Job{}, table: func(v *View) table { return &v.Jobs }},
-	{Group: storagev1.GroupName, Resource: "storageclasses", ClusterScoped: true, example: &storagev1.StorageClass{}, table: func(v *View) table { return &v.Classes }},
+	{Group: storagev1.GroupName, Resource: "storageclasses", ClusterScoped: true, example: &storagev1.StorageClass{}, table: func(v *View) table { return &v.StorageClasses }},
 	{Group: storagev1.GroupName, Resource: "csinodes", ClusterScoped: true, example: &storagev1.CSINode{}, table: func(v *View) table { return &v.CSINodes }},
 	{Group: storagev1.GroupName, Resource: "csidrivers", ClusterScoped: true, example: &storagev1.CSIDriver{}, table: func(v *View) table { return &v.CSIDrivers }},
-	{Group: storagev1.GroupName, Resource: "csistoragecapacities", example: &storagev1.CSIStorageCapacity{}, table: func(v *View) table { return &v.Capacities }},
+	{Group: storagev1.GroupName, Resource: "csistoragecapacities", example: &storagev1.CSIStorageCapacity{}, table: func(v *View) table { return &v.StorageCapacities }},
 	{Group: storagev1.GroupName, Resource: "volumeattachments", ClusterScoped: true, Optional: true, example: &storagev1.VolumeAttachment{}, table: func(v *View) table { return &v.Attachments }},
 }
 

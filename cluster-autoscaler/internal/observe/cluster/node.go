@@ -14,8 +14,8 @@ import (
 // handEdits lists what kubectl set on a Node: label keys, and handEditedTaints. It exists only
 // on trimmed objects, in place of the managed fields.
 const (
-	handEdits        = wellknown.Domain + "/hand-edits"
-	handEditedTaints = "(taints)"
+	manualEdits  = wellknown.Domain + "/hand-edits"
+	editedTaints = "(taints)"
 )
 
 func trimNode(node *corev1.Node) *corev1.Node {
@@ -31,7 +31,7 @@ func trimNode(node *corev1.Node) *corev1.Node {
 		return strings.Contains(key, wellknown.AnnotationPrefix) || strings.HasPrefix(key, wellknown.Domain+"/") || strings.HasPrefix(key, "capacity.")
 	})
 	if edits := kubectlEdits(node.ManagedFields); len(edits) > 0 {
-		metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, handEdits, strings.Join(edits, ","))
+		metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, manualEdits, strings.Join(edits, ","))
 	}
 	for _, c := range node.Status.Conditions {
 		if c.Type == corev1.NodeReady || c.Status == corev1.ConditionTrue {
@@ -63,21 +63,21 @@ func kubectlEdits(entries []metav1.ManagedFieldsEntry) (edits []string) {
 			}
 		}
 		if _, ok := fields.Spec["f:taints"]; ok {
-			edits = append(edits, handEditedTaints)
+			edits = append(edits, editedTaints)
 		}
 	}
 	slices.Sort(edits)
 	return edits
 }
 
-// HandEdits returns the labels that someone set on the node with kubectl, and whether they
+// ManualEdits returns the labels that someone set on the node with kubectl, and whether they
 // changed its taints too. A new node of the same group has none of this.
-func HandEdits(node *corev1.Node) (labels []string, taints bool) {
-	if node.Annotations[handEdits] == "" {
+func ManualEdits(node *corev1.Node) (labels []string, taints bool) {
+	if node.Annotations[manualEdits] == "" {
 		return nil, false
 	}
-	labels = strings.Split(node.Annotations[handEdits], ",")
-	return labels, slices.Contains(labels, handEditedTaints)
+	labels = strings.Split(node.Annotations[manualEdits], ",")
+	return labels, slices.Contains(labels, editedTaints)
 }
 
 // FindTaint returns the node's taint with that key, or nil.

@@ -35,8 +35,8 @@ func (p *Pod) Key() Key { return Key{Namespace: p.Namespace, Name: p.Name} }
 // Controller returns the pod's controller, or nil.
 func (p *Pod) Controller() *metav1.OwnerReference { return metav1.GetControllerOfNoCopy(&p.Pod) }
 
-// IsDaemon reports whether the pod belongs to its node, as a DaemonSet's does.
-func (p *Pod) IsDaemon() bool {
+// IsDaemonSetPod reports whether the pod belongs to its node, as a DaemonSet's does.
+func (p *Pod) IsDaemonSetPod() bool {
 	owner := p.Controller()
 	return owner != nil && owner.Kind == "DaemonSet" || p.Annotations[wellknown.DaemonSetPod] == "true"
 }
@@ -44,8 +44,8 @@ func (p *Pod) IsDaemon() bool {
 // podSource is the annotation in which the kubelet says where it got a pod from.
 const podSource = "kubernetes.io/config.source"
 
-// IsStatic reports whether the kubelet runs the pod from a file.
-func (p *Pod) IsStatic() bool {
+// IsMirror reports whether the kubelet runs the pod from a file.
+func (p *Pod) IsMirror() bool {
 	if len(p.Annotations) == 0 {
 		return false
 	}

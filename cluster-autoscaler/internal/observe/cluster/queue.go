@@ -16,9 +16,9 @@ type Queue struct {
 	Eager bool
 	wake  chan struct{}
 
-	mu    sync.Mutex
-	batch Batch
-	index map[queueKey]int
+	mu      sync.Mutex
+	changes Changes
+	index   map[queueKey]int
 }
 
 type queueKey struct {
@@ -67,14 +67,14 @@ func (q *Queue) Replace(kind *Kind, objects []any) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for i := range q.batch.Changes {
-		if q.batch.Changes[i].Kind == kind {
-			q.batch.Changes[i].Object = nil
+	for i := range q.changes.Objects {
+		if q.changes.Objects[i].Kind == kind {
+			q.changes.Objects[i].Object = nil
 		}
 	}
-	q.batch.Unreadable = slices.DeleteFunc(q.batch.Unreadable, func(k *Kind) bool { return k == kind })
-	if !slices.Contains(q.batch.Relisted, kind) {
-		q.batch.Relisted = append(q.batch.Relisted, kind)
+	q.changes.Unreadable = slices.DeleteFunc(q.changes.Unreadable, func(k *Kind) bool { return k == kind })
+	if !slices.Contains(q.changes.Relisted, kind) {
+		q.changes.Relisted = append(q.changes.Relisted, kind)
 	}
 	for _, change := range changes {
 		q.record(change)
@@ -85,7 +85,7 @@ func (q *Queue) Replace(kind *Kind, objects []any) {
 func (q *Queue) Unreadable(kind *Kind) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.batch.Unreadable = append(q.batch.Unreadable, kind)
+	q.changes.Unreadable = append(q.changes.Unreadable, kind)
 }
 
 // keyOf prefers the trimmed object's strings, which are shared.
@@ -99,24 +99,24 @@ func keyOf(object, trimmed metav1.Object) Key {
 func (q *Queue) record(change Change) {
 	key := queueKey{change.Kind, change.Key}
 	if i, ok := q.index[key]; ok {
-		q.batch.Changes[i] = change
+		q.changes.Objects[i] = change
 		return
 	}
 	if q.index == nil {
 		q.index = map[queueKey]int{}
 	}
-	q.index[key] = len(q.batch.Changes)
-	q.batch.Changes = append(q.batch.Changes, change)
+	q.index[key] = len(q.changes.Objects)
+	q.changes.Objects = append(q.changes.Objects, change)
 }
 
 // Take empties the queue.
-func (q *Queue) Take() Batch {
+func (q *Queue) Take() Changes {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	batch := q.batch
-	q.batch, q.index = Batch{}, nil
-	return batch
+	changes := q.changes
+	q.changes, q.index = Changes{}, nil
+	return changes
 }
 
-// PodWaiting signals, without queueing, that a pod has been seen that the scheduler refused.
-func (q *Queue) PodWaiting() <-chan struct{} { return q.wake }
+// PodPending signals, without queueing, that a pod has been seen that the scheduler refused.
+func (q *Queue) PodPending() <-chan struct{} { return q.wake }

@@ -50,7 +50,7 @@ func (t *Trimmer) Trim(object any) metav1.Object {
 		}
 		return &corev1.ConfigMap{ObjectMeta: identity(o), Data: keepKeys(o.Data, func(key string) bool { return key == "priorities" })}
 	case *policyv1.PodDisruptionBudget:
-		return trimBudget(o)
+		return trimPDB(o)
 	case *resourcev1.ResourceSlice:
 		if !isGPUDriver(o.Spec.Driver) {
 			return nil
@@ -60,8 +60,8 @@ func (t *Trimmer) Trim(object any) metav1.Object {
 	return trimStorage(object)
 }
 
-// trimBudget keeps what the eviction API reads.
-func trimBudget(pdb *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
+// trimPDB keeps what the eviction API reads.
+func trimPDB(pdb *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
 	trimmed := &policyv1.PodDisruptionBudget{
 		ObjectMeta: identity(pdb),
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: pdb.Spec.Selector, UnhealthyPodEvictionPolicy: pdb.Spec.UnhealthyPodEvictionPolicy},

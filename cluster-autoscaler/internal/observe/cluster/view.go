@@ -72,32 +72,32 @@ type table interface {
 
 // View is the trimmed state of the cluster. The zero value is an empty cluster.
 type View struct {
-	Nodes        Table[*corev1.Node]
-	Pods         Table[*Pod]
-	Namespaces   Table[*corev1.Namespace]
-	Budgets      Table[*policyv1.PodDisruptionBudget]
-	DaemonSets   Table[*DaemonSet]
-	ReplicaSets  Table[*appsv1.ReplicaSet]
-	StatefulSets Table[*appsv1.StatefulSet]
-	Replications Table[*corev1.ReplicationController]
-	Jobs         Table[*batchv1.Job]
-	Services     Table[*corev1.Service]
-	ConfigMaps   Table[*corev1.ConfigMap]
-	Claims       Table[*corev1.PersistentVolumeClaim]
-	Volumes      Table[*corev1.PersistentVolume]
-	Classes      Table[*storagev1.StorageClass]
-	CSINodes     Table[*storagev1.CSINode]
-	CSIDrivers   Table[*storagev1.CSIDriver]
-	Capacities   Table[*storagev1.CSIStorageCapacity]
-	Attachments  Table[*storagev1.VolumeAttachment]
-	// Slices holds those of GPU drivers only.
-	Slices Table[*resourcev1.ResourceSlice]
+	Nodes                  Table[*corev1.Node]
+	Pods                   Table[*Pod]
+	Namespaces             Table[*corev1.Namespace]
+	PDBs                   Table[*policyv1.PodDisruptionBudget]
+	DaemonSets             Table[*DaemonSet]
+	ReplicaSets            Table[*appsv1.ReplicaSet]
+	StatefulSets           Table[*appsv1.StatefulSet]
+	ReplicationControllers Table[*corev1.ReplicationController]
+	Jobs                   Table[*batchv1.Job]
+	Services               Table[*corev1.Service]
+	ConfigMaps             Table[*corev1.ConfigMap]
+	Claims                 Table[*corev1.PersistentVolumeClaim]
+	Volumes                Table[*corev1.PersistentVolume]
+	StorageClasses         Table[*storagev1.StorageClass]
+	CSINodes               Table[*storagev1.CSINode]
+	CSIDrivers             Table[*storagev1.CSIDriver]
+	StorageCapacities      Table[*storagev1.CSIStorageCapacity]
+	Attachments            Table[*storagev1.VolumeAttachment]
+	// ResourceSlices holds those of GPU drivers only.
+	ResourceSlices Table[*resourcev1.ResourceSlice]
 
 	// Unreadable holds the optional kinds of which we cannot tell what objects there are.
 	Unreadable map[*Kind]bool
 
-	// Unbound is the part of Pods that has no node.
-	Unbound Table[*Pod]
+	// Unscheduled is the part of Pods that has no node.
+	Unscheduled Table[*Pod]
 	// claimUsers counts the pods that name each persistent claim.
 	claimUsers map[Key]int
 }
@@ -112,26 +112,26 @@ type Change struct {
 	Object metav1.Object
 }
 
-// Batch is what has happened since the last batch.
-type Batch struct {
+// Changes is what has happened since the last batch.
+type Changes struct {
 	// Relisted are the kinds for which Changes holds every object that still exists.
 	Relisted []*Kind
-	Changes  []Change
+	Objects  []Change
 	// Unreadable are the kinds that can no longer be listed.
 	Unreadable []*Kind
 }
 
 // Apply updates the view, and calls changed for each object that really differs. Either of
 // its arguments can be nil.
-func (v *View) Apply(batch Batch, changed func(before, after metav1.Object)) {
-	for _, kind := range batch.Relisted {
+func (v *View) Apply(changes Changes, changed func(before, after metav1.Object)) {
+	for _, kind := range changes.Relisted {
 		delete(v.Unreadable, kind)
 		existing := kind.table(v).keys()
 		if len(existing) == 0 {
 			continue
 		}
 		listed := map[Key]bool{}
-		for _, change := range batch.Changes {
+		for _, change := range changes.Objects {
 			if change.Kind == kind {
 				listed[change.Key] = true
 			}
@@ -142,10 +142,10 @@ func (v *View) Apply(batch Batch, changed func(before, after metav1.Object)) {
 			}
 		}
 	}
-	for _, change := range batch.Changes {
+	for _, change := range changes.Objects {
 		v.apply(change, changed)
 	}
-	for _, kind := range batch.Unreadable {
+	for _, kind := range changes.Unreadable {
 		if v.Unreadable == nil {
 			v.Unreadable = map[*Kind]bool{}
 		}
@@ -161,12 +161,12 @@ func (v *View) apply(change Change, changed func(before, after metav1.Object)) {
 	}
 	table.set(change.Key, change.Object)
 	if pod, ok := before.(*Pod); ok {
-		v.Unbound.set(change.Key, nil)
+		v.Unscheduled.set(change.Key, nil)
 		v.countClaims(pod, -1)
 	}
 	if pod, ok := change.Object.(*Pod); ok {
 		if pod.Spec.NodeName == "" {
-			v.Unbound.set(change.Key, pod)
+			v.Unscheduled.set(change.Key, pod)
 		}
 		v.countClaims(pod, 1)
 	}

@@ -143,7 +143,7 @@ func (w *WhatIf) addClaim(meta metav1.ObjectMeta, spec corev1.PersistentVolumeCl
 		return
 	}
 	spec.StorageClassName = cmp.Or(spec.StorageClassName, new(localstorage.DefaultClass(w.View)))
-	if class := *spec.StorageClassName; w.View.Classes.Named(class) == nil {
+	if class := *spec.StorageClassName; w.View.StorageClasses.Named(class) == nil {
 		w.Warn("storage class %q is not in the cluster, so its claims cannot be bound", class)
 	}
 	w.Put(&corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: spec})

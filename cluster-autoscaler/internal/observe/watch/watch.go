@@ -28,8 +28,8 @@ import (
 //
 // It uses bare reflectors: an informer would keep a second index of every object.
 func Start(ctx context.Context, clients kubernetes.Interface, kinds []*cluster.Kind, namespace string, queue *cluster.Queue) error {
-	if !slices.Contains(kinds, cluster.Slices) {
-		queue.Unreadable(cluster.Slices)
+	if !slices.Contains(kinds, cluster.ResourceSlices) {
+		queue.Unreadable(cluster.ResourceSlices)
 	}
 	var stores []*queueStore
 	for _, kind := range kinds {

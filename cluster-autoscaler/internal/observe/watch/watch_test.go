@@ -67,9 +67,9 @@ func TestAnOptionalWatchStandsDownAndComesBack(t *testing.T) {
 			clients, err := kubernetes.NewForConfig(&rest.Config{Host: "http://127.0.0.1", Transport: server})
 			require.NoError(t, err)
 
-			require.NoError(t, watch.Start(ctx, clients, []*cluster.Kind{cluster.Slices}, "", queue))
+			require.NoError(t, watch.Start(ctx, clients, []*cluster.Kind{cluster.ResourceSlices}, "", queue))
 			after(10 * time.Minute)
-			require.True(t, view.Unreadable[cluster.Slices])
+			require.True(t, view.Unreadable[cluster.ResourceSlices])
 			require.EqualValues(t, 1, logged.Load())
 
 			server.refusal.Store(0)
@@ -83,5 +83,5 @@ func TestAnOptionalWatchStandsDownAndComesBack(t *testing.T) {
 func TestSlicesThatAreNotWatchedAreUnreadable(t *testing.T) {
 	queue := cluster.NewQueue()
 	require.NoError(t, watch.Start(t.Context(), nil, nil, "", queue))
-	require.Equal(t, []*cluster.Kind{cluster.Slices}, queue.Take().Unreadable)
+	require.Equal(t, []*cluster.Kind{cluster.ResourceSlices}, queue.Take().Unreadable)
 }

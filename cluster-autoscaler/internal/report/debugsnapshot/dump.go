@@ -27,8 +27,8 @@ const (
 	Version = 1
 )
 
-// Dump is the input of one decision.
-type Dump struct {
+// Snapshot is the input of one decision.
+type Snapshot struct {
 	Kind    string `json:"kind"`
 	Version int    `json:"version"`
 	Build   string `json:"build"`
@@ -37,7 +37,7 @@ type Dump struct {
 	Policy          policy.Policy  `json:"policy"`
 	SchedulerConfig string         `json:"schedulerConfig,omitempty"`
 	Input           decide.Input   `json:"input"`
-	Memory          *decide.Memory `json:"memory"`
+	Checkpoint      *decide.Memory `json:"memory"`
 	// Unreadable names the optional resources that could not be listed.
 	Unreadable []string `json:"unreadable,omitempty"`
 	// Objects is written under "objects", as a list for each resource.
@@ -45,35 +45,35 @@ type Dump struct {
 }
 
 // Of captures what the decider is about to decide on. Objects never change, so it shares them.
-func Of(d *decide.Decider, input decide.Input, now time.Time) *Dump {
-	dump := &Dump{
+func Of(s *decide.Decider, input decide.Input, now time.Time) *Snapshot {
+	snapshot := &Snapshot{
 		Kind: Kind, Version: Version, Build: version.String(),
-		Time: now, Policy: d.Policy, SchedulerConfig: d.Profile.Source, Input: input, Memory: d.Memory().Clone(),
+		Time: now, Policy: s.Policy, SchedulerConfig: s.Profile.Source, Input: input, Checkpoint: s.Memory().Clone(),
 	}
 	for _, kind := range cluster.Kinds {
-		dump.Objects = append(dump.Objects, d.View.Objects(kind)...)
-		if d.View.Unreadable[kind] {
-			dump.Unreadable = append(dump.Unreadable, kind.Resource)
+		snapshot.Objects = append(snapshot.Objects, s.View.Objects(kind)...)
+		if s.View.Unreadable[kind] {
+			snapshot.Unreadable = append(snapshot.Unreadable, kind.Resource)
 		}
 	}
-	return dump
+	return snapshot
 }
 
 // Replay puts the cluster into the queue as the decider had it.
-func (d *Dump) Replay(queue *cluster.Queue) {
-	for _, object := range d.Objects {
+func (s *Snapshot) Replay(queue *cluster.Queue) {
+	for _, object := range s.Objects {
 		queue.Put(object)
 	}
 	for _, kind := range cluster.Kinds {
-		if slices.Contains(d.Unreadable, kind.Resource) {
+		if slices.Contains(s.Unreadable, kind.Resource) {
 			queue.Unreadable(kind)
 		}
 	}
 }
 
 // Write streams the dump, one object to a line.
-func (d *Dump) Write(w io.Writer) error {
-	head, err := json.Marshal(d)
+func (s *Snapshot) Write(w io.Writer) error {
+	head, err := json.Marshal(s)
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (d *Dump) Write(w io.Writer) error {
 	_, _ = fmt.Fprintf(out, "%s,\n\"objects\":{", head[:len(head)-1])
 	encoder := json.NewEncoder(out)
 	var current *cluster.Kind
-	for _, object := range d.Objects {
+	for _, object := range s.Objects {
 		switch kind := cluster.KindOf(object); {
 		case kind == current:
 			_ = out.WriteByte(',')
@@ -105,7 +105,7 @@ func (d *Dump) Write(w io.Writer) error {
 }
 
 // Parse reads what Write wrote.
-func Parse(data []byte) (*Dump, error) {
+func Parse(data []byte) (*Snapshot, error) {
 	var head struct {
 		Kind    string `json:"kind"`
 		Version int    `json:"version"`
@@ -120,9 +120,9 @@ func Parse(data []byte) (*Dump, error) {
 		return nil, fmt.Errorf("it has version %d, and this release reads version %d", head.Version, Version)
 	}
 	file := struct {
-		*Dump
+		*Snapshot
 		Objects map[string][]json.RawMessage `json:"objects"`
-	}{Dump: &Dump{Policy: options.AddedSinceFirstRelease()}}
+	}{Snapshot: &Snapshot{Policy: options.AddedSinceFirstRelease()}}
 	if err := json.Unmarshal(data, &file); err != nil {
 		return nil, err
 	}
@@ -134,12 +134,12 @@ func Parse(data []byte) (*Dump, error) {
 				return nil, fmt.Errorf("entry %d of %s: %v", i+1, kind.Resource, err) //nolint:errorlint // Its offset is not the file's.
 			}
 			if trimmed := trimmer.Trim(object); trimmed != nil {
-				file.Dump.Objects = append(file.Dump.Objects, trimmed)
+				file.Snapshot.Objects = append(file.Snapshot.Objects, trimmed)
 			}
 		}
 	}
-	if file.Memory == nil {
-		file.Memory = &decide.Memory{}
+	if file.Checkpoint == nil {
+		file.Checkpoint = &decide.Memory{}
 	}
-	return file.Dump, nil
+	return file.Snapshot, nil
 }

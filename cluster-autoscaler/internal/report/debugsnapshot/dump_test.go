@@ -27,7 +27,7 @@ func replay(t *testing.T, data []byte) *decide.Plan {
 	s.Config.Policy, s.Input, s.Now = read.Policy, read.Input, read.Time
 	read.Replay(s.Queue)
 	input := s.Observe()
-	s.Decider.Remember(func(m *decide.Memory) { *m = *read.Memory })
+	s.Decider.Remember(func(m *decide.Memory) { *m = *read.Checkpoint })
 	plan, _ := s.Decider.Decide(input, s.Now)
 	return plan
 }
@@ -61,10 +61,10 @@ func TestADumpCarriesSlicesOrTheirAbsence(t *testing.T) {
 	s.Put(scene.NewSlice("gpu.nvidia.com", nodes[0], 1))
 	plan := replay(t, write(s))
 	require.Equal(t, 1, plan.Counts.Ready)
-	require.NotNil(t, plan.Halted)
+	require.NotNil(t, plan.NotSafeToAutoscale)
 
-	s.Queue.Unreadable(cluster.Slices)
-	require.Nil(t, replay(t, write(s)).Halted)
+	s.Queue.Unreadable(cluster.ResourceSlices)
+	require.Nil(t, replay(t, write(s)).NotSafeToAutoscale)
 }
 
 // The file is what version 1 wrote. It must stay readable, and is never regenerated.
@@ -109,7 +109,7 @@ func TestOneRequestAtATime(t *testing.T) {
 		go func() { first <- get() }()
 		<-requests.Waiting()
 		require.Equal(t, http.StatusTooManyRequests, get())
-		requests.Take() <- &debugsnapshot.Dump{}
+		requests.Take() <- &debugsnapshot.Snapshot{}
 		require.Equal(t, http.StatusOK, <-first)
 	})
 }

@@ -13,13 +13,13 @@ import (
 type Requests struct {
 	busy     sync.Mutex
 	leading  atomic.Bool
-	requests chan chan<- *Dump
+	requests chan chan<- *Snapshot
 	waiting  chan struct{}
 }
 
 // NewRequests returns a handler that refuses until the loop first calls Take.
 func NewRequests() *Requests {
-	return &Requests{requests: make(chan chan<- *Dump, 1), waiting: make(chan struct{}, 1)}
+	return &Requests{requests: make(chan chan<- *Snapshot, 1), waiting: make(chan struct{}, 1)}
 }
 
 // Waiting signals that someone has asked for a dump.
@@ -31,7 +31,7 @@ func (r *Requests) Waiting() <-chan struct{} {
 }
 
 // Take returns where to send a dump, which never blocks, or nil if nobody wants one.
-func (r *Requests) Take() chan<- *Dump {
+func (r *Requests) Take() chan<- *Snapshot {
 	if r == nil {
 		return nil
 	}
@@ -56,7 +56,7 @@ func (r *Requests) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	defer r.busy.Unlock()
 	// A request that was given up may still be queued.
 	r.Take()
-	reply := make(chan *Dump, 1)
+	reply := make(chan *Snapshot, 1)
 	r.requests <- reply
 	select {
 	case r.waiting <- struct{}{}:
@@ -64,9 +64,9 @@ func (r *Requests) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	select {
 	case <-request.Context().Done():
-	case dump := <-reply:
+	case snapshot := <-reply:
 		w.Header().Set("Content-Type", "application/json")
-		if err := dump.Write(w); err != nil {
+		if err := snapshot.Write(w); err != nil {
 			klog.FromContext(request.Context()).Error(err, "Could not send the snapshot")
 		}
 	}
