@@ -2,7 +2,7 @@
 
 GO_TEST = $(SANDBOX_ENV) $(TEST_ENV) go -C cluster-autoscaler test -vet=off
 
-.PHONY: test test-tools test-unit test-race soak bench-decide
+.PHONY: test test-tools test-unit test-race soak bench-decide docs
 test-tools: sandbox-binaries $(TEST_TOOLS)
 
 test: test-tools test-scripts ## Run all tests, end-to-end ones too
@@ -26,3 +26,6 @@ soak: ## Simulate the whole loop under faults (SEEDS=50000, FIRST_SEED=0)
 
 bench-decide: ## Benchmark deciding alone, up to 5,000 nodes
 	go -C cluster-autoscaler test -vet=off -run '^$$' -bench . ./internal/decide
+
+docs: ## Regenerate the reference pages of docs/
+	UPDATE_DOCS=1 go -C cluster-autoscaler test -vet=off -count=1 -run TestReferenceIsCurrent ./internal/options ./internal/api/why ./internal/report/...

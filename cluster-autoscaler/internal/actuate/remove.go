@@ -78,7 +78,7 @@ func (a *Actuator) Begin(deletion scaledown.NodeDeletion) func(context.Context) 
 			return err
 		}
 		if errors.Is(err, errUndone) || errors.Is(err, errGone) {
-			return Aborted{why.Because(scaledown.NotManaged, "%v", err)}
+			return Aborted{why.Because(why.NotManaged, "%v", err)}
 		}
 		arrived()
 		// A delete that got no answer, or that went out just before a crash, can still land. A node

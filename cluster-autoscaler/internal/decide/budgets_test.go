@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -58,7 +58,7 @@ func TestBudgetsFollowTheEvictionAPI(t *testing.T) {
 			if s.Put(budget); c.twice {
 				s.Put(NewBudget("second", "web", 1))
 			}
-			want := map[bool]string{false: scaledown.BlockedByBudget, true: scaledown.UnneededTimer}[c.goes]
+			want := map[bool]string{false: why.BlockedByDisruptionBudget, true: why.UnneededTimer}[c.goes]
 			require.Equal(t, want, s.Decide().Node("n1").Reason.Code)
 		})
 	}

@@ -11,11 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
-	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/journal"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
@@ -122,7 +122,7 @@ func (d *Decider) Decide(input Input, now time.Time) (plan *Plan, fresh bool) {
 }
 
 func (d *Decider) begin(input Input, now time.Time, memory *Memory) *clusterstate.State {
-	world := &clusterstate.State{View: d.View, Snapshot: d.snapshot, Policy: d.Policy, Clock: &deadline.Clock{Now: now}, Journal: &why.Journal{}}
+	world := &clusterstate.State{View: d.View, Snapshot: d.snapshot, Policy: d.Policy, Clock: &deadline.Clock{Now: now}, Journal: &journal.Journal{}}
 	world.Unneeded = memory.ScaleDown.Unneeded
 	world.Ledger = localstorage.NewAllocator(d.View, d.Policy.LocalStorage, &memory.LocalStorage, world.Clock, world.Journal)
 	d.snapshot.Begin(world.Ledger)

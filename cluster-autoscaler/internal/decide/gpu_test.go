@@ -9,9 +9,8 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
-	"tideline.internal/cluster-autoscaler/internal/decide/quota"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -84,7 +83,7 @@ func TestGPUsCountInEveryForm(t *testing.T) {
 			require.Equal(t, clusterstate.NodeCounts{Registered: 4, Ready: 4}, result.Counts)
 			require.Equal(t, Added{"cpu": 1}, result.Added())
 			require.Equal(t, fourNodes[1:], result.UnneededNodes)
-			require.Equal(t, scaledown.InUse, result.Node("g1").Reason.Code)
+			require.Equal(t, why.UtilizationTooHigh, result.Node("g1").Reason.Code)
 		})
 		t.Run(name+"/a young node has kept its template's promise", func(t *testing.T) {
 			s := New(t)
@@ -106,7 +105,7 @@ func TestGPUsCountInEveryForm(t *testing.T) {
 			}
 			result := s.Decide()
 			require.Equal(t, []string{"g1"}, result.UnneededNodes)
-			require.Equal(t, quota.MinGPUs, result.Node("g2").Reason.Code)
+			require.Equal(t, why.MinGPUsTotal, result.Node("g2").Reason.Code)
 		})
 	}
 }
@@ -127,7 +126,7 @@ func TestWhatIsNoGPU(t *testing.T) {
 		}
 		result := s.Decide()
 		require.Equal(t, clusterstate.NodeCounts{Registered: 4, Unready: 4, ResourceUnready: 4}, result.Counts, name)
-		require.Equal(t, clusterstate.ClusterUnhealthy, result.NotSafeToAutoscale.Code, name)
+		require.Equal(t, why.ClusterUnhealthy, result.NotSafeToAutoscale.Code, name)
 	}
 }
 
@@ -170,7 +169,7 @@ func TestGPUNodesHaltNothingWhileSlicesCannotBeRead(t *testing.T) {
 	result := s.Decide()
 	require.Nil(t, result.NotSafeToAutoscale)
 	require.Equal(t, clusterstate.Ready, result.Node("gpu-0").State, "its pod shows that it has devices")
-	require.Equal(t, scaledown.InUse, result.Node("gpu-0").Reason.Code)
+	require.Equal(t, why.UtilizationTooHigh, result.Node("gpu-0").Reason.Code)
 	require.Equal(t, clusterstate.Unready, result.Node("gpu-1").State)
 
 	s.Queue.Replace(cluster.ResourceSlices, nil)

@@ -69,7 +69,7 @@ func TestAnUnhealthyClusterIsLeftAlone(t *testing.T) {
 
 	a.Nodes(1, NotReady)
 	result := s.Decide()
-	require.Equal(t, clusterstate.ClusterUnhealthy, result.NotSafeToAutoscale.Code)
+	require.Equal(t, why.ClusterUnhealthy, result.NotSafeToAutoscale.Code)
 	require.False(t, result.HasActions())
 	require.Empty(t, result.UnneededNodes)
 
@@ -95,7 +95,7 @@ func TestBackoffDoublesAndResets(t *testing.T) {
 	for _, minutes := range []time.Duration{5, 10, 20, 30, 30} {
 		require.NotEmpty(t, s.GrowWith(noCapacity).Added())
 		s.Restart(true)
-		require.Equal(t, clusterstate.InBackoff, codeOf(s.After(minutes*time.Minute-time.Second).Pod("web-0")))
+		require.Equal(t, why.Backoff, codeOf(s.After(minutes*time.Minute-time.Second).Pod("web-0")))
 		s.Now = s.Now.Add(time.Second)
 	}
 	s.Now = s.Now.Add(3 * time.Hour)
@@ -197,7 +197,7 @@ func TestOfTwoNodesOfOneMachineTheDeadOneIsNotOurs(t *testing.T) {
 	s := New(t, "--scale-down-unready-time=0s")
 	live := busyNode(s, s.Group("a"), "renamed")
 	s.Change(live, NotReady, func(n *corev1.Node) { n.Name = "old-name" })
-	require.Equal(t, scaledown.NotManaged, s.Decide().Node("old-name").Reason.Code)
+	require.Equal(t, why.NotManaged, s.Decide().Node("old-name").Reason.Code)
 }
 
 func TestAMachineThatReusesAnIDIsNotItsPredecessorsNode(t *testing.T) {
@@ -282,7 +282,7 @@ func TestStoredMemory(t *testing.T) {
 		s.Decider.Remember(func(m *decide.Memory) { *m = *memory })
 		result := s.Decide()
 		require.Equal(t, removed, result.Removed())
-		require.Equal(t, clusterstate.InBackoff, result.NodeGroup("a").Blocked.Code)
+		require.Equal(t, why.Backoff, result.NodeGroup("a").Blocked.Code)
 	}
 	_, err := decide.DecodeMemory([]byte(`{"version":2}`), 0)
 	require.ErrorContains(t, err, "version 2")

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
-	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -128,7 +128,7 @@ func TestOneSmallStaticVolumeHeals(t *testing.T) {
 	g.Node("odd", Born(s.Now))
 	staticDisk(s, "odd", "20Gi")
 	withClaims(s, 3, "local-data", "80Gi")
-	require.Equal(t, localstorage.TooSmall, codeOf(s.Decide().Pod("web-0")))
+	require.Equal(t, why.LocalStorageTooSmall, codeOf(s.Decide().Pod("web-0")))
 	require.Equal(t, Added{"a": 1}, s.After(time.Hour).Added())
 }
 

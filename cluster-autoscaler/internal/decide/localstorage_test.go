@@ -12,8 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
-	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/report"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -83,9 +82,9 @@ func TestLocalStorageScaleUp(t *testing.T) {
 	runGrowth(t, []growthCase{
 		{name: "three to a node", build: pods(10, e("30Gi")), want: add(4)},
 		{name: "an exact fit", build: pods(4, e("50Gi")), want: add(2)},
-		{name: "larger than a node", build: pods(1, e("101Gi")), want: none, why: localstorage.TooSmall},
+		{name: "larger than a node", build: pods(1, e("101Gi")), want: none, why: why.LocalStorageTooSmall},
 		{name: "a pod's claims add up", build: pods(3, e("40Gi"), e("20Gi")), want: add(3)},
-		{name: "to more than a node", build: pods(1, e("60Gi"), e("60Gi")), want: none, why: localstorage.TooSmall},
+		{name: "to more than a node", build: pods(1, e("60Gi"), e("60Gi")), want: none, why: why.LocalStorageTooSmall},
 		{name: "CPU runs out first", build: pods(12, e("10Gi"), CPU("3")), want: add(6)},
 		{name: "largest first", build: func(s *Scene) { pods(3, e("30Gi"))(s); s.Pods("zebra", 3, e("70Gi")) }, want: add(3)},
 		{name: "the minimum of xfs", build: sized(defaultPool, "1Gi", 10, e("100Mi")), want: add(4)},
@@ -100,8 +99,8 @@ func TestLocalStorageScaleUp(t *testing.T) {
 			sized(topoLVM+"/ssd", "100Gi", 1, Ephemeral("ssd", "60Gi"))(s)
 			s.Pod("other", e("60Gi"))
 		}},
-		{name: "an undeclared class", build: sized(topoLVM+"/ssd", "100Gi", 1, Ephemeral("hdd", "1Gi")), want: none, why: localstorage.CapacityUnknown},
-		{name: "disks alone promise nothing", want: none, why: localstorage.CapacityUnknown, build: func(s *Scene) { storage(s).Template.NVMeBytes = 1 << 40; s.Pod("web", e("1Gi")) }},
+		{name: "an undeclared class", build: sized(topoLVM+"/ssd", "100Gi", 1, Ephemeral("hdd", "1Gi")), want: none, why: why.LocalCapacityUnknown},
+		{name: "disks alone promise nothing", want: none, why: why.LocalCapacityUnknown, build: func(s *Scene) { storage(s).Template.NVMeBytes = 1 << 40; s.Pod("web", e("1Gi")) }},
 		{name: "learned from a node", want: add(3), build: func(s *Scene) { usedNode(s, storage(s), "20Gi", "80Gi"); s.Pods("web", 5, e("50Gi")) }},
 		{name: "learned from a thin pool", want: add(3), build: func(s *Scene) { usedNode(s, storage(s), "100Gi", "400Gi"); s.Pods("web", 6, e("200Gi")) }},
 		{name: "a live node's space is used", want: add(1), build: func(s *Scene) { usedNode(s, tagged(s), "70Gi", "30Gi"); s.Pods("web", 4, e("30Gi")) }},
@@ -119,9 +118,9 @@ func TestLocalStorageScaleUp(t *testing.T) {
 		{name: "the old driver name", build: sized("topolvm.cybozu.com/00default", "100Gi", 3, Ephemeral("legacy", "50Gi")), want: add(2)},
 		{name: "a DaemonSet's volume", want: add(4), build: func(s *Scene) { s.Put(NewDaemonSet("agent", e("20Gi"))); pods(4, e("45Gi"))(s) }},
 		{name: "the group that is large enough", want: Added{"b": 1}, build: func(s *Scene) { pods(1, e("200Gi"))(s); s.Group("b").Tagged(defaultPool, "500Gi") }},
-		{name: "persistent claims", want: none, why: localstorage.PersistentClaim, build: func(s *Scene) { tagged(s); withClaims(s, 3, "lvm", "60Gi") }},
+		{name: "persistent claims", want: none, why: why.LocalPersistentClaim, build: func(s *Scene) { tagged(s); withClaims(s, 3, "lvm", "60Gi") }},
 		{name: "persistent claims, allowed", flags: []string{persistent}, want: add(3), build: func(s *Scene) { tagged(s); withClaims(s, 3, "lvm", "60Gi") }},
-		{name: "a claim bound to a full node", flags: []string{persistent}, want: none, why: localstorage.VolumePinned, build: func(s *Scene) {
+		{name: "a claim bound to a full node", flags: []string{persistent}, want: none, why: why.LocalVolumePinned, build: func(s *Scene) {
 			usedNode(s, tagged(s), "90Gi", "10Gi")
 			s.Pod("busy", On("n1"), CPU("8"))
 			s.Pod("web", Uses("old"))
@@ -129,8 +128,8 @@ func TestLocalStorageScaleUp(t *testing.T) {
 		{name: "an Immediate class", build: pods(1, Ephemeral("immediate", "10Gi")), want: none},
 		{name: "a node that has not published yet", want: add(1), build: func(s *Scene) { tagged(s).Node("n1", Born(s.Now.Add(-2*time.Minute))); s.Pods("web", 3, e("50Gi")) }},
 		{name: "one static volume to a node", want: add(3), build: func(s *Scene) { static(s); withClaims(s, 3, "local-data", "100Gi") }},
-		{name: "larger than the static volume", want: none, why: localstorage.TooSmall, build: func(s *Scene) { static(s); withClaims(s, 1, "local-data", "600Gi") }},
-		{name: "ephemeral on a static class", want: none, why: localstorage.StaticEphemeralClaim, build: func(s *Scene) { static(s); s.Pod("web", Ephemeral("local-data", "10Gi")) }},
+		{name: "larger than the static volume", want: none, why: why.LocalStorageTooSmall, build: func(s *Scene) { static(s); withClaims(s, 1, "local-data", "600Gi") }},
+		{name: "ephemeral on a static class", want: none, why: why.LocalStaticEphemeralClaim, build: func(s *Scene) { static(s); s.Pod("web", Ephemeral("local-data", "10Gi")) }},
 		{name: "Azure's NVMe driver", build: sized(nvme+"/00default", "1700Gi", 5, Ephemeral("nvme", "800Gi")), want: add(3)},
 
 		{name: "ephemeral on a static class, allowed", flags: []string{"--local-storage-scale-up-static-ephemeral"}, want: add(1),
@@ -140,7 +139,7 @@ func TestLocalStorageScaleUp(t *testing.T) {
 			storage(s, Label("capacity."+defaultPool, "100Gi")).Tagged(defaultPool, "lots")
 			s.Pods("web", 3, e("50Gi"))
 		}},
-		{name: "a tag of 0 outranks what is learned", want: none, why: localstorage.CapacityUnknown,
+		{name: "a tag of 0 outranks what is learned", want: none, why: why.LocalCapacityUnknown,
 			build: func(s *Scene) {
 				usedNode(s, storage(s).Tagged(defaultPool, "0"), "1Gi", "99Gi")
 				s.Pod("web", e("50Gi"))
@@ -166,7 +165,7 @@ func TestLocalStorageScaleUp(t *testing.T) {
 		}},
 		{name: "a shared claim counts once and keeps its pods together", flags: []string{persistent}, want: add(1),
 			build: func(s *Scene) { s.Put(NewClaim("shared", "lvm", "90Gi")); pods(3, Uses("shared"), CPU("3"))(s) }},
-		{name: "a clone", flags: []string{persistent}, want: none, why: localstorage.VolumePinned, build: func(s *Scene) {
+		{name: "a clone", flags: []string{persistent}, want: none, why: why.LocalVolumePinned, build: func(s *Scene) {
 			claim := NewClaim("copy", "lvm", "1Gi")
 			claim.Spec.DataSource = &corev1.TypedLocalObjectReference{Kind: "VolumeSnapshot", Name: "nightly"}
 			s.Put(claim)
@@ -218,7 +217,7 @@ func TestANodeThatNeverPublishes(t *testing.T) {
 		warnings += len(result.Notices)
 	}
 	require.Equal(t, 1, warnings)
-	require.Equal(t, localstorage.NotPublished, codeOf(s.Decide().Pod("web-0")))
+	require.Equal(t, why.LocalStorageNotPublished, codeOf(s.Decide().Pod("web-0")))
 
 	// Half an hour after the time-out, one node is tried, however many pods wait.
 	s.Pods("web", 5, e("50Gi"))
@@ -277,7 +276,7 @@ func TestClaimsThatOverbookOneNodeKeepTheOthers(t *testing.T) {
 }
 
 func TestLocalStorageScaleDown(t *testing.T) {
-	const goes = scaledown.UnneededTimer
+	const goes = why.UnneededTimer
 	// n2 stays. n1 has a pod with a bound ephemeral volume of 40Gi.
 	ephemeral := func(free string, options ...PodOption) func(*Scene) {
 		return func(s *Scene) {
@@ -309,25 +308,25 @@ func TestLocalStorageScaleDown(t *testing.T) {
 		build      func(*Scene)
 		want       string
 	}{
-		{name: "a persistent volume that no pod uses", build: bound, want: localstorage.PersistentVolume},
+		{name: "a persistent volume that no pod uses", build: bound, want: why.LocalPersistentVolume},
 		{name: "an ephemeral volume that fits elsewhere", build: ephemeral("50Gi", evictable), want: goes},
-		{name: "that does not fit", build: ephemeral("30Gi", evictable), want: scaledown.NoPlace},
-		{name: "whose pod has not agreed", build: ephemeral("50Gi"), want: scaledown.BlockedByPod},
+		{name: "that does not fit", build: ephemeral("30Gi", evictable), want: why.NoPlaceForPod},
+		{name: "whose pod has not agreed", build: ephemeral("50Gi"), want: why.BlockedByPod},
 		{name: "whose pod lists it", build: ephemeral("50Gi", Annotated(wellknown.SafeToEvictVolumes, "v0")), want: goes},
-		{name: "whose room goes to another node's pod", want: scaledown.NoPlace, build: func(s *Scene) {
+		{name: "whose room goes to another node's pod", want: why.NoPlaceForPod, build: func(s *Scene) {
 			ephemeral("50Gi", evictable, CPU("1"))(s)
 			s.Group("b").Node("n0", Cordoned)
 			s.Pod("first", On("n0"), evictable, e("40Gi"))
 		}},
 		{name: "protection switched off", flag: "--local-storage-protect-volumes=false", build: bound, want: goes},
-		{name: "released and retained", build: released(corev1.PersistentVolumeReclaimRetain), want: localstorage.PersistentVolume},
+		{name: "released and retained", build: released(corev1.PersistentVolumeReclaimRetain), want: why.LocalPersistentVolume},
 		{name: "released, to be deleted", build: released(corev1.PersistentVolumeReclaimDelete), want: goes},
 		{name: "a claim that is given up", want: goes, build: unused(func(s *Scene, claim *corev1.PersistentVolumeClaim, _ *corev1.PersistentVolume) {
 			claim.Annotations[wellknown.SafeToEvict] = "true"
 			s.Put(claim)
 		})},
-		{name: "a class that has been deleted", want: localstorage.PersistentVolume, build: func(s *Scene) { bound(s); s.Queue.Remove(NewClass("lvm", topoLVM)) }},
-		{name: "a claim in flight", want: localstorage.PersistentVolume, build: func(s *Scene) {
+		{name: "a class that has been deleted", want: why.LocalPersistentVolume, build: func(s *Scene) { bound(s); s.Queue.Remove(NewClass("lvm", topoLVM)) }},
+		{name: "a claim in flight", want: why.LocalPersistentVolume, build: func(s *Scene) {
 			tagged(s).Node("n1")
 			claim := NewClaim("data", "lvm", "1Gi")
 			claim.Annotations = map[string]string{wellknown.SelectedNode: "n1"}

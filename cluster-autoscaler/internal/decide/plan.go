@@ -39,10 +39,11 @@ type Plan struct {
 	Pods       []*scaleup.PodOutcome    `json:"pods"`
 	Nodes      []*scaledown.NodeOutcome `json:"nodes"`
 
-	FailedScaleUps []clusterstate.FailedScaleUp `json:"failures,omitempty"`
-	why.Journal
-	PriorityNotices []why.Notice `json:"priorityNotices,omitempty"`
-	Dissimilar      []string     `json:"dissimilar,omitempty"`
+	FailedScaleUps  []clusterstate.FailedScaleUp `json:"failures,omitempty"`
+	Notices         []why.Notice                 `json:"notices,omitempty"`
+	Panics          []why.Panic                  `json:"panics,omitempty"`
+	PriorityNotices []why.Notice                 `json:"priorityNotices,omitempty"`
+	Dissimilar      []string                     `json:"dissimilar,omitempty"`
 	// Limits holds the codes of the cluster-wide maxima that have kept a pod waiting.
 	Limits map[string]bool `json:"limits,omitempty"`
 
@@ -95,7 +96,7 @@ func (p *Plan) NodeGroup(id string) *NodeGroupStatus {
 
 func (p *Plan) fill(world *clusterstate.State, up scaleup.Plan, down scaledown.Plan) {
 	p.ValidUntil, p.NotSafeToAutoscale, p.Cooldown = world.Clock.Next(), world.NotSafeToAutoscale, down.Cooldown
-	p.Counts, p.InstanceDeletions, p.FailedScaleUps, p.Journal = world.Counts, world.InstanceDeletions, world.FailedScaleUps, *world.Journal
+	p.Counts, p.InstanceDeletions, p.FailedScaleUps, p.Notices, p.Panics = world.Counts, world.InstanceDeletions, world.FailedScaleUps, world.Journal.Notices, world.Journal.Panics
 	p.ScaleUp, p.Pods, p.Limits = orEmpty(up.Increases), orEmpty(up.Pods), up.Limits
 	p.PriorityNotices, p.Dissimilar = up.PriorityNotices, up.Dissimilar
 	p.NodeDeletions, p.Nodes, p.Untaint, p.AddSoftTaint, p.RemoveSoftTaint = orEmpty(down.Removals), orEmpty(down.Nodes), down.Undo, down.Mark, down.Unmark

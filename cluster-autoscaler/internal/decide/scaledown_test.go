@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
@@ -33,7 +34,7 @@ func twoNodes(s *Scene, options ...NodeOption) (*Group, *corev1.Node) {
 }
 
 func TestWhatKeepsANode(t *testing.T) {
-	const goes = scaledown.UnneededTimer
+	const goes = why.UnneededTimer
 	pod := func(options ...PodOption) func(*Scene) {
 		return func(s *Scene) { twoNodes(s); s.Pod("web", append(options, On("n1"))...) }
 	}
@@ -60,94 +61,94 @@ func TestWhatKeepsANode(t *testing.T) {
 	}{
 		{name: "nothing", build: node(), want: goes, empty: true},
 		{name: "a movable pod", build: pod(), want: goes},
-		{name: "switched off", flag: "--scale-down-enabled=false", build: node(), want: scaledown.SwitchedOff},
-		{name: "its annotation", build: node(Annotation(wellknown.ScaleDownDisabled, "true")), want: scaledown.Annotated},
-		{name: "the minimum", build: func(s *Scene) { g, _ := twoNodes(s); g.Min = 2 }, want: scaledown.AtMinimum},
-		{name: "a booting machine is no part of the minimum", build: func(s *Scene) { g, _ := twoNodes(s); g.Sized(2, 5).Create(1) }, want: scaledown.AtMinimum},
+		{name: "switched off", flag: "--scale-down-enabled=false", build: node(), want: why.ScaleDownOff},
+		{name: "its annotation", build: node(Annotation(wellknown.ScaleDownDisabled, "true")), want: why.ScaleDownDisabled},
+		{name: "the minimum", build: func(s *Scene) { g, _ := twoNodes(s); g.Min = 2 }, want: why.MinSize},
+		{name: "a booting machine is no part of the minimum", build: func(s *Scene) { g, _ := twoNodes(s); g.Sized(2, 5).Create(1) }, want: why.MinSize},
 		{name: "the cluster's cores", flag: "--cores-total=9:100", build: node(), want: "MinCoresTotal"},
 		{name: "the cluster's memory", flag: "--memory-total=33:100", build: node(), want: "MinMemoryTotal"},
 		{name: "the cluster's GPUs", flag: "--gpu-total=nvidia:1:9", build: node(Has(gpu, "1"), Label(wellknown.GPULabel, "nvidia")), want: "MinGPUsTotal"},
-		{name: "unready", build: node(NotReady), want: scaledown.UnreadyTimer, empty: true},
-		{name: "unready, and such are kept", flag: "--scale-down-unready-enabled=false", build: node(NotReady), want: scaledown.UnreadyOff},
-		{name: "starting", build: func(s *Scene) { twoNodes(s, Born(s.Now), NotReady) }, want: scaledown.StillStarting},
-		{name: "no group", build: func(s *Scene) { g, _ := twoNodes(s); g.Instances, g.Target = g.Instances[:1], 1 }, want: scaledown.NotManaged},
+		{name: "unready", build: node(NotReady), want: why.UnreadyTimer, empty: true},
+		{name: "unready, and such are kept", flag: "--scale-down-unready-enabled=false", build: node(NotReady), want: why.UnreadyScaleDownOff},
+		{name: "starting", build: func(s *Scene) { twoNodes(s, Born(s.Now), NotReady) }, want: why.Starting},
+		{name: "no group", build: func(s *Scene) { g, _ := twoNodes(s); g.Instances, g.Target = g.Instances[:1], 1 }, want: why.NotManaged},
 
 		{name: "at the threshold", build: daemon(CPU("4")), want: goes, empty: true},
-		{name: "above it by CPU", build: daemon(CPU("4001m")), want: scaledown.InUse},
-		{name: "above it by memory", build: pod(Request("memory", "17Gi")), want: scaledown.InUse},
+		{name: "above it by CPU", build: daemon(CPU("4001m")), want: why.UtilizationTooHigh},
+		{name: "above it by memory", build: pod(Request("memory", "17Gi")), want: why.UtilizationTooHigh},
 		{name: "DaemonSets ignored", flag: "--ignore-daemonsets-utilization", build: daemon(CPU("7")), want: goes, empty: true},
 		{name: "mirror pods ignored", flag: "--ignore-mirror-pods-utilization", build: pod(CPU("7"), Annotated(corev1.MirrorPodAnnotationKey, "")), want: goes, empty: true},
-		{name: "the group's own threshold", want: scaledown.InUse, build: func(s *Scene) {
+		{name: "the group's own threshold", want: why.UtilizationTooHigh, build: func(s *Scene) {
 			g, _ := twoNodes(s)
 			g.Overrides.UtilizationThreshold = new(0.0)
 			s.Pod("web", On("n1"))
 		}},
 		{name: "only GPUs count", build: gpus("1"), want: goes, empty: true},
-		{name: "GPUs in use", build: gpus("2"), want: scaledown.InUse},
+		{name: "GPUs in use", build: gpus("2"), want: why.UtilizationTooHigh},
 
-		{name: "no room elsewhere", build: pod(CPU("3500m")), want: scaledown.NoPlace},
-		{name: "a constraint elsewhere", build: pod(Avoids("busy", Host)), want: scaledown.NoPlace},
-		{name: "upcoming nodes are no place", want: scaledown.NoPlace, build: func(s *Scene) {
+		{name: "no room elsewhere", build: pod(CPU("3500m")), want: why.NoPlaceForPod},
+		{name: "a constraint elsewhere", build: pod(Avoids("busy", Host)), want: why.NoPlaceForPod},
+		{name: "upcoming nodes are no place", want: why.NoPlaceForPod, build: func(s *Scene) {
 			g, _ := twoNodes(s)
 			g.Create(1)
 			s.Pod("web", On("n1"), CPU("3500m"))
 			s.Pod("pending", CPU("8"), Selects("group", "none"))
 		}},
-		{name: "a pending pod takes the room first", want: scaledown.NoPlace, build: func(s *Scene) {
+		{name: "a pending pod takes the room first", want: why.NoPlaceForPod, build: func(s *Scene) {
 			pod(CPU("2"))(s)
 			s.Pod("pending", CPU("2"), Selects(Host, "n2"))
 		}},
-		{name: "a pending pod needs the node", build: func(s *Scene) { twoNodes(s); s.Pod("pending", CPU("3500m")) }, want: scaledown.PodArriving},
-		{name: "so does one that the scheduler has yet to see", want: scaledown.PodArriving, build: func(s *Scene) {
+		{name: "a pending pod needs the node", build: func(s *Scene) { twoNodes(s); s.Pod("pending", CPU("3500m")) }, want: why.PodArriving},
+		{name: "so does one that the scheduler has yet to see", want: why.PodArriving, build: func(s *Scene) {
 			twoNodes(s)
 			s.Pod("pending", CPU("3500m"), Created(s.Now), func(p *corev1.Pod) { p.Status.Conditions = nil })
 		}},
-		{name: "and an old one whose binding failed", want: scaledown.PodArriving, build: func(s *Scene) {
+		{name: "and an old one whose binding failed", want: why.PodArriving, build: func(s *Scene) {
 			twoNodes(s)
 			s.Pod("pending", CPU("3500m"), func(p *corev1.Pod) { p.Status.Conditions[0].Reason = corev1.PodReasonSchedulerError })
 		}},
-		{name: "expendable pods elsewhere make no way for it", want: scaledown.NoPlace, build: func(s *Scene) {
+		{name: "expendable pods elsewhere make no way for it", want: why.NoPlaceForPod, build: func(s *Scene) {
 			pod(NeverPreempts)(s)
 			s.Pod("filler", On("n2"), CPU("3"), Priority(-100))
 		}},
 
-		{name: "safe-to-evict false", build: pod(pinned), want: scaledown.BlockedByPod},
-		{name: "false, on an old system pod", build: pod(pinned, In("kube-system")), want: scaledown.BlockedByPod},
-		{name: "false, on an expendable pod", build: pod(pinned, Priority(-100)), want: scaledown.BlockedByPod},
+		{name: "safe-to-evict false", build: pod(pinned), want: why.BlockedByPod},
+		{name: "false, on an old system pod", build: pod(pinned, In("kube-system")), want: why.BlockedByPod},
+		{name: "false, on an expendable pod", build: pod(pinned, Priority(-100)), want: why.BlockedByPod},
 		{name: "false, on a DaemonSet's pod", build: daemon(pinned), want: goes, empty: true},
 		{name: "False is not false", build: pod(Annotated(wellknown.SafeToEvict, "False")), want: goes},
 		{name: "an expendable pod", build: pod(Priority(-100), OwnedBy(""), CPU("8")), want: goes, empty: true},
-		{name: "no controller", build: pod(OwnedBy("")), want: scaledown.BlockedByPod},
+		{name: "no controller", build: pod(OwnedBy("")), want: why.BlockedByPod},
 		{name: "no controller, but safe", build: pod(OwnedBy(""), evictable), want: goes},
 		{name: "a Job", build: pod(OwnedBy("Job")), want: goes},
 		{name: "a StatefulSet", build: pod(OwnedBy("StatefulSet")), want: goes},
-		{name: "a custom controller", build: pod(OwnedBy("Rollout")), want: scaledown.BlockedByPod},
+		{name: "a custom controller", build: pod(OwnedBy("Rollout")), want: why.BlockedByPod},
 		{name: "custom controllers allowed", flag: "--skip-nodes-with-custom-controller-pods=false", build: pod(OwnedBy("Rollout")), want: goes},
-		{name: "a controller that is gone", want: scaledown.BlockedByPod, build: func(s *Scene) {
+		{name: "a controller that is gone", want: why.BlockedByPod, build: func(s *Scene) {
 			pod(evictable)(s)
 			s.Queue.Remove(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}})
 		}},
-		{name: "too few replicas", flag: "--min-replica-count=3", build: pod(evictable), want: scaledown.BlockedByPod},
-		{name: "a young system pod", build: pod(In("kube-system"), young), want: scaledown.BlockedByPod},
+		{name: "too few replicas", flag: "--min-replica-count=3", build: pod(evictable), want: why.BlockedByPod},
+		{name: "a young system pod", build: pod(In("kube-system"), young), want: why.BlockedByPod},
 		{name: "an old system pod", build: pod(In("kube-system")), want: goes},
 		{name: "system pods allowed", flag: "--skip-nodes-with-system-pods=false", build: pod(In("kube-system"), young), want: goes},
-		{name: "an emptyDir", build: pod(emptyDir), want: scaledown.BlockedByPod},
-		{name: "a hostPath", build: pod(Mounts(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{}})), want: scaledown.BlockedByPod},
+		{name: "an emptyDir", build: pod(emptyDir), want: why.BlockedByPod},
+		{name: "a hostPath", build: pod(Mounts(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{}})), want: why.BlockedByPod},
 		{name: "an emptyDir in memory", build: pod(Mounts(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: "Memory"}})), want: goes},
 		{name: "all volumes listed", build: pod(emptyDir, emptyDir, Annotated(wellknown.SafeToEvictVolumes, "v0,v1")), want: goes},
-		{name: "a space in the list", build: pod(emptyDir, emptyDir, Annotated(wellknown.SafeToEvictVolumes, "v0, v1")), want: scaledown.BlockedByPod},
+		{name: "a space in the list", build: pod(emptyDir, emptyDir, Annotated(wellknown.SafeToEvictVolumes, "v0, v1")), want: why.BlockedByPod},
 		{name: "local storage allowed", flag: "--skip-nodes-with-local-storage=false", build: pod(emptyDir), want: goes},
-		{name: "resource claims", want: scaledown.BlockedByPod,
+		{name: "resource claims", want: why.BlockedByPod,
 			build: pod(evictable, func(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} })},
 		{name: "a terminating pod needs no place", build: func(s *Scene) { pod(CPU("4"), Terminating(s.Now))(s) }, want: goes},
-		{name: "unless it is a StatefulSet's", build: func(s *Scene) { pod(CPU("4"), OwnedBy("StatefulSet"), Terminating(s.Now))(s) }, want: scaledown.NoPlace},
+		{name: "unless it is a StatefulSet's", build: func(s *Scene) { pod(CPU("4"), OwnedBy("StatefulSet"), Terminating(s.Now))(s) }, want: why.NoPlaceForPod},
 		{name: "a pod stuck terminating", build: func(s *Scene) { pod(CPU("8"), pinned, Terminating(s.Now.Add(-time.Minute)))(s) }, want: goes, empty: true},
 
 		{name: "a budget with a disruption", build: budget(1), want: goes},
-		{name: "a budget with none", build: budget(0), want: scaledown.BlockedByBudget},
-		{name: "a budget outranks safe-to-evict", build: budget(0, evictable), want: scaledown.BlockedByBudget},
-		{name: "and a low priority", build: budget(0, Priority(-100)), want: scaledown.BlockedByBudget},
-		{name: "two budgets", build: func(s *Scene) { budget(1)(s); s.Put(NewBudget("second", "web", 1)) }, want: scaledown.BlockedByBudget},
+		{name: "a budget with none", build: budget(0), want: why.BlockedByDisruptionBudget},
+		{name: "a budget outranks safe-to-evict", build: budget(0, evictable), want: why.BlockedByDisruptionBudget},
+		{name: "and a low priority", build: budget(0, Priority(-100)), want: why.BlockedByDisruptionBudget},
+		{name: "two budgets", build: func(s *Scene) { budget(1)(s); s.Put(NewBudget("second", "web", 1)) }, want: why.BlockedByDisruptionBudget},
 		{name: "more pods than disruptions", build: func(s *Scene) { budget(1)(s); s.Pod("web", On("n1")) }, want: goes},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -228,7 +229,7 @@ func TestDelays(t *testing.T) {
 		twoNodes(s)
 		s.Observe()
 		s.Decider.Remember(func(m *decide.Memory) { c.event(&m.ScaleDown, s.Now) })
-		require.Equal(t, scaledown.InCooldown, s.After(c.delay-time.Second).Node("n1").Reason.Code, name)
+		require.Equal(t, why.Cooldown, s.After(c.delay-time.Second).Node("n1").Reason.Code, name)
 		require.Equal(t, []string{"n1"}, s.After(time.Second).Removed(), name)
 	}
 }
@@ -238,7 +239,7 @@ func TestANodeWhoseRemovalFailedIsLeftAloneForAWhile(t *testing.T) {
 	twoNodes(s)
 	removal := s.Decide().NodeDeletions[0]
 	s.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.RemovalFailed(removal, false, s.Now) })
-	require.Equal(t, scaledown.RecentlyFailed, s.After(4*time.Minute).Node("n1").Reason.Code)
+	require.Equal(t, why.RemovalFailedRecently, s.After(4*time.Minute).Node("n1").Reason.Code)
 	require.Equal(t, []string{"n1"}, s.After(time.Minute).Removed())
 }
 
@@ -258,7 +259,7 @@ func TestParallelism(t *testing.T) {
 	g.Nodes(3)
 	result = s.Decide()
 	require.Equal(t, []string{"a-5"}, result.Removed())
-	require.Equal(t, scaledown.Parallelism, result.Node("a-4").Reason.Code)
+	require.Equal(t, why.Parallelism, result.Node("a-4").Reason.Code)
 }
 
 func TestAPodThatMustCompleteHoldsTheRemovalButNotTheTimer(t *testing.T) {
@@ -266,7 +267,7 @@ func TestAPodThatMustCompleteHoldsTheRemovalButNotTheTimer(t *testing.T) {
 	twoNodes(s)
 	job := s.Pod("job", On("n1"), CPU("4"), OwnedBy(""), Annotated(wellknown.SafeToEvict, "on-completion"))
 	s.Decide()
-	require.Equal(t, scaledown.PodToComplete, s.After(time.Hour).Node("n1").Reason.Code)
+	require.Equal(t, why.PodToComplete, s.After(time.Hour).Node("n1").Reason.Code)
 	s.Remove(job)
 	require.Equal(t, []string{"n1"}, s.Decide().Removed())
 }
@@ -307,19 +308,19 @@ func TestRecheck(t *testing.T) {
 		want    string
 	}{
 		"nothing has changed":    {change: func(*Scene, *Group, *corev1.Node) {}},
-		"the room has gone":      {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Pod("new", On("n2"), CPU("2")) }, want: scaledown.NoPlace},
-		"a pending pod wants it": {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Pod("new", CPU("2")) }, want: scaledown.NoPlace},
-		"the budget has run out": {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Put(NewBudget("pdb", "web", 0)) }, want: scaledown.BlockedByBudget},
-		"the minimum has risen":  {change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Min = 2 }, want: scaledown.AtMinimum},
-		"the ID is reused":       {change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Instances[1].VMID = "new" }, want: scaledown.NotManaged},
-		"the pod is still there": {change: func(*Scene, *Group, *corev1.Node) {}, drained: true, want: scaledown.BlockedByPod},
-		"the pod is there when a delete is sent again": {drained: true, want: scaledown.BlockedByPod,
+		"the room has gone":      {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Pod("new", On("n2"), CPU("2")) }, want: why.NoPlaceForPod},
+		"a pending pod wants it": {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Pod("new", CPU("2")) }, want: why.NoPlaceForPod},
+		"the budget has run out": {change: func(s *Scene, _ *Group, _ *corev1.Node) { s.Put(NewBudget("pdb", "web", 0)) }, want: why.BlockedByDisruptionBudget},
+		"the minimum has risen":  {change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Min = 2 }, want: why.MinSize},
+		"the ID is reused":       {change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Instances[1].VMID = "new" }, want: why.NotManaged},
+		"the pod is still there": {change: func(*Scene, *Group, *corev1.Node) {}, drained: true, want: why.BlockedByPod},
+		"the pod is there when a delete is sent again": {drained: true, want: why.BlockedByPod,
 			change: func(_ *Scene, g *Group, _ *corev1.Node) { g.Instances[1].State = cloud.Deleting }},
-		"someone deletes the Node": {want: scaledown.BeingRemoved,
+		"someone deletes the Node": {want: why.BeingRemoved,
 			change: func(s *Scene, _ *Group, n *corev1.Node) {
 				s.Change(n, func(n *corev1.Node) { n.DeletionTimestamp = &n.CreationTimestamp })
 			}},
-		"someone objects": {want: scaledown.Annotated,
+		"someone objects": {want: why.ScaleDownDisabled,
 			change: func(s *Scene, _ *Group, n *corev1.Node) { s.Change(n, Annotation(wellknown.ScaleDownDisabled, "true")) }},
 		"a local volume has come": {want: "LocalPersistentVolume",
 			change: func(s *Scene, _ *Group, _ *corev1.Node) {

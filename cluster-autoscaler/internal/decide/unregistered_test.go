@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -30,7 +30,7 @@ func TestNoMachineIsDeletedWhileMostOfItsGroupHasNoNode(t *testing.T) {
 			first := s.Decide()
 			require.Len(t, s.After(time.Hour).InstanceDeletions, c.deleted)
 			if c.deleted == 0 {
-				require.Equal(t, clusterstate.NodesMissing, first.Notices[0].Reason)
+				require.Equal(t, why.NodesMissing, first.Notices[0].Reason)
 				require.Contains(t, first.Notices[0].Message, fmt.Sprintf("%d of the %d machines of group a", c.missing, c.missing+c.nodes))
 			}
 		})

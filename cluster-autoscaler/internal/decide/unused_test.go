@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
@@ -135,7 +136,7 @@ func backedOff(t *testing.T) (s *Scene, g *Group, pod *corev1.Pod, nodes []*core
 	}
 	result := s.Grow()
 	require.Empty(t, result.Added())
-	require.Equal(t, scaleup.NodesUnused, codeOf(result.Pod("web-0")))
+	require.Equal(t, why.NodesUnused, codeOf(result.Pod("web-0")))
 	return s, g, pod, nodes
 }
 
@@ -150,7 +151,7 @@ func TestAWorkloadsBackoffDoublesAndEndsWithOneNode(t *testing.T) {
 		require.Empty(t, s.After((minutes-1)*time.Minute).Added())
 		s.Now = s.Now.Add(time.Minute)
 		require.Equal(t, Added{"a": 1}, s.Grow().Added())
-		require.Equal(t, scaleup.OneNodeAtATime, codeOf(s.After(time.Minute).Pod("web-5")))
+		require.Equal(t, why.OneNodeAtATime, codeOf(s.After(time.Minute).Pod("web-5")))
 		nodes = g.Boot(Has(gpu, "1"))
 		require.Empty(t, s.Decide().Added())
 	}
@@ -263,7 +264,7 @@ func TestZoneAttemptsOfAnEarlierReleaseStillCount(t *testing.T) {
 	require.NoError(t, err)
 	s.Observe()
 	s.Decider.Remember(func(m *decide.Memory) { *m = *memory })
-	require.Equal(t, scaleup.ZoneAttemptsSpent, codeOf(s.After(time.Minute).Pod("web-0")))
+	require.Equal(t, why.ZoneAttemptsSpent, codeOf(s.After(time.Minute).Pod("web-0")))
 	require.Empty(t, s.After(28*time.Minute).Added())
 	require.Equal(t, Added{"a": 1}, s.After(time.Minute).Added())
 }

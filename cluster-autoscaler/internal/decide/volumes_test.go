@@ -8,8 +8,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
-	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -64,14 +63,14 @@ func TestAVolumeKeepsItsNodeHoweverItNamesIt(t *testing.T) {
 				change(volume, claim)
 			}
 			s.Put(volume, claim)
-			want := map[bool]string{false: localstorage.PersistentVolume, true: scaledown.UnneededTimer}[c.goes]
+			want := map[bool]string{false: why.LocalPersistentVolume, true: why.UnneededTimer}[c.goes]
 			require.Equal(t, want, s.Decide().Node("n1").Reason.Code)
 		})
 	}
 }
 
 func TestASuccessorGetsNewEphemeralVolumes(t *testing.T) {
-	const goes = scaledown.UnneededTimer
+	const goes = why.UnneededTimer
 	for _, c := range []struct {
 		name        string
 		class       func(*storagev1.StorageClass)
@@ -81,13 +80,13 @@ func TestASuccessorGetsNewEphemeralVolumes(t *testing.T) {
 		want        string
 	}{
 		{name: "in another zone", key: Zone, value: "z2", pods: 2, slots: 2, want: goes},
-		{name: "each takes an attach slot", key: Zone, value: "z2", pods: 3, slots: 2, want: scaledown.NoPlace},
-		{name: "only where the class allows", key: Zone, value: "z2", pods: 1, slots: 2, want: scaledown.NoPlace, class: func(c *storagev1.StorageClass) {
+		{name: "each takes an attach slot", key: Zone, value: "z2", pods: 3, slots: 2, want: why.NoPlaceForPod},
+		{name: "only where the class allows", key: Zone, value: "z2", pods: 1, slots: 2, want: why.NoPlaceForPod, class: func(c *storagev1.StorageClass) {
 			c.AllowedTopologies = []corev1.TopologySelectorTerm{{MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: Zone, Values: []string{"z2"}}}}}
 		}},
-		{name: "a class that binds at once picks the zone itself", key: Zone, value: "z2", pods: 1, slots: 2, want: scaledown.NoPlace,
+		{name: "a class that binds at once picks the zone itself", key: Zone, value: "z2", pods: 1, slots: 2, want: why.NoPlaceForPod,
 			class: func(c *storagev1.StorageClass) { c.VolumeBindingMode = new(storagev1.VolumeBindingImmediate) }},
-		{name: "any driver's local volume is data on the node", key: Host, value: "n1", pods: 1, slots: 2, want: scaledown.BlockedByPod},
+		{name: "any driver's local volume is data on the node", key: Host, value: "n1", pods: 1, slots: 2, want: why.BlockedByPod},
 		{name: "which the pod can give up", key: Host, value: "n1", pods: 1, slots: 2, agrees: true, want: goes},
 	} {
 		for _, plain := range []bool{false, true} {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
@@ -70,7 +71,7 @@ func (r *Reporter) WriteStatus(ctx context.Context, plan *decide.Plan, memory []
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, memoryTime, now.UTC().Format(time.RFC3339))
 		if object.BinaryData[memoryKey] = w.pack(memory); len(w.packed) > maxStored {
 			delete(object.BinaryData, memoryKey)
-			r.warn(ctx, "MemoryTooLarge", "Timers do not fit the status ConfigMap, and will start over after a restart")
+			r.warn(ctx, why.MemoryTooLarge, "Timers do not fit the status ConfigMap, and will start over after a restart")
 		}
 	}
 	stale := func(err error) bool {

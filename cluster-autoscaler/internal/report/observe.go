@@ -12,7 +12,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
-	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/decide/quota"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/template"
@@ -22,10 +21,10 @@ import (
 // upstreamReasons gives upstream's number for each cause that keeps a node. Causes that it has
 // no number for count as otherReason.
 var upstreamReasons = map[string]int{
-	scaledown.Annotated: 1, scaledown.UnreadyOff: 2, scaledown.NotManaged: 3, scaledown.UnneededTimer: 4, scaledown.UnreadyTimer: 5,
-	scaledown.AtMinimum: 6, scaledown.Parallelism: 7, quota.MinCores: 9, quota.MinMemory: 9, quota.MinGPUs: 9,
-	scaledown.BeingRemoved: 10, scaledown.InUse: 11, scaledown.RecentlyFailed: 13, scaledown.NoPlace: 14,
-	scaledown.BlockedByPod: 15, scaledown.BlockedByBudget: 15, localstorage.PersistentVolume: 15, why.InternalError: 16, scaledown.PodToComplete: 18,
+	why.ScaleDownDisabled: 1, why.UnreadyScaleDownOff: 2, why.NotManaged: 3, why.UnneededTimer: 4, why.UnreadyTimer: 5,
+	why.MinSize: 6, why.Parallelism: 7, why.MinCoresTotal: 9, why.MinMemoryTotal: 9, why.MinGPUsTotal: 9,
+	why.BeingRemoved: 10, why.UtilizationTooHigh: 11, why.RemovalFailedRecently: 13, why.NoPlaceForPod: 14,
+	why.BlockedByPod: 15, why.BlockedByDisruptionBudget: 15, why.LocalPersistentVolume: 15, why.InternalError: 16, why.PodToComplete: 18,
 }
 
 const otherReason, lastReason = 12, 18
@@ -59,8 +58,8 @@ func (m *Metrics) observe(plan *decide.Plan) {
 	}
 	m.pending.WithLabelValues("unschedulable").Set(unschedulable)
 	m.pending.WithLabelValues("scheduler_unprocessed").Set(unprocessed)
-	m.skipped.WithLabelValues("up", "CpuResourceLimit").Add(oneIf(plan.Limits[quota.MaxCores]))
-	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(plan.Limits[quota.MaxMemory]))
+	m.skipped.WithLabelValues("up", "CpuResourceLimit").Add(oneIf(plan.Limits[why.MaxCoresTotal]))
+	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(plan.Limits[why.MaxMemoryTotal]))
 	m.observeNodes(plan)
 	m.observeGroups(plan)
 }
@@ -97,8 +96,8 @@ func (m *Metrics) observeNodes(plan *decide.Plan) {
 	}
 	m.cores.WithLabelValues().Set(float64(usage.Cores))
 	m.memory.WithLabelValues().Set(float64(usage.Memory))
-	m.skipped.WithLabelValues("down", "CpuResourceLimit").Add(oneIf(codes[quota.MinCores]))
-	m.skipped.WithLabelValues("down", "MemoryResourceLimit").Add(oneIf(codes[quota.MinMemory]))
+	m.skipped.WithLabelValues("down", "CpuResourceLimit").Add(oneIf(codes[why.MinCoresTotal]))
+	m.skipped.WithLabelValues("down", "MemoryResourceLimit").Add(oneIf(codes[why.MinMemoryTotal]))
 }
 
 func (m *Metrics) taintType(key string) string {

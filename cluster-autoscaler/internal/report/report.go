@@ -16,10 +16,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
-	"tideline.internal/cluster-autoscaler/internal/decide/quota"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -93,10 +93,10 @@ func (r *Reporter) Decided(ctx context.Context, plan *decide.Plan, priorityConfi
 		}
 	}
 	if plan.NotSafeToAutoscale != nil {
-		r.warn(ctx, "ClusterUnhealthy", plan.NotSafeToAutoscale.String())
+		r.warn(ctx, why.ClusterUnhealthy, plan.NotSafeToAutoscale.String())
 	}
-	if plan.Limits[quota.MaxNodes] {
-		r.statusEvent(warning, "MaxNodesTotalReached", fmt.Sprintf("Max total nodes in cluster reached: %d", r.options.Policy.Limits.MaxNodes))
+	if plan.Limits[why.MaxNodesTotal] {
+		r.statusEvent(warning, why.MaxNodesTotalReached, fmt.Sprintf("Max total nodes in cluster reached: %d", r.options.Policy.Limits.MaxNodes))
 	}
 	logger.V(4).Info("Decided", "pendingPods", len(plan.Pods), "nodes", len(plan.Nodes), "unneeded", len(plan.UnneededNodes))
 }
@@ -110,7 +110,7 @@ func (r *Reporter) NotTriggerScaleUp(plan *decide.Plan) {
 	written := 0
 	for _, pod := range plan.Pods {
 		if pod.Status == scaleup.NotTriggerScaleUp && written < maxPodEvents &&
-			r.emit(podReference(pod.Source), normal, "NotTriggerScaleUp", func() string { return NotTriggerScaleUpMessage(pod) }) {
+			r.emit(podReference(pod.Source), normal, why.NotTriggerScaleUp, func() string { return NotTriggerScaleUpMessage(pod) }) {
 			written++
 		}
 	}
@@ -156,7 +156,7 @@ func groupsBy(reasons []scaleup.GroupReason, textOf func(scaleup.GroupReason) st
 // ScaleUpStarted reports the increases that are about to be sent.
 func (r *Reporter) ScaleUpStarted(plan *decide.Plan) {
 	for _, increase := range plan.ScaleUp {
-		r.statusEvent(normal, "ScaledUpGroup", fmt.Sprintf("Scale-up: setting group %s size to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
+		r.statusEvent(normal, why.ScaledUpGroup, fmt.Sprintf("Scale-up: setting group %s size to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
 	}
 }
 
@@ -166,21 +166,21 @@ func (r *Reporter) ScaleUpEnded(ctx context.Context, plan *decide.Plan, outcomes
 	for i, increase := range plan.ScaleUp {
 		outcome, group := outcomes[i], plan.NodeGroup(increase.Group)
 		if outcome.Err != nil {
-			r.warn(ctx, "FailedToScaleUpGroup", fmt.Sprintf("Scale-up failed for group %s: %s", increase.Group, outcome.Err))
+			r.warn(ctx, why.FailedToScaleUpGroup, fmt.Sprintf("Scale-up failed for group %s: %s", increase.Group, outcome.Err))
 			r.Metrics.failedScaleUp(group, "cloudProviderError", increase.To-increase.From-outcome.Added)
 			if increase.To = increase.From + outcome.Added; outcome.Added == 0 {
 				continue
 			}
 		}
 		klog.FromContext(ctx).Info("Scaled up", "group", increase.Group, "from", increase.From, "to", increase.To, "pods", increase.Pods)
-		r.statusEvent(normal, "ScaledUpGroup", fmt.Sprintf("Scale-up: group %s size set to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
+		r.statusEvent(normal, why.ScaledUpGroup, fmt.Sprintf("Scale-up: group %s size set to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
 		r.Metrics.scaledUp(group, outcome.Added)
 		messages[increase.Group] = fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", increase.Group, increase.From, increase.To, increase.Max)
 	}
 	written := 0
 	for _, pod := range plan.Pods {
 		if message := messages[pod.Group]; pod.Status == scaleup.TriggersScaleUp && message != "" && written < maxPodEvents &&
-			r.emit(podReference(pod.Source), normal, "TriggeredScaleUp", text(message)) {
+			r.emit(podReference(pod.Source), normal, why.TriggeredScaleUp, text(message)) {
 			written++
 		}
 	}
@@ -188,15 +188,15 @@ func (r *Reporter) ScaleUpEnded(ctx context.Context, plan *decide.Plan, outcomes
 
 func deletionReason(deletion scaledown.NodeDeletion) string {
 	if deletion.Empty {
-		return "ScaleDownEmpty"
+		return why.ScaleDownEmpty
 	}
-	return "ScaleDown"
+	return why.ScaleDown
 }
 
 // NodeDeletionStarted reports that a node has been tainted for deletion.
 func (r *Reporter) NodeDeletionStarted(ctx context.Context, deletion scaledown.NodeDeletion) {
 	klog.FromContext(ctx).Info("Removing node", "node", deletion.Node, "group", deletion.Group, "empty", deletion.Empty, "resumed", deletion.Resumed)
-	r.nodeEvent(deletion.Node, normal, "ScaleDown", "the node is tainted, and is about to be removed")
+	r.nodeEvent(deletion.Node, normal, why.ScaleDown, "the node is tainted, and is about to be removed")
 	r.statusEvent(normal, deletionReason(deletion), "Scale-down: removing node "+deletion.Node)
 }
 
@@ -204,11 +204,11 @@ func (r *Reporter) NodeDeletionStarted(ctx context.Context, deletion scaledown.N
 func (r *Reporter) NodeDeletionEnded(ctx context.Context, deletion scaledown.NodeDeletion, node *corev1.Node, took time.Duration, err error) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Node was not removed", "node", deletion.Node, "group", deletion.Group)
-		r.nodeEvent(deletion.Node, warning, "ScaleDownFailed", "the node was not removed: "+err.Error())
+		r.nodeEvent(deletion.Node, warning, why.ScaleDownFailed, "the node was not removed: "+err.Error())
 		return
 	}
 	klog.FromContext(ctx).Info("Removed node", "node", deletion.Node, "group", deletion.Group)
-	r.nodeEvent(deletion.Node, normal, "ScaleDown", "the node's machine is being deleted")
+	r.nodeEvent(deletion.Node, normal, why.ScaleDown, "the node's machine is being deleted")
 	r.statusEvent(normal, deletionReason(deletion), "Scale-down: removed node "+deletion.Node)
 	r.Metrics.scaledDown(deletion, node)
 	r.Metrics.Took("scaleDown:nodeDeletion", took)
@@ -218,16 +218,16 @@ func (r *Reporter) NodeDeletionEnded(ctx context.Context, deletion scaledown.Nod
 func (r *Reporter) Untainted(ctx context.Context, node string, err error) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not remove a leftover taint", "node", node)
-		r.nodeEvent(node, warning, "ClusterAutoscalerCleanup", "could not remove the taint "+wellknown.ToBeDeletedTaint+": "+err.Error())
+		r.nodeEvent(node, warning, why.ClusterAutoscalerCleanup, "could not remove the taint "+wellknown.ToBeDeletedTaint+": "+err.Error())
 		return
 	}
 	klog.FromContext(ctx).Info("Removed a leftover taint", "node", node)
-	r.nodeEvent(node, normal, "ClusterAutoscalerCleanup", "removed the leftover taint "+wellknown.ToBeDeletedTaint)
+	r.nodeEvent(node, normal, why.ClusterAutoscalerCleanup, "removed the leftover taint "+wellknown.ToBeDeletedTaint)
 }
 
 // Evicting reports that a pod's eviction starts.
 func (r *Reporter) Evicting(pod *cluster.Pod) {
-	r.emit(podReference(pod), normal, "ScaleDown", text("the pod is evicted, because its node is being removed"))
+	r.emit(podReference(pod), normal, why.ScaleDown, text("the pod is evicted, because its node is being removed"))
 }
 
 // Evicted reports how a pod's eviction ended.
@@ -237,18 +237,18 @@ func (r *Reporter) Evicted(pod *cluster.Pod, err error) {
 		return
 	}
 	r.Metrics.evictions.WithLabelValues("failed").Inc()
-	r.emit(podReference(pod), warning, "ScaleDownFailed", text("the pod could not be evicted: "+err.Error()))
+	r.emit(podReference(pod), warning, why.ScaleDownFailed, text("the pod could not be evicted: "+err.Error()))
 }
 
 // InstanceDeleted reports the deletion of a machine that has no node.
 func (r *Reporter) InstanceDeleted(ctx context.Context, deletion clusterstate.InstanceDeletion, err error) {
 	instance := fmt.Sprintf("machine %s of group %s (%s)", deletion.Instance.Name, deletion.Group, deletion.Cause)
 	if err != nil {
-		r.warn(ctx, "DeleteUnregisteredFailed", fmt.Sprintf("Could not delete %s: %v", instance, err))
+		r.warn(ctx, why.DeleteUnregisteredFailed, fmt.Sprintf("Could not delete %s: %v", instance, err))
 		return
 	}
 	klog.FromContext(ctx).Info("Deleted a machine without a node", "group", deletion.Group, "machine", deletion.Instance.Name, "cause", deletion.Cause)
-	r.statusEvent(normal, "DeleteUnregistered", "Deleted "+instance)
+	r.statusEvent(normal, why.DeleteUnregistered, "Deleted "+instance)
 	if deletion.Cause == clusterstate.Unregistered {
 		r.Metrics.unregisteredRemoved.WithLabelValues().Inc()
 	}

@@ -3,6 +3,7 @@ package report
 import (
 	"time"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 )
@@ -73,7 +74,7 @@ func describe(plan *decide.Plan, last *status, now time.Time) *status {
 	if plan == nil {
 		return s
 	}
-	if plan.NotSafeToAutoscale == nil || plan.NotSafeToAutoscale.Code != clusterstate.ClusterEmpty {
+	if plan.NotSafeToAutoscale == nil || plan.NotSafeToAutoscale.Code != why.ClusterEmpty {
 		s.AutoscalerStatus = "Running"
 	}
 	if plan.NotSafeToAutoscale != nil {

@@ -1,9 +1,8 @@
-// Package why holds the reasons that every decision carries.
+// Package why holds the reasons that every decision carries, with all of their codes.
 package why
 
 import (
 	"fmt"
-	"runtime/debug"
 	"time"
 )
 
@@ -52,37 +51,9 @@ type Notice struct {
 	Message string `json:"message"`
 }
 
-// InternalError is the code of an object that was set aside after a panic.
-const InternalError = "InternalError"
-
 // Panic is a panic that was contained.
 type Panic struct {
 	Subject string `json:"subject"`
 	Value   string `json:"value"`
 	Stack   string `json:"-"`
-}
-
-// Journal collects what one decision has to report besides its plan.
-type Journal struct {
-	Notices []Notice `json:"notices,omitempty"`
-	Panics  []Panic  `json:"panics,omitempty"`
-}
-
-// Warn adds a notice.
-func (j *Journal) Warn(reason, format string, args ...any) {
-	j.Notices = append(j.Notices, Notice{Reason: reason, Message: fmt.Sprintf(format, args...)})
-}
-
-// Guard runs judge. If that panics, it returns the reason to set the subject aside, so that
-// one odd object cannot stop decisions about the others.
-func (j *Journal) Guard(kind, name string, judge func()) (setAside *Reason) {
-	defer func() {
-		if value := recover(); value != nil {
-			j.Panics = append(j.Panics, Panic{Subject: kind + " " + name, Value: fmt.Sprint(value), Stack: string(debug.Stack())})
-			setAside = Because(InternalError, "set aside after an internal error: %v", value).
-				WithFix("report this, with the stack trace from the log")
-		}
-	}()
-	judge()
-	return nil
 }

@@ -242,7 +242,7 @@ func (p *page) kept() {
 		alike := nodes[*reason]
 		for _, node := range alike[:min(len(alike), maxListed)] {
 			used := percent(node.Utilization)
-			if node.Group == "" || reason.Code == scaledown.BeingRemoved {
+			if node.Group == "" || reason.Code == why.BeingRemoved {
 				used = "-"
 			}
 			rows = append(rows, []string{node.Name, cmp.Or(node.Group, "-"), used, p.message(reason)})

@@ -15,6 +15,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/journal"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/decide/quota"
 	"tideline.internal/cluster-autoscaler/internal/decide/template"
@@ -28,7 +29,7 @@ type State struct {
 	Ledger   *localstorage.Allocator
 	Policy   policy.Policy
 	Clock    *deadline.Clock
-	Journal  *why.Journal
+	Journal  *journal.Journal
 	// Unneeded holds the nodes that the last decision found unneeded.
 	Unneeded map[string]time.Time
 
@@ -166,26 +167,20 @@ func (s *State) learnLocalStorage(group *NodeGroup, members []template.Node) {
 	group.LocalStorage = s.Ledger.TemplateCapacity(storage)
 }
 
-// The codes of the reasons that block a group.
-const (
-	GroupUnavailable = "GroupUnavailable"
-	InBackoff        = "Backoff"
-)
-
 func (s *State) blocked(group *NodeGroup) *why.Reason {
 	const notReady = "not ready for scale-up"
 	backoff := &group.Memory.Backoff
 	switch {
 	case group.Err != nil:
-		return why.Because(GroupUnavailable, notReady).WithFix("Azure says: %s", group.Err)
+		return why.Because(why.GroupUnavailable, notReady).WithFix("Azure says: %s", group.Err)
 	case group.NodeGroup.Template.Unavailable != nil:
-		return why.Because("SizeUnavailable", notReady).WithFix("%s", group.NodeGroup.Template.Unavailable.Message)
+		return why.Because(why.SizeUnavailable, notReady).WithFix("%s", group.NodeGroup.Template.Unavailable.Message)
 	case !s.Clock.Passed(backoff.Until):
-		return why.Because(InBackoff, "in backoff after failed scale-up").WithUntil(backoff.Until).WithFix("it failed with %s: %s", backoff.Code, backoff.Message)
+		return why.Because(why.Backoff, "in backoff after failed scale-up").WithUntil(backoff.Until).WithFix("it failed with %s: %s", backoff.Code, backoff.Message)
 	case s.mustLetDeleteEnd(group):
-		return why.Because("DeleteUnderWay", notReady).WithFix("a resize has cancelled one of its deletes, so it waits for the next to end")
+		return why.Because(why.DeleteUnderWay, notReady).WithFix("a resize has cancelled one of its deletes, so it waits for the next to end")
 	case !group.Healthy:
-		return why.Because("GroupUnhealthy", notReady).WithFix("%d of its %d nodes are unready; repair or remove them", group.Counts.Unready, group.Counts.Registered)
+		return why.Because(why.GroupUnhealthy, notReady).WithFix("%d of its %d nodes are unready; repair or remove them", group.Counts.Unready, group.Counts.Registered)
 	}
 	return nil
 }
@@ -203,19 +198,13 @@ func (s *State) tooManyUnready(unready, total int) bool {
 	return unready > policy.OKUnreadyCount && float64(unready) > policy.MaxUnreadyPercentage/100*float64(total)
 }
 
-// The codes of the reasons that halt all scaling.
-const (
-	ClusterUnhealthy = "ClusterUnhealthy"
-	ClusterEmpty     = "ClusterEmpty"
-)
-
 func (s *State) checkSafeToAutoscale() *why.Reason {
 	if s.tooManyUnready(s.surelyUnready(), s.Counts.Registered) {
-		return why.Because(ClusterUnhealthy, "the cluster is unhealthy: %d of %d nodes are unready", s.Counts.Unready, s.Counts.Registered).
+		return why.Because(why.ClusterUnhealthy, "the cluster is unhealthy: %d of %d nodes are unready", s.Counts.Unready, s.Counts.Registered).
 			WithFix("repair them, or raise --max-total-unready-percentage or --ok-total-unready-count")
 	}
 	if !s.Policy.Nodes.ScaleUpFromZero && !slices.ContainsFunc(s.Nodes, (*Node).Schedulable) {
-		return why.Because(ClusterEmpty, "the cluster has no ready node").WithFix("set --scale-up-from-zero=true")
+		return why.Because(why.ClusterEmpty, "the cluster has no ready node").WithFix("set --scale-up-from-zero=true")
 	}
 	return nil
 }

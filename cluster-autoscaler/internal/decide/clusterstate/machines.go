@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
@@ -27,7 +28,7 @@ func (t *failures) failed(err *cloud.Error, nodes int) {
 		err = &cloud.Error{Message: "the machine could not be created"}
 	}
 	code := cmp.Or(err.Code, "provisioning-state-failed")
-	t.Event, t.Metric, t.Code, t.Message = "ScaleUpFailed", "provisioning-state-failed", code, err.Message
+	t.Event, t.Metric, t.Code, t.Message = why.ScaleUpFailed, "provisioning-state-failed", code, err.Message
 	if code == "VMExtensionProvisioningFailed" {
 		t.Metric = code
 	}
@@ -36,7 +37,7 @@ func (t *failures) failed(err *cloud.Error, nodes int) {
 
 func (t *failures) timedOut(nodes int, format string, args ...any) {
 	if t.Event == "" {
-		t.Event, t.Metric, t.Code, t.Message = "ScaleUpTimedOut", "timeout", "timeout", fmt.Sprintf(format, args...)
+		t.Event, t.Metric, t.Code, t.Message = why.ScaleUpTimedOut, "timeout", "timeout", fmt.Sprintf(format, args...)
 	}
 	t.Nodes += nodes
 }

@@ -28,10 +28,6 @@ type InstanceDeletion struct {
 	Cause    DeletionCause  `json:"cause"`
 }
 
-// NodesMissing is the code of the reason, and the reason of the event, for a group most of whose
-// machines have no node in this cluster.
-const NodesMissing = "NodesMissing"
-
 // isBeingCreated judges a machine that is seen without a node for the first time. Any other may
 // have lost its Node object, or have one in another cluster, and run pods all the same.
 func (s *State) isBeingCreated(group *NodeGroup, instance *cloud.Instance) bool {
@@ -128,8 +124,8 @@ func (s *State) chooseInstanceDeletions() {
 func (s *State) reportMissing(group *NodeGroup) {
 	const fix = "check that --kubeconfig, --nodes and --node-group-auto-discovery mean the same cluster; if they do, repair the machines or delete them yourself"
 	without := len(group.unregistered)
-	reason := why.Because(NodesMissing, "%d of the %d machines of group %s have no node in this cluster, so none is deleted for that", without, without+len(group.Nodes), group.ID).WithFix(fix)
-	s.Journal.Warn(NodesMissing, "%s", reason)
+	reason := why.Because(why.NodesMissing, "%d of the %d machines of group %s have no node in this cluster, so none is deleted for that", without, without+len(group.Nodes), group.ID).WithFix(fix)
+	s.Journal.Warn(why.NodesMissing, "%s", reason)
 	// Its new machines would be kept too, so each attempt would add to the bill.
 	if group.overdue > s.Policy.Nodes.OKUnreadyCount {
 		group.Healthy, group.Blocked = false, reason
@@ -148,7 +144,7 @@ func (s *State) mayDelete(group *NodeGroup, deletion InstanceDeletion, doubtful 
 		return false
 	// Volumes outlive a deleted Node object, and so does their data.
 	case deletion.Cause == Unregistered && instance.Hostname != "" && s.Ledger.HoldsData(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Hostname}}) != nil:
-		s.Journal.Warn("DeleteUnregisteredFailed", "machine %s of group %s has no node, but is kept for its local volumes", instance.Name, group.ID)
+		s.Journal.Warn(why.DeleteUnregisteredFailed, "machine %s of group %s has no node, but is kept for its local volumes", instance.Name, group.ID)
 		return false
 	}
 	return true
@@ -172,7 +168,7 @@ func (s *State) spendBudget(group *NodeGroup, deletion InstanceDeletion, budget 
 		return true
 	}
 	if *budget <= 0 {
-		s.Journal.Warn("DeleteUnregisteredFailed", "group %s has machines without a node that are kept for now: --max-unregistered-deletions-per-hour=%d is used up",
+		s.Journal.Warn(why.DeleteUnregisteredFailed, "group %s has machines without a node that are kept for now: --max-unregistered-deletions-per-hour=%d is used up",
 			group.ID, s.Policy.Nodes.MaxUnregisteredDeletions)
 		return false
 	}

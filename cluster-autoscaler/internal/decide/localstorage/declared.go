@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 )
 
 // The labels and class names of DataDog's fork of Cluster Autoscaler.
@@ -60,7 +61,7 @@ func (a *Allocator) declared(group NodeGroup) *declaration {
 		case d.estimated == "" || d.estimated == pool:
 			d.estimated = pool
 		default:
-			a.journal.Warn("LocalCapacityInvalid", "group %s: %s is %q, but only one pool can be sized from the VM size", group.ID, key, value)
+			a.journal.Warn(why.LocalCapacityInvalid, "group %s: %s is %q, but only one pool can be sized from the VM size", group.ID, key, value)
 		}
 	}
 	for _, source := range []map[string]string{group.Tags, group.Labels} {
@@ -133,7 +134,7 @@ func (a *Allocator) dataDogPool(d *declaration) Pool {
 func (a *Allocator) parseSize(group NodeGroup, key, value string) (int64, bool) {
 	quantity, err := resource.ParseQuantity(strings.TrimSpace(value))
 	if err != nil || quantity.Sign() < 0 {
-		a.journal.Warn("LocalCapacityInvalid", "group %s: %s is %q, which is ignored; write a size such as 100Gi", group.ID, key, value)
+		a.journal.Warn(why.LocalCapacityInvalid, "group %s: %s is %q, which is ignored; write a size such as 100Gi", group.ID, key, value)
 		return 0, false
 	}
 	return bytesOf(quantity), true

@@ -15,17 +15,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// The codes of this package's reasons. Events hold them as tokens to search for.
-const (
-	VolumePinned         = "LocalVolumePinned"
-	PersistentClaim      = "LocalPersistentClaim"
-	StaticEphemeralClaim = "LocalStaticEphemeralClaim"
-	NotPublished         = "LocalStorageNotPublished"
-	CapacityUnknown      = "LocalCapacityUnknown"
-	TooSmall             = "LocalStorageTooSmall"
-	PersistentVolume     = "LocalPersistentVolume"
-)
-
 // Request is what a pod needs of its node's local storage.
 type Request struct {
 	// NoScaleUp says why no new node can help the pod, if that is so.
@@ -103,7 +92,7 @@ func (a *Allocator) request(pod *cluster.Pod, replacement bool) *Request {
 			request.node = cmp.Or(request.node, a.nodeOfSource(key.Namespace, source))
 			pinned = pinnedReason("copies " + source.Kind + " " + source.Name + ", which TopoLVM can do only on the source's node")
 		}
-		if policy == nil || policy.Code != PersistentClaim {
+		if policy == nil || policy.Code != why.LocalPersistentClaim {
 			policy = cmp.Or(a.refuseByPolicy(c, ephemeral), policy)
 		}
 		request.claims = append(request.claims, c)
@@ -148,17 +137,17 @@ func (a *Allocator) nodeOfSource(namespace string, source *corev1.TypedLocalObje
 }
 
 func pinnedReason(state string) *why.Reason {
-	return why.Because(VolumePinned, "%s: its claim %s, so a new node cannot help", VolumePinned, state).
+	return why.Because(why.LocalVolumePinned, "%s: its claim %s, so a new node cannot help", why.LocalVolumePinned, state).
 		WithFix("make room on that node, or recreate the claim")
 }
 
 func (a *Allocator) refuseByPolicy(c claim, ephemeral bool) *why.Reason {
 	switch {
 	case c.class.topoLVM() && !ephemeral && !a.policy.ScaleUpPersistent:
-		return why.Because(PersistentClaim, "%s: it has a persistent TopoLVM claim, which would tie its data to a new node", PersistentClaim).
+		return why.Because(why.LocalPersistentClaim, "%s: it has a persistent TopoLVM claim, which would tie its data to a new node", why.LocalPersistentClaim).
 			WithFix("use an ephemeral volume, or set --local-storage-scale-up-persistent")
 	case c.class.static() && ephemeral && !a.policy.ScaleUpStaticEphemeral:
-		return why.Because(StaticEphemeralClaim, "%s: it has an ephemeral claim on the static class %s", StaticEphemeralClaim, c.class.Name).
+		return why.Because(why.LocalStaticEphemeralClaim, "%s: it has an ephemeral claim on the static class %s", why.LocalStaticEphemeralClaim, c.class.Name).
 			WithFix("use a persistent claim, or set --local-storage-scale-up-static-ephemeral")
 	}
 	return nil

@@ -9,8 +9,8 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
-	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
+	"tideline.internal/cluster-autoscaler/internal/decide/journal"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -20,7 +20,7 @@ type Allocator struct {
 	policy  policy.LocalStorage
 	saved   *Memory
 	clock   *deadline.Clock
-	journal *why.Journal
+	journal *journal.Journal
 
 	classes      map[string]*class
 	defaultClass string
@@ -46,7 +46,7 @@ type Allocator struct {
 }
 
 // NewAllocator indexes the view. It updates memory as it learns.
-func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *Memory, clock *deadline.Clock, journal *why.Journal) *Allocator {
+func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *Memory, clock *deadline.Clock, journal *journal.Journal) *Allocator {
 	a := &Allocator{
 		view: view, policy: policy, saved: saved, clock: clock, journal: journal,
 		classes: localClasses(view), defaultClass: DefaultClass(view),

@@ -156,7 +156,7 @@ func (a *Allocator) correct(group NodeGroup, saved *GroupMemory, sizes map[Pool]
 				delete(saved.Corrected, pool)
 			} else if known, ok := saved.Corrected[pool]; !ok || known != total {
 				set(&saved.Corrected, pool, total)
-				a.journal.Warn("LocalCapacityCorrected", "group %s promises %s in pool %s, but its new node %s has %s; using that",
+				a.journal.Warn(why.LocalCapacityCorrected, "group %s promises %s in pool %s, but its new node %s has %s; using that",
 					group.ID, formatBytes(sizes[pool]), pool, node.Name, formatBytes(total))
 			}
 			break
@@ -201,7 +201,7 @@ func (a *Allocator) watchPublication(group NodeGroup, saved *GroupMemory, templa
 		}
 		if silent != nil {
 			set(&saved.Unpublished, name, failed)
-			a.journal.Warn(NotPublished, "group %s promises %s, but its node %s did not publish it within %s", group.ID, name, silent.Name, a.policy.PublishTimeout)
+			a.journal.Warn(why.LocalStorageNotPublished, "group %s promises %s, but its node %s did not publish it within %s", group.ID, name, silent.Name, a.policy.PublishTimeout)
 		}
 		if known {
 			set(&template.unpublished, name, failed.Add(a.policy.PublishTimeout+unpublishedBackoff))
@@ -246,7 +246,7 @@ func (a *Allocator) CheckTemplate(request *Request, template *TemplateCapacity, 
 	}
 	for _, c := range request.claims {
 		if until, ok := template.backoffUntil(c); ok {
-			reason := why.Because(NotPublished, "%s: new nodes did not publish storage of class %s", NotPublished, c.class.Name).
+			reason := why.Because(why.LocalStorageNotPublished, "%s: new nodes did not publish storage of class %s", why.LocalStorageNotPublished, c.class.Name).
 				WithFix("check the storage driver on this group's nodes, or raise --local-storage-publish-timeout")
 			if !a.clock.Passed(until) {
 				return reason.WithUntil(until)
@@ -257,7 +257,7 @@ func (a *Allocator) CheckTemplate(request *Request, template *TemplateCapacity, 
 		}
 	}
 	if template.unproven(request) && (coming || template.trying) {
-		return why.Because(TooSmall, "%s: the group's last node had only %s", TooSmall, template.proven).WithFix("wait for the one node that is being tried")
+		return why.Because(why.LocalStorageTooSmall, "%s: the group's last node had only %s", why.LocalStorageTooSmall, template.proven).WithFix("wait for the one node that is being tried")
 	}
 	rejected := a.Check(request, node)
 	if rejected == "" {
@@ -277,13 +277,13 @@ func unknownCapacity(c claim, s *space) *why.Reason {
 		if slices.ContainsFunc(s.disks, func(d *Disk) bool { return d.Class == c.class.Name }) {
 			return nil
 		}
-		return why.Because(CapacityUnknown, "%s: a new node is not known to bring a volume of class %s", CapacityUnknown, c.class.Name).
+		return why.Because(why.LocalCapacityUnknown, "%s: a new node is not known to bring a volume of class %s", why.LocalCapacityUnknown, c.class.Name).
 			WithFix("keep one node in the group until its volumes have been seen, or label it %s=true", dataDogStatic)
 	}
 	if _, ok := s.freeIn(c.class.pool); ok {
 		return nil
 	}
-	return why.Because(CapacityUnknown, "%s: a new node is not known to have pool %s", CapacityUnknown, c.class.pool).
+	return why.Because(why.LocalCapacityUnknown, "%s: a new node is not known to have pool %s", why.LocalCapacityUnknown, c.class.pool).
 		WithFix("set the tag %s, or the node label %s%s, to its size", c.class.pool.tag(), capacityPrefix, c.class.pool)
 }
 
@@ -298,11 +298,11 @@ func (a *Allocator) tooSmall(request *Request, s *space, node *corev1.Node) *why
 		}
 		total := request.sum(func(other claim) bool { return slices.Equal(s.routes[other.class.pool], s.routes[c.class.pool]) })
 		if free, _ := s.freeIn(c.class.pool); total > free {
-			return why.Because(TooSmall, "%s: the pod needs %s in pool %s, and a new node has %s", TooSmall, formatBytes(total), c.class.pool, formatBytes(free)).WithFix(fix)
+			return why.Because(why.LocalStorageTooSmall, "%s: the pod needs %s in pool %s, and a new node has %s", why.LocalStorageTooSmall, formatBytes(total), c.class.pool, formatBytes(free)).WithFix(fix)
 		}
 	}
 	total := request.sum(func(claim) bool { return true })
-	return why.Because(TooSmall, "%s: the pod needs %s, and a new node has %s", TooSmall, formatBytes(total), s).WithFix(fix)
+	return why.Because(why.LocalStorageTooSmall, "%s: the pod needs %s, and a new node has %s", why.LocalStorageTooSmall, formatBytes(total), s).WithFix(fix)
 }
 
 // Share returns the largest part of any one pool of a new node that the demand takes.

@@ -28,17 +28,17 @@ func (a *Allocator) HoldsData(node *corev1.Node) *why.Reason {
 		switch {
 		case pvc == nil && pv.Status.Phase == corev1.VolumeAvailable:
 		case pvc == nil && (pv.Status.Phase == corev1.VolumeBound || pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain):
-			return why.Because(PersistentVolume, "holds the local volume %s, whose data is kept although its claim is gone", pv.Name).
+			return why.Because(why.LocalPersistentVolume, "holds the local volume %s, whose data is kept although its claim is gone", pv.Name).
 				WithFix("delete the volume once its data is not needed")
 		case pvc == nil, a.ephemeralOwner(pvc) != nil:
 		case pvc.Annotations[wellknown.SafeToEvict] != "true" || a.view.ClaimUsers(key) > 0:
-			return why.Because(PersistentVolume, "holds the local volume of claim %s", key).
+			return why.Because(why.LocalPersistentVolume, "holds the local volume of claim %s", key).
 				WithFix("delete the claim, or annotate it %s=true once no pod uses it", wellknown.SafeToEvict)
 		}
 	}
 	for _, pvc := range a.inFlightAt[node.Name] {
 		if pod := a.ephemeralOwner(pvc); pod == nil || !pod.IsDaemonSetPod() {
-			return why.Because(PersistentVolume, "the local volume of claim %s/%s is being provisioned here", pvc.Namespace, pvc.Name).
+			return why.Because(why.LocalPersistentVolume, "the local volume of claim %s/%s is being provisioned here", pvc.Namespace, pvc.Name).
 				WithFix("wait, or delete the claim")
 		}
 	}

@@ -13,17 +13,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// The codes of this package's reasons.
-const (
-	MaxNodes  = "MaxNodesTotal"
-	MaxCores  = "MaxCoresTotal"
-	MaxMemory = "MaxMemoryTotal"
-	MaxGPUs   = "MaxGPUsTotal"
-	MinCores  = "MinCoresTotal"
-	MinMemory = "MinMemoryTotal"
-	MinGPUs   = "MinGPUsTotal"
-)
-
 // Size is what one node counts for.
 type Size struct {
 	// GPUs counts whole GPUs.
@@ -77,12 +66,12 @@ func (u *Usage) Headroom(size Size) (headroom int, limit string) {
 		}
 	}
 	if u.Limits.MaxNodes > 0 {
-		bound(MaxNodes, int64(u.Limits.MaxNodes-u.Nodes), 1)
+		bound(why.MaxNodesTotal, int64(u.Limits.MaxNodes-u.Nodes), 1)
 	}
-	bound(MaxCores, u.Limits.Cores.Max-u.Cores, size.cores)
-	bound(MaxMemory, u.Limits.MemoryBytes.Max-u.Memory, size.memory)
+	bound(why.MaxCoresTotal, u.Limits.Cores.Max-u.Cores, size.cores)
+	bound(why.MaxMemoryTotal, u.Limits.MemoryBytes.Max-u.Memory, size.memory)
 	if gpus, ok := u.Limits.GPUs[size.gpuType]; ok {
-		bound(MaxGPUs, gpus.Max-u.gpus[size.gpuType], size.GPUs)
+		bound(why.MaxGPUsTotal, gpus.Max-u.gpus[size.gpuType], size.GPUs)
 	}
 	return headroom, limit
 }
@@ -93,11 +82,11 @@ func Reached(limit string) *why.Reason {
 		return why.Because(limit, `exceeded quota: "cluster-wide", resources: %s`, resource).WithFix("raise the maximum of %s", flag)
 	}
 	switch limit {
-	case MaxCores:
+	case why.MaxCoresTotal:
 		return quota("cpu", "--cores-total")
-	case MaxMemory:
+	case why.MaxMemoryTotal:
 		return quota("memory", "--memory-total")
-	case MaxGPUs:
+	case why.MaxGPUsTotal:
 		return quota("gpu", "--gpu-total")
 	}
 	return why.Because(limit, "max total nodes in cluster reached").WithFix("raise --max-nodes-total")
@@ -110,11 +99,11 @@ func (u *Usage) CheckMinimum(size Size) *why.Reason {
 	}
 	switch {
 	case size.cores > 0 && u.Cores-size.cores < u.Limits.Cores.Min:
-		return minimum(MinCores, "cores", "--cores-total")
+		return minimum(why.MinCoresTotal, "cores", "--cores-total")
 	case size.memory > 0 && u.Memory-size.memory < u.Limits.MemoryBytes.Min:
-		return minimum(MinMemory, "memory", "--memory-total")
+		return minimum(why.MinMemoryTotal, "memory", "--memory-total")
 	case size.GPUs > 0 && u.gpus[size.gpuType]-size.GPUs < u.Limits.GPUs[size.gpuType].Min:
-		return minimum(MinGPUs, size.gpuType+" GPUs", "--gpu-total")
+		return minimum(why.MinGPUsTotal, size.gpuType+" GPUs", "--gpu-total")
 	}
 	return nil
 }

@@ -80,13 +80,13 @@ func (b *budgets) check(pods []*cluster.Pod) (slow bool, _ *why.Reason) {
 		case len(selecting) == 0:
 			continue
 		case len(selecting) > 1:
-			return false, why.Because(BlockedByBudget, "pod %s is under the PodDisruptionBudgets %s and %s, and Kubernetes evicts no pod that is under two",
+			return false, why.Because(why.BlockedByDisruptionBudget, "pod %s is under the PodDisruptionBudgets %s and %s, and Kubernetes evicts no pod that is under two",
 				pod.Key(), selecting[0].name, selecting[1].name).WithFix("narrow one of their selectors")
 		case selecting[0].allowed <= 0:
-			return false, why.Because(BlockedByBudget, "pod %s is under the PodDisruptionBudget %s, which allows no disruption", pod.Key(), selecting[0].name).
+			return false, why.Because(why.BlockedByDisruptionBudget, "pod %s is under the PodDisruptionBudget %s, which allows no disruption", pod.Key(), selecting[0].name).
 				WithFix("add replicas, or loosen the budget")
 		case selecting[0].left <= 0:
-			return false, why.Because(BlockedByBudget, "pod %s is under the PodDisruptionBudget %s, whose disruptions go to other nodes first", pod.Key(), selecting[0].name).
+			return false, why.Because(why.BlockedByDisruptionBudget, "pod %s is under the PodDisruptionBudget %s, whose disruptions go to other nodes first", pod.Key(), selecting[0].name).
 				WithFix("wait for those nodes to go, or loosen the budget")
 		}
 		needed[selecting[0]]++

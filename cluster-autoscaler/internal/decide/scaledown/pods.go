@@ -71,7 +71,7 @@ func (p *Planner) weigh(pods []*cluster.Pod) (l load, blocked *why.Reason) {
 const allowEviction = "annotate it " + wellknown.SafeToEvict + "=true"
 
 func blockedBy(pod *cluster.Pod, format string, args ...any) *why.Reason {
-	return why.Because(BlockedByPod, "pod %s "+format, append([]any{pod.Key()}, args...)...)
+	return why.Because(why.BlockedByPod, "pod %s "+format, append([]any{pod.Key()}, args...)...)
 }
 
 // blocker says why the pod must not be evicted, budgets aside, or returns nil.

@@ -46,7 +46,7 @@ func (p *Planner) RecheckDrained(drained Drained) *why.Reason {
 func (p *Planner) nodeOf(deletion NodeDeletion) (*clusterstate.Node, *why.Reason) {
 	node := p.Node(deletion.Node)
 	if node == nil || node.Group == nil || node.Instance.ProviderID != deletion.ProviderID || node.Instance.VMID != deletion.VMID {
-		return nil, why.Because(NotManaged, "the node or its machine is gone")
+		return nil, why.Because(why.NotManaged, "the node or its machine is gone")
 	}
 	return node, nil
 }
@@ -56,7 +56,7 @@ func (p *Planner) keeps(node *clusterstate.Node, pods []*cluster.Pod, mustBeEmpt
 	l, blocked := p.weigh(pods)
 	switch {
 	case node.Object.DeletionTimestamp != nil:
-		return l, why.Because(BeingRemoved, "someone else is deleting the Node object")
+		return l, why.Because(why.BeingRemoved, "someone else is deleting the Node object")
 	case node.Group.Err != nil:
 		return l, node.Group.Blocked
 	case node.Group.AboveMinimum() < 0:

@@ -11,34 +11,11 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// The codes of the reasons that keep a node.
-const (
-	NotManaged      = "NotManaged"
-	BeingRemoved    = "BeingRemoved"
-	SwitchedOff     = "ScaleDownOff"
-	Annotated       = "ScaleDownDisabled"
-	StillStarting   = "Starting"
-	UnreadyOff      = "UnreadyScaleDownOff"
-	AtMinimum       = "MinSize"
-	InUse           = "UtilizationTooHigh"
-	RecentlyFailed  = "RemovalFailedRecently"
-	PodArriving     = "PodArriving"
-	BlockedByPod    = "BlockedByPod"
-	BlockedByBudget = "BlockedByDisruptionBudget"
-	NoPlace         = "NoPlaceForPod"
-	NotExamined     = "NotExamined"
-	UnneededTimer   = "UnneededTimer"
-	UnreadyTimer    = "UnreadyTimer"
-	PodToComplete   = "PodToComplete"
-	InCooldown      = "Cooldown"
-	Parallelism     = "Parallelism"
-)
-
 var (
-	notManaged   = why.Because(NotManaged, "it is in no node group").WithFix("add its scale set or pool to --nodes or to discovery")
-	beingRemoved = why.Because(BeingRemoved, "it is being removed")
-	inUse        = why.Because(InUse, "its utilization is above the threshold").WithFix("raise --scale-down-utilization-threshold, or lower its pods' requests")
-	gpusInUse    = why.Because(InUse, "its GPU utilization is above the threshold").WithFix("raise --scale-down-gpu-utilization-threshold")
+	notManaged   = why.Because(why.NotManaged, "it is in no node group").WithFix("add its scale set or pool to --nodes or to discovery")
+	beingRemoved = why.Because(why.BeingRemoved, "it is being removed")
+	inUse        = why.Because(why.UtilizationTooHigh, "its utilization is above the threshold").WithFix("raise --scale-down-utilization-threshold, or lower its pods' requests")
+	gpusInUse    = why.Because(why.UtilizationTooHigh, "its GPU utilization is above the threshold").WithFix("raise --scale-down-gpu-utilization-threshold")
 )
 
 // screen says what keeps the node regardless of the other nodes, or returns nil.
@@ -67,13 +44,13 @@ func (p *Planner) screen(c *candidate) *why.Reason {
 	retry := p.memory.Failed[c.outcome.Name].Add(p.Policy.ScaleDown.RecheckTimeout)
 	switch {
 	case c.State == clusterstate.Starting:
-		return why.Because(StillStarting, "it is still starting: %s", c.UnreadyCause).WithUntil(c.Object.CreationTimestamp.Add(p.Policy.Nodes.MaxStartupTime))
+		return why.Because(why.Starting, "it is still starting: %s", c.UnreadyCause).WithUntil(c.Object.CreationTimestamp.Add(p.Policy.Nodes.MaxStartupTime))
 	case p.spare[c.Group] <= 0:
 		return atMinimum(c.Group)
 	case utilization > threshold && !c.requested:
 		return overThreshold
 	case !p.Clock.Passed(retry):
-		return why.Because(RecentlyFailed, "its last removal failed").WithUntil(retry).WithFix("see the node's events, or shorten --unremovable-node-recheck-timeout")
+		return why.Because(why.RemovalFailedRecently, "its last removal failed").WithUntil(retry).WithFix("see the node's events, or shorten --unremovable-node-recheck-timeout")
 	}
 	var reason *why.Reason
 	c.load, reason = p.weigh(PodsOn(c.Fit))
@@ -84,13 +61,13 @@ func (p *Planner) screen(c *candidate) *why.Reason {
 func (p *Planner) forbidden(node *clusterstate.Node) *why.Reason {
 	switch {
 	case !p.Policy.ScaleDown.Enabled:
-		return why.Because(SwitchedOff, "scale-down is switched off").WithFix("remove --scale-down-enabled=false")
-	case p.NotSafeToAutoscale != nil && p.NotSafeToAutoscale.Code == clusterstate.ClusterUnhealthy, p.NotSafeToAutoscale != nil && !node.ToBeDeleted:
+		return why.Because(why.ScaleDownOff, "scale-down is switched off").WithFix("remove --scale-down-enabled=false")
+	case p.NotSafeToAutoscale != nil && p.NotSafeToAutoscale.Code == why.ClusterUnhealthy, p.NotSafeToAutoscale != nil && !node.ToBeDeleted:
 		return p.NotSafeToAutoscale
 	case node.Object.Annotations[wellknown.ScaleDownDisabled] == "true":
-		return why.Because(Annotated, "it is annotated %s=true", wellknown.ScaleDownDisabled).WithFix("remove the annotation")
+		return why.Because(why.ScaleDownDisabled, "it is annotated %s=true", wellknown.ScaleDownDisabled).WithFix("remove the annotation")
 	case node.State != clusterstate.Ready && node.State != clusterstate.Starting && !p.Policy.ScaleDown.UnreadyEnabled:
-		return why.Because(UnreadyOff, "it is not ready, and such nodes are kept").WithFix("remove --scale-down-unready-enabled=false")
+		return why.Because(why.UnreadyScaleDownOff, "it is not ready, and such nodes are kept").WithFix("remove --scale-down-unready-enabled=false")
 	}
 	if reason := arrivalOn(node.Fit); reason != nil {
 		return reason
@@ -99,7 +76,7 @@ func (p *Planner) forbidden(node *clusterstate.Node) *why.Reason {
 }
 
 func atMinimum(g *clusterstate.NodeGroup) *why.Reason {
-	return why.Because(AtMinimum, "group %s would fall below its minimum of %d", g.ID, g.Min).WithFix("lower the minimum")
+	return why.Because(why.MinSize, "group %s would fall below its minimum of %d", g.ID, g.Min).WithFix("lower the minimum")
 }
 
 // arrivalOn finds a pod that this decision has put on the node.
@@ -117,9 +94,9 @@ func arrivalOn(node *fit.Node) *why.Reason {
 	case first == nil:
 		return nil
 	case first.Source.Spec.NodeName == "":
-		return why.Because(PodArriving, "the pending pod %s is expected to run here", first.Source.Key()).WithFix("wait for it to be scheduled")
+		return why.Because(why.PodArriving, "the pending pod %s is expected to run here", first.Source.Key()).WithFix("wait for it to be scheduled")
 	}
-	return why.Because(PodArriving, "it is to take pods from node %s", first.Source.Spec.NodeName).WithFix("wait until that node has gone")
+	return why.Because(why.PodArriving, "it is to take pods from node %s", first.Source.Spec.NodeName).WithFix("wait until that node has gone")
 }
 
 // utilization is the largest requested share of the node's GPU resources if it has GPUs, or else

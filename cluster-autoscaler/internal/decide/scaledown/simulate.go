@@ -22,7 +22,7 @@ func (p *Planner) maxDrains() int { return max(250, 100*p.Policy.ScaleDown.MaxDr
 func (p *Planner) findUnneeded(candidates []*candidate, destinations *fit.NodeList) (unneeded []*candidate) {
 	var last []*candidate
 	drains := 0
-	notExamined := why.Because(NotExamined, "%d other nodes are to be drained first", p.maxDrains()).WithFix("raise --max-drain-parallelism")
+	notExamined := why.Because(why.NotExamined, "%d other nodes are to be drained first", p.maxDrains()).WithFix("raise --max-drain-parallelism")
 	for _, c := range candidates {
 		if !c.empty() && drains >= p.maxDrains() {
 			c.outcome.Reason = notExamined
@@ -108,9 +108,9 @@ func largestFirst(pods []*cluster.Pod) []*cluster.Pod {
 
 func noPlace(pod *fit.Pod) *why.Reason {
 	if obstacle := pod.Class.Rejection(); obstacle != nil {
-		return why.Because(NoPlace, "pod %s fits on no other node: %s", pod.Source.Key(), obstacle).WithFix("relax that constraint of the pod")
+		return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: %s", pod.Source.Key(), obstacle).WithFix("relax that constraint of the pod")
 	}
-	return why.Because(NoPlace, "pod %s fits on no other node: none has room", pod.Source.Key()).WithFix("lower its requests")
+	return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: none has room", pod.Source.Key()).WithFix("lower its requests")
 }
 
 func (p *Planner) allDestinations() *fit.NodeList {
@@ -147,5 +147,5 @@ func (p *Planner) Reserve(except string) {
 }
 
 func toComplete(pod *cluster.Pod) *why.Reason {
-	return why.Because(PodToComplete, "pod %s is annotated %s=on-completion and still runs", pod.Key(), wellknown.SafeToEvict).WithFix("wait for it to finish")
+	return why.Because(why.PodToComplete, "pod %s is annotated %s=on-completion and still runs", pod.Key(), wellknown.SafeToEvict).WithFix("wait for it to finish")
 }

@@ -126,7 +126,7 @@ func (p *Planner) recoverRemovals() {
 		case failure != nil && !failure.At.Before(began) && failedFor(failure, node):
 			if _, known := p.memory.Failed[deletion.Node]; !known {
 				p.memory.RemovalFailed(deletion, false, p.Clock.Now)
-				p.Journal.Warn("ScaleDownFailed", "Azure failed to delete node %s: %s", deletion.Node, failure.Err)
+				p.Journal.Warn(why.ScaleDownFailed, "Azure failed to delete node %s: %s", deletion.Node, failure.Err)
 			}
 			p.plan.Undo = append(p.plan.Undo, deletion.Node)
 		case node.Object.Annotations[wellknown.DeletionAnnotation] == "", node.Instance.Created.After(began.Add(time.Second)), !p.memory.Failed[deletion.Node].Before(began):
@@ -176,9 +176,9 @@ func (p *Planner) schedule(unneeded []*candidate) {
 		switch c.outcome.Reason = p.hold(c); {
 		case c.outcome.Reason != nil:
 		case slots <= 0:
-			c.outcome.Reason = why.Because(Parallelism, "it waits for other removals").WithFix("raise --max-scale-down-parallelism")
+			c.outcome.Reason = why.Because(why.Parallelism, "it waits for other removals").WithFix("raise --max-scale-down-parallelism")
 		case drainSlots <= 0 && !c.empty():
-			c.outcome.Reason = why.Because(Parallelism, "it waits for other drains").WithFix("raise --max-drain-parallelism")
+			c.outcome.Reason = why.Because(why.Parallelism, "it waits for other drains").WithFix("raise --max-drain-parallelism")
 		default:
 			deletion := deletionOf(c.Node, c.empty())
 			p.plan.Removals = append(p.plan.Removals, deletion)
@@ -190,9 +190,9 @@ func (p *Planner) schedule(unneeded []*candidate) {
 // hold says what an unneeded node is waiting for. Of a timer and a delay, it names the later.
 func (p *Planner) hold(c *candidate) *why.Reason {
 	policy, overrides := &p.Policy.ScaleDown, &c.Group.Overrides
-	code, flag, wait := UnneededTimer, "--scale-down-unneeded-time", ptr.Deref(overrides.UnneededTime, policy.UnneededTime)
+	code, flag, wait := why.UnneededTimer, "--scale-down-unneeded-time", ptr.Deref(overrides.UnneededTime, policy.UnneededTime)
 	if c.State != clusterstate.Ready {
-		code, flag, wait = UnreadyTimer, "--scale-down-unready-time", ptr.Deref(overrides.UnreadyTime, policy.UnreadyTime)
+		code, flag, wait = why.UnreadyTimer, "--scale-down-unready-time", ptr.Deref(overrides.UnreadyTime, policy.UnreadyTime)
 	}
 	delay := p.plan.Cooldown
 	if policy.DelaysPerGroup {
@@ -205,9 +205,9 @@ func (p *Planner) hold(c *candidate) *why.Reason {
 	case c.finishing != nil:
 		return toComplete(c.finishing)
 	case c.Group.Err != nil:
-		return why.Because(clusterstate.GroupUnavailable, "its group cannot be read").WithFix("Azure says: %s", c.Group.Err)
+		return why.Because(why.GroupUnavailable, "its group cannot be read").WithFix("Azure says: %s", c.Group.Err)
 	case p.input.Gathering:
-		return cmp.Or(delay, why.Because(InCooldown, "new pods are arriving"))
+		return cmp.Or(delay, why.Because(why.Cooldown, "new pods are arriving"))
 	}
 	return delay
 }
@@ -232,10 +232,10 @@ func (p *Planner) cooldown(group string) (reason *why.Reason) {
 			continue
 		}
 		if group == "" {
-			reason = why.Because(InCooldown, "all removals are held after %s", delay.what).WithUntil(until).
+			reason = why.Because(why.Cooldown, "all removals are held after %s", delay.what).WithUntil(until).
 				WithFix("shorten %s, or set --scale-down-delay-type-local to hold only that group", delay.flag)
 		} else {
-			reason = why.Because(InCooldown, "the group's removals are held after %s", delay.what).WithUntil(until).WithFix("shorten %s", delay.flag)
+			reason = why.Because(why.Cooldown, "the group's removals are held after %s", delay.what).WithUntil(until).WithFix("shorten %s", delay.flag)
 		}
 	}
 	return reason

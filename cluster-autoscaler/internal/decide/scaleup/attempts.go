@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -184,7 +185,7 @@ func (p *Planner) adoptZoneAttempts() {
 			}
 			a := p.attemptOf(g, w.workload)
 			a.Nodes, a.Last, a.Classes = old.Count, old.Last, []string{w.Class.ID()}
-			a.Unused, a.Code, a.Cause = make([]string, min(old.Count, len(g.NodeGroup.NodeGroup.Template.Nodes))), ZoneAttemptsSpent, "Azure chose another zone"
+			a.Unused, a.Code, a.Cause = make([]string, min(old.Count, len(g.NodeGroup.NodeGroup.Template.Nodes))), why.ZoneAttemptsSpent, "Azure chose another zone"
 			if old.Count >= len(g.NodeGroup.NodeGroup.Template.Nodes) {
 				a.Until = old.Last.Add(p.Policy.Nodes.MaxBackoff)
 			}

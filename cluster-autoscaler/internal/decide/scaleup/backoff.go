@@ -9,21 +9,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 )
 
-// The codes of the reasons why a group does not grow for one workload.
-const (
-	// NodesUnused says that its new nodes could not run the pods.
-	NodesUnused = "NodesUnused"
-	// ZoneAttemptsSpent says that they came in other zones than the pods need.
-	ZoneAttemptsSpent = "ZoneAttemptsSpent"
-	// NotScheduled says that they could run the pods, and the scheduler left them empty.
-	NotScheduled = "NotScheduled"
-	// OneNodeAtATime says that the next node has yet to show whether it does better.
-	OneNodeAtATime = "OneNodeAtATime"
-)
-
-// ScaleUpDidNotHelp is the reason of the event that reports an unused node.
-const ScaleUpDidNotHelp = "ScaleUpDidNotHelp"
-
 // schedulerFlush is the longest that kube-scheduler leaves a pending pod untried. A node that the
 // scheduler leaves empty is kept for the pod that long, since its drivers may only be late.
 const schedulerFlush = 5 * time.Minute
@@ -85,15 +70,15 @@ func (p *Planner) restrictionsOf(attempts []*Attempt, class string) *restriction
 		if g == nil || !a.failed(class) {
 			continue
 		}
-		oneNode := why.Because(OneNodeAtATime, "one node at a time is added for this workload").WithFix("in group %s, %s", g.ID, a.Cause)
+		oneNode := why.Because(why.OneNodeAtATime, "one node at a time is added for this workload").WithFix("in group %s, %s", g.ID, a.Cause)
 		switch backedOff := !p.Clock.Passed(a.Until); {
 		case backedOff:
 			r.backedOff[g] = a.reason()
-			if a.Code == NotScheduled {
+			if a.Code == why.NotScheduled {
 				p.refuseNodes(r, g, a.Workload, oneNode)
 			}
 		// A scheduler that places a gang of pods all at once would leave a single node empty again.
-		case a.Code != NotScheduled:
+		case a.Code != why.NotScheduled:
 			r.probing[g] = oneNode
 		}
 	}
@@ -121,9 +106,9 @@ func (p *Planner) refuseNodes(r *restrictions, g *group, workload Workload, oneN
 func (a *Attempt) reason() *why.Reason {
 	reason, fix := why.Because(a.Code, "in backoff for this workload, which its new nodes could not run"), "correct the group or the pod"
 	switch a.Code {
-	case ZoneAttemptsSpent:
+	case why.ZoneAttemptsSpent:
 		reason, fix = zoneAttemptsSpent(len(a.Unused)), oneSetPerZone
-	case NotScheduled:
+	case why.NotScheduled:
 		reason, fix = why.Because(a.Code, "in backoff for this workload, which was not scheduled on its new nodes"), "see that scheduler's events"
 	}
 	return reason.WithUntil(a.Until).WithFix("%s; %s", a.Cause, fix)
@@ -159,7 +144,7 @@ func (p *Planner) zoneAttempts(g *group) int {
 const oneSetPerZone = "use one scale set per zone"
 
 func zoneAttemptsSpent(count int) *why.Reason {
-	return why.Because(ZoneAttemptsSpent, "Azure chose another zone in %d attempts", count)
+	return why.Because(why.ZoneAttemptsSpent, "Azure chose another zone in %d attempts", count)
 }
 
 func (r *restrictions) avoids(node *fit.Node) bool { return r != nil && r.refused[node] }

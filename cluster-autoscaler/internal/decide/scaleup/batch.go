@@ -62,7 +62,7 @@ func (p *Planner) leftovers(immediate bool) (batches []*batch) {
 	}
 	if until := p.gatherUntil(asking); !until.IsZero() && !immediate {
 		p.plan.Gathering = true
-		reason := why.Because("Gathering", "it waits a moment for pods that may follow it").WithUntil(until)
+		reason := why.Because(why.Gathering, "it waits a moment for pods that may follow it").WithUntil(until)
 		for _, w := range asking {
 			w.outcome.Reason = reason
 		}
@@ -178,9 +178,9 @@ func (p *Planner) explainUnhelped() {
 		}
 		status, reason := NotTriggerScaleUp, b.broken
 		if len(p.groups) == 0 {
-			reason = why.Because("NoGroups", "there are no node groups").WithFix("check --nodes and --node-group-auto-discovery")
+			reason = why.Because(why.NoGroups, "there are no node groups").WithFix("check --nodes and --node-group-auto-discovery")
 		}
-		if i := slices.IndexFunc(groups, func(r GroupReason) bool { return r.Code == PerScaleUp }); i >= 0 {
+		if i := slices.IndexFunc(groups, func(r GroupReason) bool { return r.Code == why.MaxNodesPerScaleUp }); i >= 0 {
 			status, reason = NotConsidered, groups[i].Reason
 		}
 		for _, w := range b.pods[b.next:] {

@@ -93,7 +93,7 @@ func (p *Planner) readPriorities() priorities {
 	}
 	tiers, err := parsePriorities(p.View.ConfigMaps.Sorted()[0].Data["priorities"])
 	if err != nil {
-		notice("PriorityConfigMapInvalid", "Key priorities of ConfigMap %s is ignored: %v", wellknown.PriorityConfigMap, err)
+		notice(why.PriorityConfigMapInvalid, "Key priorities of ConfigMap %s is ignored: %v", wellknown.PriorityConfigMap, err)
 		return nil
 	}
 	result, candidates := priorities{}, 0
@@ -112,11 +112,11 @@ func (p *Planner) readPriorities() priorities {
 			}
 		}
 		if !matched {
-			notice("PriorityConfigMapNotMatchedGroup", "Group %s matches no pattern, so it comes after all that do", g.ID)
+			notice(why.PriorityConfigMapNotMatchedGroup, "Group %s matches no pattern, so it comes after all that do", g.ID)
 		}
 	}
 	if len(result) == 0 && candidates > 0 {
-		notice("PriorityConfigMapNoGroupMatched", "No group that could grow has a priority, so all are equal")
+		notice(why.PriorityConfigMapNoGroupMatched, "No group that could grow has a priority, so all are equal")
 	}
 	return result
 }

@@ -104,16 +104,13 @@ func (p *Planner) room(g *group) int {
 	return max(min(room, g.Max-g.Target-g.added), 0)
 }
 
-// PerScaleUp is the code of the reason that only puts a pod off until the next decision.
-const PerScaleUp = "MaxNodesPerScaleUp"
-
 // full says why the group has no room.
 func (p *Planner) full(g *group) *why.Reason {
 	if g.Blocked != nil {
 		return g.Blocked
 	}
 	if g.Target+g.added >= g.Max {
-		return why.Because("MaxSize", "max node group size reached").WithFix("raise the maximum of %d", g.Max)
+		return why.Because(why.MaxSize, "max node group size reached").WithFix("raise the maximum of %d", g.Max)
 	}
 	if room, limit := p.usage.Headroom(g.size); room == 0 {
 		if p.plan.Limits == nil {
@@ -122,7 +119,7 @@ func (p *Planner) full(g *group) *why.Reason {
 		p.plan.Limits[limit] = true
 		return quota.Reached(limit)
 	}
-	return why.Because(PerScaleUp, "max nodes per scale-up reached").WithFix("wait for the next pass, or raise --max-nodes-per-scaleup")
+	return why.Because(why.MaxNodesPerScaleUp, "max nodes per scale-up reached").WithFix("wait for the next pass, or raise --max-nodes-per-scaleup")
 }
 
 // buy counts a simulated node as part of the plan.

@@ -92,22 +92,22 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 	takesRoom, asks := false, false
 	switch held := p.heldNode(pod); {
 	case pod.IsExpendable(policy.ExpendableCutoff) && (!pod.IsDaemonSetPod() || p.Snapshot.Expendable(pod)):
-		outcome.Reason = why.Because("Expendable", "its priority %d is below the cut-off of %d", pod.Priority(), policy.ExpendableCutoff).
+		outcome.Reason = why.Because(why.Expendable, "its priority %d is below the cut-off of %d", pod.Priority(), policy.ExpendableCutoff).
 			WithFix("raise its priority, or lower --expendable-pods-priority-cutoff")
 	case held != nil && p.isOverbooked(pod, held):
-		outcome.Reason, takesRoom = why.Because("Overbooked", "node %s cannot hold its volumes, so it will be scheduled again", held.Object.Name), true
+		outcome.Reason, takesRoom = why.Because(why.Overbooked, "node %s cannot hold its volumes, so it will be scheduled again", held.Object.Name), true
 	case held != nil:
 		p.Snapshot.Place(p.Snapshot.Pending(pod), held.Fit)
 		outcome.Status, outcome.Node = FitsExisting, held.Object.Name
-		outcome.Reason = why.Because("Nominated", "the scheduler has chosen node %s, and waits for preemption or for a volume", outcome.Node)
+		outcome.Reason = why.Because(why.Nominated, "the scheduler has chosen node %s, and waits for preemption or for a volume", outcome.Node)
 	case gated:
-		outcome.Reason = why.Because("Gated", "it is held by the scheduling gate %s", pod.Spec.SchedulingGates[0].Name).WithFix("remove the gate")
+		outcome.Reason = why.Because(why.Gated, "it is held by the scheduling gate %s", pod.Spec.SchedulingGates[0].Name).WithFix("remove the gate")
 	case len(policy.AllowedSchedulers) > 0 && !slices.Contains(policy.AllowedSchedulers, scheduler):
-		outcome.Reason = why.Because("OtherScheduler", "its scheduler %s is not served", scheduler).WithFix("add it to --allowed-scheduler-names")
+		outcome.Reason = why.Because(why.OtherScheduler, "its scheduler %s is not served", scheduler).WithFix("add it to --allowed-scheduler-names")
 	case pod.IsDaemonSetPod():
-		outcome.Reason, takesRoom = why.Because("DaemonSetPod", "a DaemonSet's pod belongs to one node").WithFix("make room on that node"), true
+		outcome.Reason, takesRoom = why.Because(why.DaemonSetPod, "a DaemonSet's pod belongs to one node").WithFix("make room on that node"), true
 	case !outcome.Unschedulable && !outcome.Unprocessed:
-		outcome.Reason = why.Because("NotUnschedulable", "scheduler %s has not marked it unschedulable", scheduler).
+		outcome.Reason = why.Because(why.NotUnschedulable, "scheduler %s has not marked it unschedulable", scheduler).
 			WithFix("check that the scheduler runs, or add it to --bypassed-scheduler-names")
 		takesRoom = condition.Reason == corev1.PodReasonSchedulerError || !p.Clock.Elapsed(pod.CreationTimestamp.Time, schedulerLag)
 		if takesRoom && pod.CreationTimestamp.After(p.newest) {
@@ -115,13 +115,13 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 		}
 	case len(pod.Spec.ResourceClaims) > 0:
 		outcome.Status = NotTriggerScaleUp
-		outcome.Reason = why.Because("ResourceClaims", "it has resource claims, and dynamic resource allocation is not simulated").
+		outcome.Reason = why.Because(why.ResourceClaims, "it has resource claims, and dynamic resource allocation is not simulated").
 			WithFix("request the device as an extended resource, or add the node yourself")
 	default:
 		takesRoom, asks = true, true
 		if until := pod.CreationTimestamp.Add(p.delayOf(pod)); p.delayOf(pod) > 0 && !p.Clock.Passed(until) {
 			asks = false
-			outcome.Reason = why.Because("TooYoung", "it is too young to ask for a node").WithUntil(until).
+			outcome.Reason = why.Because(why.TooYoung, "it is too young to ask for a node").WithUntil(until).
 				WithFix("shorten --new-pod-scale-up-delay or its annotation %s", wellknown.PodScaleUpDelay)
 		}
 	}

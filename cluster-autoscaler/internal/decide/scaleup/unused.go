@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/template"
@@ -74,7 +75,7 @@ func (p *Planner) review(a *Attempt, g *group, pending []*waiter) (helped bool) 
 		a.FirstScheduled = time.Time{}
 		return false
 	}
-	return helped && (running || a.Code != NotScheduled) || !a.FirstScheduled.IsZero() && p.Clock.Elapsed(a.FirstScheduled, template.SettleTime)
+	return helped && (running || a.Code != why.NotScheduled) || !a.FirstScheduled.IsZero() && p.Clock.Elapsed(a.FirstScheduled, template.SettleTime)
 }
 
 // runs reports whether the scheduler has put a pod of the workload on the node.
@@ -118,12 +119,12 @@ func (p *Planner) reviewPlaced(a *Attempt, g *group, arrived []*clusterstate.Nod
 		a.FitsSince = p.Clock.Now
 	}
 	class := w.Class.ID()
-	if !p.Clock.Elapsed(a.FitsSince, patience) || a.Code == NotScheduled && a.failed(class) && !p.Clock.Passed(a.Until) {
+	if !p.Clock.Elapsed(a.FitsSince, patience) || a.Code == why.NotScheduled && a.failed(class) && !p.Clock.Passed(a.Until) {
 		return
 	}
 	cause := fmt.Sprintf("node %s is as its template says and has room, but scheduler %s has not put the pod there in %s",
 		w.outcome.Node, cmp.Or(w.Source.Spec.SchedulerName, corev1.DefaultSchedulerName), patience)
-	p.noteUnused(a, g, w, NotScheduled, cause)
+	p.noteUnused(a, g, w, why.NotScheduled, cause)
 	p.backOff(a)
 }
 
@@ -152,10 +153,10 @@ func (p *Planner) reviewUnplaced(a *Attempt, g *group, arrived []*clusterstate.N
 		a.Unused = append(a.Unused, idOf(node))
 	}
 	newest, limit := unused[0], p.Policy.ScaleUp.MaxUnusedNodes
-	code, cause := NodesUnused, fmt.Sprintf("node %s cannot run the pod: %s", newest.Object.Name, causes[0])
+	code, cause := why.NodesUnused, fmt.Sprintf("node %s cannot run the pod: %s", newest.Object.Name, causes[0])
 	if p.inOtherZone(g, newest, w) {
 		limit = p.zoneAttempts(g)
-		code, cause = ZoneAttemptsSpent, fmt.Sprintf("Azure chose another zone: node %s is in %s", newest.Object.Name, zoneOf(newest.Object))
+		code, cause = why.ZoneAttemptsSpent, fmt.Sprintf("Azure chose another zone: node %s is in %s", newest.Object.Name, zoneOf(newest.Object))
 	}
 	p.noteUnused(a, g, w, code, cause)
 	if len(a.Unused) >= limit {
@@ -262,7 +263,7 @@ func (p *Planner) noteUnused(a *Attempt, g *group, w *waiter, code, cause string
 		a.Classes = append(a.Classes, class)
 	}
 	a.Config, a.Code, a.Cause = p.configOf(g), code, cause
-	p.Journal.Warn(ScaleUpDidNotHelp, "Group %s grew for %s, whose pods are still pending: %s", g.ID, w.outcome.Workload, cause)
+	p.Journal.Warn(why.ScaleUpDidNotHelp, "Group %s grew for %s, whose pods are still pending: %s", g.ID, w.outcome.Workload, cause)
 }
 
 // correctTemplate teaches the group what the unused node has in common with all that have come.

@@ -68,7 +68,7 @@ type Node struct {
 // Build returns the group's template, or why it has none. Members come newest first.
 func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *Memory) (*Template, *why.Reason) {
 	if len(group.Template.Nodes) == 0 {
-		return nil, why.Because("NoTemplate", "not ready for scale-up").WithFix("the group's configuration is not known")
+		return nil, why.Because(why.NoTemplate, "not ready for scale-up").WithFix("the group's configuration is not known")
 	}
 	saved.follow(group, b.Clock.Now)
 	b.dropLapsedCorrections(nodes, saved)
@@ -76,7 +76,7 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *Memory) (*T
 	b.expireUnconfirmed(group, nodes, saved)
 	learned := saved.Learned
 	if group.Template.SizeErr != nil && learned == nil {
-		return nil, why.Because("UnknownSize", "not ready for scale-up").
+		return nil, why.Because(why.UnknownSize, "not ready for scale-up").
 			WithFix("%s; give the group one node, CPU and memory tags, or --azure-sku-file", group.Template.SizeErr.Message)
 	}
 

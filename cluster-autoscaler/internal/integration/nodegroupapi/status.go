@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -71,7 +72,7 @@ func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, plan *decid
 	switch {
 	case ignored != "":
 		return ready(v1alpha1.ReasonInvalidBounds, ignored)
-	case decided.Blocked != nil && decided.Blocked.Code == clusterstate.InBackoff:
+	case decided.Blocked != nil && decided.Blocked.Code == why.Backoff:
 		return ready(v1alpha1.ReasonBackoff, decided.Blocked.String())
 	case decided.Blocked != nil:
 		return ready(v1alpha1.ReasonUnhealthy, decided.Blocked.String())
@@ -124,7 +125,7 @@ func phaseOf(state cloud.InstanceState, node *scaledown.NodeOutcome) v1alpha1.Ph
 		return cmp.Or(map[cloud.InstanceState]v1alpha1.Phase{cloud.Creating: v1alpha1.Creating, cloud.Failed: v1alpha1.Failed, cloud.Stopped: v1alpha1.NotReady}[state], v1alpha1.Starting)
 	}
 	switch {
-	case node.Reason == nil || node.Reason.Code == scaledown.BeingRemoved:
+	case node.Reason == nil || node.Reason.Code == why.BeingRemoved:
 		return v1alpha1.Draining
 	case node.State == clusterstate.Ready:
 		return v1alpha1.Ready

@@ -40,7 +40,7 @@ func TestBoundsOnlyNarrow(t *testing.T) {
 func TestLastReadyGenerationMovesOnlyWhenReady(t *testing.T) {
 	for reason, blocked := range map[string]*why.Reason{
 		v1alpha1.ReasonHealthy:   nil,
-		v1alpha1.ReasonBackoff:   why.Because(clusterstate.InBackoff, "%s", strings.Repeat("é", 40000)),
+		v1alpha1.ReasonBackoff:   why.Because(why.Backoff, "%s", strings.Repeat("é", 40000)),
 		v1alpha1.ReasonUnhealthy: why.Because("GroupUnhealthy", "not ready"),
 	} {
 		object := &v1alpha1.NodeGroup{Status: v1alpha1.NodeGroupStatus{LastReadyGeneration: 1}}
@@ -68,11 +68,11 @@ func TestPhasesAndWhatBlocksARemoval(t *testing.T) {
 		{cloud.Failed, nil, v1alpha1.Failed, v1alpha1.ReasonNoNode},
 		{cloud.Stopped, nil, v1alpha1.NotReady, v1alpha1.ReasonNoNode},
 		{cloud.Deleting, nil, v1alpha1.Deleting, "Deleting"},
-		{cloud.Creating, node(clusterstate.Starting, scaledown.StillStarting), v1alpha1.Starting, scaledown.StillStarting},
-		{cloud.Running, node(clusterstate.Ready, scaledown.BlockedByBudget), v1alpha1.Ready, scaledown.BlockedByBudget},
-		{cloud.Failed, node(clusterstate.Ready, scaledown.AtMinimum), v1alpha1.Ready, scaledown.AtMinimum},
-		{cloud.Running, node(clusterstate.Unready, scaledown.UnreadyOff), v1alpha1.NotReady, scaledown.UnreadyOff},
-		{cloud.Running, node(clusterstate.Ready, scaledown.BeingRemoved), v1alpha1.Draining, "Draining"},
+		{cloud.Creating, node(clusterstate.Starting, why.Starting), v1alpha1.Starting, why.Starting},
+		{cloud.Running, node(clusterstate.Ready, why.BlockedByDisruptionBudget), v1alpha1.Ready, why.BlockedByDisruptionBudget},
+		{cloud.Failed, node(clusterstate.Ready, why.MinSize), v1alpha1.Ready, why.MinSize},
+		{cloud.Running, node(clusterstate.Unready, why.UnreadyScaleDownOff), v1alpha1.NotReady, why.UnreadyScaleDownOff},
+		{cloud.Running, node(clusterstate.Ready, why.BeingRemoved), v1alpha1.Draining, "Draining"},
 		{cloud.Running, &scaledown.NodeOutcome{State: clusterstate.Ready}, v1alpha1.Draining, "Draining"},
 	} {
 		object := &v1alpha1.NodeGroupInstance{Spec: v1alpha1.NodeGroupInstanceSpec{Remove: true}}
