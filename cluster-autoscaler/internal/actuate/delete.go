@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 )
 
 const (
@@ -37,7 +37,7 @@ type batcher struct {
 }
 
 type request struct {
-	removal scaledown.NodeDeletion
+	removal plan.NodeDeletion
 	result  chan error
 }
 
@@ -61,7 +61,7 @@ func (b *batcher) expect(soon bool) (arrived func()) {
 	return sync.OnceFunc(func() { b.expected.Add(-1) })
 }
 
-func (b *batcher) delete(ctx context.Context, deletion scaledown.NodeDeletion, arrived func()) error {
+func (b *batcher) delete(ctx context.Context, deletion plan.NodeDeletion, arrived func()) error {
 	own := &request{deletion, make(chan error, 1)}
 	b.mu.Lock()
 	b.waiting = append(b.waiting, own)
@@ -98,13 +98,13 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 	var err error
 	for end := time.Now().Add(maxBusyWait); ; {
 		var ids []string
-		deletions := map[string]scaledown.NodeDeletion{}
+		deletions := map[string]plan.NodeDeletion{}
 		for _, r := range requests {
 			ids, deletions[cloud.Key(r.removal.ProviderID)] = append(ids, r.removal.ProviderID), r.removal
 		}
 		var kept map[string]error
 		kept, err = a.deleteChecked(ctx, b.group, ids, func(ctx context.Context, keys []string) map[string]error {
-			var standing []scaledown.NodeDeletion
+			var standing []plan.NodeDeletion
 			for _, key := range keys {
 				standing = append(standing, deletions[key])
 			}

@@ -12,14 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 )
 
 var errHasNode = errors.New("it has a node after all")
 
 // DeleteInstances deletes one group's machines that have no node, and reports whether all of them went.
-func (a *Actuator) DeleteInstances(ctx context.Context, group string, deletions []clusterstate.InstanceDeletion) (done bool) {
+func (a *Actuator) DeleteInstances(ctx context.Context, group string, deletions []plan.InstanceDeletion) (done bool) {
 	var ids []string
 	for _, deletion := range deletions {
 		ids = append(ids, deletion.Instance.ProviderID)

@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
@@ -24,7 +24,7 @@ const (
 )
 
 // drain evicts the pods, and the node's DaemonSet pods if that is wanted, band by band.
-func (a *Actuator) drain(ctx context.Context, deletion scaledown.NodeDeletion, evict, all []*cluster.Pod) error {
+func (a *Actuator) drain(ctx context.Context, deletion plan.NodeDeletion, evict, all []*cluster.Pod) error {
 	daemons := slices.DeleteFunc(slices.Clone(all), func(pod *cluster.Pod) bool { return !a.evictsDaemon(pod, deletion.Empty) })
 	priorities := a.Drain.Priorities
 	if len(priorities) > 0 && !deletion.Empty {

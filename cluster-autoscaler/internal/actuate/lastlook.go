@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -28,7 +28,7 @@ const (
 
 // nodeCheck is the last look at one node.
 type nodeCheck struct {
-	scaledown.Drained
+	plan.Drained
 	// watched and watchedPods are what the watch showed before the API server was asked.
 	watched     *corev1.Node
 	watchedPods []*cluster.Pod
@@ -38,7 +38,7 @@ type nodeCheck struct {
 // finalCheck says which of the drained nodes must stay after all, by the keys of their provider IDs.
 // It asks the API server, because the watch can lag, and then the watch, because the answer about
 // the first node is no longer new once the last has been read.
-func (a *Actuator) finalCheck(ctx context.Context, deletions []scaledown.NodeDeletion) map[string]error {
+func (a *Actuator) finalCheck(ctx context.Context, deletions []plan.NodeDeletion) map[string]error {
 	checks, start := make([]nodeCheck, len(deletions)), time.Now()
 	for i, deletion := range deletions {
 		c := &checks[i]
@@ -51,7 +51,7 @@ func (a *Actuator) finalCheck(ctx context.Context, deletions []scaledown.NodeDel
 		checks[i].Pods, checks[i].objection = a.readDrained(reading, checks[i].Node)
 	})
 
-	var drained []scaledown.Drained
+	var drained []plan.Drained
 	for _, c := range checks {
 		drained = append(drained, c.Drained)
 	}

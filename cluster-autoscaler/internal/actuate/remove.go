@@ -16,10 +16,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
@@ -44,9 +44,9 @@ type Actuator struct {
 type Rechecker interface {
 	// Recheck says why a drain must not start, or else returns the pods to evict. pods are the
 	// node's, freshly read.
-	Recheck(deletion scaledown.NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason)
+	Recheck(deletion plan.NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason)
 	// RecheckDrained says, by node, why the machines of drained nodes must not be deleted.
-	RecheckDrained(nodes []scaledown.Drained) map[string]*why.Reason
+	RecheckDrained(nodes []plan.Drained) map[string]*why.Reason
 	// Node returns the node of that name, or nil, and its pods.
 	Node(name string) (*corev1.Node, []*cluster.Pod)
 	// Nodes returns all nodes.
@@ -67,7 +67,7 @@ const lateDelete = 30 * time.Second
 
 // Begin announces a removal, and returns the function that carries it out. Announcing all of a
 // plan's removals first lets one call delete a group's empty nodes together.
-func (a *Actuator) Begin(deletion scaledown.NodeDeletion) func(context.Context) error {
+func (a *Actuator) Begin(deletion plan.NodeDeletion) func(context.Context) error {
 	arrived := a.batcherOf(deletion.Group).expect(deletion.Empty)
 	return func(ctx context.Context) error {
 		defer arrived()
@@ -93,7 +93,7 @@ func (a *Actuator) Begin(deletion scaledown.NodeDeletion) func(context.Context) 
 	}
 }
 
-func (a *Actuator) deleteNode(ctx context.Context, deletion scaledown.NodeDeletion, arrived func()) error {
+func (a *Actuator) deleteNode(ctx context.Context, deletion plan.NodeDeletion, arrived func()) error {
 	if err := a.markToBeDeleted(ctx, deletion); err != nil {
 		return fmt.Errorf("taint the node: %w", err)
 	}

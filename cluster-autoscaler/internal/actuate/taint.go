@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -65,7 +65,7 @@ func dropTaint(node *corev1.Node, key string) bool {
 
 // markToBeDeleted keeps new pods off the node. One update sets the taint, the cordon and the note of
 // whose cordon it is, so a crash cannot leave one without the others.
-func (a *Actuator) markToBeDeleted(ctx context.Context, deletion scaledown.NodeDeletion) error {
+func (a *Actuator) markToBeDeleted(ctx context.Context, deletion plan.NodeDeletion) error {
 	return a.updateNode(ctx, deletion.Node, func(node *corev1.Node) (bool, error) {
 		if id := node.Spec.ProviderID; id != "" && cloud.Key(id) != cloud.Key(deletion.ProviderID) {
 			return false, errGone

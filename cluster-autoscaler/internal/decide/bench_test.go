@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -124,7 +125,7 @@ func measure(runs int, costs ...*cost) {
 	times := map[*cost][]time.Duration{}
 	for range runs {
 		for _, c := range costs {
-			c.scene.Decider.Remember(func(m *decide.Memory) { *m = decide.Memory{} })
+			c.scene.Decider.Remember(func(m *checkpoint.Checkpoint) { *m = checkpoint.Checkpoint{} })
 			runtime.GC()
 			start := time.Now()
 			c.result.Plan, _ = c.scene.Decider.Decide(c.input, c.scene.Now)

@@ -10,6 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -26,7 +28,7 @@ import (
 type Input struct {
 	Groups []cloud.NodeGroup `json:"groups"`
 	// Deleting are the removals under way, by node.
-	Deleting map[string]scaledown.NodeDeletion `json:"running,omitempty"`
+	Deleting map[string]plan.NodeDeletion `json:"running,omitempty"`
 	// Requested holds the keys of the provider IDs of nodes that someone wants removed.
 	Requested map[string]bool `json:"requested,omitempty"`
 	// Immediate decides on the pods that there are, without waiting for more to follow.
@@ -40,9 +42,9 @@ type Decider struct {
 	Profile *fit.Profile
 
 	snapshot *fit.Snapshot
-	memory   *Memory
+	memory   *checkpoint.Checkpoint
 	// last can be given again while nothing has changed. It is nil otherwise.
-	last      *Plan
+	last      *plan.Plan
 	lastInput Input
 }
 
@@ -56,7 +58,7 @@ type Config struct {
 
 // New returns the decider of a cluster that is still empty.
 func New(ctx context.Context, config Config) (*Decider, error) {
-	d := &Decider{View: &cluster.View{}, Policy: config.Policy, Profile: config.Profile, memory: &Memory{}}
+	d := &Decider{View: &cluster.View{}, Policy: config.Policy, Profile: config.Profile, memory: &checkpoint.Checkpoint{}}
 	var err error
 	d.snapshot, err = fit.New(ctx, d.View, fit.Config{Profile: config.Profile, ExpendableCutoff: config.Policy.Pods.ExpendableCutoff, Plain: config.Plain})
 	return d, err
@@ -74,22 +76,22 @@ func (d *Decider) Apply(batch cluster.Changes) {
 }
 
 // Memory returns what the decider remembers, to be read only.
-func (d *Decider) Memory() *Memory { return d.memory }
+func (d *Decider) Memory() *checkpoint.Checkpoint { return d.memory }
 
 // Remember changes what the decider remembers.
-func (d *Decider) Remember(change func(*Memory)) {
+func (d *Decider) Remember(change func(*checkpoint.Checkpoint)) {
 	d.last = nil
 	change(d.memory)
 }
 
 // Decide makes the plan for this moment. fresh is false if nothing that the last plan depended
 // on has changed, time included, and that plan is returned again.
-func (d *Decider) Decide(input Input, now time.Time) (plan *Plan, fresh bool) {
+func (d *Decider) Decide(input Input, now time.Time) (decision *plan.Plan, fresh bool) {
 	if last := d.last; last != nil && (last.ValidUntil.IsZero() || now.Before(last.ValidUntil)) && reflect.DeepEqual(input, d.lastInput) {
 		return last, false
 	}
-	plan = &Plan{Version: PlanVersion, Time: now}
-	watch := stopwatch{plan: plan, last: time.Now()}
+	decision = &plan.Plan{Version: plan.Version, Time: now}
+	watch := stopwatch{plan: decision, last: time.Now()}
 
 	world := d.begin(input, now, d.memory)
 	defer d.end(world)
@@ -113,15 +115,15 @@ func (d *Decider) Decide(input Input, now time.Time) (plan *Plan, fresh bool) {
 	shrinkage := down.Shrink(scaledown.Input{Running: input.Deleting, Requested: input.Requested, Growing: growing, Gathering: growth.Gathering})
 	watch.lap("findUnneeded")
 
-	plan.fill(world, growth, shrinkage)
+	fill(decision, world, growth, shrinkage)
 	d.last, d.lastInput = nil, input
-	if !plan.HasActions() {
-		d.last = plan
+	if !decision.HasActions() {
+		d.last = decision
 	}
-	return plan, true
+	return decision, true
 }
 
-func (d *Decider) begin(input Input, now time.Time, memory *Memory) *clusterstate.State {
+func (d *Decider) begin(input Input, now time.Time, memory *checkpoint.Checkpoint) *clusterstate.State {
 	world := &clusterstate.State{View: d.View, Snapshot: d.snapshot, Policy: d.Policy, Clock: &deadline.Clock{Now: now}, Journal: &journal.Journal{}}
 	world.Unneeded = memory.ScaleDown.Unneeded
 	world.Ledger = localstorage.NewAllocator(d.View, d.Policy.LocalStorage, &memory.LocalStorage, world.Clock, world.Journal)
@@ -130,8 +132,12 @@ func (d *Decider) begin(input Input, now time.Time, memory *Memory) *clusterstat
 	for name := range input.Deleting {
 		removing[name] = true
 	}
-	world.Assess(input.Groups, removing, &memory.NodeGroups)
-	memory.takeBackUnwritten(world.NodeGroups)
+	world.Assess(input.Groups, removing, memory)
+	for _, group := range world.NodeGroups {
+		if group.IncreaseAbandoned {
+			memory.ScaleUp.CancelAttempts(group.ID, group.Memory.LastIncrease)
+		}
+	}
 	return world
 }
 
@@ -148,12 +154,30 @@ func (d *Decider) end(world *clusterstate.State) {
 
 // stopwatch times the phases for the metrics. No decision reads it.
 type stopwatch struct {
-	plan *Plan
+	plan *plan.Plan
 	last time.Time
 }
 
 func (s *stopwatch) lap(phase string) {
 	now := time.Now()
-	s.plan.Phases = append(s.plan.Phases, Phase{phase, now.Sub(s.last)})
+	s.plan.Phases = append(s.plan.Phases, plan.Phase{phase, now.Sub(s.last)})
 	s.last = now
+}
+
+// Asking records the plan's increases before they are sent.
+func (d *Decider) Asking(decision *plan.Plan) {
+	d.Remember(func(c *checkpoint.Checkpoint) {
+		for _, increase := range decision.ScaleUp {
+			c.RecordIncreaseSent(increase.Request(), decision.Time)
+		}
+	})
+}
+
+// Answered records what became of the plan's increases.
+func (d *Decider) Answered(decision *plan.Plan, outcomes []cloud.Outcome, now time.Time) {
+	d.Remember(func(c *checkpoint.Checkpoint) {
+		for i, increase := range decision.ScaleUp {
+			c.RecordIncreaseOutcome(increase.Request(), outcomes[i], decision.Time, now, &d.Policy.Nodes)
+		}
+	})
 }

@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -80,7 +80,7 @@ func TestGPUsCountInEveryForm(t *testing.T) {
 			s.Group("cpu")
 			s.Pod("web")
 			result := s.Decide()
-			require.Equal(t, clusterstate.NodeCounts{Registered: 4, Ready: 4}, result.Counts)
+			require.Equal(t, plan.NodeCounts{Registered: 4, Ready: 4}, result.Counts)
 			require.Equal(t, Added{"cpu": 1}, result.Added())
 			require.Equal(t, fourNodes[1:], result.UnneededNodes)
 			require.Equal(t, why.UtilizationTooHigh, result.Node("g1").Reason.Code)
@@ -88,7 +88,7 @@ func TestGPUsCountInEveryForm(t *testing.T) {
 		t.Run(name+"/a young node has kept its template's promise", func(t *testing.T) {
 			s := New(t)
 			form.add(s, gpuGroup(s), "g1", Born(s.Now.Add(-2*time.Minute)))
-			require.Equal(t, clusterstate.Ready, s.Decide().Node("g1").State)
+			require.Equal(t, plan.Ready, s.Decide().Node("g1").State)
 		})
 		t.Run(name+"/the maximum counts cards", func(t *testing.T) {
 			s := New(t, "--gpu-total=nvidia:0:7")
@@ -125,7 +125,7 @@ func TestWhatIsNoGPU(t *testing.T) {
 			form.add(s, g, node)
 		}
 		result := s.Decide()
-		require.Equal(t, clusterstate.NodeCounts{Registered: 4, Unready: 4, ResourceUnready: 4}, result.Counts, name)
+		require.Equal(t, plan.NodeCounts{Registered: 4, Unready: 4, ResourceUnready: 4}, result.Counts, name)
 		require.Equal(t, why.ClusterUnhealthy, result.NotSafeToAutoscale.Code, name)
 	}
 }
@@ -152,10 +152,10 @@ func TestPodsThatWaitForAYoungNodesDevicesBuyNoOther(t *testing.T) {
 	s.Pod("train", Tolerates("gpu"), Request(gpu, "2"))
 	require.Equal(t, Added{"gpu": 1}, s.Grow().Added())
 	node := g.Boot(noDevicePlugin)[0].Name
-	require.Equal(t, clusterstate.Starting, s.After(time.Minute).Node(node).State)
+	require.Equal(t, plan.Starting, s.After(time.Minute).Node(node).State)
 	s.Put(NewSlice(gpuDriver, node, 2))
 	result := s.After(time.Minute)
-	require.Equal(t, clusterstate.Ready, result.Node(node).State)
+	require.Equal(t, plan.Ready, result.Node(node).State)
 	require.Empty(t, result.Added())
 }
 
@@ -168,9 +168,9 @@ func TestGPUNodesHaltNothingWhileSlicesCannotBeRead(t *testing.T) {
 	s.Queue.Unreadable(cluster.ResourceSlices)
 	result := s.Decide()
 	require.Nil(t, result.NotSafeToAutoscale)
-	require.Equal(t, clusterstate.Ready, result.Node("gpu-0").State, "its pod shows that it has devices")
+	require.Equal(t, plan.Ready, result.Node("gpu-0").State, "its pod shows that it has devices")
 	require.Equal(t, why.UtilizationTooHigh, result.Node("gpu-0").Reason.Code)
-	require.Equal(t, clusterstate.Unready, result.Node("gpu-1").State)
+	require.Equal(t, plan.Unready, result.Node("gpu-1").State)
 
 	s.Queue.Replace(cluster.ResourceSlices, nil)
 	require.NotNil(t, s.Decide().NotSafeToAutoscale)
@@ -182,5 +182,5 @@ func TestOnlyAPoolsNewestGenerationCounts(t *testing.T) {
 	newer := NewSlice(gpuDriver, "g1", 0)
 	newer.Name, newer.Spec.Pool.Generation = "newer", 2
 	s.Put(newer)
-	require.Equal(t, clusterstate.Unready, s.Decide().Node("g1").State)
+	require.Equal(t, plan.Unready, s.Decide().Node("g1").State)
 }

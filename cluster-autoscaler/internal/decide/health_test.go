@@ -9,12 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -29,33 +28,33 @@ func TestNodeStates(t *testing.T) {
 			n.Status.Conditions = append(n.Status.Conditions, corev1.NodeCondition{Type: kind, Status: corev1.ConditionTrue})
 		}
 	}
-	want := map[string]clusterstate.NodeState{}
+	want := map[string]plan.NodeState{}
 	for i, c := range []struct {
-		state   clusterstate.NodeState
+		state   plan.NodeState
 		options []NodeOption
 	}{
-		{clusterstate.Ready, []NodeOption{Cordoned}},
-		{clusterstate.Ready, []NodeOption{Taint("status-taint.cluster-autoscaler.kubernetes.io/x", "")}},
-		{clusterstate.Ready, []NodeOption{func(n *corev1.Node) { n.Spec.ProviderID = strings.ToUpper(n.Spec.ProviderID) }}},
-		{clusterstate.Unready, []NodeOption{NotReady}},
-		{clusterstate.Unready, []NodeOption{condition(corev1.NodeDiskPressure)}},
-		{clusterstate.Unready, []NodeOption{Taint(corev1.TaintNodeNetworkUnavailable, "")}},
-		{clusterstate.Unready, []NodeOption{Taint("cni", "")}},
-		{clusterstate.Unready, []NodeOption{Label(wellknown.GPULabel, "nvidia")}},
-		{clusterstate.Starting, []NodeOption{Born(s.Now), Taint("startup-taint.cluster-autoscaler.kubernetes.io/x", "")}},
-		{clusterstate.Starting, []NodeOption{Born(s.Now), func(n *corev1.Node) { n.Spec.ProviderID = "" }}},
-		{clusterstate.Suspended, []NodeOption{NotReady, condition("Suspended")}},
+		{plan.Ready, []NodeOption{Cordoned}},
+		{plan.Ready, []NodeOption{Taint("status-taint.cluster-autoscaler.kubernetes.io/x", "")}},
+		{plan.Ready, []NodeOption{func(n *corev1.Node) { n.Spec.ProviderID = strings.ToUpper(n.Spec.ProviderID) }}},
+		{plan.Unready, []NodeOption{NotReady}},
+		{plan.Unready, []NodeOption{condition(corev1.NodeDiskPressure)}},
+		{plan.Unready, []NodeOption{Taint(corev1.TaintNodeNetworkUnavailable, "")}},
+		{plan.Unready, []NodeOption{Taint("cni", "")}},
+		{plan.Unready, []NodeOption{Label(wellknown.GPULabel, "nvidia")}},
+		{plan.Starting, []NodeOption{Born(s.Now), Taint("startup-taint.cluster-autoscaler.kubernetes.io/x", "")}},
+		{plan.Starting, []NodeOption{Born(s.Now), func(n *corev1.Node) { n.Spec.ProviderID = "" }}},
+		{plan.Suspended, []NodeOption{NotReady, condition("Suspended")}},
 	} {
 		want[g.Node(fmt.Sprint("n", i), c.options...).Name] = c.state
 	}
-	want[g.Node("deleting").Name] = clusterstate.Deleting
+	want[g.Node("deleting").Name] = plan.Deleting
 	g.Instances[len(g.Instances)-1].State, g.Target = cloud.Deleting, g.Target-1
 
 	result := s.Decide()
 	for name, state := range want {
 		require.Equal(t, state, result.Node(name).State, name)
 	}
-	require.Equal(t, clusterstate.NodeCounts{Registered: 12, Ready: 3, Starting: 2, Unready: 5, ResourceUnready: 1, Suspended: 1, Deleting: 1}, result.Counts)
+	require.Equal(t, plan.NodeCounts{Registered: 12, Ready: 3, Starting: 2, Unready: 5, ResourceUnready: 1, Suspended: 1, Deleting: 1}, result.Counts)
 }
 
 func TestAnUnhealthyClusterIsLeftAlone(t *testing.T) {
@@ -218,21 +217,21 @@ func TestAPanicSetsOnlyItsSubjectAside(t *testing.T) {
 	input := s.Observe()
 	s.Decider.View.Unscheduled[cluster.Key{Namespace: "default", Name: "odd-0"}].Shape = nil
 
-	plan, _ := s.Decider.Decide(input, s.Now)
-	require.Len(t, plan.Panics, 2)
-	require.Equal(t, why.InternalError, plan.NodeGroup("a").Blocked.Code)
-	require.Equal(t, why.InternalError, plan.Pods[0].Reason.Code)
-	require.Equal(t, "b", plan.ScaleUp[0].Group)
+	decision, _ := s.Decider.Decide(input, s.Now)
+	require.Len(t, decision.Panics, 2)
+	require.Equal(t, why.InternalError, decision.NodeGroup("a").Blocked.Code)
+	require.Equal(t, why.InternalError, decision.Pods[0].Reason.Code)
+	require.Equal(t, "b", decision.ScaleUp[0].Group)
 }
 
 func TestAPanicLeavesNothingInTheSnapshot(t *testing.T) {
 	for name, panics := range map[string]func(*Scene){
 		"deciding": func(s *Scene) {
-			plan, _ := s.Decider.Decide(s.Observe(), s.Now)
-			require.NotEmpty(t, plan.Panics)
+			decision, _ := s.Decider.Decide(s.Observe(), s.Now)
+			require.NotEmpty(t, decision.Panics)
 		},
 		"checking a removal": func(s *Scene) {
-			s.Decider.Recheck(s.Observe(), s.Now, scaledown.NodeDeletion{}, nil)
+			s.Decider.Recheck(s.Observe(), s.Now, plan.NodeDeletion{}, nil)
 		},
 	} {
 		s := New(t, "--max-bulk-soft-taint-count=0")
@@ -243,8 +242,8 @@ func TestAPanicLeavesNothingInTheSnapshot(t *testing.T) {
 		// The snapshot now has a pod that the view lacks, as after a placement that was cut short.
 		clear(s.Decider.View.Pods)
 		panics(s)
-		plan, _ := s.Decider.Decide(s.Observe(), s.Now)
-		require.Zero(t, plan.Nodes[0].Utilization, name)
+		decision, _ := s.Decider.Decide(s.Observe(), s.Now)
+		require.Zero(t, decision.Nodes[0].Utilization, name)
 	}
 }
 
@@ -274,16 +273,16 @@ func TestStoredMemory(t *testing.T) {
 	const stored = `{"version":1,"groups":{"a":{"backoff":{"until":"2026-06-01T12:05:00Z","length":300000000000,"lastFailure":"2026-06-01T12:00:00Z","code":"Quota"}}},
 		"scaleDown":{"unneeded":{"n1":"2026-06-01T11:49:00Z"},"decided":true}}`
 	for gap, removed := range map[time.Duration][]string{time.Minute: {"n1"}, time.Hour: nil} {
-		memory, err := decide.DecodeMemory([]byte(stored), gap)
+		memory, err := checkpoint.Decode([]byte(stored), gap)
 		require.NoError(t, err)
 		s := New(t)
 		twoNodes(s)
 		s.Observe()
-		s.Decider.Remember(func(m *decide.Memory) { *m = *memory })
+		s.Decider.Remember(func(m *checkpoint.Checkpoint) { *m = *memory })
 		result := s.Decide()
 		require.Equal(t, removed, result.Removed())
 		require.Equal(t, why.Backoff, result.NodeGroup("a").Blocked.Code)
 	}
-	_, err := decide.DecodeMemory([]byte(`{"version":2}`), 0)
+	_, err := checkpoint.Decode([]byte(`{"version":2}`), 0)
 	require.ErrorContains(t, err, "version 2")
 }

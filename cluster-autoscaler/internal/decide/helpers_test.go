@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -71,7 +71,7 @@ func (c growthCase) run(t *testing.T) {
 	}
 }
 
-func codeOf(pod *scaleup.PodOutcome) string {
+func codeOf(pod *plan.PodOutcome) string {
 	switch {
 	case pod.Reason != nil:
 		return pod.Reason.Code

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/report"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -227,7 +227,7 @@ func TestAnInterruptedRemovalIsFinishedOrUndone(t *testing.T) {
 	g.Node("reused", tainted, ours)
 	g.Instances[3].Created = s.Now.Add(time.Minute)
 	result := s.After(2 * time.Minute)
-	require.Equal(t, []scaledown.NodeDeletion{{Node: "ours", Group: "a", ProviderID: "azure:///a-0", Empty: true, Resumed: true}}, result.NodeDeletions)
+	require.Equal(t, []plan.NodeDeletion{{Node: "ours", Group: "a", ProviderID: "azure:///a-0", Empty: true, Resumed: true}}, result.NodeDeletions)
 	require.Equal(t, []string{"refused", "reused", "upstreams"}, result.Untaint)
 }
 

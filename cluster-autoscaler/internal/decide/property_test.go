@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -56,7 +56,7 @@ func scheduledScene(t *testing.T, seed uint64) *Scene {
 	s.Observe()
 	s.Decider.Policy.Limits.Cores.Max = 0
 	for _, pod := range s.Decide().Pods {
-		if pod.Status == scaleup.FitsExisting {
+		if pod.Status == plan.FitsExisting {
 			bound := pod.Source.Pod
 			On(pod.Node)(&bound)
 			s.Put(&bound)
@@ -80,8 +80,8 @@ func TestNoPodIsBoughtASecondNodeWhileItsFirstBoots(t *testing.T) {
 			byOthers := slices.ContainsFunc(pod.Source.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 				return c.LabelSelector.MatchLabels["app"] != pod.Source.Labels["app"]
 			})
-			if pod.Status == scaleup.TriggersScaleUp && !byOthers {
-				require.NotEqual(t, scaleup.TriggersScaleUp, second.Pods[i].Status, "seed %d, pod %s", seed, pod.Name)
+			if pod.Status == plan.TriggersScaleUp && !byOthers {
+				require.NotEqual(t, plan.TriggersScaleUp, second.Pods[i].Status, "seed %d, pod %s", seed, pod.Name)
 			}
 		}
 	}
@@ -123,7 +123,7 @@ func TestNoPlanOverfillsAPoolOrBuysAnIdleNode(t *testing.T) {
 		result, used := s.Decide(), Added{}
 		for _, pod := range result.Pods {
 			node := pod.Node
-			if pod.Status == scaleup.TriggersScaleUp {
+			if pod.Status == plan.TriggersScaleUp {
 				node = fmt.Sprint("new ", pod.NewNode)
 				if _, seen := room[node]; !seen {
 					room[node] = room[pod.Group]

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
@@ -13,7 +14,7 @@ import (
 
 // Recheck says why a drain must not start, or else returns the pods to evict. pods are the node's,
 // freshly read. It changes nothing.
-func (d *Decider) Recheck(input Input, now time.Time, removal scaledown.NodeDeletion, pods []*cluster.Pod) (evict []*cluster.Pod, stop *why.Reason) {
+func (d *Decider) Recheck(input Input, now time.Time, removal plan.NodeDeletion, pods []*cluster.Pod) (evict []*cluster.Pod, stop *why.Reason) {
 	if panicked := d.recheck(input, now, removal.Node, func(down *scaledown.Planner) {
 		down.Reserve(removal.Node)
 		evict, stop = down.Recheck(removal, pods)
@@ -25,7 +26,7 @@ func (d *Decider) Recheck(input Input, now time.Time, removal scaledown.NodeDele
 
 // RecheckDrained says, by node, why the machines of drained nodes must not be deleted. It changes
 // nothing.
-func (d *Decider) RecheckDrained(input Input, now time.Time, nodes []scaledown.Drained) map[string]*why.Reason {
+func (d *Decider) RecheckDrained(input Input, now time.Time, nodes []plan.Drained) map[string]*why.Reason {
 	reasons := map[string]*why.Reason{}
 	if panicked := d.recheck(input, now, "to be deleted", func(down *scaledown.Planner) {
 		for _, node := range nodes {

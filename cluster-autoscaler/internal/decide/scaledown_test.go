@@ -10,11 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -216,19 +216,19 @@ func TestAPassingPodDoesNotRestartATimer(t *testing.T) {
 
 func TestDelays(t *testing.T) {
 	for name, c := range map[string]struct {
-		event func(*scaledown.Memory, time.Time)
+		event func(*checkpoint.ScaleDown, time.Time)
 		delay time.Duration
 	}{
-		"add":    {func(m *scaledown.Memory, now time.Time) { m.Grew("b", now) }, 10 * time.Minute},
-		"delete": {func(m *scaledown.Memory, now time.Time) { m.Removing("b", now) }, time.Minute},
-		"failure": {func(m *scaledown.Memory, now time.Time) {
-			m.RemovalFailed(scaledown.NodeDeletion{Group: "b"}, false, now)
+		"add":    {func(m *checkpoint.ScaleDown, now time.Time) { m.RecordScaleUp("b", now) }, 10 * time.Minute},
+		"delete": {func(m *checkpoint.ScaleDown, now time.Time) { m.RecordDeletionStarted("b", now) }, time.Minute},
+		"failure": {func(m *checkpoint.ScaleDown, now time.Time) {
+			m.RecordDeletionFailed("", "b", false, now)
 		}, 3 * time.Minute},
 	} {
 		s := New(t, "--scale-down-unneeded-time=0s", "--scale-down-delay-after-delete=1m")
 		twoNodes(s)
 		s.Observe()
-		s.Decider.Remember(func(m *decide.Memory) { c.event(&m.ScaleDown, s.Now) })
+		s.Decider.Remember(func(m *checkpoint.Checkpoint) { c.event(&m.ScaleDown, s.Now) })
 		require.Equal(t, why.Cooldown, s.After(c.delay-time.Second).Node("n1").Reason.Code, name)
 		require.Equal(t, []string{"n1"}, s.After(time.Second).Removed(), name)
 	}
@@ -238,7 +238,9 @@ func TestANodeWhoseRemovalFailedIsLeftAloneForAWhile(t *testing.T) {
 	s := New(t, "--scale-down-unneeded-time=0s")
 	twoNodes(s)
 	removal := s.Decide().NodeDeletions[0]
-	s.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.RemovalFailed(removal, false, s.Now) })
+	s.Decider.Remember(func(m *checkpoint.Checkpoint) {
+		m.ScaleDown.RecordDeletionFailed(removal.Node, removal.Group, false, s.Now)
+	})
 	require.Equal(t, why.RemovalFailedRecently, s.After(4*time.Minute).Node("n1").Reason.Code)
 	require.Equal(t, []string{"n1"}, s.After(time.Minute).Removed())
 }
@@ -252,7 +254,7 @@ func TestParallelism(t *testing.T) {
 	result := s.Decide()
 	require.Equal(t, []string{"n1", "a-2", "a-3"}, result.Removed())
 
-	s.Input.Deleting = map[string]scaledown.NodeDeletion{}
+	s.Input.Deleting = map[string]plan.NodeDeletion{}
 	for _, removal := range result.NodeDeletions {
 		s.Input.Deleting[removal.Node] = removal
 	}
@@ -332,11 +334,11 @@ func TestRecheck(t *testing.T) {
 			g, node := twoNodes(s)
 			pods := []*cluster.Pod{s.Queue.Pod(s.Pod("web", On("n1"), CPU("2")))}
 			removal := s.Decide().NodeDeletions[0]
-			s.Input.Deleting = map[string]scaledown.NodeDeletion{"n1": removal}
+			s.Input.Deleting = map[string]plan.NodeDeletion{"n1": removal}
 			c.change(s, g, node)
 			evict, stop := s.Decider.Recheck(s.Observe(), s.Now, removal, pods)
 			if c.drained {
-				stop = s.Decider.RecheckDrained(s.Observe(), s.Now, []scaledown.Drained{{NodeDeletion: removal, Pods: pods}})["n1"]
+				stop = s.Decider.RecheckDrained(s.Observe(), s.Now, []plan.Drained{{NodeDeletion: removal, Pods: pods}})["n1"]
 			}
 			if c.want == "" {
 				require.Nil(t, stop)

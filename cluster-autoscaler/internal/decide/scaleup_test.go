@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -212,7 +212,7 @@ func TestMaxNodesPerScaleUpOnlyPutsPodsOff(t *testing.T) {
 	s.Pods("web", 5, nodeSized)
 	first := s.Grow()
 	require.Equal(t, Added{"a": 3}, first.Added())
-	require.Equal(t, scaleup.NotConsidered, first.Pod("web-4").Status)
+	require.Equal(t, plan.NotConsidered, first.Pod("web-4").Status)
 	require.Equal(t, Added{"a": 2}, s.Grow().Added())
 }
 

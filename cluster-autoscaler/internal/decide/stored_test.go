@@ -9,7 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 )
 
 // The files in testdata are what the first release wrote, with every field set. They are never
@@ -18,7 +19,7 @@ import (
 func TestEveryFieldOfAStoredMemoryIsRead(t *testing.T) {
 	stored, err := os.ReadFile("testdata/memory-v1.json")
 	require.NoError(t, err)
-	memory, err := decide.DecodeMemory(stored, 0)
+	memory, err := checkpoint.Decode(stored, 0)
 	require.NoError(t, err)
 	// A new leader works this out afresh.
 	assertKept(t, stored, memory.Encode(), ".groups.some-key.doubted")
@@ -27,9 +28,9 @@ func TestEveryFieldOfAStoredMemoryIsRead(t *testing.T) {
 func TestEveryFieldOfAStoredPlanIsReadAndWritten(t *testing.T) {
 	stored, err := os.ReadFile("testdata/plan-v1.json")
 	require.NoError(t, err)
-	var plan decide.Plan
-	require.NoError(t, json.Unmarshal(stored, &plan))
-	written, err := json.Marshal(&plan)
+	var decision plan.Plan
+	require.NoError(t, json.Unmarshal(stored, &decision))
+	written, err := json.Marshal(&decision)
 	require.NoError(t, err)
 	assertKept(t, stored, written)
 }

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -80,7 +80,7 @@ func TestANewNodeThatIsNotAsPromisedEndsThePurchases(t *testing.T) {
 		for range 20 {
 			require.Empty(t, s.After(10*time.Second).Added(), name)
 		}
-		require.Equal(t, scaleup.NotTriggerScaleUp, s.Decide().Pod("web-0").Status, name)
+		require.Equal(t, plan.NotTriggerScaleUp, s.Decide().Pod("web-0").Status, name)
 	}
 }
 

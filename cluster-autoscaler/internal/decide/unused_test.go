@@ -9,10 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -108,7 +108,7 @@ func TestBuyingStopsWhenNewNodesDoNotHelp(t *testing.T) {
 				require.Positive(t, g.Target)
 				require.LessOrEqual(t, g.Target, f.most)
 				require.Contains(t, notices, f.cause)
-				require.Equal(t, scaleup.NotTriggerScaleUp, last.Pods[0].Status)
+				require.Equal(t, plan.NotTriggerScaleUp, last.Pods[0].Status)
 			})
 		}
 	}
@@ -196,7 +196,7 @@ func TestWhatUnusedNodesShowedIsLearnedForAllWorkloads(t *testing.T) {
 	s.Pods("small", 3, Request(gpu, "1"))
 	result := s.After(time.Second)
 	require.Equal(t, Added{"a": 3}, result.Added())
-	require.Equal(t, scaleup.NotTriggerScaleUp, result.Pod("large-0").Status)
+	require.Equal(t, plan.NotTriggerScaleUp, result.Pod("large-0").Status)
 }
 
 func TestABackedOffWorkloadGoesToAnotherGroup(t *testing.T) {
@@ -260,10 +260,10 @@ func TestZoneAttemptsOfAnEarlierReleaseStillCount(t *testing.T) {
 	s.Group("a").Zones("z1", "z2", "z3")
 	s.Pod("web", Selects(Zone, "z3"), func(p *corev1.Pod) { p.UID = types.UID("1234") })
 	stored := fmt.Sprintf(`{"version":1,"scaleUp":{"zoneAttempts":{"a 1234":{"count":3,"last":%q}}}}`, s.Now.Format(time.RFC3339))
-	memory, err := decide.DecodeMemory([]byte(stored), time.Minute)
+	memory, err := checkpoint.Decode([]byte(stored), time.Minute)
 	require.NoError(t, err)
 	s.Observe()
-	s.Decider.Remember(func(m *decide.Memory) { *m = *memory })
+	s.Decider.Remember(func(m *checkpoint.Checkpoint) { *m = *memory })
 	require.Equal(t, why.ZoneAttemptsSpent, codeOf(s.After(time.Minute).Pod("web-0")))
 	require.Empty(t, s.After(28*time.Minute).Added())
 	require.Equal(t, Added{"a": 1}, s.After(time.Minute).Added())

@@ -9,46 +9,46 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/actuate"
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 )
 
 // act carries a plan out. Growth comes first, since pods are waiting for it.
-func (l *Loop) act(ctx context.Context, plan *decide.Plan) {
+func (l *Loop) act(ctx context.Context, decision *plan.Plan) {
 	start := time.Now()
-	if len(plan.ScaleUp) > 0 {
-		l.grow(ctx, plan)
+	if len(decision.ScaleUp) > 0 {
+		l.grow(ctx, decision)
 	}
 	l.Report.Metrics.Took("scaleUp", time.Since(start))
 
 	start = time.Now()
-	l.startDiscards(ctx, plan.InstanceDeletions)
-	for _, node := range plan.Untaint {
+	l.startDiscards(ctx, decision.InstanceDeletions)
+	for _, node := range decision.Untaint {
 		if reopened, err := l.actuator.Untaint(ctx, node); reopened || err != nil {
 			l.Report.Untainted(ctx, node, err)
 		}
 	}
-	l.startRemovals(ctx, plan.NodeDeletions)
-	if len(plan.AddSoftTaint)+len(plan.RemoveSoftTaint) > 0 && l.marking.TryLock() {
+	l.startRemovals(ctx, decision.NodeDeletions)
+	if len(decision.AddSoftTaint)+len(decision.RemoveSoftTaint) > 0 && l.marking.TryLock() {
 		l.background.Go(func() {
 			defer l.marking.Unlock()
-			l.mark(ctx, plan)
+			l.mark(ctx, decision)
 		})
 	}
 	l.Report.Metrics.Took("scaleDown", time.Since(start))
 }
 
-func (l *Loop) mark(ctx context.Context, plan *decide.Plan) {
+func (l *Loop) mark(ctx context.Context, decision *plan.Plan) {
 	start := time.Now()
-	for i, node := range slices.Concat(plan.RemoveSoftTaint, plan.AddSoftTaint) {
-		if err := l.actuator.SetSoftTaint(ctx, node, i >= len(plan.RemoveSoftTaint)); err != nil && ctx.Err() == nil {
+	for i, node := range slices.Concat(decision.RemoveSoftTaint, decision.AddSoftTaint) {
+		if err := l.actuator.SetSoftTaint(ctx, node, i >= len(decision.RemoveSoftTaint)); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Could not change the candidate taint", "node", node)
 		}
 	}
 	l.Report.Metrics.Took("scaleDown:softTaintUnneeded", time.Since(start))
 }
 
-func (l *Loop) startRemovals(ctx context.Context, removals []scaledown.NodeDeletion) {
+func (l *Loop) startRemovals(ctx context.Context, removals []plan.NodeDeletion) {
 	if len(removals) == 0 {
 		return
 	}
@@ -58,7 +58,7 @@ func (l *Loop) startRemovals(ctx context.Context, removals []scaledown.NodeDelet
 	runs := make([]func(context.Context) error, len(removals))
 	for i, removal := range removals {
 		l.running[removal.Node], runs[i] = removal, l.actuator.Begin(removal)
-		l.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.Removing(removal.Group, start) })
+		l.Decider.Remember(func(m *checkpoint.Checkpoint) { m.ScaleDown.RecordDeletionStarted(removal.Group, start) })
 	}
 	l.Report.Metrics.SetPendingDeletions(len(l.running))
 	for i, removal := range removals {
@@ -73,7 +73,7 @@ func (l *Loop) startRemovals(ctx context.Context, removals []scaledown.NodeDelet
 	}
 }
 
-func (l *Loop) endRemoval(removal scaledown.NodeDeletion, err error) {
+func (l *Loop) endRemoval(removal plan.NodeDeletion, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.running, removal.Node)
@@ -84,7 +84,9 @@ func (l *Loop) endRemoval(removal scaledown.NodeDeletion, err error) {
 	}
 	if err != nil {
 		_, calledOff := errors.AsType[actuate.Aborted](err)
-		l.Decider.Remember(func(m *decide.Memory) { m.ScaleDown.RemovalFailed(removal, calledOff, time.Now()) })
+		l.Decider.Remember(func(m *checkpoint.Checkpoint) {
+			m.ScaleDown.RecordDeletionFailed(removal.Node, removal.Group, calledOff, time.Now())
+		})
 	}
 	if err != nil && removal.Resumed {
 		// A lagging watch may show its taint a while longer, and each pass would take it up again.
@@ -102,9 +104,9 @@ func (l *Loop) wake() {
 }
 
 // pretend is act for a dry run.
-func (l *Loop) pretend(ctx context.Context, plan *decide.Plan) {
-	l.Report.DryRun(ctx, plan)
-	for _, increase := range plan.ScaleUp {
-		l.remember(func(m *decide.Memory) { m.ScaleUp.Refused(increase.Group, plan.Time) })
+func (l *Loop) pretend(ctx context.Context, decision *plan.Plan) {
+	l.Report.DryRun(ctx, decision)
+	for _, increase := range decision.ScaleUp {
+		l.remember(func(m *checkpoint.Checkpoint) { m.ScaleUp.CancelAttempts(increase.Group, decision.Time) })
 	}
 }

@@ -6,14 +6,14 @@ import (
 	"slices"
 	"time"
 
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 )
 
 // startDiscards deletes machines that have no node. Each group has one call under way at most, and
 // no pass waits for it.
-func (l *Loop) startDiscards(ctx context.Context, strays []clusterstate.InstanceDeletion) {
-	byGroup := map[string][]clusterstate.InstanceDeletion{}
+func (l *Loop) startDiscards(ctx context.Context, strays []plan.InstanceDeletion) {
+	byGroup := map[string][]plan.InstanceDeletion{}
 	for _, stray := range strays {
 		if _, busy := l.discarding.Load(stray.Group); !busy {
 			byGroup[stray.Group] = append(byGroup[stray.Group], stray)
@@ -28,7 +28,7 @@ func (l *Loop) startDiscards(ctx context.Context, strays []clusterstate.Instance
 		l.discarding.Store(group, true)
 		l.background.Go(func() {
 			if !l.actuator.DeleteInstances(ctx, group, byGroup[group]) {
-				l.remember(func(m *decide.Memory) { m.NodeGroups.DiscardFailed(group, time.Now()) })
+				l.remember(func(m *checkpoint.Checkpoint) { m.RecordInstanceDeletionFailed(group, time.Now()) })
 			}
 			l.discarding.Delete(group)
 			l.wake()

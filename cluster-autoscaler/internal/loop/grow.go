@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
 const (
@@ -19,8 +21,8 @@ const (
 
 // grow sends the plan's increases and leaves Azure's answers to the background, so that a slow
 // group holds up no other. Until its answer comes, an increase counts as upcoming.
-func (l *Loop) grow(ctx context.Context, plan *decide.Plan) {
-	parts := l.ask(plan)
+func (l *Loop) grow(ctx context.Context, decision *plan.Plan) {
+	parts := l.ask(decision)
 	if len(parts) == 0 {
 		return
 	}
@@ -42,19 +44,19 @@ func (l *Loop) grow(ctx context.Context, plan *decide.Plan) {
 
 // ask splits the plan by scale set or pool, and records the increases that go out now. One whose
 // resource still owes an answer is left to a later plan, which will know that answer.
-func (l *Loop) ask(plan *decide.Plan) map[string]*decide.Plan {
+func (l *Loop) ask(decision *plan.Plan) map[string]*plan.Plan {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	parts := map[string]*decide.Plan{}
-	for _, increase := range plan.ScaleUp {
+	parts := map[string]*plan.Plan{}
+	for _, increase := range decision.ScaleUp {
 		// The sizes of a VMs pool, named POOL/SIZE, share one write.
 		resource, _, _ := strings.Cut(strings.ToLower(increase.Group), "/")
 		if l.growing[resource] {
-			l.Decider.Remember(func(m *decide.Memory) { m.ScaleUp.Refused(increase.Group, plan.Time) })
+			l.Decider.Remember(func(m *checkpoint.Checkpoint) { m.ScaleUp.CancelAttempts(increase.Group, decision.Time) })
 			continue
 		}
 		if parts[resource] == nil {
-			parts[resource] = new(*plan)
+			parts[resource] = new(*decision)
 			parts[resource].ScaleUp = nil
 		}
 		parts[resource].ScaleUp = append(parts[resource].ScaleUp, increase)
@@ -66,10 +68,11 @@ func (l *Loop) ask(plan *decide.Plan) map[string]*decide.Plan {
 	return parts
 }
 
-func (l *Loop) growResource(ctx context.Context, resource string, part *decide.Plan) {
+func (l *Loop) growResource(ctx context.Context, resource string, part *plan.Plan) {
 	l.Report.ScaleUpStarted(part)
-	increases := part.Increases()
+	increases := make([]cloud.Increase, len(part.ScaleUp))
 	for i := range increases {
+		increases[i] = part.ScaleUp[i].Request()
 		increases[i].Timeout = stepTimeout
 	}
 	outcomes := l.Cloud.IncreaseSize(ctx, increases)

@@ -7,21 +7,21 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // latest implements actuate.Latest. It brings the view up to date between passes.
 type latest struct{ *Loop }
 
-func (l latest) Recheck(removal scaledown.NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
+func (l latest) Recheck(removal plan.NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.Decider.Recheck(l.observe(l.Cloud.NodeGroups()), time.Now(), removal, pods)
 }
 
-func (l latest) RecheckDrained(nodes []scaledown.Drained) map[string]*why.Reason {
+func (l latest) RecheckDrained(nodes []plan.Drained) map[string]*why.Reason {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.Decider.RecheckDrained(l.observe(l.Cloud.NodeGroups()), time.Now(), nodes)

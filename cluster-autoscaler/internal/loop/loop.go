@@ -13,10 +13,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/actuate"
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
@@ -30,7 +31,7 @@ type NodeGroupAPI interface {
 	Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bool)
 	// Publish is given each pass's plan, which is the same one while nothing changes, and the
 	// groups before Adjust.
-	Publish(groups []cloud.NodeGroup, plan *decide.Plan)
+	Publish(groups []cloud.NodeGroup, decision *plan.Plan)
 }
 
 // Config is what a Loop works with.
@@ -63,18 +64,18 @@ type Loop struct {
 
 	// mu guards the Decider and running, which removals use to check themselves again.
 	mu      sync.Mutex
-	running map[string]scaledown.NodeDeletion
+	running map[string]plan.NodeDeletion
 	// growing holds the scale sets and pools whose increase Azure has not answered. mu guards it too.
 	growing map[string]bool
 
-	plan *decide.Plan
+	plan *plan.Plan
 	// published and explained are when the status and the pods' events were last written.
 	published, explained time.Time
 }
 
 // New returns a loop. The queue must already hold the whole cluster.
 func New(config Config) *Loop {
-	l := &Loop{Config: config, running: map[string]scaledown.NodeDeletion{}, growing: map[string]bool{}, ended: make(chan struct{}, 1)}
+	l := &Loop{Config: config, running: map[string]plan.NodeDeletion{}, growing: map[string]bool{}, ended: make(chan struct{}, 1)}
 	l.actuator = &actuate.Actuator{
 		Client: config.Client, Unlimited: config.Unlimited, Cloud: config.Cloud, Drain: config.Options.Drain, Report: config.Report, Rechecker: latest{l},
 	}
@@ -117,10 +118,10 @@ func (l *Loop) restoreCheckpoint(ctx context.Context) {
 			l.pause(ctx, time.Second)
 			continue
 		}
-		if memory, err := report.StoredMemory(object, time.Now()); err != nil {
+		if memory, err := checkpoint.Load(object, time.Now()); err != nil {
 			logger.Error(err, "Timers start over")
 		} else if memory != nil {
-			l.remember(func(m *decide.Memory) { *m = *memory })
+			l.remember(func(m *checkpoint.Checkpoint) { *m = *memory })
 		}
 		if err := l.Report.WriteStatus(ctx, nil, nil); err != nil {
 			logger.Error(err, "Could not write the status")
@@ -142,28 +143,28 @@ func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
 	}
 
 	metrics.Began("autoscaling", "scaleUp", "scaleDown")
-	plan, fresh, priorityConfig := l.decide()
-	if l.plan = plan; fresh {
-		l.Report.Decided(ctx, plan, priorityConfig)
+	decision, fresh, priorityConfig := l.decide()
+	if l.plan = decision; fresh {
+		l.Report.Decided(ctx, decision, priorityConfig)
 	}
 	if l.Options.Loop.DryRun {
-		l.pretend(ctx, plan)
+		l.pretend(ctx, decision)
 		return false, err
 	}
 
-	l.act(ctx, plan)
+	l.act(ctx, decision)
 	if fresh || l.Options.Report.DuplicateEvents || time.Since(l.explained) >= time.Minute {
-		l.Report.NotTriggerScaleUp(plan)
+		l.Report.NotTriggerScaleUp(decision)
 		l.explained = time.Now()
 	}
-	again = len(plan.ScaleUp) > 0
-	if again || len(plan.NodeDeletions)+len(plan.FailedScaleUps) > 0 || time.Since(l.published) >= l.Options.Loop.ScanInterval {
+	again = len(decision.ScaleUp) > 0
+	if again || len(decision.NodeDeletions)+len(decision.FailedScaleUps) > 0 || time.Since(l.published) >= l.Options.Loop.ScanInterval {
 		l.publish(ctx)
 	}
 	return again, err
 }
 
-func (l *Loop) decide() (plan *decide.Plan, fresh bool, priorityConfig *corev1.ConfigMap) {
+func (l *Loop) decide() (decision *plan.Plan, fresh bool, priorityConfig *corev1.ConfigMap) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// Read under the lock, or a removal could end in between and look abandoned.
@@ -172,11 +173,11 @@ func (l *Loop) decide() (plan *decide.Plan, fresh bool, priorityConfig *corev1.C
 	if request := l.Snapshots.Take(); request != nil {
 		request <- debugsnapshot.Of(l.Decider, input, now)
 	}
-	plan, fresh = l.Decider.Decide(input, now)
+	decision, fresh = l.Decider.Decide(input, now)
 	if l.NodeGroupAPI != nil {
-		l.NodeGroupAPI.Publish(groups, plan)
+		l.NodeGroupAPI.Publish(groups, decision)
 	}
-	return plan, fresh, l.Decider.View.ConfigMaps[cluster.Key{Namespace: l.Options.Kube.Namespace, Name: wellknown.PriorityConfigMap}]
+	return decision, fresh, l.Decider.View.ConfigMaps[cluster.Key{Namespace: l.Options.Kube.Namespace, Name: wellknown.PriorityConfigMap}]
 }
 
 // observe brings the view up to date. The caller holds mu.
@@ -189,7 +190,7 @@ func (l *Loop) observe(groups []cloud.NodeGroup) decide.Input {
 	return input
 }
 
-func (l *Loop) remember(change func(*decide.Memory)) {
+func (l *Loop) remember(change func(*checkpoint.Checkpoint)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.Decider.Remember(change)
@@ -200,7 +201,7 @@ func (l *Loop) publish(ctx context.Context) {
 		return
 	}
 	l.mu.Lock()
-	memory := l.Decider.Memory().Encode()
+	memory := l.Decider.Memory().Clone()
 	l.mu.Unlock()
 	if err := l.Report.WriteStatus(ctx, l.plan, memory); err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Could not write the status")

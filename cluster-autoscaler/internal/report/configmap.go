@@ -1,11 +1,8 @@
 package report
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"fmt"
-	"io"
 	"time"
 
 	"go.yaml.in/yaml/v2"
@@ -15,43 +12,31 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
-// The status ConfigMap is the only object that upstream's RBAC lets us keep anything in, so it
-// holds the decider's memory too. Upstream leaves these keys alone.
-const (
-	memoryKey  = "memory.json.gz"
-	memoryTime = wellknown.Domain + "/memory-time"
-
-	// maxStored leaves room for the status within a ConfigMap's 1 MiB.
-	maxStored = 700 << 10
-	maxMemory = 64 << 20
-
-	writeTimeout = 5 * time.Second
-)
+const writeTimeout = 5 * time.Second
 
 type statusWriter struct {
-	object *corev1.ConfigMap
-	last   *status
-	// plain and packed are the memory as it was last compressed.
-	plain, packed []byte
-	zipper        *gzip.Writer
+	object      *corev1.ConfigMap
+	last        *status
+	checkpoints checkpoint.Writer
 }
 
-// WriteStatus publishes the plan, and stores the memory in its encoded form. Before the first
-// decision both are nil, and the stored memory stays.
-func (r *Reporter) WriteStatus(ctx context.Context, plan *decide.Plan, memory []byte) error {
+// WriteStatus publishes the plan, and stores the checkpoint. Before the first
+// decision both are nil, and the stored checkpoint stays.
+func (r *Reporter) WriteStatus(ctx context.Context, decision *plan.Plan, saved *checkpoint.Checkpoint) error {
 	if !r.options.Report.WriteStatus || r.options.Loop.DryRun {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	w, now := &r.status, time.Now()
-	w.last = describe(plan, w.last, now)
+	w.last = describe(decision, w.last, now)
 	text, err := yaml.Marshal(w.last)
 	if err != nil {
 		return fmt.Errorf("encode the status: %w", err)
@@ -62,15 +47,7 @@ func (r *Reporter) WriteStatus(ctx context.Context, plan *decide.Plan, memory []
 		}
 		object.Data["status"] = string(text)
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, wellknown.AnnotationPrefix+"last-updated", w.last.Time)
-		if memory == nil {
-			return
-		}
-		if object.BinaryData == nil {
-			object.BinaryData = map[string][]byte{}
-		}
-		metav1.SetMetaDataAnnotation(&object.ObjectMeta, memoryTime, now.UTC().Format(time.RFC3339))
-		if object.BinaryData[memoryKey] = w.pack(memory); len(w.packed) > maxStored {
-			delete(object.BinaryData, memoryKey)
+		if saved != nil && !w.checkpoints.Store(object, saved, now) {
 			r.warn(ctx, why.MemoryTooLarge, "Timers do not fit the status ConfigMap, and will start over after a restart")
 		}
 	}
@@ -106,21 +83,6 @@ func (r *Reporter) store(ctx context.Context, fill func(*corev1.ConfigMap)) (err
 	return err
 }
 
-func (w *statusWriter) pack(memory []byte) []byte {
-	if !bytes.Equal(memory, w.plain) {
-		var packed bytes.Buffer
-		if w.zipper == nil {
-			w.zipper, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed)
-		}
-		// Writing to a buffer cannot fail.
-		w.zipper.Reset(&packed)
-		_, _ = w.zipper.Write(memory)
-		_ = w.zipper.Close()
-		w.plain, w.packed = memory, packed.Bytes()
-	}
-	return w.packed
-}
-
 // FetchStatus returns the status ConfigMap, or nil if there is none that we may read.
 func FetchStatus(ctx context.Context, client kubernetes.Interface, opts *options.Options) (*corev1.ConfigMap, error) {
 	object, err := client.CoreV1().ConfigMaps(opts.Kube.Namespace).Get(ctx, opts.Report.StatusName, metav1.GetOptions{})
@@ -128,28 +90,4 @@ func FetchStatus(ctx context.Context, client kubernetes.Interface, opts *options
 		return nil, nil
 	}
 	return object, err
-}
-
-// StoredMemory returns the memory in a status ConfigMap, which can be nil, as it stands at a time.
-// It returns nil if there is none.
-func StoredMemory(object *corev1.ConfigMap, now time.Time) (*decide.Memory, error) {
-	if object == nil || object.BinaryData[memoryKey] == nil {
-		return nil, nil
-	}
-	unreadable := func(err error) error { return fmt.Errorf("key %s of ConfigMap %s: %w", memoryKey, object.Name, err) }
-	reader, err := gzip.NewReader(bytes.NewReader(object.BinaryData[memoryKey]))
-	if err != nil {
-		return nil, unreadable(err)
-	}
-	data, err := io.ReadAll(io.LimitReader(reader, maxMemory))
-	if err != nil {
-		return nil, unreadable(err)
-	}
-	// Without a time, the memory counts as old.
-	stored, _ := time.Parse(time.RFC3339, object.Annotations[memoryTime])
-	memory, err := decide.DecodeMemory(data, now.Sub(stored))
-	if err != nil {
-		return nil, unreadable(err)
-	}
-	return memory, nil
 }

@@ -8,12 +8,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
-	"tideline.internal/cluster-autoscaler/internal/decide/quota"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/template"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -36,42 +33,41 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-func (m *Metrics) observe(plan *decide.Plan) {
-	for _, phase := range plan.Phases {
+func (m *Metrics) observe(decision *plan.Plan) {
+	for _, phase := range decision.Phases {
 		m.Took(phase.Name, phase.Duration)
 	}
-	counts := plan.Counts
+	counts := decision.Counts
 	for state, count := range map[string]int{
 		"ready": counts.Ready, "unready": counts.Unready, "notStarted": counts.Starting, "suspended": counts.Suspended,
 		"unregistered": counts.Unregistered, "longUnregistered": counts.LongUnregistered,
 	} {
 		m.nodes.WithLabelValues(state).Set(float64(count))
 	}
-	m.safe.WithLabelValues().Set(oneIf(plan.NotSafeToAutoscale == nil))
-	m.cooldown.WithLabelValues().Set(oneIf(plan.Cooldown != nil))
-	m.unneeded.WithLabelValues().Set(float64(len(plan.UnneededNodes)))
-	m.panics.WithLabelValues().Add(float64(len(plan.Panics)))
+	m.safe.WithLabelValues().Set(oneIf(decision.NotSafeToAutoscale == nil))
+	m.cooldown.WithLabelValues().Set(oneIf(decision.Cooldown != nil))
+	m.unneeded.WithLabelValues().Set(float64(len(decision.UnneededNodes)))
+	m.panics.WithLabelValues().Add(float64(len(decision.Panics)))
 
 	var unschedulable, unprocessed float64
-	for _, pod := range plan.Pods {
+	for _, pod := range decision.Pods {
 		unschedulable, unprocessed = unschedulable+oneIf(pod.Unschedulable), unprocessed+oneIf(pod.Unprocessed)
 	}
 	m.pending.WithLabelValues("unschedulable").Set(unschedulable)
 	m.pending.WithLabelValues("scheduler_unprocessed").Set(unprocessed)
-	m.skipped.WithLabelValues("up", "CpuResourceLimit").Add(oneIf(plan.Limits[why.MaxCoresTotal]))
-	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(plan.Limits[why.MaxMemoryTotal]))
-	m.observeNodes(plan)
-	m.observeGroups(plan)
+	m.skipped.WithLabelValues("up", "CpuResourceLimit").Add(oneIf(decision.Limits[why.MaxCoresTotal]))
+	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(decision.Limits[why.MaxMemoryTotal]))
+	m.observeNodes(decision)
+	m.observeGroups(decision)
 }
 
-func (m *Metrics) observeNodes(plan *decide.Plan) {
+func (m *Metrics) observeNodes(decision *plan.Plan) {
 	var kept [lastReason + 1]int
-	var usage quota.Usage
 	codes := map[string]bool{}
 	for kind := range m.taintTypes {
 		m.taintTypes[kind] = 0
 	}
-	for i, node := range plan.Nodes {
+	for _, node := range decision.Nodes {
 		if node.Reason != nil {
 			number, ok := upstreamReasons[node.Reason.Code]
 			if !ok {
@@ -80,11 +76,7 @@ func (m *Metrics) observeNodes(plan *decide.Plan) {
 			kept[number]++
 			codes[node.Reason.Code] = true
 		}
-		object := plan.Objects[i]
-		if node.State != clusterstate.Deleting && cluster.FindTaint(object, wellknown.ToBeDeletedTaint) == nil {
-			usage.Add(quota.SizeOf(object), 1)
-		}
-		for _, taint := range object.Spec.Taints {
+		for _, taint := range node.Object.Spec.Taints {
 			m.taintTypes[m.taintType(taint.Key)]++
 		}
 	}
@@ -94,8 +86,8 @@ func (m *Metrics) observeNodes(plan *decide.Plan) {
 	for kind, count := range m.taintTypes {
 		m.taints.WithLabelValues(kind).Set(float64(count))
 	}
-	m.cores.WithLabelValues().Set(float64(usage.Cores))
-	m.memory.WithLabelValues().Set(float64(usage.Memory))
+	m.cores.WithLabelValues().Set(float64(decision.Cores))
+	m.memory.WithLabelValues().Set(float64(decision.MemoryBytes))
 	m.skipped.WithLabelValues("down", "CpuResourceLimit").Add(oneIf(codes[why.MinCoresTotal]))
 	m.skipped.WithLabelValues("down", "MemoryResourceLimit").Add(oneIf(codes[why.MinMemoryTotal]))
 }
@@ -114,29 +106,29 @@ func (m *Metrics) taintType(key string) string {
 	return "other"
 }
 
-func (m *Metrics) observeGroups(plan *decide.Plan) {
+func (m *Metrics) observeGroups(decision *plan.Plan) {
 	most := 0
-	for _, group := range plan.NodeGroups {
+	for _, group := range decision.NodeGroups {
 		most += group.Max
 	}
 	if limit := m.options.Policy.Limits.MaxNodes; limit > 0 {
 		most = min(most, limit)
 	}
 	m.maxNodes.WithLabelValues().Set(float64(most))
-	m.groups.WithLabelValues("autoscaled").Set(float64(len(plan.NodeGroups)))
+	m.groups.WithLabelValues("autoscaled").Set(float64(len(decision.NodeGroups)))
 	m.groups.WithLabelValues("autoprovisioned").Set(0)
 	if !m.options.Report.PerGroupMetrics {
 		return
 	}
 	for id := range m.backoffReasons {
-		if plan.NodeGroup(id) == nil {
+		if decision.NodeGroup(id) == nil {
 			delete(m.backoffReasons, id)
 			for _, series := range []*prometheus.GaugeVec{m.groupMin, m.groupMax, m.groupTarget, m.groupHealthy, m.groupBackoff} {
 				series.DeletePartialMatch(prometheus.Labels{"node_group": id})
 			}
 		}
 	}
-	for _, group := range plan.NodeGroups {
+	for _, group := range decision.NodeGroups {
 		m.groupMin.WithLabelValues(group.ID).Set(float64(group.Min))
 		m.groupMax.WithLabelValues(group.ID).Set(float64(group.Max))
 		m.groupTarget.WithLabelValues(group.ID).Set(float64(group.Target))
@@ -146,7 +138,7 @@ func (m *Metrics) observeGroups(plan *decide.Plan) {
 		}
 		m.backoffReasons[group.ID][group.Backoff.Code] = true
 		for reason := range m.backoffReasons[group.ID] {
-			m.groupBackoff.WithLabelValues(group.ID, reason).Set(oneIf(reason == group.Backoff.Code && plan.Time.Before(group.Backoff.Until)))
+			m.groupBackoff.WithLabelValues(group.ID, reason).Set(oneIf(reason == group.Backoff.Code && decision.Time.Before(group.Backoff.Until)))
 		}
 	}
 }
@@ -170,7 +162,7 @@ func gpuLabels(node *corev1.Node) (resource, name string) {
 	return string(found), "not-listed"
 }
 
-func (m *Metrics) scaledUp(group *decide.NodeGroupStatus, nodes int) {
+func (m *Metrics) scaledUp(group *plan.NodeGroupStatus, nodes int) {
 	resource, name := gpuLabels(group.Template)
 	m.added.WithLabelValues(resource, name, "").Add(float64(nodes))
 	if resource != "" {
@@ -178,7 +170,7 @@ func (m *Metrics) scaledUp(group *decide.NodeGroupStatus, nodes int) {
 	}
 }
 
-func (m *Metrics) failedScaleUp(group *decide.NodeGroupStatus, reason string, nodes int) {
+func (m *Metrics) failedScaleUp(group *plan.NodeGroupStatus, reason string, nodes int) {
 	resource, name := gpuLabels(group.Template)
 	m.failed.WithLabelValues(reason, resource, name, "").Inc()
 	m.failedNodes.WithLabelValues(reason).Add(float64(max(nodes, 0)))
@@ -187,7 +179,7 @@ func (m *Metrics) failedScaleUp(group *decide.NodeGroupStatus, reason string, no
 	}
 }
 
-func (m *Metrics) scaledDown(deletion scaledown.NodeDeletion, node *corev1.Node) {
+func (m *Metrics) scaledDown(deletion plan.NodeDeletion, node *corev1.Node) {
 	reason := "underutilized"
 	if deletion.Unready {
 		reason = "unready"

@@ -15,13 +15,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
@@ -64,41 +61,41 @@ func (r *Reporter) warn(ctx context.Context, reason, message string) {
 }
 
 // Decided reports what a fresh plan has found.
-func (r *Reporter) Decided(ctx context.Context, plan *decide.Plan, priorityConfig *corev1.ConfigMap) {
+func (r *Reporter) Decided(ctx context.Context, decision *plan.Plan, priorityConfig *corev1.ConfigMap) {
 	logger := klog.FromContext(ctx)
-	r.Metrics.observe(plan)
-	for _, panicked := range plan.Panics {
+	r.Metrics.observe(decision)
+	for _, panicked := range decision.Panics {
 		if r.logged.isNew(repeatKey{reason: "panic", text: panicked.Value}) {
 			logger.Error(errors.New(panicked.Value), "Set aside after a panic", "subject", panicked.Subject, "stack", panicked.Stack)
 		}
 	}
-	for _, notice := range plan.Notices {
+	for _, notice := range decision.Notices {
 		r.warn(ctx, notice.Reason, notice.Message)
 	}
-	for _, notice := range plan.PriorityNotices {
+	for _, notice := range decision.PriorityNotices {
 		r.configMapEvent(priorityConfig.Name, priorityConfig.UID, warning, notice.Reason, notice.Message)
 	}
-	for _, difference := range plan.Dissimilar {
+	for _, difference := range decision.Dissimilar {
 		if r.logged.isNew(repeatKey{text: difference}) {
 			logger.V(1).Info("Groups are not balanced with each other", "why", difference)
 		}
 	}
-	for _, failure := range plan.FailedScaleUps {
+	for _, failure := range decision.FailedScaleUps {
 		r.warn(ctx, failure.Event, fmt.Sprintf("Scale-up of group %s failed with %s: %s", failure.Group, failure.Code, failure.Message))
-		r.Metrics.failedScaleUp(plan.NodeGroup(failure.Group), failure.Metric, failure.Nodes)
+		r.Metrics.failedScaleUp(decision.NodeGroup(failure.Group), failure.Metric, failure.Nodes)
 	}
-	for _, group := range plan.NodeGroups {
+	for _, group := range decision.NodeGroups {
 		if group.Err != nil && r.logged.isNew(repeatKey{reason: group.ID, text: group.Err.Code}) {
 			logger.Error(group.Err, "Group is set aside", "group", group.ID)
 		}
 	}
-	if plan.NotSafeToAutoscale != nil {
-		r.warn(ctx, why.ClusterUnhealthy, plan.NotSafeToAutoscale.String())
+	if decision.NotSafeToAutoscale != nil {
+		r.warn(ctx, why.ClusterUnhealthy, decision.NotSafeToAutoscale.String())
 	}
-	if plan.Limits[why.MaxNodesTotal] {
+	if decision.Limits[why.MaxNodesTotal] {
 		r.statusEvent(warning, why.MaxNodesTotalReached, fmt.Sprintf("Max total nodes in cluster reached: %d", r.options.Policy.Limits.MaxNodes))
 	}
-	logger.V(4).Info("Decided", "pendingPods", len(plan.Pods), "nodes", len(plan.Nodes), "unneeded", len(plan.UnneededNodes))
+	logger.V(4).Info("Decided", "pendingPods", len(decision.Pods), "nodes", len(decision.Nodes), "unneeded", len(decision.UnneededNodes))
 }
 
 // maxPodEvents keeps one pass from overflowing the recorder's queue of 1,000.
@@ -106,10 +103,10 @@ const maxPodEvents = 400
 
 // NotTriggerScaleUp tells the pods that no group can help why not. The event repeats while that holds,
 // since events expire.
-func (r *Reporter) NotTriggerScaleUp(plan *decide.Plan) {
+func (r *Reporter) NotTriggerScaleUp(decision *plan.Plan) {
 	written := 0
-	for _, pod := range plan.Pods {
-		if pod.Status == scaleup.NotTriggerScaleUp && written < maxPodEvents &&
+	for _, pod := range decision.Pods {
+		if pod.Status == plan.NotTriggerScaleUp && written < maxPodEvents &&
 			r.emit(podReference(pod.Source), normal, why.NotTriggerScaleUp, func() string { return NotTriggerScaleUpMessage(pod) }) {
 			written++
 		}
@@ -118,7 +115,7 @@ func (r *Reporter) NotTriggerScaleUp(plan *decide.Plan) {
 
 // NotTriggerScaleUpMessage keeps upstream's counts of groups by cause, which people search for, and then
 // names the groups and what to change.
-func NotTriggerScaleUpMessage(pod *scaleup.PodOutcome) string {
+func NotTriggerScaleUpMessage(pod *plan.PodOutcome) string {
 	message := "pod didn't trigger scale-up: "
 	var claims string
 	if len(pod.Claims) > 0 {
@@ -128,10 +125,10 @@ func NotTriggerScaleUpMessage(pod *scaleup.PodOutcome) string {
 		return message + pod.Reason.String() + claims
 	}
 	var counts, details []string
-	for _, cause := range groupsBy(pod.Groups, func(r scaleup.GroupReason) string { return r.Message }) {
+	for _, cause := range groupsBy(pod.Groups, func(r plan.GroupReason) string { return r.Message }) {
 		counts = append(counts, fmt.Sprintf("%d %s", len(cause.groups), cause.text))
 	}
-	for _, fix := range groupsBy(pod.Groups, func(r scaleup.GroupReason) string { return r.Fix }) {
+	for _, fix := range groupsBy(pod.Groups, func(r plan.GroupReason) string { return r.Fix }) {
 		details = append(details, fmt.Sprintf("[%s: %s]", strings.Join(fix.groups, ", "), fix.text))
 	}
 	return message + strings.Join(counts, ", ") + claims + "; groups: " + strings.Join(details, " ")
@@ -142,7 +139,7 @@ type alike struct {
 	groups []string
 }
 
-func groupsBy(reasons []scaleup.GroupReason, textOf func(scaleup.GroupReason) string) (list []alike) {
+func groupsBy(reasons []plan.GroupReason, textOf func(plan.GroupReason) string) (list []alike) {
 	for _, reason := range reasons {
 		i := slices.IndexFunc(list, func(a alike) bool { return a.text == textOf(reason) })
 		if i < 0 {
@@ -154,17 +151,17 @@ func groupsBy(reasons []scaleup.GroupReason, textOf func(scaleup.GroupReason) st
 }
 
 // ScaleUpStarted reports the increases that are about to be sent.
-func (r *Reporter) ScaleUpStarted(plan *decide.Plan) {
-	for _, increase := range plan.ScaleUp {
+func (r *Reporter) ScaleUpStarted(decision *plan.Plan) {
+	for _, increase := range decision.ScaleUp {
 		r.statusEvent(normal, why.ScaledUpGroup, fmt.Sprintf("Scale-up: setting group %s size to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
 	}
 }
 
 // ScaleUpEnded reports Azure's answers to the plan's increases.
-func (r *Reporter) ScaleUpEnded(ctx context.Context, plan *decide.Plan, outcomes []cloud.Outcome) {
+func (r *Reporter) ScaleUpEnded(ctx context.Context, decision *plan.Plan, outcomes []cloud.Outcome) {
 	messages := map[string]string{}
-	for i, increase := range plan.ScaleUp {
-		outcome, group := outcomes[i], plan.NodeGroup(increase.Group)
+	for i, increase := range decision.ScaleUp {
+		outcome, group := outcomes[i], decision.NodeGroup(increase.Group)
 		if outcome.Err != nil {
 			r.warn(ctx, why.FailedToScaleUpGroup, fmt.Sprintf("Scale-up failed for group %s: %s", increase.Group, outcome.Err))
 			r.Metrics.failedScaleUp(group, "cloudProviderError", increase.To-increase.From-outcome.Added)
@@ -178,15 +175,15 @@ func (r *Reporter) ScaleUpEnded(ctx context.Context, plan *decide.Plan, outcomes
 		messages[increase.Group] = fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", increase.Group, increase.From, increase.To, increase.Max)
 	}
 	written := 0
-	for _, pod := range plan.Pods {
-		if message := messages[pod.Group]; pod.Status == scaleup.TriggersScaleUp && message != "" && written < maxPodEvents &&
+	for _, pod := range decision.Pods {
+		if message := messages[pod.Group]; pod.Status == plan.TriggersScaleUp && message != "" && written < maxPodEvents &&
 			r.emit(podReference(pod.Source), normal, why.TriggeredScaleUp, text(message)) {
 			written++
 		}
 	}
 }
 
-func deletionReason(deletion scaledown.NodeDeletion) string {
+func deletionReason(deletion plan.NodeDeletion) string {
 	if deletion.Empty {
 		return why.ScaleDownEmpty
 	}
@@ -194,14 +191,14 @@ func deletionReason(deletion scaledown.NodeDeletion) string {
 }
 
 // NodeDeletionStarted reports that a node has been tainted for deletion.
-func (r *Reporter) NodeDeletionStarted(ctx context.Context, deletion scaledown.NodeDeletion) {
+func (r *Reporter) NodeDeletionStarted(ctx context.Context, deletion plan.NodeDeletion) {
 	klog.FromContext(ctx).Info("Removing node", "node", deletion.Node, "group", deletion.Group, "empty", deletion.Empty, "resumed", deletion.Resumed)
 	r.nodeEvent(deletion.Node, normal, why.ScaleDown, "the node is tainted, and is about to be removed")
 	r.statusEvent(normal, deletionReason(deletion), "Scale-down: removing node "+deletion.Node)
 }
 
 // NodeDeletionEnded reports that Azure has accepted a node's deletion, or why it did not come to that.
-func (r *Reporter) NodeDeletionEnded(ctx context.Context, deletion scaledown.NodeDeletion, node *corev1.Node, took time.Duration, err error) {
+func (r *Reporter) NodeDeletionEnded(ctx context.Context, deletion plan.NodeDeletion, node *corev1.Node, took time.Duration, err error) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Node was not removed", "node", deletion.Node, "group", deletion.Group)
 		r.nodeEvent(deletion.Node, warning, why.ScaleDownFailed, "the node was not removed: "+err.Error())
@@ -241,7 +238,7 @@ func (r *Reporter) Evicted(pod *cluster.Pod, err error) {
 }
 
 // InstanceDeleted reports the deletion of a machine that has no node.
-func (r *Reporter) InstanceDeleted(ctx context.Context, deletion clusterstate.InstanceDeletion, err error) {
+func (r *Reporter) InstanceDeleted(ctx context.Context, deletion plan.InstanceDeletion, err error) {
 	instance := fmt.Sprintf("machine %s of group %s (%s)", deletion.Instance.Name, deletion.Group, deletion.Cause)
 	if err != nil {
 		r.warn(ctx, why.DeleteUnregisteredFailed, fmt.Sprintf("Could not delete %s: %v", instance, err))
@@ -249,14 +246,14 @@ func (r *Reporter) InstanceDeleted(ctx context.Context, deletion clusterstate.In
 	}
 	klog.FromContext(ctx).Info("Deleted a machine without a node", "group", deletion.Group, "machine", deletion.Instance.Name, "cause", deletion.Cause)
 	r.statusEvent(normal, why.DeleteUnregistered, "Deleted "+instance)
-	if deletion.Cause == clusterstate.Unregistered {
+	if deletion.Cause == plan.Unregistered {
 		r.Metrics.unregisteredRemoved.WithLabelValues().Inc()
 	}
 }
 
 // DryRun reports what a dry run would do. A decision that stands from one pass to the next is
 // reported once.
-func (r *Reporter) DryRun(ctx context.Context, plan *decide.Plan) {
+func (r *Reporter) DryRun(ctx context.Context, decision *plan.Plan) {
 	now := map[string]bool{}
 	would := func(action, message string, details ...any) {
 		key := fmt.Sprint(action, details)
@@ -265,15 +262,15 @@ func (r *Reporter) DryRun(ctx context.Context, plan *decide.Plan) {
 			r.Metrics.dryRun.WithLabelValues(action).Inc()
 		}
 	}
-	for _, increase := range plan.ScaleUp {
+	for _, increase := range decision.ScaleUp {
 		would("scale_up", "scale up", "group", increase.Group, "from", increase.From, "to", increase.To)
 	}
-	for _, deletion := range plan.NodeDeletions {
+	for _, deletion := range decision.NodeDeletions {
 		if !deletion.Resumed {
 			would("scale_down", "remove node", "node", deletion.Node, "group", deletion.Group)
 		}
 	}
-	for _, deletion := range plan.InstanceDeletions {
+	for _, deletion := range decision.InstanceDeletions {
 		would("delete_machine", "delete a machine without a node", "group", deletion.Group, "machine", deletion.Instance.Name)
 	}
 	r.intended = now

@@ -3,9 +3,8 @@ package report
 import (
 	"time"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 )
 
 // timeLayout is upstream's, which is not RFC 3339.
@@ -69,18 +68,18 @@ type nodeCounts struct {
 
 // describe returns the status of a plan, which is nil before the first. last, the status before
 // it, gives the times of transitions.
-func describe(plan *decide.Plan, last *status, now time.Time) *status {
+func describe(decision *plan.Plan, last *status, now time.Time) *status {
 	s := &status{Time: now.UTC().Format(timeLayout), AutoscalerStatus: "Initializing"}
-	if plan == nil {
+	if decision == nil {
 		return s
 	}
-	if plan.NotSafeToAutoscale == nil || plan.NotSafeToAutoscale.Code != why.ClusterEmpty {
+	if decision.NotSafeToAutoscale == nil || decision.NotSafeToAutoscale.Code != why.ClusterEmpty {
 		s.AutoscalerStatus = "Running"
 	}
-	if plan.NotSafeToAutoscale != nil {
-		s.Message = plan.NotSafeToAutoscale.String()
-	} else if plan.Cooldown != nil && len(plan.UnneededNodes) > 0 {
-		s.Message = plan.Cooldown.String()
+	if decision.NotSafeToAutoscale != nil {
+		s.Message = decision.NotSafeToAutoscale.String()
+	} else if decision.Cooldown != nil && len(decision.UnneededNodes) > 0 {
+		s.Message = decision.Cooldown.String()
 	}
 
 	before := map[string]scopeStatus{}
@@ -91,11 +90,11 @@ func describe(plan *decide.Plan, last *status, now time.Time) *status {
 		}
 	}
 	growing := map[string]bool{}
-	for _, increase := range plan.ScaleUp {
+	for _, increase := range decision.ScaleUp {
 		growing[increase.Group] = true
 	}
 	activity := "NoActivity"
-	for _, group := range plan.NodeGroups {
+	for _, group := range decision.NodeGroups {
 		healthy, state, backoff := group.Healthy && group.Err == nil, "NoActivity", &backoffInfo{}
 		switch {
 		case group.Upcoming > 0 || growing[group.ID]:
@@ -110,11 +109,11 @@ func describe(plan *decide.Plan, last *status, now time.Time) *status {
 		scope.Health.Target, scope.Health.MinSize, scope.Health.MaxSize = &group.Target, &group.Min, &group.Max
 		s.NodeGroups = append(s.NodeGroups, scope)
 	}
-	s.ClusterWide = new(describeScope(before[""], now, plan.NotSafeToAutoscale == nil, plan.Counts, activity, len(plan.UnneededNodes)))
+	s.ClusterWide = new(describeScope(before[""], now, decision.NotSafeToAutoscale == nil, decision.Counts, activity, len(decision.UnneededNodes)))
 	return s
 }
 
-func describeScope(s scopeStatus, now time.Time, healthy bool, counts clusterstate.NodeCounts, scaleUp string, candidates int) scopeStatus {
+func describeScope(s scopeStatus, now time.Time, healthy bool, counts plan.NodeCounts, scaleUp string, candidates int) scopeStatus {
 	probe := func(c *condition, status string) {
 		if c.LastProbeTime = now.UTC().Truncate(time.Second); c.Status != status {
 			c.Status, c.LastTransitionTime = status, c.LastProbeTime

@@ -15,11 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
@@ -142,7 +142,7 @@ func (s *Scene) Observe() decide.Input {
 
 // Result is a plan, with ways to look into it.
 type Result struct {
-	*decide.Plan
+	*plan.Plan
 	t testing.TB
 }
 
@@ -150,11 +150,11 @@ type Result struct {
 func (s *Scene) Decide() Result {
 	s.Helper()
 	input := s.Observe()
-	plan, _ := s.Decider.Decide(input, s.Now)
-	for _, panicked := range plan.Panics {
+	decision, _ := s.Decider.Decide(input, s.Now)
+	for _, panicked := range decision.Panics {
 		s.Fatalf("%s: %s\n%s", panicked.Subject, panicked.Value, panicked.Stack)
 	}
-	return Result{plan, s.TB}
+	return Result{decision, s.TB}
 }
 
 // After lets time pass, and decides.
@@ -197,11 +197,11 @@ func (s *Scene) Restart(withMemory bool) {
 			s.Queue.Unreadable(kind)
 		}
 	}
-	memory, err := decide.DecodeMemory(s.Decider.Memory().Encode(), time.Minute)
+	memory, err := checkpoint.Decode(s.Decider.Memory().Encode(), time.Minute)
 	require.NoError(s, err)
 	s.Decider = nil
 	if s.Observe(); withMemory {
-		s.Decider.Remember(func(m *decide.Memory) { *m = *memory })
+		s.Decider.Remember(func(m *checkpoint.Checkpoint) { *m = *memory })
 	}
 }
 
@@ -218,17 +218,17 @@ func (r Result) Added() Added {
 }
 
 // Pod returns the outcome of a pod without a node.
-func (r Result) Pod(name string) *scaleup.PodOutcome {
+func (r Result) Pod(name string) *plan.PodOutcome {
 	r.t.Helper()
-	i := slices.IndexFunc(r.Pods, func(p *scaleup.PodOutcome) bool { return p.Name == name })
+	i := slices.IndexFunc(r.Pods, func(p *plan.PodOutcome) bool { return p.Name == name })
 	require.GreaterOrEqual(r.t, i, 0, "pod %s is not in the plan", name)
 	return r.Pods[i]
 }
 
 // Node returns the outcome of a node.
-func (r Result) Node(name string) *scaledown.NodeOutcome {
+func (r Result) Node(name string) *plan.NodeOutcome {
 	r.t.Helper()
-	i := slices.IndexFunc(r.Nodes, func(n *scaledown.NodeOutcome) bool { return n.Name == name })
+	i := slices.IndexFunc(r.Nodes, func(n *plan.NodeOutcome) bool { return n.Name == name })
 	require.GreaterOrEqual(r.t, i, 0, "node %s is not in the plan", name)
 	return r.Nodes[i]
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/actuate/lease"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/decide"
@@ -148,11 +149,11 @@ func (p *process) Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[strin
 	return groups, nil
 }
 
-func (p *process) Publish(_ []cloud.NodeGroup, plan *decide.Plan) {
+func (p *process) Publish(_ []cloud.NodeGroup, decision *plan.Plan) {
 	p.world.mu.Lock()
 	defer p.world.mu.Unlock()
-	p.world.plan = plan
-	for _, panicked := range plan.Panics {
+	p.world.plan = decision
+	for _, panicked := range decision.Panics {
 		p.world.violated("panic: %s\n%s", panicked.Value, panicked.Stack)
 	}
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
-	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
@@ -117,7 +117,7 @@ type world struct {
 	random    *rand.Rand
 	processes []*process
 	lease     leaseRecord
-	plan      *decide.Plan
+	plan      *plan.Plan
 	workloads []*workload
 	agent     *workload
 	nodes     map[string]*node
@@ -183,8 +183,8 @@ func (w *world) run() map[occurrence]bool {
 		w.checkSettled()
 	}
 	if len(w.violations) > 0 {
-		plan, _ := json.Marshal(w.plan)
-		w.Fatalf("%s\n\nlast plan: %s\n\nseed %d: %s\nReplay with: make soak SEEDS=1 FIRST_SEED=%d", strings.Join(w.history, "\n"), plan, w.seed, w.violations[0], w.seed)
+		decision, _ := json.Marshal(w.plan)
+		w.Fatalf("%s\n\nlast plan: %s\n\nseed %d: %s\nReplay with: make soak SEEDS=1 FIRST_SEED=%d", strings.Join(w.history, "\n"), decision, w.seed, w.violations[0], w.seed)
 	}
 	return w.occurred
 }

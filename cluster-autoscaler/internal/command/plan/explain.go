@@ -11,9 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
@@ -31,11 +29,11 @@ func Explain(ctx context.Context, args []string, stdout, stderr io.Writer) error
 	if explain == nil {
 		return &options.UsageError{Message: "write: cluster-autoscaler explain pod NAMESPACE/NAME, or: cluster-autoscaler explain node NAME"}
 	}
-	plan, err := s.decide(ctx)
+	decision, err := s.decide(ctx)
 	if err != nil {
 		return err
 	}
-	p := &page{plan: plan}
+	p := &page{plan: decision}
 	outcome, err := explain(p, words[1])
 	if err != nil {
 		return err
@@ -48,7 +46,7 @@ func Explain(ctx context.Context, args []string, stdout, stderr io.Writer) error
 }
 
 // running is the status of a pod that has a node, and so is not in the plan.
-const running scaleup.PodStatus = "Scheduled"
+const running plan.PodStatus = "Scheduled"
 
 func (s *session) explainPod(p *page, name string) (any, error) {
 	key := cluster.Key{Namespace: metav1.NamespaceDefault, Name: name}
@@ -56,24 +54,24 @@ func (s *session) explainPod(p *page, name string) (any, error) {
 		key = cluster.Key{Namespace: namespace, Name: rest}
 	}
 	source := s.decider.View.Pods[key]
-	i := slices.IndexFunc(p.plan.Pods, func(pod *scaleup.PodOutcome) bool { return pod.Source == source })
+	i := slices.IndexFunc(p.plan.Pods, func(pod *plan.PodOutcome) bool { return pod.Source == source })
 	switch {
 	case source == nil || i < 0 && source.Spec.NodeName == "":
 		return nil, fmt.Errorf("pod %s does not exist, has finished or is being deleted", key)
 	case i < 0:
 		p.line("Pod %s is not pending: it is on node %s.", key, source.Spec.NodeName)
-		return &scaleup.PodOutcome{Namespace: key.Namespace, Name: key.Name, Workload: source.Workload(), Status: running, Node: source.Spec.NodeName}, nil
+		return &plan.PodOutcome{Namespace: key.Namespace, Name: key.Name, Workload: source.Workload(), Status: running, Node: source.Spec.NodeName}, nil
 	}
 	pod := p.plan.Pods[i]
 	switch pod.Status {
-	case scaleup.TriggersScaleUp:
-		up := p.plan.ScaleUp[slices.IndexFunc(p.plan.ScaleUp, func(up scaleup.Increase) bool { return up.Group == pod.Group })]
+	case plan.TriggersScaleUp:
+		up := p.plan.ScaleUp[slices.IndexFunc(p.plan.ScaleUp, func(up plan.Increase) bool { return up.Group == pod.Group })]
 		p.line("Pod %s gets a new node: group %s grows from %d to %d.", key, up.Group, up.From, up.To)
-	case scaleup.FitsUpcoming:
+	case plan.FitsUpcoming:
 		p.line("Pod %s waits for a node of group %s that is starting.", key, pod.Group)
-	case scaleup.FitsExisting:
+	case plan.FitsExisting:
 		p.line("Pod %s fits node %s, and needs no new one.", key, pod.Node)
-	case scaleup.NotTriggerScaleUp:
+	case plan.NotTriggerScaleUp:
 		p.line("Pod %s asks for a node, and no group can help.", key)
 	default:
 		p.line("Pod %s does not ask for a node.", key)
@@ -86,7 +84,7 @@ func (s *session) explainPod(p *page, name string) (any, error) {
 }
 
 func (s *session) explainNode(p *page, name string) (any, error) {
-	i := slices.IndexFunc(p.plan.Nodes, func(node *scaledown.NodeOutcome) bool { return strings.EqualFold(node.Name, name) })
+	i := slices.IndexFunc(p.plan.Nodes, func(node *plan.NodeOutcome) bool { return strings.EqualFold(node.Name, name) })
 	if i < 0 {
 		return nil, fmt.Errorf("node %s does not exist", name)
 	}
@@ -102,7 +100,7 @@ func (s *session) explainNode(p *page, name string) (any, error) {
 	if node.Reason != nil {
 		p.table("  ", p.explained(node.Reason))
 	}
-	if group := cmp.Or(p.plan.NodeGroup(node.Group), &decide.NodeGroupStatus{}); group.ID != "" {
+	if group := cmp.Or(p.plan.NodeGroup(node.Group), &plan.NodeGroupStatus{}); group.ID != "" {
 		p.line("  It is %s and %s used. Group %s has size %d, within %d to %d.", node.State, percent(node.Utilization), group.ID, group.Target, group.Min, group.Max)
 	}
 	return node, nil

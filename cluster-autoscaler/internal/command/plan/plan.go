@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -76,7 +77,7 @@ func (s *session) warn(format string, args ...any) {
 	}
 }
 
-func (s *session) decide(ctx context.Context) (*decide.Plan, error) {
+func (s *session) decide(ctx context.Context) (*plan.Plan, error) {
 	// What the libraries log on the way is said better by the plan's own reasons.
 	ctx = klog.NewContext(ctx, klog.Background().V(4))
 	var err error
@@ -96,14 +97,14 @@ func (s *session) decide(ctx context.Context) (*decide.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan, _ := s.decider.Decide(s.input, s.now)
-	for _, notice := range slices.Concat(plan.Notices, plan.PriorityNotices) {
+	decision, _ := s.decider.Decide(s.input, s.now)
+	for _, notice := range slices.Concat(decision.Notices, decision.PriorityNotices) {
 		s.warn("%s", notice.Message)
 	}
-	for _, difference := range plan.Dissimilar {
+	for _, difference := range decision.Dissimilar {
 		s.warn("not balanced: groups %s", difference)
 	}
-	return plan, nil
+	return decision, nil
 }
 
 // Run carries out `cluster-autoscaler plan`.
@@ -115,14 +116,14 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if len(words) > 0 {
 		return &options.UsageError{Message: fmt.Sprintf("unexpected argument %q; give files with --cluster, --azure, --add or --snapshot, one to a flag", words[0])}
 	}
-	plan, err := s.decide(ctx)
+	decision, err := s.decide(ctx)
 	if err != nil {
 		return err
 	}
 	if s.output == "json" {
-		return writeJSON(stdout, plan)
+		return writeJSON(stdout, decision)
 	}
-	return writePlan(stdout, plan)
+	return writePlan(stdout, decision)
 }
 
 func writeJSON(w io.Writer, value any) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 )
 
 const root = "../../../.."
@@ -38,24 +38,24 @@ func file(t *testing.T, text string) string {
 	return path
 }
 
-func planned(t *testing.T, args ...string) (plan *decide.Plan, stderr string) {
+func planned(t *testing.T, args ...string) (decision *plan.Plan, stderr string) {
 	stdout, stderr, err := execute(t, append([]string{"plan", "-o", "json"}, args...)...)
 	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal([]byte(stdout), &plan))
-	return plan, stderr
+	require.NoError(t, json.Unmarshal([]byte(stdout), &decision))
+	return decision, stderr
 }
 
-func increases(plan *decide.Plan) map[string]int {
+func increases(decision *plan.Plan) map[string]int {
 	nodes := map[string]int{}
-	for _, up := range plan.ScaleUp {
+	for _, up := range decision.ScaleUp {
 		nodes[up.Group] = up.To - up.From
 	}
 	return nodes
 }
 
 func added(t *testing.T, args ...string) (map[string]int, string) {
-	plan, stderr := planned(t, args...)
-	return increases(plan), stderr
+	decision, stderr := planned(t, args...)
+	return increases(decision), stderr
 }
 
 func TestTheREADMEShowsWhatItsCommandPrints(t *testing.T) {
@@ -74,10 +74,10 @@ func TestJSONHasItsFixedKeys(t *testing.T) {
 	t.Chdir(root)
 	stdout, _, err := execute(t, append([]string{"plan", "-o=json"}, example...)...)
 	require.NoError(t, err)
-	var plan map[string]any
-	require.NoError(t, json.Unmarshal([]byte(stdout), &plan))
-	require.Equal(t, []any{}, plan["scaleUp"])
-	require.Equal(t, []any{"web000001"}, plan["unneededNodes"])
+	var decision map[string]any
+	require.NoError(t, json.Unmarshal([]byte(stdout), &decision))
+	require.Equal(t, []any{}, decision["scaleUp"])
+	require.Equal(t, []any{"web000001"}, decision["unneededNodes"])
 }
 
 func TestWhatIf(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -36,12 +37,12 @@ func (s *session) newDecider(ctx context.Context) error {
 
 // recall takes the running autoscaler's timers and backoff from its status ConfigMap.
 func (s *session) recall(status *corev1.ConfigMap) bool {
-	memory, err := report.StoredMemory(status, s.now)
+	memory, err := checkpoint.Load(status, s.now)
 	if err != nil {
 		s.warn("timers are left out: %v", err)
 	}
 	if memory != nil {
-		s.decider.Remember(func(m *decide.Memory) { *m = *memory })
+		s.decider.Remember(func(m *checkpoint.Checkpoint) { *m = *memory })
 	}
 	return memory != nil
 }
@@ -135,7 +136,7 @@ func (s *session) readSnapshot(ctx context.Context) error {
 	}
 	snapshot.Replay(s.queue)
 	s.decider.Apply(s.queue.Take())
-	s.decider.Remember(func(m *decide.Memory) { *m = *snapshot.Checkpoint })
+	s.decider.Remember(func(m *checkpoint.Checkpoint) { *m = *snapshot.Checkpoint })
 	s.input, s.now = snapshot.Input, snapshot.Time
 	return nil
 }

@@ -14,16 +14,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 )
 
 // page is text for a terminal.
 type page struct {
 	bytes.Buffer
-	plan *decide.Plan
+	plan *plan.Plan
 }
 
 // printable keeps names and messages from moving the cursor or breaking a table.
@@ -82,10 +80,10 @@ func (p *page) explained(reason *why.Reason, subject ...string) [][]string {
 	return rows
 }
 
-func writePlan(w io.Writer, plan *decide.Plan) error {
-	p := &page{plan: plan}
-	if plan.NotSafeToAutoscale != nil {
-		p.heading("Nothing is scaled: " + plan.NotSafeToAutoscale.String())
+func writePlan(w io.Writer, decision *plan.Plan) error {
+	p := &page{plan: decision}
+	if decision.NotSafeToAutoscale != nil {
+		p.heading("Nothing is scaled: " + decision.NotSafeToAutoscale.String())
 	}
 	p.growth()
 	p.removals()
@@ -118,7 +116,7 @@ func (p *page) growth() {
 	}
 }
 
-func (p *page) when(node *scaledown.NodeOutcome) string {
+func (p *page) when(node *plan.NodeOutcome) string {
 	switch reason := node.Reason; {
 	case reason == nil:
 		return "now"
@@ -157,25 +155,25 @@ func (p *page) removals() {
 }
 
 // fate is what a pod's outcome comes to, in words that its replicas share.
-func fate(pod *scaleup.PodOutcome) string {
+func fate(pod *plan.PodOutcome) string {
 	switch pod.Status {
-	case scaleup.TriggersScaleUp:
+	case plan.TriggersScaleUp:
 		return "on new nodes of " + pod.Group
-	case scaleup.FitsUpcoming:
+	case plan.FitsUpcoming:
 		return "on nodes of " + pod.Group + " that are starting"
-	case scaleup.FitsExisting:
+	case plan.FitsExisting:
 		return "on nodes that exist"
-	case scaleup.NotTriggerScaleUp:
+	case plan.NotTriggerScaleUp:
 		return "with no group that can help"
 	}
 	return "not asking for a node"
 }
 
-func (p *page) obstacles(pod *scaleup.PodOutcome) (rows [][]string) {
+func (p *page) obstacles(pod *plan.PodOutcome) (rows [][]string) {
 	if pod.Reason != nil {
 		rows = p.explained(pod.Reason)
 	}
-	if pod.Status != scaleup.NotTriggerScaleUp || pod.Reason != nil {
+	if pod.Status != plan.NotTriggerScaleUp || pod.Reason != nil {
 		return rows
 	}
 	// Groups that would hold the pod come first: they are what to change.
@@ -192,9 +190,9 @@ func (p *page) obstacles(pod *scaleup.PodOutcome) (rows [][]string) {
 func (p *page) pending() {
 	type key struct {
 		workload, fate, reason string
-		groups                 *scaleup.GroupReason
+		groups                 *plan.GroupReason
 	}
-	var firsts []*scaleup.PodOutcome
+	var firsts []*plan.PodOutcome
 	var counts []int
 	index := map[key]int{}
 	for _, pod := range p.plan.Pods {
@@ -224,7 +222,7 @@ const maxListed = 10
 
 func (p *page) kept() {
 	var reasons []*why.Reason
-	nodes := map[why.Reason][]*scaledown.NodeOutcome{}
+	nodes := map[why.Reason][]*plan.NodeOutcome{}
 	for _, node := range p.plan.Nodes {
 		if !node.Unneeded() {
 			if nodes[*node.Reason] == nil {

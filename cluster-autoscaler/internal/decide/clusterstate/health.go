@@ -4,11 +4,14 @@ package clusterstate
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -38,13 +41,13 @@ type State struct {
 	// Nodes and Groups are in order of name.
 	Nodes      []*Node
 	NodeGroups []*NodeGroup
-	Counts     NodeCounts
+	Counts     plan.NodeCounts
 	// NotSafeToAutoscale says why the cluster is in no state to be scaled, if it is not.
 	NotSafeToAutoscale *why.Reason
 	// FailedScaleUps are the scale-ups that have been found to have failed since the last decision.
-	FailedScaleUps []FailedScaleUp
+	FailedScaleUps []plan.FailedScaleUp
 	// InstanceDeletions are the machines to delete that never became nodes, or have stopped being ones.
-	InstanceDeletions []InstanceDeletion
+	InstanceDeletions []plan.InstanceDeletion
 }
 
 // NodeGroup is a node group with all that is known of it.
@@ -58,17 +61,17 @@ type NodeGroup struct {
 	// Upcoming has an entry for each machine on its way that is not a node yet: its zone, or ""
 	// if that is still unknown.
 	Upcoming []string
-	Counts   NodeCounts
+	Counts   plan.NodeCounts
 	Healthy  bool
 	// Blocked says why the group cannot grow now, whatever its size.
 	Blocked *why.Reason
-	Memory  *GroupMemory
+	Memory  *checkpoint.NodeGroup
 	// IncreaseAbandoned is set by the one decision that gives up on an increase that got no answer.
 	IncreaseAbandoned bool
 
 	unregistered []*cloud.Instance
 	// deletable are those of them that will not become nodes.
-	deletable []InstanceDeletion
+	deletable []plan.InstanceDeletion
 	// missing counts those of them that we did not see being created, and that may be running pods.
 	missing int
 	// overdue counts the machines that are paid for and have not come in time.
@@ -77,27 +80,14 @@ type NodeGroup struct {
 	toBeDeleted, instanceDeletions int
 }
 
-// NodeCounts is how many nodes are in each state.
-type NodeCounts struct {
-	Registered       int `json:"registered"`
-	Ready            int `json:"ready"`
-	Starting         int `json:"starting"`
-	Unready          int `json:"unready"`
-	ResourceUnready  int `json:"resourceUnready"`
-	Suspended        int `json:"suspended"`
-	Deleting         int `json:"deleting"`
-	Unregistered     int `json:"unregistered"`
-	LongUnregistered int `json:"longUnregistered"`
-}
-
 // Assess judges the nodes and groups, and updates memory. Removing names the nodes whose
 // removal is under way, which may not show their taint yet.
-func (s *State) Assess(groups []cloud.NodeGroup, deleting map[string]bool, saved *Memory) {
+func (s *State) Assess(groups []cloud.NodeGroup, deleting map[string]bool, saved *checkpoint.Checkpoint) {
 	s.NodeGroups = make([]*NodeGroup, len(groups))
 	for i := range groups {
-		s.NodeGroups[i] = &NodeGroup{NodeGroup: groups[i], Memory: saved.of(groups[i].ID), LocalStorage: localstorage.NoCapacity, Healthy: true}
+		s.NodeGroups[i] = &NodeGroup{NodeGroup: groups[i], Memory: saved.NodeGroup(groups[i].ID), LocalStorage: localstorage.NoCapacity, Healthy: true}
 	}
-	saved.forgetOthers(s.NodeGroups, s.Clock.Now)
+	s.forgetMissingGroups(saved)
 	s.Nodes = make([]*Node, 0, len(s.View.Nodes))
 	for _, node := range s.Snapshot.Nodes() {
 		object := node.Object
@@ -119,7 +109,7 @@ func (s *State) Assess(groups []cloud.NodeGroup, deleting map[string]bool, saved
 		s.Counts.LongUnregistered += group.Counts.LongUnregistered
 	}
 	for _, node := range s.Nodes {
-		s.Counts.add(node)
+		count(&s.Counts, node)
 	}
 	s.NotSafeToAutoscale = s.checkSafeToAutoscale()
 	s.chooseInstanceDeletions()
@@ -131,8 +121,8 @@ func (s *State) buildNodeGroup(group *NodeGroup, builder *template.Builder) {
 	})
 	var members []template.Node
 	for _, node := range group.Nodes {
-		if node.State != Deleting && template.OfSize(node.Object, &group.NodeGroup) {
-			members = append(members, template.Node{Node: node.Object, Working: node.State == Ready && !node.ToBeDeleted})
+		if node.State != plan.Deleting && template.OfSize(node.Object, &group.NodeGroup) {
+			members = append(members, template.Node{Node: node.Object, Working: node.State == plan.Ready && !node.ToBeDeleted})
 		}
 	}
 	var noTemplate *why.Reason
@@ -144,8 +134,8 @@ func (s *State) buildNodeGroup(group *NodeGroup, builder *template.Builder) {
 		}
 	}
 	for _, node := range group.Nodes {
-		group.Counts.add(node)
-		if node.ToBeDeleted && node.State != Deleting {
+		count(&group.Counts, node)
+		if node.ToBeDeleted && node.State != plan.Deleting {
 			group.toBeDeleted++
 		}
 	}
@@ -230,7 +220,7 @@ func (s *State) UsageWithUpcoming() *quota.Usage {
 func (s *State) UsageAfterDeletions() *quota.Usage {
 	usage := &quota.Usage{Limits: s.Policy.Limits}
 	for _, node := range s.Nodes {
-		if !node.ToBeDeleted && node.State != Deleting {
+		if !node.ToBeDeleted && node.State != plan.Deleting {
 			usage.Add(node.Size(), 1)
 		}
 	}
@@ -268,3 +258,17 @@ func (s *State) NodesByPreference() []*Node {
 }
 
 func zoneOf(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }
+
+// forgetMissingGroups is patient, because discovery finds no group at all while Azure is unreachable.
+func (s *State) forgetMissingGroups(saved *checkpoint.Checkpoint) {
+	now := s.Clock.Now
+	for _, group := range saved.NodeGroups {
+		group.Missing = cmp.Or(group.Missing, now)
+	}
+	for _, group := range s.NodeGroups {
+		group.Memory.Missing = time.Time{}
+	}
+	maps.DeleteFunc(saved.NodeGroups, func(_ string, g *checkpoint.NodeGroup) bool {
+		return !g.Missing.IsZero() && now.Sub(g.Missing) > 3*time.Hour
+	})
+}

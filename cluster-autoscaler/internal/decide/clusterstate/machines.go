@@ -5,23 +5,14 @@ import (
 	"fmt"
 	"time"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
-// FailedScaleUp is a scale-up that did not give its nodes.
-type FailedScaleUp struct {
-	Group string `json:"group"`
-	// Event is the reason of the event that reports it, and Metric that of the metric.
-	Event   string `json:"event"`
-	Metric  string `json:"metric"`
-	Code    string `json:"code"`
-	Message string `json:"message"`
-	Nodes   int    `json:"nodes"`
-}
-
 // failures gathers one group's bad news into one failure.
-type failures struct{ FailedScaleUp }
+type failures struct{ plan.FailedScaleUp }
 
 func (t *failures) failed(err *cloud.Error, nodes int) {
 	if err == nil {
@@ -48,13 +39,13 @@ func (s *State) trackInstances(group *NodeGroup) {
 	saved, now := group.Memory, s.Clock.Now
 	s.trackTarget(group)
 
-	failures := &failures{FailedScaleUp{Group: group.ID}}
-	unregistered := map[string]UnregisteredInstance{}
+	failures := &failures{plan.FailedScaleUp{Group: group.ID}}
+	unregistered := map[string]checkpoint.UnregisteredInstance{}
 	for _, instance := range group.unregistered {
 		key := instanceKey(instance)
 		entry, known := saved.Unregistered[key]
 		if !known {
-			entry = UnregisteredInstance{Since: now, SeenCreated: s.isBeingCreated(group, instance)}
+			entry = checkpoint.UnregisteredInstance{Since: now, SeenCreated: s.isBeingCreated(group, instance)}
 		}
 		s.trackUnregistered(group, instance, &entry, !known, failures)
 		unregistered[key] = entry
@@ -63,9 +54,9 @@ func (s *State) trackInstances(group *NodeGroup) {
 		key := instanceKey(node.Instance)
 		switch entry, known := saved.Unregistered[key]; {
 		case !known:
-		case node.State == Starting:
+		case node.State == plan.Starting:
 			unregistered[key] = entry
-		case node.State == Unready && !entry.Reported:
+		case node.State == plan.Unready && !entry.Reported:
 			failures.timedOut(1, "node %s did not become ready: %s", node.Object.Name, node.UnreadyCause)
 		}
 	}
@@ -90,7 +81,7 @@ func (s *State) trackInstances(group *NodeGroup) {
 
 	if failures.Event != "" {
 		// One failed operation shows first as itself, and then in its machines.
-		if !saved.Backoff.failedJustNow(now) || failures.Nodes > 0 {
+		if now.Sub(saved.Backoff.LastFailure) >= time.Minute || failures.Nodes > 0 {
 			s.FailedScaleUps = append(s.FailedScaleUps, failures.FailedScaleUp)
 		}
 		saved.Backoff.Start(now, failures.Code, failures.Message, &s.Policy.Nodes)

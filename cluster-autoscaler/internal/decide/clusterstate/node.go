@@ -8,25 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/template"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
-)
-
-// NodeState is where a node is in its life.
-type NodeState string
-
-// The states of a node.
-const (
-	Ready NodeState = "Ready"
-	// Starting is a young node that is not ready yet. It counts as what it will become.
-	Starting NodeState = "Starting"
-	Unready  NodeState = "Unready"
-	// Suspended is a node whose machine was stopped on purpose, which says nothing about health.
-	Suspended NodeState = "Suspended"
-	Deleting  NodeState = "Deleting"
 )
 
 // Node is a Node object with all that is known of it.
@@ -36,7 +23,7 @@ type Node struct {
 	// Group and Instance are nil for a node that we do not manage.
 	Group    *NodeGroup
 	Instance *cloud.Instance
-	State    NodeState
+	State    plan.NodeState
 	// UnreadyCause names what keeps a node from being ready.
 	UnreadyCause string
 	// ToBeDeleted is set from the start of a removal.
@@ -51,7 +38,7 @@ type Node struct {
 
 // Schedulable reports whether pods can be counted on to land on the node.
 func (n *Node) Schedulable() bool {
-	return n.State == Ready && !n.ToBeDeleted && !n.Object.Spec.Unschedulable
+	return n.State == plan.Ready && !n.ToBeDeleted && !n.Object.Spec.Unschedulable
 }
 
 // Running reports whether the node's kubelet reports ready, whatever else it lacks.
@@ -102,21 +89,21 @@ func (s *State) isPredecessor(node *Node, instance *cloud.Instance) bool {
 		!s.Clock.Elapsed(instance.Created, s.Policy.Nodes.MaxProvisionTime)
 }
 
-func (s *State) stateOf(node *Node) NodeState {
+func (s *State) stateOf(node *Node) plan.NodeState {
 	object, instance := node.Object, node.Instance
 	switch {
 	case object.DeletionTimestamp != nil, instance != nil && instance.State == cloud.Deleting, instance == nil && node.ToBeDeleted:
-		return Deleting
+		return plan.Deleting
 	case instance != nil && instance.State == cloud.Stopped, cluster.FindCondition(object, "Suspended").Status == corev1.ConditionTrue:
-		return Suspended
+		return plan.Suspended
 	}
 	if node.UnreadyCause = s.unreadyCause(node); node.UnreadyCause == "" {
-		return Ready
+		return plan.Ready
 	}
 	if s.young(object) && (instance == nil || instance.State != cloud.Failed) {
-		return Starting
+		return plan.Starting
 	}
-	return Unready
+	return plan.Unready
 }
 
 func (s *State) young(node *corev1.Node) bool {
@@ -154,7 +141,7 @@ func (s *State) unreadyCause(node *Node) string {
 // and network agents come after Ready, and the pods that wait for them must not buy again.
 func (s *State) treatAsUpcoming(node *Node, t *template.Template, builder *template.Builder) {
 	object := node.Object
-	if node.State != Ready && node.State != Starting || node.ToBeDeleted || !s.young(object) || !template.OfSize(object, &node.Group.NodeGroup) {
+	if node.State != plan.Ready && node.State != plan.Starting || node.ToBeDeleted || !s.young(object) || !template.OfSize(object, &node.Group.NodeGroup) {
 		return
 	}
 	registered := s.View.CSINodes.Named(object.Name)
@@ -164,18 +151,18 @@ func (s *State) treatAsUpcoming(node *Node, t *template.Template, builder *templ
 		}
 	}
 	next := t.In(cmp.Or(zoneOf(object), node.Instance.Zone))
-	if node.State == Ready {
+	if node.State == plan.Ready {
 		for _, name := range slices.Sorted(maps.Keys(next.Status.Allocatable)) {
 			if cluster.IsGPU(name) && node.OffersGPUs() {
 				continue
 			}
 			if upcoming, has := next.Status.Allocatable[name], object.Status.Allocatable[name]; strings.Contains(string(name), "/") && !upcoming.IsZero() && has.IsZero() {
-				node.State, node.UnreadyCause, node.lacksResource = Starting, "it does not advertise "+string(name)+" yet", true
+				node.State, node.UnreadyCause, node.lacksResource = plan.Starting, "it does not advertise "+string(name)+" yet", true
 			}
 		}
 	}
 	status, awaitsGPUs := withTemplateGPUs(object.Status, next)
-	if node.State == Ready && builder.Settled(object) {
+	if node.State == plan.Ready && builder.Settled(object) {
 		if awaitsGPUs {
 			node.Upcoming = new(*object)
 			node.Upcoming.Status = status
@@ -186,7 +173,7 @@ func (s *State) treatAsUpcoming(node *Node, t *template.Template, builder *templ
 	upcoming.CreationTimestamp, upcoming.Annotations, upcoming.Spec.Unschedulable = object.CreationTimestamp, object.Annotations, object.Spec.Unschedulable
 	delete(upcoming.Labels, wellknown.TemplateNodeLabel)
 	maps.Copy(upcoming.Labels, object.Labels)
-	if node.State == Ready {
+	if node.State == plan.Ready {
 		upcoming.Status = status
 		_, byHand := cluster.ManualEdits(object)
 		if byHand || !builder.RegisteredWithTaints(object, &node.Group.Memory.Template) {
@@ -199,18 +186,18 @@ func (s *State) treatAsUpcoming(node *Node, t *template.Template, builder *templ
 	node.Upcoming = upcoming
 }
 
-func (c *NodeCounts) add(node *Node) {
+func count(c *plan.NodeCounts, node *Node) {
 	c.Registered++
 	switch node.State {
-	case Ready:
+	case plan.Ready:
 		c.Ready++
-	case Starting:
+	case plan.Starting:
 		c.Starting++
-	case Suspended:
+	case plan.Suspended:
 		c.Suspended++
-	case Deleting:
+	case plan.Deleting:
 		c.Deleting++
-	case Unready:
+	case plan.Unready:
 		c.Unready++
 		if node.lacksResource {
 			c.ResourceUnready++

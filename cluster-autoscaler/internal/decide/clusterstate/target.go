@@ -16,7 +16,7 @@ func (s *State) trackTarget(group *NodeGroup) {
 	saved := group.Memory
 	if group.Err == nil && (group.Target >= saved.Target || s.Clock.Passed(saved.StaleUntil)) {
 		if group.IncreaseAbandoned = saved.Unanswered && group.Target < saved.Target; group.IncreaseAbandoned {
-			saved.latestSlots().Count = 0
+			saved.LatestPlaceholders().Count = 0
 		}
 		saved.Target, saved.StaleUntil, saved.Unanswered = group.Target, time.Time{}, false
 		return
@@ -25,7 +25,7 @@ func (s *State) trackTarget(group *NodeGroup) {
 	group.Target = max(group.Target, saved.Target)
 	if saved.Unanswered && s.Clock.Elapsed(saved.StaleUntil, unreadableWait) {
 		// It still counts towards the limits, but its pods no longer wait for it.
-		saved.latestSlots().Lost, saved.Unanswered, group.IncreaseAbandoned = true, false, true
+		saved.LatestPlaceholders().Lost, saved.Unanswered, group.IncreaseAbandoned = true, false, true
 	}
 }
 
@@ -43,9 +43,9 @@ func (s *State) trackPlaceholders(group *NodeGroup, failures *failures) {
 	}
 	if group.Err != nil && len(group.Instances) == 0 {
 		// Nothing is known after a restart, except what was on its way before it.
-		missing = min(missing, saved.unlisted()+len(saved.Unregistered))
+		missing = min(missing, saved.PlaceholderCount()+len(saved.Unregistered))
 	}
-	saved.resizeUnlisted(max(missing, 0), s.Clock.Now)
+	saved.ResizePlaceholders(max(missing, 0), s.Clock.Now)
 
 	failure := group.IncreaseFailure
 	failed := failure != nil && failure.At.After(saved.SeenFailure) && failure.Err.Class != cloud.Preempted

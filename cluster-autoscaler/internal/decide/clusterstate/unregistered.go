@@ -7,26 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
-
-// DeletionCause is why a machine is deleted without ever having been drained.
-type DeletionCause string
-
-// The causes of strays.
-const (
-	Unregistered  DeletionCause = "Unregistered"
-	FailedToStart DeletionCause = "Failed"
-	Evicted       DeletionCause = "Evicted"
-)
-
-// InstanceDeletion is a machine without a node that is to be deleted.
-type InstanceDeletion struct {
-	Group    string         `json:"group"`
-	Instance cloud.Instance `json:"instance"`
-	Cause    DeletionCause  `json:"cause"`
-}
 
 // isBeingCreated judges a machine that is seen without a node for the first time. Any other may
 // have lost its Node object, or have one in another cluster, and run pods all the same.
@@ -35,17 +20,17 @@ func (s *State) isBeingCreated(group *NodeGroup, instance *cloud.Instance) bool 
 	case instance.State == cloud.Creating:
 		return true
 	case instance.Created.IsZero():
-		return group.Memory.unlisted() > 0
+		return group.Memory.PlaceholderCount() > 0
 	default:
 		// A machine can come up, or fail, between two lists.
 		return !newest.IsZero() && instance.Created.After(newest) && !s.Clock.Elapsed(instance.Created, s.Policy.Nodes.MaxProvisionTime)
 	}
 }
 
-func (s *State) trackUnregistered(group *NodeGroup, instance *cloud.Instance, entry *UnregisteredInstance, isNew bool, failures *failures) {
+func (s *State) trackUnregistered(group *NodeGroup, instance *cloud.Instance, entry *checkpoint.UnregisteredInstance, isNew bool, failures *failures) {
 	policy := &s.Policy.Nodes
-	giveUp := func(cause DeletionCause) {
-		group.deletable = append(group.deletable, InstanceDeletion{Group: group.ID, Instance: *instance, Cause: cause})
+	giveUp := func(cause plan.DeletionCause) {
+		group.deletable = append(group.deletable, plan.InstanceDeletion{Group: group.ID, Instance: *instance, Cause: cause})
 	}
 	switch {
 	case instance.State == cloud.Failed:
@@ -53,10 +38,10 @@ func (s *State) trackUnregistered(group *NodeGroup, instance *cloud.Instance, en
 			failures.failed(instance.Err, 1)
 		}
 		entry.Reported = true
-		giveUp(FailedToStart)
+		giveUp(plan.FailedToStart)
 		return
 	case instance.State == cloud.Stopped && group.Spot:
-		giveUp(Evicted)
+		giveUp(plan.Evicted)
 		return
 	}
 
@@ -86,7 +71,7 @@ func (s *State) trackUnregistered(group *NodeGroup, instance *cloud.Instance, en
 		failures.timedOut(1, "machine %s did not register within %s", instance.Name, policy.MaxProvisionTime)
 	}
 	entry.Reported = true
-	giveUp(Unregistered)
+	giveUp(plan.Unregistered)
 }
 
 // mostlyMissing reports whether the group looks like another cluster's.
@@ -132,18 +117,18 @@ func (s *State) reportMissing(group *NodeGroup) {
 	}
 }
 
-func (s *State) mayDelete(group *NodeGroup, deletion InstanceDeletion, doubtful bool) bool {
+func (s *State) mayDelete(group *NodeGroup, deletion plan.InstanceDeletion, doubtful bool) bool {
 	instance, belowMinimum := &deletion.Instance, s.Policy.Nodes.ForceDeleteFailed
-	if deletion.Cause == Unregistered {
+	if deletion.Cause == plan.Unregistered {
 		belowMinimum = s.Policy.Nodes.ForceDeleteUnregistered
 	}
 	switch {
-	case s.NotSafeToAutoscale != nil, doubtful && (deletion.Cause == Unregistered || !group.Memory.Unregistered[instanceKey(instance)].SeenCreated):
+	case s.NotSafeToAutoscale != nil, doubtful && (deletion.Cause == plan.Unregistered || !group.Memory.Unregistered[instanceKey(instance)].SeenCreated):
 		return false
 	case !belowMinimum && group.present()-group.toBeDeleted-group.instanceDeletions <= group.Min, !s.Clock.Passed(group.Memory.RetryDeleteAt):
 		return false
 	// Volumes outlive a deleted Node object, and so does their data.
-	case deletion.Cause == Unregistered && instance.Hostname != "" && s.Ledger.HoldsData(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Hostname}}) != nil:
+	case deletion.Cause == plan.Unregistered && instance.Hostname != "" && s.Ledger.HoldsData(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Hostname}}) != nil:
 		s.Journal.Warn(why.DeleteUnregisteredFailed, "machine %s of group %s has no node, but is kept for its local volumes", instance.Name, group.ID)
 		return false
 	}
@@ -161,10 +146,10 @@ func (g *NodeGroup) present() (size int) {
 }
 
 // spendBudget reports whether the budget allows the deletion, and counts it once if it does.
-func (s *State) spendBudget(group *NodeGroup, deletion InstanceDeletion, budget *int) bool {
+func (s *State) spendBudget(group *NodeGroup, deletion plan.InstanceDeletion, budget *int) bool {
 	saved, key := group.Memory, instanceKey(&deletion.Instance)
 	entry := saved.Unregistered[key]
-	if deletion.Cause != Unregistered || entry.SeenCreated || entry.Counted {
+	if deletion.Cause != plan.Unregistered || entry.SeenCreated || entry.Counted {
 		return true
 	}
 	if *budget <= 0 {

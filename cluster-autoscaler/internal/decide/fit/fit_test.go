@@ -11,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/journal"
@@ -61,7 +62,7 @@ func TestFastPathAgreesWithThePlugins(t *testing.T) {
 
 func (side *side) begin(view *cluster.View, s *scene.Scene) {
 	side.pods, side.pool, side.marks = nil, fit.NodeList{}, nil
-	side.Begin(localstorage.NewAllocator(view, s.Config.Policy.LocalStorage, &localstorage.Memory{}, &deadline.Clock{Now: time.Now()}, &journal.Journal{}))
+	side.Begin(localstorage.NewAllocator(view, s.Config.Policy.LocalStorage, &checkpoint.LocalStorage{}, &deadline.Clock{Now: time.Now()}, &journal.Journal{}))
 	for _, pod := range view.Unscheduled.Sorted() {
 		side.pods = append(side.pods, side.Pending(pod))
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -46,8 +47,8 @@ var WebhookResources = []string{topoLVM + "/capacity", legacyTopoLVM + "/capacit
 // NodeLabels are the labels by which a volume is tied to one node. Each holds the node's name.
 var NodeLabels = []string{corev1.LabelHostname, "topology." + topoLVM + "/node", "topology." + legacyTopoLVM + "/node", "topology." + azureNVMe + "/node"}
 
-// Pool is a device class or volume group, written DRIVER/NAME.
-type Pool string
+// Pool is a device class or volume group.
+type Pool = checkpoint.Pool
 
 func poolOf(driver, name string) Pool {
 	if name == "" || driver == azureNVMe && name == azureDefaultPool {
@@ -66,15 +67,15 @@ func parsePool(key string) (Pool, bool) {
 	return poolOf(driver, name), true
 }
 
-func (p Pool) driver() string {
+func driverOf(p Pool) string {
 	driver, _, _ := strings.Cut(string(p), "/")
 	return driver
 }
 
-func (p Pool) isDefault() bool { return strings.HasSuffix(string(p), "/"+defaultPool) }
+func isDefault(p Pool) bool { return strings.HasSuffix(string(p), "/"+defaultPool) }
 
-// tag returns the scale set tag that declares the pool.
-func (p Pool) tag() string {
+// tagOf returns the scale set tag that declares the pool.
+func tagOf(p Pool) string {
 	return "k8s.io_cluster-autoscaler_node-template_resources_" + capacityPrefix + strings.Replace(string(p), "/", "_", 1)
 }
 

@@ -81,11 +81,11 @@ func (a *Allocator) declared(group NodeGroup) *declaration {
 	for _, driver := range []string{topoLVM, legacyTopoLVM} {
 		var named []Pool
 		for _, pool := range append(slices.Collect(maps.Keys(d.sizes)), d.estimated) {
-			if pool.driver() == driver && !slices.Contains(named, pool) {
+			if driverOf(pool) == driver && !slices.Contains(named, pool) {
 				named = append(named, pool)
 			}
 		}
-		if len(named) == 1 && !named[0].isDefault() {
+		if len(named) == 1 && !isDefault(named[0]) {
 			d.same[poolOf(driver, "")] = named[0]
 		}
 	}
@@ -143,7 +143,7 @@ func (a *Allocator) parseSize(group NodeGroup, key, value string) (int64, bool) 
 // estimate leaves 1% of the disks for LVM's own use, and TopoLVM's default spare.
 func estimate(pool Pool, nvmeBytes int64) int64 {
 	size := nvmeBytes * 99 / 100 / gibibyte * gibibyte
-	if pool.driver() != azureNVMe {
+	if driverOf(pool) != azureNVMe {
 		size -= 10 * gibibyte
 	}
 	return size

@@ -1,12 +1,14 @@
 package localstorage
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
@@ -18,7 +20,7 @@ import (
 type Allocator struct {
 	view    *cluster.View
 	policy  policy.LocalStorage
-	saved   *Memory
+	saved   *checkpoint.LocalStorage
 	clock   *deadline.Clock
 	journal *journal.Journal
 
@@ -33,8 +35,8 @@ type Allocator struct {
 	// templateCapacities are hand-made capacity objects that describe new nodes.
 	templateCapacities []*storagev1.CSIStorageCapacity
 	// disks are the free static volumes by name, and roaming those that no one node holds.
-	disks    map[string]*Disk
-	unpinned []*Disk
+	disks    map[string]*staticVolume
+	unpinned []*staticVolume
 	// reserved are the claims for which a static volume has been set aside.
 	reserved map[cluster.Key]bool
 
@@ -46,12 +48,12 @@ type Allocator struct {
 }
 
 // NewAllocator indexes the view. It updates memory as it learns.
-func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *Memory, clock *deadline.Clock, journal *journal.Journal) *Allocator {
+func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *checkpoint.LocalStorage, clock *deadline.Clock, journal *journal.Journal) *Allocator {
 	a := &Allocator{
 		view: view, policy: policy, saved: saved, clock: clock, journal: journal,
 		classes: localClasses(view), defaultClass: DefaultClass(view),
 		volumesAt: map[string][]*corev1.PersistentVolume{}, inFlightAt: map[string][]*corev1.PersistentVolumeClaim{},
-		capacitiesAt: map[string][]*storagev1.CSIStorageCapacity{}, disks: map[string]*Disk{}, reserved: map[cluster.Key]bool{},
+		capacitiesAt: map[string][]*storagev1.CSIStorageCapacity{}, disks: map[string]*staticVolume{}, reserved: map[cluster.Key]bool{},
 		templates: map[string]*TemplateCapacity{}, spaces: map[string]*space{}, sharedClaimNodes: map[cluster.Key]string{},
 		surplus: map[*corev1.PersistentVolumeClaim]bool{},
 	}
@@ -60,7 +62,7 @@ func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *Memory,
 		a.indexClaims()
 		a.indexCapacities()
 	}
-	saved.forgetNodes(view)
+	maps.DeleteFunc(saved.Totals, func(node string, _ map[Pool]int64) bool { return view.Nodes.Named(node) == nil })
 	return a
 }
 
@@ -76,7 +78,7 @@ func (a *Allocator) AddTemplateNode(node string, template *TemplateCapacity) {
 type Allocation struct {
 	request *Request
 	space   *space
-	disks   []*Disk
+	disks   []*staticVolume
 	// allocated has a bit for each claim that was charged.
 	allocated uint64
 }
@@ -175,8 +177,8 @@ func (a *Allocator) Release(allocation Allocation) {
 	}
 }
 
-func (a *Allocator) smallestDisk(c *claim, node *corev1.Node, space *space) (best *Disk) {
-	for _, disks := range [][]*Disk{space.disks, a.unpinned} {
+func (a *Allocator) smallestDisk(c *claim, node *corev1.Node, space *space) (best *staticVolume) {
+	for _, disks := range [][]*staticVolume{space.disks, a.unpinned} {
 		for _, disk := range disks {
 			if (best == nil || disk.Bytes < best.Bytes) && disk.suits(c, node, a.reserved[c.key]) {
 				best = disk
@@ -206,7 +208,7 @@ func (a *Allocator) indexVolumes() {
 		if class == nil || !class.static() || pv.DeletionTimestamp != nil {
 			continue
 		}
-		disk := diskOf(pv)
+		disk := &staticVolume{Disk: diskOf(pv), volume: pv}
 		if owner, ok := disk.reservedFor(); ok {
 			if pvc := a.view.Claims[owner]; pvc == nil || pvc.Spec.VolumeName != "" || !volumehelper.IsVolumeBoundToClaim(pv, pvc) {
 				continue
@@ -223,7 +225,7 @@ func (a *Allocator) indexVolumes() {
 	for _, volumes := range a.volumesAt {
 		slices.SortFunc(volumes, byName)
 	}
-	slices.SortFunc(a.unpinned, func(a, b *Disk) int { return byName(a.volume, b.volume) })
+	slices.SortFunc(a.unpinned, func(a, b *staticVolume) int { return byName(a.volume, b.volume) })
 }
 
 func (a *Allocator) indexClaims() {
@@ -252,4 +254,11 @@ func (a *Allocator) indexCapacities() {
 		}
 	}
 	slices.SortFunc(a.templateCapacities, byName)
+}
+
+func set[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
 }

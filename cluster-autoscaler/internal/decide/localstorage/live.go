@@ -144,7 +144,7 @@ func (a *Allocator) reconcile(s *space, node *corev1.Node, totals map[Pool]int64
 	}
 	expected := &space{routes: s.routes, free: slices.Repeat([]int64{2 * huge}, len(s.free))}
 	for pool, total := range totals {
-		if slots := s.routes[pool]; len(slots) == 1 && (!pool.isDefault() || expected.free[slots[0]] > huge) {
+		if slots := s.routes[pool]; len(slots) == 1 && (!isDefault(pool) || expected.free[slots[0]] > huge) {
 			expected.free[slots[0]] = total
 		}
 	}
@@ -210,7 +210,7 @@ func (a *Allocator) addUnpublished(s *space, node *corev1.Node, template *Templa
 	s.free = append(s.free, expected.free...)
 	for pool, slots := range expected.routes {
 		// TopoLVM publishes all its pools at once.
-		if slices.ContainsFunc(published, func(p Pool) bool { return p == pool || p.driver() == pool.driver() && p.driver() != azureNVMe }) {
+		if slices.ContainsFunc(published, func(p Pool) bool { return p == pool || driverOf(p) == driverOf(pool) && driverOf(p) != azureNVMe }) {
 			continue
 		}
 		for _, slot := range slots {

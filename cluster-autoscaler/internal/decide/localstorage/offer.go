@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -73,7 +74,7 @@ func (a *Allocator) TemplateCapacity(group NodeGroup) *TemplateCapacity {
 
 // spaceOf returns the space of a node with these pools and learned static volumes. It deletes
 // from sizes the pools that such a node does not have in their own right.
-func (d *declaration) spaceOf(sizes map[Pool]int64, disks []*Disk) *space {
+func (d *declaration) spaceOf(sizes map[Pool]int64, disks []checkpoint.Disk) *space {
 	maps.DeleteFunc(sizes, func(pool Pool, size int64) bool { return size == 0 || d.same[pool] != "" })
 	s := newSpace(sizes)
 	for alias, pool := range d.same {
@@ -81,19 +82,21 @@ func (d *declaration) spaceOf(sizes map[Pool]int64, disks []*Disk) *space {
 			s.routes[alias] = slots
 		}
 	}
-	s.disks = expectedDisks(d, disks)
+	for _, disk := range expectedDisks(d, disks) {
+		s.disks = append(s.disks, &staticVolume{Disk: disk})
+	}
 	return s
 }
 
-func (a *Allocator) savedFor(group NodeGroup, declared *declaration) *GroupMemory {
+func (a *Allocator) savedFor(group NodeGroup, declared *declaration) *checkpoint.NodeGroupStorage {
 	saved := a.saved.Groups[group.ID]
 	declaration := cluster.Digest([]byte(declared.String()))
 	switch {
 	case saved == nil:
 		// Nodes that may still publish were added under this declaration, for all we know.
-		saved = &GroupMemory{Since: a.clock.Now.Add(-a.policy.PublishTimeout)}
+		saved = &checkpoint.NodeGroupStorage{Since: a.clock.Now.Add(-a.policy.PublishTimeout)}
 	case group.VMSize != "" && !strings.EqualFold(saved.VMSize, group.VMSize):
-		saved = &GroupMemory{Since: a.clock.Now.Truncate(time.Second)}
+		saved = &checkpoint.NodeGroupStorage{Since: a.clock.Now.Truncate(time.Second)}
 	case saved.Declaration != declaration:
 		saved.Since, saved.Corrected, saved.Unpublished, saved.Shortfall = a.clock.Now.Truncate(time.Second), nil, nil, nil
 	}
@@ -104,9 +107,9 @@ func (a *Allocator) savedFor(group NodeGroup, declared *declaration) *GroupMemor
 
 // learn takes each pool's size from the newest node that has it. A full node comes last: its
 // free space is cut off at 0, so its total can be too high.
-func (a *Allocator) learn(group NodeGroup, saved *GroupMemory) {
+func (a *Allocator) learn(group NodeGroup, saved *checkpoint.NodeGroupStorage) {
 	found, certain := map[Pool]bool{}, map[Pool]bool{}
-	var disks []*Disk
+	var disks []checkpoint.Disk
 	for _, node := range group.Nodes {
 		published := a.published(node)
 		for pool, total := range a.totals(node, published) {
@@ -132,12 +135,10 @@ func (a *Allocator) learn(group NodeGroup, saved *GroupMemory) {
 }
 
 // provisionedDisks returns the static volumes that a new node like this one would get too.
-func (a *Allocator) provisionedDisks(node *corev1.Node) (disks []*Disk) {
+func (a *Allocator) provisionedDisks(node *corev1.Node) (disks []checkpoint.Disk) {
 	for _, pv := range a.volumesOn(node) {
 		if strings.HasPrefix(pv.Annotations["pv.kubernetes.io/provisioned-by"], "local-volume-provisioner-") {
-			disk := diskOf(pv)
-			disk.volume = nil
-			disks = append(disks, disk)
+			disks = append(disks, diskOf(pv))
 		}
 	}
 	slices.SortStableFunc(disks, compareDisks)
@@ -145,7 +146,7 @@ func (a *Allocator) provisionedDisks(node *corev1.Node) (disks []*Disk) {
 }
 
 // correct lowers the sizes that the newest node added under them did not live up to.
-func (a *Allocator) correct(group NodeGroup, saved *GroupMemory, sizes map[Pool]int64) {
+func (a *Allocator) correct(group NodeGroup, saved *checkpoint.NodeGroupStorage, sizes map[Pool]int64) {
 	for _, pool := range slices.Sorted(maps.Keys(sizes)) {
 		for _, node := range group.Nodes {
 			total, ok := a.saved.Totals[node.Name][pool]
@@ -167,19 +168,19 @@ func (a *Allocator) correct(group NodeGroup, saved *GroupMemory, sizes map[Pool]
 	}
 }
 
-func expectedDisks(declared *declaration, learned []*Disk) []*Disk {
-	isDataDogs := func(d *Disk) bool { return d.Class == dataDogStaticClass }
+func expectedDisks(declared *declaration, learned []checkpoint.Disk) []checkpoint.Disk {
+	isDataDogs := func(d checkpoint.Disk) bool { return d.Class == dataDogStaticClass }
 	switch {
 	case declared.static && declared.staticBytes > 0:
-		return append(slices.DeleteFunc(slices.Clone(learned), isDataDogs), &Disk{Class: dataDogStaticClass, Bytes: declared.staticBytes})
+		return append(slices.DeleteFunc(slices.Clone(learned), isDataDogs), checkpoint.Disk{Class: dataDogStaticClass, Bytes: declared.staticBytes})
 	case declared.static && !slices.ContainsFunc(learned, isDataDogs):
-		return append(slices.Clone(learned), &Disk{Class: dataDogStaticClass, Bytes: huge})
+		return append(slices.Clone(learned), checkpoint.Disk{Class: dataDogStaticClass, Bytes: huge})
 	}
 	return learned
 }
 
 // watchPublication notices new nodes that never publish what the group promises.
-func (a *Allocator) watchPublication(group NodeGroup, saved *GroupMemory, template *TemplateCapacity, sizes map[Pool]int64) {
+func (a *Allocator) watchPublication(group NodeGroup, saved *checkpoint.NodeGroupStorage, template *TemplateCapacity, sizes map[Pool]int64) {
 	watch := func(name string, publishes func(*corev1.Node) bool) {
 		failed, known := saved.Unpublished[name]
 		var silent *corev1.Node
@@ -274,7 +275,7 @@ func (a *Allocator) CheckTemplate(request *Request, template *TemplateCapacity, 
 
 func unknownCapacity(c claim, s *space) *why.Reason {
 	if c.class.static() {
-		if slices.ContainsFunc(s.disks, func(d *Disk) bool { return d.Class == c.class.Name }) {
+		if slices.ContainsFunc(s.disks, func(d *staticVolume) bool { return d.Class == c.class.Name }) {
 			return nil
 		}
 		return why.Because(why.LocalCapacityUnknown, "%s: a new node is not known to bring a volume of class %s", why.LocalCapacityUnknown, c.class.Name).
@@ -284,7 +285,7 @@ func unknownCapacity(c claim, s *space) *why.Reason {
 		return nil
 	}
 	return why.Because(why.LocalCapacityUnknown, "%s: a new node is not known to have pool %s", why.LocalCapacityUnknown, c.class.pool).
-		WithFix("set the tag %s, or the node label %s%s, to its size", c.class.pool.tag(), capacityPrefix, c.class.pool)
+		WithFix("set the tag %s, or the node label %s%s, to its size", tagOf(c.class.pool), capacityPrefix, c.class.pool)
 }
 
 func (a *Allocator) tooSmall(request *Request, s *space, node *corev1.Node) *why.Reason {

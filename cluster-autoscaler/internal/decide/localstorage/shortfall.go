@@ -6,29 +6,21 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 )
 
-// A node that has less than expected is believed for firstBelief. Each further one that agrees
-// doubles that, up to longestBelief.
+// A node that has less than expected is believed for initialRetry. Each further one that agrees
+// doubles that, up to maxRetry.
 const (
 	initialRetry = time.Hour
 	maxRetry     = 24 * time.Hour
 )
 
-// Shortfall says that a group's newest node had less storage than its tag or an earlier node
-// gave reason to expect. That node may have been broken, or sampled at a bad moment.
-type Shortfall struct {
-	// Created is when that node was created.
-	Created time.Time `json:"created,omitzero"`
-	// Until is when one more node may be tried, which is Length after the shortfall was seen.
-	Until  time.Time     `json:"until"`
-	Length time.Duration `json:"length"`
-}
-
 // retry raises the offer to what was expected, once the shortfall has been believed for long
 // enough and a pod waits that only this would hold. Otherwise a group that is too small for
 // every waiting pod would never get the node that could prove it wrong.
-func (a *Allocator) retry(group NodeGroup, saved *GroupMemory, template *TemplateCapacity, expected *space) {
+func (a *Allocator) retry(group NodeGroup, saved *checkpoint.NodeGroupStorage, template *TemplateCapacity, expected *space) {
 	if expected.String() == template.space.String() {
 		saved.Shortfall = nil
 		return
@@ -42,7 +34,7 @@ func (a *Allocator) retry(group NodeGroup, saved *GroupMemory, template *Templat
 		if last != nil {
 			length = min(2*last.Length, maxRetry)
 		}
-		saved.Shortfall = &Shortfall{Created: created, Until: a.clock.Now.Add(length), Length: length}
+		saved.Shortfall = &checkpoint.Shortfall{Created: created, Until: a.clock.Now.Add(length), Length: length}
 	}
 	if !a.clock.Passed(saved.Shortfall.Until) {
 		return
@@ -79,7 +71,7 @@ func (s *space) holds(request *Request) bool {
 	left := s.clone()
 	for _, c := range request.claims {
 		if c.class.static() {
-			i := slices.IndexFunc(left.disks, func(d *Disk) bool { return d.Class == c.class.Name && d.Bytes >= c.bytes })
+			i := slices.IndexFunc(left.disks, func(d *staticVolume) bool { return d.Class == c.class.Name && d.Bytes >= c.bytes })
 			if i < 0 {
 				return false
 			}
@@ -92,7 +84,7 @@ func (s *space) holds(request *Request) bool {
 	return true
 }
 
-func bytesOfDisks(disks []*Disk) (total int64) {
+func bytesOfDisks(disks []checkpoint.Disk) (total int64) {
 	for _, disk := range disks {
 		total += disk.Bytes
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -19,7 +20,7 @@ type space struct {
 	// can be one slot, and an ambiguous default pool is several.
 	routes map[Pool][]int
 	free   []int64
-	disks  []*Disk
+	disks  []*staticVolume
 }
 
 // newSpace gives each pool a slot. TopoLVM publishes its default pool twice and does not say
@@ -28,16 +29,16 @@ func newSpace(sizes map[Pool]int64) *space {
 	s := &space{routes: make(map[Pool][]int, len(sizes))}
 	pools := slices.Sorted(maps.Keys(sizes))
 	for _, pool := range pools {
-		if !pool.isDefault() {
+		if !isDefault(pool) {
 			s.addPool(pool, sizes[pool])
 		}
 	}
 	for _, pool := range pools {
-		if !pool.isDefault() {
+		if !isDefault(pool) {
 			continue
 		}
 		for _, named := range pools {
-			if named != pool && named.driver() == pool.driver() && pool.driver() != azureNVMe && sizes[named] == sizes[pool] {
+			if named != pool && driverOf(named) == driverOf(pool) && driverOf(pool) != azureNVMe && sizes[named] == sizes[pool] {
 				s.routes[pool] = append(s.routes[pool], s.routes[named]...)
 			}
 		}
@@ -78,35 +79,29 @@ func (s *space) clone() *space {
 	return c
 }
 
-// Disk is a whole volume of a static class: one that exists, or one that a new node will bring.
-type Disk struct {
-	Class string `json:"class"`
-	Bytes int64  `json:"bytes"`
-	// Mode and Access are empty when they are not known, and then suit any claim.
-	Mode   corev1.PersistentVolumeMode         `json:"mode,omitempty"`
-	Access []corev1.PersistentVolumeAccessMode `json:"access,omitempty"`
-	Labels map[string]string                   `json:"labels,omitempty"`
-
+// staticVolume is a whole volume of a static class. volume is nil for one that a new node will bring.
+type staticVolume struct {
+	checkpoint.Disk
 	volume *corev1.PersistentVolume
 	taken  bool
 }
 
-func diskOf(pv *corev1.PersistentVolume) *Disk {
-	return &Disk{
+func diskOf(pv *corev1.PersistentVolume) checkpoint.Disk {
+	return checkpoint.Disk{
 		Class: volumehelper.GetPersistentVolumeClass(pv), Bytes: bytesOf(pv.Spec.Capacity[corev1.ResourceStorage]),
-		Mode: volumeMode(pv.Spec.VolumeMode), Access: pv.Spec.AccessModes, Labels: pv.Labels, volume: pv,
+		Mode: volumeMode(pv.Spec.VolumeMode), Access: pv.Spec.AccessModes, Labels: pv.Labels,
 	}
 }
 
 // reservedFor returns the claim that the volume was set aside for, if any.
-func (d *Disk) reservedFor() (cluster.Key, bool) {
+func (d *staticVolume) reservedFor() (cluster.Key, bool) {
 	if d.volume == nil || d.volume.Spec.ClaimRef == nil {
 		return cluster.Key{}, false
 	}
 	return cluster.Key{Namespace: d.volume.Spec.ClaimRef.Namespace, Name: d.volume.Spec.ClaimRef.Name}, true
 }
 
-func (d *Disk) suits(c *claim, node *corev1.Node, reserved bool) bool {
+func (d *staticVolume) suits(c *claim, node *corev1.Node, reserved bool) bool {
 	if d.taken || d.Class != c.class.Name || d.Bytes < c.bytes || d.Mode != "" && d.Mode != volumeMode(c.spec.VolumeMode) {
 		return false
 	}
@@ -128,6 +123,6 @@ func (d *Disk) suits(c *claim, node *corev1.Node, reserved bool) bool {
 	return err == nil && selector.Matches(labels.Set(d.Labels))
 }
 
-func compareDisks(a, b *Disk) int {
+func compareDisks(a, b checkpoint.Disk) int {
 	return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Bytes, b.Bytes))
 }

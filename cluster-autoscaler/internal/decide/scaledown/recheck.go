@@ -3,21 +3,16 @@ package scaledown
 import (
 	"cmp"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Drained is a node whose machine is about to be deleted, with the pods that it still has.
-type Drained struct {
-	NodeDeletion
-	Pods []*cluster.Pod
-}
-
 // Recheck says why a drain must not start, or else returns the pods to evict. pods are the
 // node's, freshly read. Reserve must have been called for the other nodes.
-func (p *Planner) Recheck(deletion NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
+func (p *Planner) Recheck(deletion plan.NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
 	node, reason := p.nodeOf(deletion)
 	if reason != nil || node.Instance.State == cloud.Deleting {
 		return nil, reason
@@ -35,7 +30,7 @@ func (p *Planner) Recheck(deletion NodeDeletion, pods []*cluster.Pod) ([]*cluste
 
 // RecheckDrained says why the node's machine must not be deleted, or returns nil. The machine
 // already counts as deleting if Azure dropped an earlier request, and that excuses nothing.
-func (p *Planner) RecheckDrained(drained Drained) *why.Reason {
+func (p *Planner) RecheckDrained(drained plan.Drained) *why.Reason {
 	node, reason := p.nodeOf(drained.NodeDeletion)
 	if reason == nil {
 		_, reason = p.keeps(node, drained.Pods, true)
@@ -43,7 +38,7 @@ func (p *Planner) RecheckDrained(drained Drained) *why.Reason {
 	return reason
 }
 
-func (p *Planner) nodeOf(deletion NodeDeletion) (*clusterstate.Node, *why.Reason) {
+func (p *Planner) nodeOf(deletion plan.NodeDeletion) (*clusterstate.Node, *why.Reason) {
 	node := p.Node(deletion.Node)
 	if node == nil || node.Group == nil || node.Instance.ProviderID != deletion.ProviderID || node.Instance.VMID != deletion.VMID {
 		return nil, why.Because(why.NotManaged, "the node or its machine is gone")

@@ -4,8 +4,9 @@ package scaledown
 import (
 	"cmp"
 	"slices"
-	"time"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -15,50 +16,22 @@ import (
 // Plan is the scale-down half of a decision.
 type Plan struct {
 	// Nodes has an entry for each node, in order of name.
-	Nodes    []*NodeOutcome
-	Removals []NodeDeletion
+	Nodes    []*plan.NodeOutcome
+	Removals []plan.NodeDeletion
 	// Undo names the nodes that carry the deletion taint for a removal that will not happen.
 	Undo []string
 	// Mark and Unmark name the nodes that are to get and to lose the candidate taint.
 	Mark, Unmark []string
 	// Cooldown says what holds all removals back, if anything does.
 	Cooldown *why.Reason
-}
-
-// NodeOutcome explains one node.
-type NodeOutcome struct {
-	Name  string `json:"name"`
-	Group string `json:"group,omitempty"`
-	// ProviderID is that of the node's machine, as the cloud lists it.
-	ProviderID  string                 `json:"providerID,omitempty"`
-	State       clusterstate.NodeState `json:"state"`
-	Utilization float64                `json:"utilization"`
-	// UnneededSince is set if the node can go. Empty then says that no pod has to move.
-	UnneededSince time.Time `json:"unneededSince,omitzero"`
-	Empty         bool      `json:"empty,omitempty"`
-	// Reason is what keeps the node. It is nil only if its removal starts now.
-	Reason *why.Reason `json:"reason,omitempty"`
-}
-
-// Unneeded reports whether the node can go, now or once its timers have run.
-func (n *NodeOutcome) Unneeded() bool { return !n.UnneededSince.IsZero() }
-
-// NodeDeletion is a node to taint, drain and delete.
-type NodeDeletion struct {
-	Node       string `json:"node"`
-	Group      string `json:"group"`
-	ProviderID string `json:"providerID"`
-	VMID       string `json:"vmID,omitempty"`
-	Empty      bool   `json:"empty"`
-	Unready    bool   `json:"unready,omitempty"`
-	// Resumed is set if an earlier leader began the removal.
-	Resumed bool `json:"resumed,omitempty"`
+	// Cores and MemoryBytes sum the nodes that were not being deleted yet.
+	Cores, MemoryBytes int64
 }
 
 // Input is what scale-down needs besides the world.
 type Input struct {
 	// Running are the removals under way, by node.
-	Running map[string]NodeDeletion
+	Running map[string]plan.NodeDeletion
 	// Requested holds the providerIDs' keys of nodes that someone has asked to have removed.
 	Requested map[string]bool
 	// Growing holds the groups that this same decision enlarges.
@@ -70,7 +43,7 @@ type Input struct {
 // Planner makes one Plan, in two steps: Reserve, then Shrink.
 type Planner struct {
 	*clusterstate.State
-	memory  *Memory
+	memory  *checkpoint.ScaleDown
 	budgets *budgets
 	plan    Plan
 
@@ -84,14 +57,14 @@ type Planner struct {
 }
 
 // NewPlanner starts a plan.
-func NewPlanner(world *clusterstate.State, saved *Memory) *Planner {
+func NewPlanner(world *clusterstate.State, saved *checkpoint.ScaleDown) *Planner {
 	return &Planner{State: world, memory: saved, budgets: newBudgets(world.View), spare: map[*clusterstate.NodeGroup]int{}, draining: map[*clusterstate.Node]bool{}}
 }
 
 // candidate is a node that is used little enough to be looked at.
 type candidate struct {
 	*clusterstate.Node
-	outcome *NodeOutcome
+	outcome *plan.NodeOutcome
 	load
 	requested bool
 	// slot is the node's place among the destinations, or -1.
@@ -101,13 +74,14 @@ type candidate struct {
 // Shrink finds the nodes that can all go together, and those of them whose time has come.
 func (p *Planner) Shrink(input Input) Plan {
 	p.input, p.staying = input, p.UsageAfterDeletions()
+	p.plan.Cores, p.plan.MemoryBytes = p.staying.Cores, p.staying.Memory
 	for _, g := range p.NodeGroups {
 		p.spare[g] = g.AboveMinimum()
 	}
 	var candidates []*candidate
 	var destinations fit.NodeList
 	for _, node := range p.Nodes {
-		c := &candidate{Node: node, outcome: &NodeOutcome{Name: node.Object.Name, State: node.State}, slot: -1}
+		c := &candidate{Node: node, outcome: &plan.NodeOutcome{Name: node.Object.Name, State: node.State, Object: node.Object}, slot: -1}
 		p.plan.Nodes = append(p.plan.Nodes, c.outcome)
 		if reason := p.Journal.Guard("node", node.Object.Name, func() { c.outcome.Reason = p.screen(c) }); reason != nil {
 			c.outcome.Reason = reason
@@ -152,6 +126,6 @@ func (p *Planner) compare(a, b *candidate) int {
 	}
 	sinceA, wasA := p.memory.Unneeded[a.outcome.Name]
 	sinceB, wasB := p.memory.Unneeded[b.outcome.Name]
-	return cmp.Or(first(a.requested, b.requested), first(a.empty(), b.empty()), first(a.State != clusterstate.Ready, b.State != clusterstate.Ready),
+	return cmp.Or(first(a.requested, b.requested), first(a.empty(), b.empty()), first(a.State != plan.Ready, b.State != plan.Ready),
 		first(wasA, wasB), sinceA.Compare(sinceB), cmp.Compare(a.outcome.Utilization, b.outcome.Utilization))
 }

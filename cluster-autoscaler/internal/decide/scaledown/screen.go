@@ -3,6 +3,7 @@ package scaledown
 import (
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -24,7 +25,7 @@ func (p *Planner) screen(c *candidate) *why.Reason {
 		return notManaged
 	}
 	c.outcome.Group, c.outcome.ProviderID = c.Group.ID, c.Instance.ProviderID
-	if c.ToBeDeleted || c.State == clusterstate.Deleting {
+	if c.ToBeDeleted || c.State == plan.Deleting {
 		return beingRemoved
 	}
 	c.requested = len(p.input.Requested) > 0 && p.input.Requested[cloud.Key(c.Instance.ProviderID)]
@@ -43,7 +44,7 @@ func (p *Planner) screen(c *candidate) *why.Reason {
 	}
 	retry := p.memory.Failed[c.outcome.Name].Add(p.Policy.ScaleDown.RecheckTimeout)
 	switch {
-	case c.State == clusterstate.Starting:
+	case c.State == plan.Starting:
 		return why.Because(why.Starting, "it is still starting: %s", c.UnreadyCause).WithUntil(c.Object.CreationTimestamp.Add(p.Policy.Nodes.MaxStartupTime))
 	case p.spare[c.Group] <= 0:
 		return atMinimum(c.Group)
@@ -66,7 +67,7 @@ func (p *Planner) forbidden(node *clusterstate.Node) *why.Reason {
 		return p.NotSafeToAutoscale
 	case node.Object.Annotations[wellknown.ScaleDownDisabled] == "true":
 		return why.Because(why.ScaleDownDisabled, "it is annotated %s=true", wellknown.ScaleDownDisabled).WithFix("remove the annotation")
-	case node.State != clusterstate.Ready && node.State != clusterstate.Starting && !p.Policy.ScaleDown.UnreadyEnabled:
+	case node.State != plan.Ready && node.State != plan.Starting && !p.Policy.ScaleDown.UnreadyEnabled:
 		return why.Because(why.UnreadyScaleDownOff, "it is not ready, and such nodes are kept").WithFix("remove --scale-down-unready-enabled=false")
 	}
 	if reason := arrivalOn(node.Fit); reason != nil {

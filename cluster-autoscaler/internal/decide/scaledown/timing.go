@@ -9,66 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
-
-// Memory is what scale-down remembers between decisions.
-type Memory struct {
-	// Unneeded holds since when each node has been unneeded in every decision.
-	Unneeded map[string]time.Time `json:"unneeded,omitempty"`
-	// Failed holds when each node's removal last failed.
-	Failed map[string]time.Time `json:"failed,omitempty"`
-	// Activity is by group. That of the whole cluster is under "".
-	Activity map[string]Activity `json:"activity,omitempty"`
-	// Decided is set after the first decision, which may take over another autoscaler's timers.
-	Decided bool `json:"decided,omitempty"`
-}
-
-// Activity is when the things last happened that hold removals back.
-type Activity struct {
-	Added   time.Time `json:"added,omitzero"`
-	Removed time.Time `json:"removed,omitzero"`
-	Failed  time.Time `json:"failed,omitzero"`
-}
-
-func (m *Memory) note(group string, change func(*Activity)) {
-	if m.Activity == nil {
-		m.Activity = map[string]Activity{}
-	}
-	for _, key := range []string{"", group} {
-		activity := m.Activity[key]
-		change(&activity)
-		m.Activity[key] = activity
-	}
-}
-
-// Grew records a scale-up.
-func (m *Memory) Grew(group string, now time.Time) {
-	m.note(group, func(a *Activity) { a.Added = now })
-}
-
-// Removing records that a removal has begun.
-func (m *Memory) Removing(group string, now time.Time) {
-	m.note(group, func(a *Activity) { a.Removed = now })
-}
-
-// RemovalFailed records a removal that did not go through. One that was merely called off,
-// because the node is needed after all, holds no other node back.
-func (m *Memory) RemovalFailed(deletion NodeDeletion, calledOff bool, now time.Time) {
-	delete(m.Unneeded, deletion.Node)
-	if calledOff {
-		return
-	}
-	if m.Failed == nil {
-		m.Failed = map[string]time.Time{}
-	}
-	m.Failed[deletion.Node] = now
-	m.note(deletion.Group, func(a *Activity) { a.Failed = now })
-}
 
 func taintTime(node *corev1.Node, key string) time.Time {
 	if taint := cluster.FindTaint(node, key); taint != nil {
@@ -117,7 +64,7 @@ func (p *Planner) anyGroupUnread() bool {
 // be opened to pods on a stale read. Anything else is undone.
 func (p *Planner) recoverRemovals() {
 	for _, node := range p.Nodes {
-		if _, running := p.input.Running[node.Object.Name]; running || !node.ToBeDeleted || node.Group == nil || node.Group.Err != nil || node.State == clusterstate.Deleting {
+		if _, running := p.input.Running[node.Object.Name]; running || !node.ToBeDeleted || node.Group == nil || node.Group.Err != nil || node.State == plan.Deleting {
 			continue
 		}
 		began, failure := taintTime(node.Object, wellknown.ToBeDeletedTaint), node.Group.DeleteFailure
@@ -125,7 +72,7 @@ func (p *Planner) recoverRemovals() {
 		switch {
 		case failure != nil && !failure.At.Before(began) && failedFor(failure, node):
 			if _, known := p.memory.Failed[deletion.Node]; !known {
-				p.memory.RemovalFailed(deletion, false, p.Clock.Now)
+				p.memory.RecordDeletionFailed(deletion.Node, deletion.Group, false, p.Clock.Now)
 				p.Journal.Warn(why.ScaleDownFailed, "Azure failed to delete node %s: %s", deletion.Node, failure.Err)
 			}
 			p.plan.Undo = append(p.plan.Undo, deletion.Node)
@@ -147,10 +94,10 @@ func failedFor(failure *cloud.Failure, node *clusterstate.Node) bool {
 	return false
 }
 
-func deletionOf(node *clusterstate.Node, empty bool) NodeDeletion {
-	return NodeDeletion{
+func deletionOf(node *clusterstate.Node, empty bool) plan.NodeDeletion {
+	return plan.NodeDeletion{
 		Node: node.Object.Name, Group: node.Group.ID, ProviderID: node.Instance.ProviderID, VMID: node.Instance.VMID,
-		Empty: empty, Unready: node.State != clusterstate.Ready,
+		Empty: empty, Unready: node.State != plan.Ready,
 	}
 }
 
@@ -161,7 +108,7 @@ func (p *Planner) schedule(unneeded []*candidate) {
 		p.plan.Cooldown = p.cooldown("")
 	}
 	slots, drainSlots := policy.MaxParallelism, policy.MaxDrainParallelism
-	take := func(deletion NodeDeletion) {
+	take := func(deletion plan.NodeDeletion) {
 		if slots--; !deletion.Empty {
 			drainSlots--
 		}
@@ -191,7 +138,7 @@ func (p *Planner) schedule(unneeded []*candidate) {
 func (p *Planner) hold(c *candidate) *why.Reason {
 	policy, overrides := &p.Policy.ScaleDown, &c.Group.Overrides
 	code, flag, wait := why.UnneededTimer, "--scale-down-unneeded-time", ptr.Deref(overrides.UnneededTime, policy.UnneededTime)
-	if c.State != clusterstate.Ready {
+	if c.State != plan.Ready {
 		code, flag, wait = why.UnreadyTimer, "--scale-down-unready-time", ptr.Deref(overrides.UnreadyTime, policy.UnreadyTime)
 	}
 	delay := p.plan.Cooldown
@@ -246,7 +193,7 @@ func (p *Planner) cooldown(group string) (reason *why.Reason) {
 func (p *Planner) markCandidates() {
 	limit := p.Policy.ScaleDown.MaxSoftTaints
 	for i, node := range p.Nodes {
-		if node.Group == nil || node.ToBeDeleted || node.State == clusterstate.Deleting {
+		if node.Group == nil || node.ToBeDeleted || node.State == plan.Deleting {
 			continue
 		}
 		outcome := p.plan.Nodes[i]

@@ -8,63 +8,24 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Workload is what pods are replicas of. It stays the same when they are recreated.
-type Workload struct {
-	Namespace string `json:"namespace"`
-	// Kind and Name are those of a lasting owner. Jobs and other owners are often made anew for each
-	// run, so their pods, like bare ones, have no Kind and go by the ID of their shape.
-	Kind string `json:"kind,omitempty"`
-	Name string `json:"name"`
-}
-
-func workloadOf(pod *cluster.Pod) Workload {
+func workloadOf(pod *cluster.Pod) checkpoint.Workload {
 	if owner := pod.Controller(); owner != nil {
 		switch owner.Kind {
 		case "ReplicaSet":
 			if hash, ok := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; ok {
-				return Workload{pod.Namespace, "Deployment", strings.TrimSuffix(strings.TrimSuffix(owner.Name, hash), "-")}
+				return checkpoint.Workload{Namespace: pod.Namespace, Kind: "Deployment", Name: strings.TrimSuffix(strings.TrimSuffix(owner.Name, hash), "-")}
 			}
 			fallthrough
 		case "StatefulSet", "ReplicationController":
-			return Workload{pod.Namespace, owner.Kind, owner.Name}
+			return checkpoint.Workload{Namespace: pod.Namespace, Kind: owner.Kind, Name: owner.Name}
 		}
 	}
-	return Workload{Namespace: pod.Namespace, Name: pod.Shape.ID}
-}
-
-// Attempt follows the nodes that one group has added for one workload, until a pod of the workload
-// has settled on one. If they come up and take none, the workload is backed off from the group.
-type Attempt struct {
-	Group    string   `json:"group"`
-	Workload Workload `json:"workload"`
-	// After is when the group's newest node had registered before the first scale-up, by the API
-	// server's clock. The nodes that count are the later ones.
-	After time.Time `json:"after,omitzero"`
-	// Nodes is how many have been asked for, LastNodes of them at Last.
-	Nodes     int       `json:"nodes"`
-	LastNodes int       `json:"lastNodes,omitempty"`
-	Last      time.Time `json:"last"`
-	// FirstScheduled is when a pod was first seen on one of them. It can still be pushed off by the node's own pods.
-	FirstScheduled time.Time `json:"ran,omitzero"`
-
-	// Unused names the nodes that were of no use, and Classes the classes of the pods that they failed.
-	Unused  []string `json:"unused,omitempty"`
-	Classes []string `json:"classes,omitempty"`
-	// Config names all that those nodes were made from. A change to it is worth a new start.
-	Config string `json:"config,omitempty"`
-	// Code and Cause say what was wrong with the last of them.
-	Code  string `json:"code,omitempty"`
-	Cause string `json:"cause,omitempty"`
-	// FitsSince is since when pods have stayed pending although they fit such a node.
-	FitsSince time.Time `json:"fitsSince,omitzero"`
-
-	// Until is the end of the backoff, and Backoff its length.
-	Until   time.Time     `json:"until,omitzero"`
-	Backoff time.Duration `json:"backoff,omitempty"`
+	return checkpoint.Workload{Namespace: pod.Namespace, Name: pod.Shape.ID}
 }
 
 const (
@@ -76,15 +37,15 @@ const (
 )
 
 // failed reports whether the attempt's unused nodes count against pods of the class.
-func (a *Attempt) failed(class string) bool {
+func failed(a *checkpoint.Attempt, class string) bool {
 	return len(a.Classes) >= maxClasses || slices.Contains(a.Classes, class)
 }
 
 // forgetAttempts drops those that can say nothing about a later scale-up.
 func (p *Planner) forgetAttempts() {
 	nodes := &p.Policy.Nodes
-	p.memory.Attempts = slices.DeleteFunc(p.memory.Attempts, func(a *Attempt) bool {
-		if a == nil || a.Nodes <= 0 {
+	p.memory.Attempts = slices.DeleteFunc(p.memory.Attempts, func(a *checkpoint.Attempt) bool {
+		if a.Nodes <= 0 {
 			return true
 		}
 		if g := p.groupNamed(a.Group); a.Config != "" && g != nil && g.Template != nil && a.Config != p.configOf(g) {
@@ -113,7 +74,7 @@ func (p *Planner) configOf(g *group) string {
 	return cluster.Digest(text)
 }
 
-func (p *Planner) findAttempt(g *group, workload Workload) *Attempt {
+func (p *Planner) findAttempt(g *group, workload checkpoint.Workload) *checkpoint.Attempt {
 	for _, a := range p.attempts[workload] {
 		if a.Group == g.ID {
 			return a
@@ -123,11 +84,11 @@ func (p *Planner) findAttempt(g *group, workload Workload) *Attempt {
 }
 
 // attemptOf returns the attempt of the group for the workload, which it begins if there is none.
-func (p *Planner) attemptOf(g *group, workload Workload) *Attempt {
+func (p *Planner) attemptOf(g *group, workload checkpoint.Workload) *checkpoint.Attempt {
 	if a := p.findAttempt(g, workload); a != nil {
 		return a
 	}
-	a := &Attempt{Group: g.ID, Workload: workload}
+	a := &checkpoint.Attempt{Group: g.ID, Workload: workload}
 	if len(g.Nodes) > 0 {
 		a.After = g.Nodes[0].Object.CreationTimestamp.UTC()
 	}
@@ -138,7 +99,7 @@ func (p *Planner) attemptOf(g *group, workload Workload) *Attempt {
 // recordAttempts notes for which workloads the plan adds nodes.
 func (p *Planner) recordAttempts() {
 	for _, b := range p.bought {
-		var counted []Workload
+		var counted []checkpoint.Workload
 		for _, w := range b.pods {
 			if !w.asks || slices.Contains(counted, w.workload) {
 				continue
@@ -151,25 +112,6 @@ func (p *Planner) recordAttempts() {
 			a.Nodes, a.LastNodes = a.Nodes+1, a.LastNodes+1
 		}
 	}
-}
-
-// Refused takes back the nodes that a plan counted for a group that did not grow.
-func (m *Memory) Refused(groupID string, planned time.Time) {
-	for _, a := range m.Attempts {
-		if a != nil && a.Group == groupID && a.Last.Equal(planned) {
-			a.Nodes, a.LastNodes = a.Nodes-a.LastNodes, 0
-			if len(a.Unused) > 0 {
-				// A write that was given up can still have landed, and its node must be judged.
-				a.Nodes = max(a.Nodes, len(a.Unused)+1)
-			}
-		}
-	}
-}
-
-// ZoneAttempts is how an earlier release counted the scale-ups of a multi-zone group for one pod.
-type ZoneAttempts struct {
-	Count int       `json:"count"`
-	Last  time.Time `json:"last"`
 }
 
 // adoptZoneAttempts turns those of pods that still wait into attempts of their workloads.

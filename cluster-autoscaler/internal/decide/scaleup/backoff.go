@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -14,7 +15,7 @@ import (
 const schedulerFlush = 5 * time.Minute
 
 // backOff stops the attempt's group from growing for its workload.
-func (p *Planner) backOff(a *Attempt) {
+func (p *Planner) backOff(a *checkpoint.Attempt) {
 	initial := p.Policy.ScaleUp.WorkloadBackoff
 	if p.Clock.Passed(a.Until) {
 		a.Backoff = min(max(2*a.Backoff, initial), maxBackoffFactor*initial)
@@ -34,7 +35,7 @@ type restrictions struct {
 }
 
 func (p *Planner) indexAttempts() {
-	p.attempts = map[Workload][]*Attempt{}
+	p.attempts = map[checkpoint.Workload][]*checkpoint.Attempt{}
 	for _, a := range p.memory.Attempts {
 		p.attempts[a.Workload] = append(p.attempts[a.Workload], a)
 	}
@@ -43,13 +44,13 @@ func (p *Planner) indexAttempts() {
 // restrict gives each pod its restrictions.
 func (p *Planner) restrict() {
 	type key struct {
-		workload Workload
+		workload checkpoint.Workload
 		class    *fit.EquivalenceClass
 	}
 	known := map[key]*restrictions{}
 	for _, w := range p.waiting {
 		attempts := p.attempts[w.workload]
-		if w.restrictions = nil; !slices.ContainsFunc(attempts, func(a *Attempt) bool { return len(a.Classes) > 0 }) {
+		if w.restrictions = nil; !slices.ContainsFunc(attempts, func(a *checkpoint.Attempt) bool { return len(a.Classes) > 0 }) {
 			continue
 		}
 		r, ok := known[key{w.workload, w.Class}]
@@ -63,17 +64,17 @@ func (p *Planner) restrict() {
 	}
 }
 
-func (p *Planner) restrictionsOf(attempts []*Attempt, class string) *restrictions {
+func (p *Planner) restrictionsOf(attempts []*checkpoint.Attempt, class string) *restrictions {
 	r := &restrictions{backedOff: map[*group]*why.Reason{}, probing: map[*group]*why.Reason{}, refused: map[*fit.Node]bool{}}
 	for _, a := range attempts {
 		g := p.groupNamed(a.Group)
-		if g == nil || !a.failed(class) {
+		if g == nil || !failed(a, class) {
 			continue
 		}
 		oneNode := why.Because(why.OneNodeAtATime, "one node at a time is added for this workload").WithFix("in group %s, %s", g.ID, a.Cause)
 		switch backedOff := !p.Clock.Passed(a.Until); {
 		case backedOff:
-			r.backedOff[g] = a.reason()
+			r.backedOff[g] = backoffReason(a)
 			if a.Code == why.NotScheduled {
 				p.refuseNodes(r, g, a.Workload, oneNode)
 			}
@@ -90,7 +91,7 @@ func (p *Planner) restrictionsOf(attempts []*Attempt, class string) *restriction
 
 // refuseNodes lets the group's nodes go, and the other groups be tried. The scheduler may refuse
 // theirs as well, so they get one node to show that it does not.
-func (p *Planner) refuseNodes(r *restrictions, g *group, workload Workload, oneNode *why.Reason) {
+func (p *Planner) refuseNodes(r *restrictions, g *group, workload checkpoint.Workload, oneNode *why.Reason) {
 	for _, node := range g.Nodes {
 		if p.Clock.Elapsed(node.Object.CreationTimestamp.Time, min(schedulerFlush, p.Policy.Nodes.MaxStartupTime)) && node.Upcoming == nil {
 			r.refused[node.Fit] = true
@@ -103,7 +104,7 @@ func (p *Planner) refuseNodes(r *restrictions, g *group, workload Workload, oneN
 	}
 }
 
-func (a *Attempt) reason() *why.Reason {
+func backoffReason(a *checkpoint.Attempt) *why.Reason {
 	reason, fix := why.Because(a.Code, "in backoff for this workload, which its new nodes could not run"), "correct the group or the pod"
 	switch a.Code {
 	case why.ZoneAttemptsSpent:

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 )
@@ -52,7 +53,7 @@ func (p *Planner) leftovers(immediate bool) (batches []*batch) {
 		case p.NotSafeToAutoscale != nil:
 			w.outcome.Reason = p.NotSafeToAutoscale
 		case w.LocalVolumes != nil && w.LocalVolumes.NoScaleUp != nil:
-			w.outcome.Status, w.outcome.Reason, w.outcome.Claims = NotTriggerScaleUp, w.LocalVolumes.NoScaleUp, w.LocalVolumes.Claims()
+			w.outcome.Status, w.outcome.Reason, w.outcome.Claims = plan.NotTriggerScaleUp, w.LocalVolumes.NoScaleUp, w.LocalVolumes.Claims()
 		default:
 			asking = append(asking, w)
 		}
@@ -172,16 +173,16 @@ func (p *Planner) explainUnhelped() {
 		if b.next == len(b.pods) {
 			continue
 		}
-		var groups []GroupReason
+		var groups []plan.GroupReason
 		for _, g := range p.groups {
 			p.guardBatch(b, func() { groups = append(groups, p.explain(b, g)) })
 		}
-		status, reason := NotTriggerScaleUp, b.broken
+		status, reason := plan.NotTriggerScaleUp, b.broken
 		if len(p.groups) == 0 {
 			reason = why.Because(why.NoGroups, "there are no node groups").WithFix("check --nodes and --node-group-auto-discovery")
 		}
-		if i := slices.IndexFunc(groups, func(r GroupReason) bool { return r.Code == why.MaxNodesPerScaleUp }); i >= 0 {
-			status, reason = NotConsidered, groups[i].Reason
+		if i := slices.IndexFunc(groups, func(r plan.GroupReason) bool { return r.Code == why.MaxNodesPerScaleUp }); i >= 0 {
+			status, reason = plan.NotConsidered, groups[i].Reason
 		}
 		for _, w := range b.pods[b.next:] {
 			w.outcome.Status, w.outcome.Reason, w.outcome.Groups, w.outcome.Claims = status, reason, groups, w.LocalVolumes.Claims()
@@ -189,12 +190,12 @@ func (p *Planner) explainUnhelped() {
 	}
 }
 
-func (p *Planner) explain(b *batch, g *group) GroupReason {
+func (p *Planner) explain(b *batch, g *group) plan.GroupReason {
 	if g.Template == nil {
-		return GroupReason{Group: g.ID, Reason: g.Blocked}
+		return plan.GroupReason{Group: g.ID, Reason: g.Blocked}
 	}
 	if reason := b.unsuited[g]; reason != nil {
-		return GroupReason{Group: g.ID, Reason: reason}
+		return plan.GroupReason{Group: g.ID, Reason: reason}
 	}
 	pod := b.pods[b.next].Pod
 	var refusal *fit.FilterStatus
@@ -211,11 +212,11 @@ func (p *Planner) explain(b *batch, g *group) GroupReason {
 	}
 	switch {
 	case refusal != nil:
-		return GroupReason{Group: g.ID, Reason: reasonOf(refusal)}
+		return plan.GroupReason{Group: g.ID, Reason: reasonOf(refusal)}
 	case p.room(g) > 0 && p.awaitsProbe(b, g) != nil:
-		return GroupReason{Group: g.ID, Suits: true, Reason: p.awaitsProbe(b, g)}
+		return plan.GroupReason{Group: g.ID, Suits: true, Reason: p.awaitsProbe(b, g)}
 	case p.room(g) > 0 && g.LocalStorage.OneNodeAtATime(pod.LocalVolumes):
-		return GroupReason{Group: g.ID, Suits: true, Reason: p.Ledger.CheckTemplate(pod.LocalVolumes, g.LocalStorage, g.sites[0].template, true)}
+		return plan.GroupReason{Group: g.ID, Suits: true, Reason: p.Ledger.CheckTemplate(pod.LocalVolumes, g.LocalStorage, g.sites[0].template, true)}
 	}
-	return GroupReason{Group: g.ID, Suits: true, Reason: p.full(g)}
+	return plan.GroupReason{Group: g.ID, Suits: true, Reason: p.full(g)}
 }

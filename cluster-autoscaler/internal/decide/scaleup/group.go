@@ -157,7 +157,7 @@ func (p *Planner) raiseToMinimum() {
 
 // guardGroup undoes the work and sets the group aside if it panics.
 func (p *Planner) guardGroup(g *group, work func()) {
-	before := p.checkpoint()
+	before := p.savepoint()
 	if reason := p.Journal.Guard("group", g.ID, work); reason != nil {
 		p.restore(before)
 		g.Blocked, g.Template, g.batches = reason, nil, nil

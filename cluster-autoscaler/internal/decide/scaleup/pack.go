@@ -13,17 +13,17 @@ type placement struct {
 	node  *fit.Node
 }
 
-// checkpoint is a state of the plan to go back to.
-type checkpoint struct {
+// savepoint is a state of the plan to go back to.
+type savepoint struct {
 	mark                                 fit.Savepoint
 	placements, bought, existing, binned int
 }
 
-func (p *Planner) checkpoint() checkpoint {
-	return checkpoint{p.Snapshot.Savepoint(), len(p.placements), len(p.bought), len(p.existing.Nodes()), len(p.binOrder)}
+func (p *Planner) savepoint() savepoint {
+	return savepoint{p.Snapshot.Savepoint(), len(p.placements), len(p.bought), len(p.existing.Nodes()), len(p.binOrder)}
 }
 
-func (p *Planner) restore(to checkpoint) {
+func (p *Planner) restore(to savepoint) {
 	p.Snapshot.Rollback(to.mark)
 	for _, placed := range p.placements[to.placements:] {
 		placed.batch.next--
@@ -154,9 +154,9 @@ func (b *batch) sameDomain(x, y *site) bool {
 	return len(b.keys) > 0 && !slices.ContainsFunc(b.keys, func(key string) bool { return x.template.Labels[key] != y.template.Labels[key] })
 }
 
-// absorb offers the nodes bought since a checkpoint to all batches, and makes them part of the
+// absorb offers the nodes bought since a savepoint to all batches, and makes them part of the
 // nodes that exist as far as the rest of the plan goes.
-func (p *Planner) absorb(since checkpoint) {
+func (p *Planner) absorb(since savepoint) {
 	var fresh fit.NodeList
 	sites := map[*site]bool{}
 	for _, b := range p.bought[since.bought:] {

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -27,8 +29,8 @@ const (
 // waiter is a pod without a node that takes up room.
 type waiter struct {
 	*fit.Pod
-	outcome      *PodOutcome
-	workload     Workload
+	outcome      *plan.PodOutcome
+	workload     checkpoint.Workload
 	restrictions *restrictions
 	// asks is set if the pod is to get a new node when it finds no room.
 	asks   bool
@@ -48,7 +50,7 @@ func (p *Planner) collect() {
 		if controller := pod.Controller(); controller == nil || owner != any(controller) {
 			owner, workload = controller, pod.Workload()
 		}
-		outcome := &PodOutcome{Namespace: pod.Namespace, Name: pod.Name, Workload: workload, Status: NotConsidered, Source: pod}
+		outcome := &plan.PodOutcome{Namespace: pod.Namespace, Name: pod.Name, Workload: workload, Status: plan.NotConsidered, Source: pod}
 		p.plan.Pods = append(p.plan.Pods, outcome)
 		if reason := p.Journal.Guard("pod", pod.Name, func() { p.admit(pod, outcome) }); reason != nil {
 			outcome.Reason = reason
@@ -78,7 +80,7 @@ func (p *Planner) isOverbooked(pod *cluster.Pod, held *clusterstate.Node) bool {
 	return demand != nil && (demand.Overbooked || p.Ledger.Check(demand, held.Object) != "")
 }
 
-func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
+func (p *Planner) admit(pod *cluster.Pod, outcome *plan.PodOutcome) {
 	policy := &p.Policy.Pods
 	scheduler := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
 	var condition corev1.PodCondition
@@ -98,7 +100,7 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 		outcome.Reason, takesRoom = why.Because(why.Overbooked, "node %s cannot hold its volumes, so it will be scheduled again", held.Object.Name), true
 	case held != nil:
 		p.Snapshot.Place(p.Snapshot.Pending(pod), held.Fit)
-		outcome.Status, outcome.Node = FitsExisting, held.Object.Name
+		outcome.Status, outcome.Node = plan.FitsExisting, held.Object.Name
 		outcome.Reason = why.Because(why.Nominated, "the scheduler has chosen node %s, and waits for preemption or for a volume", outcome.Node)
 	case gated:
 		outcome.Reason = why.Because(why.Gated, "it is held by the scheduling gate %s", pod.Spec.SchedulingGates[0].Name).WithFix("remove the gate")
@@ -114,7 +116,7 @@ func (p *Planner) admit(pod *cluster.Pod, outcome *PodOutcome) {
 			p.newest = pod.CreationTimestamp.Time
 		}
 	case len(pod.Spec.ResourceClaims) > 0:
-		outcome.Status = NotTriggerScaleUp
+		outcome.Status = plan.NotTriggerScaleUp
 		outcome.Reason = why.Because(why.ResourceClaims, "it has resource claims, and dynamic resource allocation is not simulated").
 			WithFix("request the device as an extended resource, or add the node yourself")
 	default:
@@ -145,7 +147,7 @@ func (p *Planner) heldNode(pod *cluster.Pod) *clusterstate.Node {
 	if name == "" {
 		return nil
 	}
-	if node := p.Node(name); node != nil && node.State != clusterstate.Deleting {
+	if node := p.Node(name); node != nil && node.State != plan.Deleting {
 		return node
 	}
 	return nil

@@ -5,23 +5,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 )
-
-// Reservation is what some like nodes were bought for. Packing the same pods again in another
-// order can need one node more, which would be bought; so the next decision starts from this.
-type Reservation struct {
-	Group string     `json:"group"`
-	Zone  string     `json:"zone,omitempty"`
-	Nodes int        `json:"nodes"`
-	Pods  []PodCount `json:"pods"`
-}
-
-// PodCount is how many pods of one class are on each node of a reservation.
-type PodCount struct {
-	Class string `json:"class"`
-	Count int    `json:"count"`
-}
 
 // bin is a node that is new, upcoming or only just ready, with the pods planned for it.
 type bin struct {
@@ -42,26 +28,26 @@ func (p *Planner) register(b *bin) {
 	b.number = len(p.binOrder)
 }
 
-func (p *Planner) reservations() (reservations []Reservation) {
+func (p *Planner) reservations() (reservations []checkpoint.Reservation) {
 	ids := map[*fit.EquivalenceClass]string{}
 	for _, b := range p.binOrder {
 		if len(b.pods) == 0 {
 			continue
 		}
-		next := Reservation{Group: b.site.group.ID, Zone: b.site.zone, Nodes: 1}
+		next := checkpoint.Reservation{Group: b.site.group.ID, Zone: b.site.zone, Nodes: 1}
 		for _, w := range b.pods {
 			if ids[w.Class] == "" {
 				ids[w.Class] = w.Class.ID()
 			}
-			if i := slices.IndexFunc(next.Pods, func(s PodCount) bool { return s.Class == ids[w.Class] }); i >= 0 {
+			if i := slices.IndexFunc(next.Pods, func(s checkpoint.PodCount) bool { return s.Class == ids[w.Class] }); i >= 0 {
 				next.Pods[i].Count++
 			} else {
-				next.Pods = append(next.Pods, PodCount{Class: ids[w.Class], Count: 1})
+				next.Pods = append(next.Pods, checkpoint.PodCount{Class: ids[w.Class], Count: 1})
 			}
 		}
 		// Balanced groups take turns, so a like reservation is among the last few.
 		recent := reservations[max(len(reservations)-8, 0):]
-		if i := slices.IndexFunc(recent, func(r Reservation) bool {
+		if i := slices.IndexFunc(recent, func(r checkpoint.Reservation) bool {
 			return r.Group == next.Group && r.Zone == next.Zone && slices.Equal(r.Pods, next.Pods)
 		}); i >= 0 {
 			recent[i].Nodes++
@@ -131,7 +117,7 @@ func (p *Planner) seats() (seats []seat) {
 		free[key] = append(free[key], b.node)
 	}
 	seated := map[string]int{}
-	unmet := func(s PodCount) bool {
+	unmet := func(s checkpoint.PodCount) bool {
 		return queues[s.Class] == nil || s.Count < 1 || len(*queues[s.Class])-seated[s.Class] < s.Count
 	}
 	for _, r := range p.memory.Reservations {

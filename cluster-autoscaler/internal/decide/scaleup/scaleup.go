@@ -6,18 +6,19 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/quota"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // Plan is the scale-up half of a decision.
 type Plan struct {
-	Increases []Increase
+	Increases []plan.Increase
 	// Pods has an entry for each pod without a node, in order of name.
-	Pods []*PodOutcome
+	Pods []*plan.PodOutcome
 	// Limits holds the codes of the cluster-wide limits that have kept a pod waiting.
 	Limits map[string]bool
 	// Gathering is set while the plan waits a moment for the rest of a burst of pods.
@@ -28,74 +29,11 @@ type Plan struct {
 	Dissimilar []string
 }
 
-// Increase is one group's growth.
-type Increase struct {
-	Group string `json:"group"`
-	From  int    `json:"from"`
-	To    int    `json:"to"`
-	Max   int    `json:"max"`
-	// Pods is how many pending pods the new nodes are for; none if they only make up the minimum.
-	Pods int `json:"pods"`
-}
-
-// PodStatus is what becomes of a pod without a node.
-type PodStatus string
-
-// The statuses of a pod.
-const (
-	// FitsExisting and FitsUpcoming pods need nothing new.
-	FitsExisting    PodStatus = "FitsExisting"
-	FitsUpcoming    PodStatus = "FitsUpcoming"
-	TriggersScaleUp PodStatus = "TriggersScaleUp"
-	// NotTriggerScaleUp pods ask for a node, and no group can give them one.
-	NotTriggerScaleUp PodStatus = "Unhelped"
-	// NotConsidered pods do not ask for a node, or not yet.
-	NotConsidered PodStatus = "NotAsking"
-)
-
-// PodOutcome explains one pod.
-type PodOutcome struct {
-	Namespace string    `json:"namespace"`
-	Name      string    `json:"name"`
-	Workload  string    `json:"workload"`
-	Status    PodStatus `json:"status"`
-	Node      string    `json:"node,omitempty"`
-	Group     string    `json:"group,omitempty"`
-	// NewNode is equal for pods that the plan puts on the same new node.
-	NewNode int `json:"newNode,omitempty"`
-	// Reason concerns the pod itself, and Groups says what stops each group.
-	Reason *why.Reason   `json:"reason,omitempty"`
-	Groups []GroupReason `json:"groups,omitempty"`
-	// Claims are the local claims that those reasons speak of.
-	Claims []string `json:"claims,omitempty"`
-
-	Source *cluster.Pod `json:"-"`
-	// Unschedulable is set if the scheduler has said so, and Unprocessed if it is bypassed.
-	Unschedulable bool `json:"-"`
-	Unprocessed   bool `json:"-"`
-}
-
-// GroupReason is why one group does not help a pod.
-type GroupReason struct {
-	Group string `json:"group"`
-	// Suits is set if a new node of the group could hold the pod, were it allowed to grow.
-	Suits bool `json:"suits"`
-	*why.Reason
-}
-
-// Memory is what scale-up remembers between decisions.
-type Memory struct {
-	Reservations []Reservation `json:"reservations,omitempty"`
-	Attempts     []*Attempt    `json:"attempts,omitempty"`
-	// ZoneAttempts, by group and pod, is only read. The next decision turns it into Attempts.
-	ZoneAttempts map[string]ZoneAttempts `json:"zoneAttempts,omitempty"`
-}
-
 // Planner makes one Plan, in three steps: Settle, Group and Grow. What it places stays in the
 // snapshot, where scale-down finds it.
 type Planner struct {
 	*clusterstate.State
-	memory *Memory
+	memory *checkpoint.ScaleUp
 	random *rand.Rand
 	plan   Plan
 
@@ -110,8 +48,8 @@ type Planner struct {
 	binOrder []*bin
 	serial   int
 	// attempts indexes those of the memory, and running caches the workloads that run on a node.
-	attempts map[Workload][]*Attempt
-	running  map[*clusterstate.Node]map[Workload]bool
+	attempts map[checkpoint.Workload][]*checkpoint.Attempt
+	running  map[*clusterstate.Node]map[checkpoint.Workload]bool
 
 	usage      *quota.Usage
 	batches    []*batch
@@ -121,8 +59,8 @@ type Planner struct {
 }
 
 // NewPlanner starts a plan. The random source serves only the random expander.
-func NewPlanner(world *clusterstate.State, memory *Memory, random *rand.Rand) *Planner {
-	p := &Planner{State: world, memory: memory, random: random, bins: map[*fit.Node]*bin{}, running: map[*clusterstate.Node]map[Workload]bool{}}
+func NewPlanner(world *clusterstate.State, memory *checkpoint.ScaleUp, random *rand.Rand) *Planner {
+	p := &Planner{State: world, memory: memory, random: random, bins: map[*fit.Node]*bin{}, running: map[*clusterstate.Node]map[checkpoint.Workload]bool{}}
 	for _, g := range world.NodeGroups {
 		p.groups = append(p.groups, &group{NodeGroup: g})
 	}
@@ -166,7 +104,7 @@ func (p *Planner) conclude() {
 	}
 	for _, g := range p.groups {
 		if g.added > 0 {
-			p.plan.Increases = append(p.plan.Increases, Increase{Group: g.ID, From: g.Target, To: g.Target + g.added, Max: g.Max, Pods: pods[g]})
+			p.plan.Increases = append(p.plan.Increases, plan.Increase{Group: g.ID, From: g.Target, To: g.Target + g.added, Max: g.Max, Pods: pods[g]})
 		}
 	}
 	p.recordAttempts()

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/template"
@@ -22,7 +23,7 @@ func (p *Planner) Settle() {
 		return
 	}
 	for _, node := range p.NodesByPreference() {
-		if node.Upcoming == nil && !node.ToBeDeleted && !node.Object.Spec.Unschedulable && node.Running() && node.State != clusterstate.Deleting && node.State != clusterstate.Suspended {
+		if node.Upcoming == nil && !node.ToBeDeleted && !node.Object.Spec.Unschedulable && node.Running() && node.State != plan.Deleting && node.State != plan.Suspended {
 			p.existing.Add(node.Fit)
 		}
 	}
@@ -82,7 +83,7 @@ func (p *Planner) completeYoungNode(node *clusterstate.Node, site *site) {
 			present[set] = true
 		}
 	}
-	if node.State != clusterstate.Starting {
+	if node.State != plan.Starting {
 		return
 	}
 	for _, daemon := range site.daemons {
@@ -131,7 +132,7 @@ func (p *Planner) settle(w *waiter, node *fit.Node) {
 func (p *Planner) record(w *waiter, node *fit.Node) {
 	w.placed = true
 	outcome, b := w.outcome, p.bins[node]
-	outcome.Status, outcome.Reason = FitsExisting, nil
+	outcome.Status, outcome.Reason = plan.FitsExisting, nil
 	if b == nil {
 		outcome.Node = node.Name()
 		return
@@ -139,8 +140,8 @@ func (p *Planner) record(w *waiter, node *fit.Node) {
 	b.pods = append(b.pods, w)
 	outcome.Node, outcome.Group = b.name, b.site.group.ID
 	if b.isNew {
-		outcome.Status, outcome.NewNode = TriggersScaleUp, b.number
+		outcome.Status, outcome.NewNode = plan.TriggersScaleUp, b.number
 	} else if b.live == nil {
-		outcome.Status = FitsUpcoming
+		outcome.Status = plan.FitsUpcoming
 	}
 }

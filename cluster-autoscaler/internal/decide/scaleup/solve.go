@@ -29,7 +29,7 @@ type estimate struct {
 
 func (p *Planner) solve() {
 	p.priorities = p.readPriorities()
-	start := p.checkpoint()
+	start := p.savepoint()
 	p.chooseAndPack()
 	late := p.lateDomains(start)
 	if len(late) == 0 {
@@ -70,7 +70,7 @@ func (p *Planner) chooseAndPack() {
 			return
 		}
 
-		best, before := options[0], p.checkpoint()
+		best, before := options[0], p.savepoint()
 		team := p.peersOf(best.group)
 		var partners []*group
 		for _, o := range p.byPreference(options) {
@@ -136,7 +136,7 @@ func (p *Planner) revise(o *option, shared map[string]estimate) {
 		return
 	}
 
-	before := p.checkpoint()
+	before := p.savepoint()
 	k := p.newPacker([]*group{g}, nil)
 	k.pack(g.batches)
 	e := estimate{nodes: len(p.bought) - before.bought, pods: len(p.placements) - before.placements, urgency: math.MinInt32, oldest: p.Clock.Now}

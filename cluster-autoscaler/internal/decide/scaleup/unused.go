@@ -10,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -23,13 +25,13 @@ const schedulerPatience = time.Minute
 // reviewAttempts judges each attempt by the nodes that have come. It looks at what happened to the
 // pods and not for a cause, so it also stops the causes that nobody has thought of.
 func (p *Planner) reviewAttempts() {
-	pending := map[Workload][]*waiter{}
+	pending := map[checkpoint.Workload][]*waiter{}
 	for _, w := range p.waiting {
 		if w.asks && len(p.attempts[w.workload]) > 0 {
 			pending[w.workload] = append(pending[w.workload], w)
 		}
 	}
-	p.memory.Attempts = slices.DeleteFunc(p.memory.Attempts, func(a *Attempt) (helped bool) {
+	p.memory.Attempts = slices.DeleteFunc(p.memory.Attempts, func(a *checkpoint.Attempt) (helped bool) {
 		if g := p.groupNamed(a.Group); g != nil && g.Template != nil {
 			mark := p.Snapshot.Savepoint()
 			p.Journal.Guard("group", g.ID, func() { helped = p.review(a, g, pending[a.Workload]) })
@@ -41,13 +43,13 @@ func (p *Planner) reviewAttempts() {
 }
 
 // review reports whether the group's new nodes have turned out to suit the workload.
-func (p *Planner) review(a *Attempt, g *group, pending []*waiter) (helped bool) {
+func (p *Planner) review(a *checkpoint.Attempt, g *group, pending []*waiter) (helped bool) {
 	var arrived []*clusterstate.Node
 	for _, node := range g.Nodes {
 		if !node.Object.CreationTimestamp.After(a.After) {
 			break
 		}
-		if node.State == clusterstate.Ready && !node.ToBeDeleted {
+		if node.State == plan.Ready && !node.ToBeDeleted {
 			arrived = append(arrived, node)
 		}
 	}
@@ -66,10 +68,10 @@ func (p *Planner) review(a *Attempt, g *group, pending []*waiter) (helped bool) 
 		}
 		judged[w.Class] = true
 		// Pods that the workload has had since an edit cannot speak for those that were failed.
-		failed := a.failed(w.Class.ID())
+		wasFailed := failed(a, w.Class.ID())
 		suits := p.reviewUnplaced(a, g, arrived, w)
-		helped = helped || suits && (failed || len(a.Classes) == 0)
-		stuck = stuck || !suits && a.failed(w.Class.ID())
+		helped = helped || suits && (wasFailed || len(a.Classes) == 0)
+		stuck = stuck || !suits && failed(a, w.Class.ID())
 	}
 	if stuck {
 		a.FirstScheduled = time.Time{}
@@ -79,9 +81,9 @@ func (p *Planner) review(a *Attempt, g *group, pending []*waiter) (helped bool) 
 }
 
 // runs reports whether the scheduler has put a pod of the workload on the node.
-func (p *Planner) runs(node *clusterstate.Node, workload Workload) bool {
+func (p *Planner) runs(node *clusterstate.Node, workload checkpoint.Workload) bool {
 	if p.running[node] == nil {
-		p.running[node] = map[Workload]bool{}
+		p.running[node] = map[checkpoint.Workload]bool{}
 		for pod := range node.Fit.Pods {
 			if pod.Source.Spec.NodeName != "" && !belongsToNode(pod) {
 				p.running[node][workloadOf(pod.Source)] = true
@@ -94,7 +96,7 @@ func (p *Planner) runs(node *clusterstate.Node, workload Workload) bool {
 func belongsToNode(pod *fit.Pod) bool { return pod.Source.IsDaemonSetPod() || pod.Source.IsMirror() }
 
 // reviewPlaced finds pods that fit a new node by every filter that we know, and stay pending.
-func (p *Planner) reviewPlaced(a *Attempt, g *group, arrived []*clusterstate.Node, pending []*waiter) {
+func (p *Planner) reviewPlaced(a *checkpoint.Attempt, g *group, arrived []*clusterstate.Node, pending []*waiter) {
 	ready := make(map[string]*clusterstate.Node, len(arrived))
 	for _, node := range arrived {
 		if node.Upcoming == nil {
@@ -119,7 +121,7 @@ func (p *Planner) reviewPlaced(a *Attempt, g *group, arrived []*clusterstate.Nod
 		a.FitsSince = p.Clock.Now
 	}
 	class := w.Class.ID()
-	if !p.Clock.Elapsed(a.FitsSince, patience) || a.Code == why.NotScheduled && a.failed(class) && !p.Clock.Passed(a.Until) {
+	if !p.Clock.Elapsed(a.FitsSince, patience) || a.Code == why.NotScheduled && failed(a, class) && !p.Clock.Passed(a.Until) {
 		return
 	}
 	cause := fmt.Sprintf("node %s is as its template says and has room, but scheduler %s has not put the pod there in %s",
@@ -130,7 +132,7 @@ func (p *Planner) reviewPlaced(a *Attempt, g *group, arrived []*clusterstate.Nod
 
 // reviewUnplaced counts the new nodes that are of no use to a pod that found no room. It reports
 // whether one of them would do, had other pods that were waiting not been put there first.
-func (p *Planner) reviewUnplaced(a *Attempt, g *group, arrived []*clusterstate.Node, w *waiter) (suits bool) {
+func (p *Planner) reviewUnplaced(a *checkpoint.Attempt, g *group, arrived []*clusterstate.Node, w *waiter) (suits bool) {
 	var unused []*clusterstate.Node
 	var causes []string
 	for _, node := range arrived {
@@ -228,7 +230,7 @@ func (p *Planner) whyUnused(g *group, node *clusterstate.Node, w *waiter) (cause
 func (p *Planner) describe(g *group, node *clusterstate.Node, pod *cluster.Pod, refusal *fit.FilterStatus) string {
 	var parts []string
 	for _, difference := range g.Template.Differences(&g.NodeGroup.NodeGroup, node.Fit.Object, pod) {
-		parts = append(parts, difference.Describe(&g.NodeGroup.NodeGroup, node.Object))
+		parts = append(parts, template.Describe(difference, &g.NodeGroup.NodeGroup, node.Object))
 	}
 	if len(parts) > 0 {
 		return strings.Join(parts, "; ")
@@ -258,8 +260,8 @@ func (p *Planner) inOtherZone(g *group, node *clusterstate.Node, w *waiter) bool
 
 func zoneOf(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }
 
-func (p *Planner) noteUnused(a *Attempt, g *group, w *waiter, code, cause string) {
-	if class := w.Class.ID(); !a.failed(class) {
+func (p *Planner) noteUnused(a *checkpoint.Attempt, g *group, w *waiter, code, cause string) {
+	if class := w.Class.ID(); !failed(a, class) {
 		a.Classes = append(a.Classes, class)
 	}
 	a.Config, a.Code, a.Cause = p.configOf(g), code, cause
@@ -267,14 +269,14 @@ func (p *Planner) noteUnused(a *Attempt, g *group, w *waiter, code, cause string
 }
 
 // correctTemplate teaches the group what the unused node has in common with all that have come.
-func (p *Planner) correctTemplate(a *Attempt, g *group, unused *clusterstate.Node, arrived []*clusterstate.Node, w *waiter) {
+func (p *Planner) correctTemplate(a *checkpoint.Attempt, g *group, unused *clusterstate.Node, arrived []*clusterstate.Node, w *waiter) {
 	memory := &g.Memory.Template
 	for _, difference := range g.Template.Differences(&g.NodeGroup.NodeGroup, unused.Fit.Object, w.Source) {
 		if !slices.ContainsFunc(arrived, func(node *clusterstate.Node) bool {
 			labels, taints := cluster.ManualEdits(node.Object)
-			return !difference.ShownBy(node.Object) || taints && difference.Taint != nil || slices.Contains(labels, difference.Label)
+			return !template.ShownBy(difference, node.Object) || taints && difference.Taint != nil || slices.Contains(labels, difference.Label)
 		}) {
-			memory.Corrections = append(memory.Corrections, template.Correction{Difference: difference, After: a.After, Until: a.Until})
+			memory.Corrections = append(memory.Corrections, checkpoint.Correction{Difference: difference, After: a.After, Until: a.Until})
 		}
 	}
 	// This plan still has the old template, so it must not be given again.

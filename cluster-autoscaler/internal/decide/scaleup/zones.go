@@ -8,7 +8,7 @@ import (
 // lateDomains returns the sites whose first node opened a zone only after pods that spread over
 // zones had been packed. The real scheduler will see all the new nodes at once, and would leave
 // some of those pods pending beside nodes that it may not use.
-func (p *Planner) lateDomains(since checkpoint) (late []*site) {
+func (p *Planner) lateDomains(since savepoint) (late []*site) {
 	firstPlaced := map[string]int{}
 	for i, placed := range p.placements {
 		for _, key := range placed.batch.keys {

@@ -4,47 +4,34 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Difference is one way in which a node is not what its group's configuration promises. It is a
-// resource, a taint or a label.
-type Difference struct {
-	// Resource is one of which the node has only Amount.
-	Resource corev1.ResourceName `json:"resource,omitempty"`
-	Amount   resource.Quantity   `json:"amount,omitzero"`
-	Taint    *corev1.Taint       `json:"taint,omitempty"`
-	// Label is one that has Value on the node, or is absent if that is empty.
-	Label string `json:"label,omitempty"`
-	Value string `json:"value,omitempty"`
-}
-
 // Differences returns those between the node and the group's configuration that matter to the pod.
-func (t *Template) Differences(group *cloud.NodeGroup, node *corev1.Node, pod *cluster.Pod) (found []Difference) {
+func (t *Template) Differences(group *cloud.NodeGroup, node *corev1.Node, pod *cluster.Pod) (found []checkpoint.Difference) {
 	declared := declaredFor(group, node)
 	for _, name := range slices.Sorted(maps.Keys(pod.Shape.Requests)) {
 		asked, has, configured := pod.Shape.Requests[name], node.Status.Allocatable[name], declared.Status.Allocatable[name]
 		if has.Cmp(asked) < 0 && has.Cmp(configured) < 0 {
-			found = append(found, Difference{Resource: name, Amount: has})
+			found = append(found, checkpoint.Difference{Resource: name, Amount: has})
 		}
 	}
 	for _, taint := range t.builder.lastingTaints(node.Spec.Taints) {
 		if !fit.Tolerates(pod.Spec.Tolerations, []corev1.Taint{taint}) && !hasTaint(declared, &taint) {
-			found = append(found, Difference{Taint: &taint})
+			found = append(found, checkpoint.Difference{Taint: &taint})
 		}
 	}
 	for _, key := range selectedLabels(pod) {
 		ownValue := key == corev1.LabelHostname || slices.Contains(localstorage.NodeLabels, key)
 		if !ownValue && node.Labels[key] != declared.Labels[key] {
-			found = append(found, Difference{Label: key, Value: node.Labels[key]})
+			found = append(found, checkpoint.Difference{Label: key, Value: node.Labels[key]})
 		}
 	}
 	return found
@@ -73,7 +60,7 @@ func selectedLabels(pod *cluster.Pod) []string {
 }
 
 // Describe says what was promised, and what the node has instead.
-func (d Difference) Describe(group *cloud.NodeGroup, node *corev1.Node) string {
+func Describe(d checkpoint.Difference, group *cloud.NodeGroup, node *corev1.Node) string {
 	declared := declaredFor(group, node)
 	switch {
 	case d.Taint != nil:
@@ -91,7 +78,7 @@ func (d Difference) Describe(group *cloud.NodeGroup, node *corev1.Node) string {
 }
 
 // ShownBy reports whether the node differs in this way too.
-func (d Difference) ShownBy(node *corev1.Node) bool {
+func ShownBy(d checkpoint.Difference, node *corev1.Node) bool {
 	switch {
 	case d.Taint != nil:
 		return hasTaint(node, d.Taint)
@@ -101,9 +88,9 @@ func (d Difference) ShownBy(node *corev1.Node) bool {
 	return d.Amount.Cmp(node.Status.Allocatable[d.Resource]) >= 0
 }
 
-func (d Difference) applyTo(node *corev1.Node) {
+func applyDifference(d checkpoint.Difference, node *corev1.Node) {
 	switch {
-	case d.ShownBy(node):
+	case ShownBy(d, node):
 	case d.Taint != nil:
 		node.Spec.Taints = append(node.Spec.Taints, *d.Taint)
 	case d.Label != "" && d.Value == "":
@@ -116,20 +103,10 @@ func (d Difference) applyTo(node *corev1.Node) {
 	}
 }
 
-// Correction is a difference that new nodes have shown by failing the pods that they were added
-// for. It outranks the configuration, so that no other workload pays to find it out again. Those
-// nodes may only have been unlucky, so it lapses.
-type Correction struct {
-	Difference
-	// After is when the last node before those registered. A later one that is as promised refutes it.
-	After time.Time `json:"after,omitzero"`
-	Until time.Time `json:"until"`
-}
-
-func (b *Builder) dropLapsedCorrections(nodes []Node, saved *Memory) {
-	saved.Corrections = slices.DeleteFunc(saved.Corrections, func(c Correction) bool {
+func (b *Builder) dropLapsedCorrections(nodes []Node, saved *checkpoint.Template) {
+	saved.Corrections = slices.DeleteFunc(saved.Corrections, func(c checkpoint.Correction) bool {
 		return b.Clock.Passed(c.Until) || slices.ContainsFunc(nodes, func(m Node) bool {
-			return m.Working && m.CreationTimestamp.After(c.After) && !c.ShownBy(m.Node) && (c.Resource != "" || b.Settled(m.Node))
+			return m.Working && m.CreationTimestamp.After(c.After) && !ShownBy(c.Difference, m.Node) && (c.Resource != "" || b.Settled(m.Node))
 		})
 	})
 }

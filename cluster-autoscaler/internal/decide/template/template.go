@@ -13,6 +13,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -66,11 +67,11 @@ type Node struct {
 }
 
 // Build returns the group's template, or why it has none. Members come newest first.
-func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *Memory) (*Template, *why.Reason) {
+func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.Template) (*Template, *why.Reason) {
 	if len(group.Template.Nodes) == 0 {
 		return nil, why.Because(why.NoTemplate, "not ready for scale-up").WithFix("the group's configuration is not known")
 	}
-	saved.follow(group, b.Clock.Now)
+	resetOnConfigChange(saved, group, b.Clock.Now)
 	b.dropLapsedCorrections(nodes, saved)
 	sample := b.learn(group, nodes, saved)
 	b.expireUnconfirmed(group, nodes, saved)
@@ -81,7 +82,7 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *Memory) (*T
 	}
 
 	// The cordon may have been someone's quick hand after all, so the group gets another try.
-	cordoned := !b.Policy.Nodes.ScaleFromUnschedulable && saved.bornCordoned(nodes) &&
+	cordoned := !b.Policy.Nodes.ScaleFromUnschedulable && registersCordoned(saved, nodes) &&
 		!b.Clock.Elapsed(nodes[0].CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
 	t := &Template{Declared: group.Template.Nodes[0], Learned: learned != nil, builder: b, sample: sample, Drivers: b.drivers(group, learned)}
 	for _, declared := range group.Template.Nodes {
@@ -92,13 +93,13 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *Memory) (*T
 		}
 		maps.Copy(node.Labels, declared.Labels)
 		if learned != nil {
-			learned.applyTo(node, group)
+			applyLearned(learned, node, group)
 			t.staticPods = learned.StaticPods
 		} else {
 			node.Status.DeclaredFeatures = b.anyNodesFeatures()
 		}
 		for _, correction := range saved.Corrections {
-			correction.applyTo(node)
+			applyDifference(correction.Difference, node)
 		}
 		node.Labels[corev1.LabelHostname] = ownName
 		node.Labels[wellknown.TemplateNodeLabel] = "true"
@@ -133,7 +134,7 @@ func Named(template *corev1.Node, name string) *corev1.Node {
 
 // drivers returns the CSI drivers of a new node. Azure's disk driver is assumed, because a pod
 // that needs it and finds no limit would seem to fit without end.
-func (b *Builder) drivers(group *cloud.NodeGroup, learned *Learned) *storagev1.CSINode {
+func (b *Builder) drivers(group *cloud.NodeGroup, learned *checkpoint.Learned) *storagev1.CSINode {
 	node := &storagev1.CSINode{}
 	if learned != nil {
 		node.Spec.Drivers = slices.Clone(learned.Drivers)

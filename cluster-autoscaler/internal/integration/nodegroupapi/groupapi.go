@@ -16,10 +16,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 )
 
@@ -64,7 +64,7 @@ type iteration struct {
 	objects
 	cloud      []cloud.NodeGroup
 	discovered bool
-	plan       *decide.Plan
+	plan       *plan.Plan
 }
 
 // Connect is Start on an API server.
@@ -153,7 +153,7 @@ func requestedDeletions(groups []cloud.NodeGroup, objects map[string]*v1alpha1.N
 }
 
 // Publish hands the writer the plan that followed the last Adjust. It has one caller at a time.
-func (a *API) Publish(groups []cloud.NodeGroup, plan *decide.Plan) {
+func (a *API) Publish(groups []cloud.NodeGroup, decision *plan.Plan) {
 	if a.config.ReadOnly {
 		return
 	}
@@ -161,7 +161,7 @@ func (a *API) Publish(groups []cloud.NodeGroup, plan *decide.Plan) {
 	case <-a.published:
 	default:
 	}
-	a.published <- &iteration{objects: *a.adjustedBy.Load(), cloud: groups, discovered: a.config.Discovered(), plan: plan}
+	a.published <- &iteration{objects: *a.adjustedBy.Load(), cloud: groups, discovered: a.config.Discovered(), plan: decision}
 }
 
 // Permissions returns what an API asks of the API server. Scaling needs none of it.

@@ -25,9 +25,9 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/ktesting"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide"
 )
 
 // rig is an API on a fake server, in a synctest bubble.
@@ -111,7 +111,7 @@ func (r *rig) start(readOnly bool) {
 func (r *rig) pass() ([]cloud.NodeGroup, map[string]bool) {
 	synctest.Wait()
 	adjusted, requested := r.api.Adjust(r.cloud)
-	r.api.Publish(r.cloud, &decide.Plan{})
+	r.api.Publish(r.cloud, &plan.Plan{})
 	synctest.Wait()
 	return adjusted, requested
 }

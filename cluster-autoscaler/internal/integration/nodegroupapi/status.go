@@ -10,12 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 )
 
 // maxMessage is well within the schema's limit, which an error from Azure can exceed.
@@ -45,7 +43,7 @@ func isGone(group *cloud.NodeGroup) bool {
 }
 
 // groupStatus returns what the object should show. group is nil if it is no longer managed.
-func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, plan *decide.Plan) v1alpha1.NodeGroupStatus {
+func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, decision *plan.Plan) v1alpha1.NodeGroupStatus {
 	status := *object.Status.DeepCopy()
 	status.ObservedGeneration = object.Generation
 	ready := func(reason, message string) v1alpha1.NodeGroupStatus {
@@ -67,7 +65,7 @@ func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, plan *decid
 		// a request ID, and so would be rewritten at each retry.
 		return ready(v1alpha1.ReasonUnhealthy, fmt.Sprintf("the group cannot be read from Azure (%s); see the autoscaler's log", cmp.Or(group.Err.Code, string(group.Err.Class))))
 	}
-	decided := cmp.Or(plan.NodeGroup(group.ID), &decide.NodeGroupStatus{})
+	decided := cmp.Or(decision.NodeGroup(group.ID), &plan.NodeGroupStatus{})
 	status.AzureID, status.TargetSize, status.ReadyNodes = group.AzureID, size(group.Target), size(decided.Counts.Ready)
 	switch {
 	case ignored != "":
@@ -84,7 +82,7 @@ func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, plan *decid
 func size(n int) int32 { return int32(min(n, math.MaxInt32)) }
 
 // instanceStatus returns what the object should show. node is nil until one registers.
-func instanceStatus(object *v1alpha1.NodeGroupInstance, m instance, node *scaledown.NodeOutcome) v1alpha1.NodeGroupInstanceStatus {
+func instanceStatus(object *v1alpha1.NodeGroupInstance, m instance, node *plan.NodeOutcome) v1alpha1.NodeGroupInstanceStatus {
 	phase := phaseOf(m.State, node)
 	status := v1alpha1.NodeGroupInstanceStatus{
 		Group: m.group, ProviderID: m.ProviderID, VMID: m.VMID, Zone: m.Zone, Phase: phase,
@@ -117,7 +115,7 @@ func instanceStatus(object *v1alpha1.NodeGroupInstance, m instance, node *scaled
 	return status
 }
 
-func phaseOf(state cloud.InstanceState, node *scaledown.NodeOutcome) v1alpha1.Phase {
+func phaseOf(state cloud.InstanceState, node *plan.NodeOutcome) v1alpha1.Phase {
 	if state == cloud.Deleting {
 		return v1alpha1.Deleting
 	}
@@ -127,11 +125,11 @@ func phaseOf(state cloud.InstanceState, node *scaledown.NodeOutcome) v1alpha1.Ph
 	switch {
 	case node.Reason == nil || node.Reason.Code == why.BeingRemoved:
 		return v1alpha1.Draining
-	case node.State == clusterstate.Ready:
+	case node.State == plan.Ready:
 		return v1alpha1.Ready
 	case state == cloud.Failed:
 		return v1alpha1.Failed
-	case node.State == clusterstate.Starting:
+	case node.State == plan.Starting:
 		return v1alpha1.Starting
 	}
 	return v1alpha1.NotReady

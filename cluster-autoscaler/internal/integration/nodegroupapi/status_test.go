@@ -8,12 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 )
 
 func TestBoundsOnlyNarrow(t *testing.T) {
@@ -45,7 +43,7 @@ func TestLastReadyGenerationMovesOnlyWhenReady(t *testing.T) {
 	} {
 		object := &v1alpha1.NodeGroup{Status: v1alpha1.NodeGroupStatus{LastReadyGeneration: 1}}
 		object.Generation = 2
-		status := groupStatus(object, &cloud.NodeGroup{ID: "a"}, &decide.Plan{NodeGroups: []decide.NodeGroupStatus{{ID: "a", Blocked: blocked}}})
+		status := groupStatus(object, &cloud.NodeGroup{ID: "a"}, &plan.Plan{NodeGroups: []plan.NodeGroupStatus{{ID: "a", Blocked: blocked}}})
 		assert.Equal(t, reason, status.Conditions[0].Reason)
 		assert.Less(t, len(status.Conditions[0].Message), 2*maxMessage)
 		assert.EqualValues(t, 2, status.ObservedGeneration)
@@ -54,12 +52,12 @@ func TestLastReadyGenerationMovesOnlyWhenReady(t *testing.T) {
 }
 
 func TestPhasesAndWhatBlocksARemoval(t *testing.T) {
-	node := func(state clusterstate.NodeState, code string) *scaledown.NodeOutcome {
-		return &scaledown.NodeOutcome{State: state, Reason: why.Because(code, "because")}
+	node := func(state plan.NodeState, code string) *plan.NodeOutcome {
+		return &plan.NodeOutcome{State: state, Reason: why.Because(code, "because")}
 	}
 	for _, c := range []struct {
 		state    cloud.InstanceState
-		node     *scaledown.NodeOutcome
+		node     *plan.NodeOutcome
 		phase    v1alpha1.Phase
 		removing string
 	}{
@@ -68,12 +66,12 @@ func TestPhasesAndWhatBlocksARemoval(t *testing.T) {
 		{cloud.Failed, nil, v1alpha1.Failed, v1alpha1.ReasonNoNode},
 		{cloud.Stopped, nil, v1alpha1.NotReady, v1alpha1.ReasonNoNode},
 		{cloud.Deleting, nil, v1alpha1.Deleting, "Deleting"},
-		{cloud.Creating, node(clusterstate.Starting, why.Starting), v1alpha1.Starting, why.Starting},
-		{cloud.Running, node(clusterstate.Ready, why.BlockedByDisruptionBudget), v1alpha1.Ready, why.BlockedByDisruptionBudget},
-		{cloud.Failed, node(clusterstate.Ready, why.MinSize), v1alpha1.Ready, why.MinSize},
-		{cloud.Running, node(clusterstate.Unready, why.UnreadyScaleDownOff), v1alpha1.NotReady, why.UnreadyScaleDownOff},
-		{cloud.Running, node(clusterstate.Ready, why.BeingRemoved), v1alpha1.Draining, "Draining"},
-		{cloud.Running, &scaledown.NodeOutcome{State: clusterstate.Ready}, v1alpha1.Draining, "Draining"},
+		{cloud.Creating, node(plan.Starting, why.Starting), v1alpha1.Starting, why.Starting},
+		{cloud.Running, node(plan.Ready, why.BlockedByDisruptionBudget), v1alpha1.Ready, why.BlockedByDisruptionBudget},
+		{cloud.Failed, node(plan.Ready, why.MinSize), v1alpha1.Ready, why.MinSize},
+		{cloud.Running, node(plan.Unready, why.UnreadyScaleDownOff), v1alpha1.NotReady, why.UnreadyScaleDownOff},
+		{cloud.Running, node(plan.Ready, why.BeingRemoved), v1alpha1.Draining, "Draining"},
+		{cloud.Running, &plan.NodeOutcome{State: plan.Ready}, v1alpha1.Draining, "Draining"},
 	} {
 		object := &v1alpha1.NodeGroupInstance{Spec: v1alpha1.NodeGroupInstanceSpec{Remove: true}}
 		status := instanceStatus(object, instance{Instance: cloud.Instance{State: c.state, VMID: "id"}}, c.node)

@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 )
 
 const writeTimeout = 30 * time.Second
@@ -113,7 +113,7 @@ func (a *API) instanceChanges(p *iteration) []change {
 	if p.instances == nil {
 		return nil
 	}
-	nodes := make(map[string]*scaledown.NodeOutcome, len(p.plan.Nodes))
+	nodes := make(map[string]*plan.NodeOutcome, len(p.plan.Nodes))
 	for _, node := range p.plan.Nodes {
 		if node.ProviderID != "" {
 			nodes[cloud.Key(node.ProviderID)] = node
@@ -149,7 +149,7 @@ func (a *API) instanceChanges(p *iteration) []change {
 }
 
 // showMachine creates, replaces or updates a machine's object, which may be nil.
-func (a *API) showMachine(ctx context.Context, object *v1alpha1.NodeGroupInstance, m instance, node *scaledown.NodeOutcome) (err error) {
+func (a *API) showMachine(ctx context.Context, object *v1alpha1.NodeGroupInstance, m instance, node *plan.NodeOutcome) (err error) {
 	client := a.config.Instances
 	// A request must not pass to a machine that its author never saw. That goes for an object that
 	// was created with one too, as a GitOps tool would do over and over.

@@ -13,6 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -33,11 +34,11 @@ type Snapshot struct {
 	Version int    `json:"version"`
 	Build   string `json:"build"`
 
-	Time            time.Time      `json:"time"`
-	Policy          policy.Policy  `json:"policy"`
-	SchedulerConfig string         `json:"schedulerConfig,omitempty"`
-	Input           decide.Input   `json:"input"`
-	Checkpoint      *decide.Memory `json:"memory"`
+	Time            time.Time              `json:"time"`
+	Policy          policy.Policy          `json:"policy"`
+	SchedulerConfig string                 `json:"schedulerConfig,omitempty"`
+	Input           decide.Input           `json:"input"`
+	Checkpoint      *checkpoint.Checkpoint `json:"memory"`
 	// Unreadable names the optional resources that could not be listed.
 	Unreadable []string `json:"unreadable,omitempty"`
 	// Objects is written under "objects", as a list for each resource.
@@ -139,7 +140,7 @@ func Parse(data []byte) (*Snapshot, error) {
 		}
 	}
 	if file.Checkpoint == nil {
-		file.Checkpoint = &decide.Memory{}
+		file.Checkpoint = &checkpoint.Checkpoint{}
 	}
 	return file.Snapshot, nil
 }

@@ -13,23 +13,24 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
-	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/report/debugsnapshot"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
 
-func replay(t *testing.T, data []byte) *decide.Plan {
+func replay(t *testing.T, data []byte) *plan.Plan {
 	read, err := debugsnapshot.Parse(data)
 	require.NoError(t, err)
 	s := scene.New(t)
 	s.Config.Policy, s.Input, s.Now = read.Policy, read.Input, read.Time
 	read.Replay(s.Queue)
 	input := s.Observe()
-	s.Decider.Remember(func(m *decide.Memory) { *m = *read.Checkpoint })
-	plan, _ := s.Decider.Decide(input, s.Now)
-	return plan
+	s.Decider.Remember(func(m *checkpoint.Checkpoint) { *m = *read.Checkpoint })
+	decision, _ := s.Decider.Decide(input, s.Now)
+	return decision
 }
 
 func write(s *scene.Scene) []byte {
@@ -59,9 +60,9 @@ func TestADumpCarriesSlicesOrTheirAbsence(t *testing.T) {
 	s := scene.New(t)
 	nodes := s.Group("a", scene.Label(wellknown.GPULabel, "nvidia")).Nodes(5)
 	s.Put(scene.NewSlice("gpu.nvidia.com", nodes[0], 1))
-	plan := replay(t, write(s))
-	require.Equal(t, 1, plan.Counts.Ready)
-	require.NotNil(t, plan.NotSafeToAutoscale)
+	decision := replay(t, write(s))
+	require.Equal(t, 1, decision.Counts.Ready)
+	require.NotNil(t, decision.NotSafeToAutoscale)
 
 	s.Queue.Unreadable(cluster.ResourceSlices)
 	require.Nil(t, replay(t, write(s)).NotSafeToAutoscale)
@@ -71,9 +72,9 @@ func TestADumpCarriesSlicesOrTheirAbsence(t *testing.T) {
 func TestVersion1(t *testing.T) {
 	data, err := os.ReadFile("testdata/v1.json")
 	require.NoError(t, err)
-	plan := replay(t, data)
-	require.Equal(t, 2, plan.ScaleUp[0].To-plan.ScaleUp[0].From)
-	require.Equal(t, plan.Time.Add(-5*time.Minute), plan.Nodes[0].UnneededSince)
+	decision := replay(t, data)
+	require.Equal(t, 2, decision.ScaleUp[0].To-decision.ScaleUp[0].From)
+	require.Equal(t, decision.Time.Add(-5*time.Minute), decision.Nodes[0].UnneededSince)
 
 	read, err := debugsnapshot.Parse(data)
 	require.NoError(t, err)

@@ -6,33 +6,26 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
 // unconfirmedLifetime is how long one node is believed when it has far less than its group declares.
 const unconfirmedLifetime = time.Hour
 
-// Witness is the first node that had far less of a resource than its group declares.
-type Witness struct {
-	Node  string    `json:"node"`
-	Since time.Time `json:"since"`
-	// Confirmed is set once another node has had that little too.
-	Confirmed bool `json:"confirmed,omitempty"`
-}
-
 // expireUnconfirmed forgets, after a while, a far lower amount that only one node has shown. That
 // node may be broken, and a group that looks too small never gets the node that could show it.
-func (b *Builder) expireUnconfirmed(group *cloud.NodeGroup, nodes []Node, saved *Memory) {
+func (b *Builder) expireUnconfirmed(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.Template) {
 	if saved.Learned == nil {
 		return
 	}
-	learned, lows := saved.Learned, map[corev1.ResourceName]Witness{}
+	learned, lows := saved.Learned, map[corev1.ResourceName]checkpoint.LowAllocatable{}
 	for name, declared := range group.Template.Nodes[0].Status.Allocatable {
 		farLess := func(list corev1.ResourceList) bool {
 			amount := list[name]
 			return !amount.IsZero() && amount.AsApproximateFloat64() < 0.75*declared.AsApproximateFloat64()
 		}
-		low, known := saved.Witnesses[name]
+		low, known := saved.LowAllocatable[name]
 		_, isLearned := learned.Allocatable[name]
 		// The declared number of pods is often only a default.
 		if name == corev1.ResourcePods || !farLess(learned.Allocatable) && (isLearned || !known) {
@@ -51,5 +44,5 @@ func (b *Builder) expireUnconfirmed(group *cloud.NodeGroup, nodes []Node, saved 
 			delete(learned.Allocatable, name)
 		}
 	}
-	saved.Witnesses = lows
+	saved.LowAllocatable = lows
 }

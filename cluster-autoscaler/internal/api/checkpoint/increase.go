@@ -1,4 +1,4 @@
-package clusterstate
+package checkpoint
 
 import (
 	"cmp"
@@ -20,42 +20,39 @@ const (
 	staleReads = 30 * time.Second
 
 	// shortBackoff is how long a group is passed over after a fault that says nothing about it. It
-	// doubles with each setback in a row, and after mostPauses the group goes into backoff.
+	// doubles with each such fault in a row, and after maxShortBackoffs the ordinary backoff begins.
 	shortBackoff     = 10 * time.Second
 	maxShortBackoffs = 3
 )
 
-// Asking records an increase before it is sent, so that it is not lost with its answer.
-func (m *Memory) Asking(increase cloud.Increase, now time.Time) {
-	group := m.of(increase.NodeGroupID)
+// RecordIncreaseSent records an increase before it is sent, so that it is not lost with its answer.
+func (c *Checkpoint) RecordIncreaseSent(increase cloud.Increase, now time.Time) {
+	group := c.NodeGroup(increase.NodeGroupID)
 	group.Target, group.LastIncrease, group.StaleUntil, group.Unanswered = increase.To, now, now.Add(longestAnswer), true
 	group.Placeholders = append(group.Placeholders, Placeholders{Count: increase.To - increase.From, Since: now})
 }
 
-// Recalled prepares a memory for a new process. Its provider does not know of the last one's
-// writes, and so cannot tell a stale read from a true one.
-func (m Memory) Recalled() {
-	for _, group := range m {
-		group.StaleUntil = group.LastIncrease.Add(staleReads)
+// RecordIncreaseOutcome records what became of an increase of the plan that was made at planned.
+func (c *Checkpoint) RecordIncreaseOutcome(increase cloud.Increase, outcome cloud.Outcome, planned, now time.Time, policy *policy.Nodes) {
+	if outcome.Err == nil || outcome.Added > 0 || outcome.InDoubt() {
+		c.ScaleDown.RecordScaleUp(increase.NodeGroupID, now)
+	} else {
+		c.ScaleUp.CancelAttempts(increase.NodeGroupID, planned)
 	}
-}
-
-// Answered records what became of an increase.
-func (m *Memory) Answered(increase cloud.Increase, outcome cloud.Outcome, now time.Time, policy *policy.Nodes) {
-	group, err := m.of(increase.NodeGroupID), outcome.Err
+	group, err := c.NodeGroup(increase.NodeGroupID), outcome.Err
 	group.StaleUntil, group.Unanswered = time.Time{}, outcome.InDoubt()
 	if err == nil {
 		group.TransientFailures = 0
 		return
 	}
-	// The pause starts once the pods are free to go elsewhere, or they would come straight back.
+	// The backoff starts once the pods are free to go elsewhere, or they would come straight back.
 	free := now
 	if outcome.InDoubt() {
 		free = now.Add(max(group.LastIncrease.Add(lateWrite).Sub(now), lateRead))
 		group.StaleUntil = free
 	} else {
 		group.Target = increase.From + outcome.Added
-		placeholders := group.latestSlots()
+		placeholders := group.LatestPlaceholders()
 		placeholders.Count = min(placeholders.Count, outcome.Added)
 	}
 
@@ -76,14 +73,4 @@ func (m *Memory) Answered(increase cloud.Increase, outcome cloud.Outcome, now ti
 	if until := free.Add(max(err.RetryAfter, length)); until.After(backoff.Until) {
 		backoff.Until, backoff.Code, backoff.Message = until, code, err.Message
 	}
-}
-
-// latestSlots returns what is still unlisted of the latest increase, which may be nothing.
-func (m *GroupMemory) latestSlots() *Placeholders {
-	for i, placeholders := range slices.Backward(m.Placeholders) {
-		if placeholders.Since.Equal(m.LastIncrease) {
-			return &m.Placeholders[i]
-		}
-	}
-	return &Placeholders{}
 }

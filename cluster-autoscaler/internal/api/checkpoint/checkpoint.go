@@ -1,0 +1,36 @@
+// Package checkpoint holds all that one decision passes on to the next, and its stored form.
+//
+// The JSON keys are released, and keep their spelling. A new field must be optional, so that the
+// release before can still read the checkpoint after a rollback.
+package checkpoint
+
+// Checkpoint is never modified once it has been handed on: whoever has news records it in a Clone.
+// Losing it is safe, because timers then start over.
+type Checkpoint struct {
+	NodeGroups   map[string]*NodeGroup `json:"groups,omitempty"`
+	LocalStorage LocalStorage          `json:"localStorage,omitzero"`
+	ScaleUp      ScaleUp               `json:"scaleUp,omitzero"`
+	ScaleDown    ScaleDown             `json:"scaleDown,omitzero"`
+}
+
+// Clone returns a copy to modify. It shares the parts that are only ever replaced as a whole.
+func (c *Checkpoint) Clone() *Checkpoint {
+	clone := &Checkpoint{LocalStorage: c.LocalStorage.clone(), ScaleUp: c.ScaleUp.clone(), ScaleDown: c.ScaleDown.clone()}
+	for id, group := range c.NodeGroups {
+		if group != nil {
+			*clone.NodeGroup(id) = group.clone()
+		}
+	}
+	return clone
+}
+
+// NodeGroup returns the entry of that node group, which it adds if there is none.
+func (c *Checkpoint) NodeGroup(id string) *NodeGroup {
+	if c.NodeGroups == nil {
+		c.NodeGroups = map[string]*NodeGroup{}
+	}
+	if c.NodeGroups[id] == nil {
+		c.NodeGroups[id] = &NodeGroup{}
+	}
+	return c.NodeGroups[id]
+}

@@ -1,0 +1,62 @@
+package plan
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// NodeState is where a node is in its life.
+type NodeState string
+
+// The states of a node.
+const (
+	Ready NodeState = "Ready"
+	// Starting is a young node that is not ready yet. It counts as what it will become.
+	Starting NodeState = "Starting"
+	Unready  NodeState = "Unready"
+	// Suspended is a node whose machine was stopped on purpose, which says nothing about health.
+	Suspended NodeState = "Suspended"
+	Deleting  NodeState = "Deleting"
+)
+
+// NodeOutcome explains one node.
+type NodeOutcome struct {
+	Name  string `json:"name"`
+	Group string `json:"group,omitempty"`
+	// ProviderID is that of the node's machine, as the cloud lists it.
+	ProviderID  string    `json:"providerID,omitempty"`
+	State       NodeState `json:"state"`
+	Utilization float64   `json:"utilization"`
+	// UnneededSince is set if the node can go. Empty then says that no pod has to move.
+	UnneededSince time.Time `json:"unneededSince,omitzero"`
+	Empty         bool      `json:"empty,omitempty"`
+	// Reason is what keeps the node. It is nil only if its removal starts now.
+	Reason *why.Reason `json:"reason,omitempty"`
+
+	Object *corev1.Node `json:"-"`
+}
+
+// Unneeded reports whether the node can go, now or once its timers have run.
+func (n *NodeOutcome) Unneeded() bool { return !n.UnneededSince.IsZero() }
+
+// NodeDeletion is a node to taint, drain and delete.
+type NodeDeletion struct {
+	Node       string `json:"node"`
+	Group      string `json:"group"`
+	ProviderID string `json:"providerID"`
+	VMID       string `json:"vmID,omitempty"`
+	Empty      bool   `json:"empty"`
+	Unready    bool   `json:"unready,omitempty"`
+	// Resumed is set if an earlier leader began the removal.
+	Resumed bool `json:"resumed,omitempty"`
+}
+
+// Drained is a node whose machine is about to be deleted, with the pods that it still has.
+type Drained struct {
+	NodeDeletion
+	Pods []*cluster.Pod
+}

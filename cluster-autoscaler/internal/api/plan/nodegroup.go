@@ -1,0 +1,86 @@
+package plan
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+// NodeGroupStatus is a group as the decision found it.
+type NodeGroupStatus struct {
+	ID       string     `json:"id"`
+	Kind     cloud.Kind `json:"kind,omitempty"`
+	VMSize   string     `json:"vmSize,omitempty"`
+	Min      int        `json:"min"`
+	Max      int        `json:"max"`
+	Target   int        `json:"target"`
+	Upcoming int        `json:"upcoming"`
+	Unneeded int        `json:"unneeded"`
+	Counts   NodeCounts `json:"counts"`
+	Healthy  bool       `json:"healthy"`
+	// Blocked says why the group cannot grow, whatever its size.
+	Blocked *why.Reason        `json:"blocked,omitempty"`
+	Err     *cloud.Error       `json:"error,omitempty"`
+	Backoff checkpoint.Backoff `json:"backoff,omitzero"`
+
+	// Template is the group's next node, if that is known.
+	Template *corev1.Node `json:"-"`
+}
+
+// NodeCounts is how many nodes are in each state.
+type NodeCounts struct {
+	Registered       int `json:"registered"`
+	Ready            int `json:"ready"`
+	Starting         int `json:"starting"`
+	Unready          int `json:"unready"`
+	ResourceUnready  int `json:"resourceUnready"`
+	Suspended        int `json:"suspended"`
+	Deleting         int `json:"deleting"`
+	Unregistered     int `json:"unregistered"`
+	LongUnregistered int `json:"longUnregistered"`
+}
+
+// Increase is one group's growth.
+type Increase struct {
+	Group string `json:"group"`
+	From  int    `json:"from"`
+	To    int    `json:"to"`
+	Max   int    `json:"max"`
+	// Pods is how many pending pods the new nodes are for; none if they only make up the minimum.
+	Pods int `json:"pods"`
+}
+
+// FailedScaleUp is a scale-up that did not give its nodes.
+type FailedScaleUp struct {
+	Group string `json:"group"`
+	// Event is the reason of the event that reports it, and Metric that of the metric.
+	Event   string `json:"event"`
+	Metric  string `json:"metric"`
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	Nodes   int    `json:"nodes"`
+}
+
+// DeletionCause is why a machine is deleted without ever having been drained.
+type DeletionCause string
+
+// The causes of strays.
+const (
+	Unregistered  DeletionCause = "Unregistered"
+	FailedToStart DeletionCause = "Failed"
+	Evicted       DeletionCause = "Evicted"
+)
+
+// InstanceDeletion is a machine without a node that is to be deleted.
+type InstanceDeletion struct {
+	Group    string         `json:"group"`
+	Instance cloud.Instance `json:"instance"`
+	Cause    DeletionCause  `json:"cause"`
+}
+
+// Request returns the increase as the cloud takes it.
+func (i Increase) Request() cloud.Increase {
+	return cloud.Increase{NodeGroupID: i.Group, From: i.From, To: i.To}
+}

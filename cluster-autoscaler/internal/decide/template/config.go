@@ -1,0 +1,67 @@
+package template
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+func labelID(key string) string         { return "label " + key }
+func taintID(taint corev1.Taint) string { return "taint " + taint.ToString() }
+
+// resetOnConfigChange forgets what was learned under another configuration.
+func resetOnConfigChange(saved *checkpoint.Template, group *cloud.NodeGroup, now time.Time) {
+	node := group.Template.Nodes[0]
+	var declared []string
+	for key := range node.Labels {
+		declared = append(declared, labelID(key))
+	}
+	for _, taint := range node.Spec.Taints {
+		declared = append(declared, taintID(taint))
+	}
+	slices.Sort(declared)
+
+	text := fmt.Append(nil, group.VMSize, declared)
+	for _, key := range slices.Sorted(maps.Keys(node.Labels)) {
+		if key != corev1.LabelHostname {
+			text = append(append(text, 0), node.Labels[key]...)
+		}
+	}
+	for _, name := range slices.Concat(group.Template.Declared, []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceEphemeralStorage}) {
+		text = fmt.Append(text, name, node.Status.Capacity.Name(name, "").String())
+	}
+	if config := cluster.Digest(text); config != saved.Config {
+		withdrawn := slices.DeleteFunc(slices.Concat(saved.Withdrawn, saved.Declared), func(id string) bool { return slices.Contains(declared, id) })
+		*saved = checkpoint.Template{Config: config, Since: now, Declared: declared, Withdrawn: withdrawn, FirstSeen: saved.FirstSeen}
+	}
+}
+
+// fromCurrentConfig reports whether the node was made from the present configuration.
+func fromCurrentConfig(saved *checkpoint.Template, node *corev1.Node) bool {
+	return node.CreationTimestamp.After(saved.Since)
+}
+
+// seenRegistering reports whether we saw the node arrive, made from the present configuration.
+func seenRegistering(saved *checkpoint.Template, node *corev1.Node) bool {
+	return fromCurrentConfig(saved, node) && saved.FirstSeen[node.Name].JustRegistered
+}
+
+// registersCordoned reports whether the group's nodes come up cordoned: every one is, and none that
+// we saw arrive was cordoned only later, as in a drain for maintenance.
+func registersCordoned(saved *checkpoint.Template, nodes []Node) bool {
+	for _, n := range nodes {
+		seen, known := saved.FirstSeen[n.Name]
+		if !n.Spec.Unschedulable || known && !seen.Cordoned {
+			return false
+		}
+	}
+	// One cordoned node from before our time is far more likely to be someone's maintenance.
+	return len(nodes) > 0 && seenRegistering(saved, nodes[0].Node)
+}
