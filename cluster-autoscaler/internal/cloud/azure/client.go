@@ -11,12 +11,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	azarm "github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+	"github.com/samber/lo"
 	"golang.org/x/time/rate"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -54,17 +55,13 @@ func newClient(cfg *Config, deps Deps) (c *client, err error) {
 			return nil, fmt.Errorf("set up the %s: %w", cfg.identity, err)
 		}
 	}
-	c = &client{cfg: cfg, deps: deps, pacer: pacer{cfg: cfg, holds: map[holdKey]hold{}, limiters: map[call]*rate.Limiter{}}}
-	if c.metrics, err = newMetrics(deps.Registerer); err != nil {
-		return nil, fmt.Errorf("register the Azure metrics: %w", err)
-	}
-	return c, nil
+	return &client{cfg: cfg, deps: deps, metrics: newMetrics(deps.Registerer), pacer: pacer{cfg: cfg, holds: map[holdKey]hold{}, limiters: map[call]*rate.Limiter{}}}, nil
 }
 
-func (c *client) options(base baseURL, oldAPIVersion string) *arm.ClientOptions {
+func (c *client) options(base baseURL, oldAPIVersion string) *azarm.ClientOptions {
 	agent := "cluster-autoscaler" + c.cfg.userAgentSuffix + "/v" + strings.TrimPrefix(version.Version, "v")
 	manager := c.cfg.cloud.Services[azcloud.ResourceManager]
-	opts := &arm.ClientOptions{DisableRPRegistration: true, ClientOptions: policy.ClientOptions{
+	opts := &azarm.ClientOptions{DisableRPRegistration: true, ClientOptions: policy.ClientOptions{
 		Cloud:            cloudAt(cmp.Or(string(base), manager.Endpoint), c.cfg.cloud.ActiveDirectoryAuthorityHost, manager.Audience),
 		Transport:        c.deps.Transport,
 		Retry:            policy.RetryOptions{MaxRetries: -1},
@@ -170,7 +167,7 @@ func list[Page, Item any](ctx context.Context, c *client, kind call, resource st
 			if items(page) == nil {
 				return errNoDocument
 			}
-			all = append(all, present(items(page))...)
+			all = append(all, lo.Compact(items(page))...)
 		}
 		return nil
 	})
@@ -193,7 +190,7 @@ func (c *client) scaleSet(ctx context.Context, name string) (set *scaleSet, fail
 	failure = c.do(ctx, getScaleSet, name, func(ctx context.Context, sdk *sdkClients) error {
 		answer, err := sdk.sets.Get(ctx, c.cfg.resourceGroup, name, nil)
 		set = &answer.VirtualMachineScaleSet
-		return cmp.Or(err, either(set.Name == nil, errNoDocument, nil))
+		return cmp.Or(err, lo.Ternary(set.Name == nil, errNoDocument, nil))
 	})
 	return set, failure
 }
@@ -232,7 +229,7 @@ func (c *client) agentPool(ctx context.Context, name string) (pool *agentPool, f
 	failure = c.do(ctx, getPool, name, func(ctx context.Context, sdk *sdkClients) error {
 		answer, err := sdk.pools.Get(ctx, c.cfg.clusterResourceGroup, c.cfg.clusterName, name, nil)
 		pool = &answer.AgentPool
-		return cmp.Or(err, either(pool.Name == nil, errNoDocument, nil))
+		return cmp.Or(err, lo.Ternary(pool.Name == nil, errNoDocument, nil))
 	})
 	return pool, failure
 }
@@ -251,30 +248,4 @@ func (c *client) skus(ctx context.Context, location string) ([]SKU, *cloud.Error
 		return nil, errorf(cloud.NotFound, "Azure lists no VM size in location %q", location)
 	}
 	return skus, nil
-}
-
-// value reads one of the SDK's optional fields.
-func value[T any](field *T) (v T) {
-	if field != nil {
-		v = *field
-	}
-	return v
-}
-
-func present[T any](items []*T) []*T {
-	kept := make([]*T, 0, len(items))
-	for _, item := range items {
-		if item != nil {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}
-
-func values[T any](items []*T) []T {
-	var all []T
-	for _, item := range present(items) {
-		all = append(all, *item)
-	}
-	return all
 }

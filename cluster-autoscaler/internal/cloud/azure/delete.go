@@ -10,6 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+	"github.com/samber/lo"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -51,10 +52,7 @@ func (p *Provider) findVictims(groupID string, providerIDs []string) (*group, []
 	if !g.fleet.listed {
 		return nil, nil, p.trouble(g, p.deps.Clock.Now())
 	}
-	wanted := map[string]bool{}
-	for _, id := range providerIDs {
-		wanted[cloud.Key(id)] = true
-	}
+	wanted := lo.SliceToMap(providerIDs, func(id string) (string, bool) { return cloud.Key(id), true })
 	var victims []member
 	for _, m := range g.fleet.members {
 		if key := cloud.Key(m.ProviderID); wanted[key] {
@@ -89,11 +87,7 @@ func confirmed(ctx context.Context, victims []member, confirm cloud.Confirm) []m
 	if confirm == nil {
 		return victims
 	}
-	var ids []string
-	for _, m := range victims {
-		ids = append(ids, m.ProviderID)
-	}
-	ids = confirm(ctx, ids)
+	ids := confirm(ctx, providerIDsOf(victims))
 	return slices.DeleteFunc(slices.Clone(victims), func(m member) bool { return !slices.Contains(ids, m.ProviderID) })
 }
 
@@ -139,8 +133,8 @@ func (p *Provider) mayForce(set *scaleSet) bool {
 	if set == nil || !p.cfg.forceDelete || p.cfg.oldAPIs() {
 		return false
 	}
-	size := strings.TrimPrefix(strings.ToLower(value(value(set.SKU).Name)), "standard_")
-	return value(set.Properties).HostGroup == nil && !slices.Contains(isolatedSizes, size)
+	size := strings.TrimPrefix(strings.ToLower(lo.FromPtr(lo.FromPtr(set.SKU).Name)), "standard_")
+	return lo.FromPtr(set.Properties).HostGroup == nil && !slices.Contains(isolatedSizes, size)
 }
 
 func (p *Provider) postDelete(ctx context.Context, isPool bool, name string, victims []member, force bool) (*operation, *cloud.Error) {
@@ -154,7 +148,7 @@ func (p *Provider) postDelete(ctx context.Context, isPool bool, name string, vic
 		})
 	}
 	// Old API versions refuse the parameter even when it is false.
-	opts := &armcompute.VirtualMachineScaleSetsClientBeginDeleteInstancesOptions{ForceDeletion: either(force, &force, nil)}
+	opts := &armcompute.VirtualMachineScaleSetsClientBeginDeleteInstancesOptions{ForceDeletion: lo.Ternary(force, &force, nil)}
 	return begin(ctx, p.client, deleteInstances, name, func(ctx context.Context, sdk *sdkClients) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientDeleteInstancesResponse], error) {
 		return sdk.sets.BeginDeleteInstances(ctx, p.cfg.resourceGroup, name, armcompute.VirtualMachineScaleSetVMInstanceRequiredIDs{InstanceIDs: names}, opts)
 	})
@@ -169,7 +163,7 @@ func (p *Provider) acceptDelete(ctx context.Context, g *group, victims []member,
 	}, func(failure *cloud.Error, now time.Time) {
 		g.fleet.recordDeletes(victims, deletion{ended: now, failed: failure != nil})
 		if failure != nil {
-			g.fleet.deleteFailure = failureOf(failure, now, victims)
+			g.fleet.deleteFailure = &cloud.Failure{At: now, Err: failure, ProviderIDs: providerIDsOf(victims)}
 		}
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -117,14 +118,14 @@ func (found *findings) inventory(cfg *Config) *inventory {
 }
 
 func (found *findings) membersOf(r *armResource) (members []member) {
-	setID := value(value(r.set).ID)
+	setID := lo.FromPtr(lo.FromPtr(r.set).ID)
 	for _, vm := range found.instances {
 		if setID != "" && hasPrefixFold(vm.ID, setID+"/") {
 			members = append(members, uniformMember(r.set, vm))
 		}
 	}
 	for _, vm := range found.vms {
-		if r.isPool || setID != "" && strings.EqualFold(value(vm.Properties.VirtualMachineScaleSet).ID, setID) {
+		if r.isPool || setID != "" && strings.EqualFold(lo.FromPtr(vm.Properties.VirtualMachineScaleSet).ID, setID) {
 			members = append(members, vmMember(vm))
 		}
 	}

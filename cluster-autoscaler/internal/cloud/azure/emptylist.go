@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
@@ -16,7 +18,7 @@ import (
 func (inv *inventory) keepUnlisted(pools bool, poolsBefore map[string]*agentPool) {
 	for key, r := range inv.resources {
 		if r.isPool == pools {
-			r.unlisted = either(pools, inv.pools[key.name] == nil, inv.sets[key.name] == nil)
+			r.unlisted = lo.Ternary(pools, inv.pools[key.name] == nil, inv.sets[key.name] == nil)
 			r.sizeRead.wanted = r.sizeRead.wanted || r.unlisted
 			inv.relist(r)
 		} else if pools && r.found() {
@@ -59,7 +61,7 @@ func (r *armResource) contradicts(members []member, now time.Time) bool {
 	return r.any(func(f *fleet) bool {
 		size := f.capacity
 		if r.isPool {
-			size = max(f.profile.running, either(longEmpty || f.profile.vacant, 0, f.profile.floor()))
+			size = max(f.profile.running, lo.Ternary(longEmpty || f.profile.vacant, 0, f.profile.floor()))
 		}
 		if f.live > 0 {
 			return size > 0
@@ -71,9 +73,9 @@ func (r *armResource) contradicts(members []member, now time.Time) bool {
 
 // succeeded reports whether the last operation on the resource has ended well.
 func (r *armResource) succeeded() bool {
-	state := value(value(value(r.set).Properties).ProvisioningState)
+	state := lo.FromPtr(lo.FromPtr(lo.FromPtr(r.set).Properties).ProvisioningState)
 	if r.isPool {
-		state = value(value(value(r.pool).Properties).ProvisioningState)
+		state = lo.FromPtr(lo.FromPtr(lo.FromPtr(r.pool).Properties).ProvisioningState)
 	}
 	return strings.EqualFold(state, "Succeeded")
 }

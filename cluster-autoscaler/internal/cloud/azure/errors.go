@@ -2,7 +2,6 @@ package azure
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -62,10 +61,8 @@ func classify(err error, now time.Time) *cloud.Error {
 	}
 
 	var body armError
-	if payload, err := runtime.Payload(answer.RawResponse); err == nil {
-		// A gateway may answer in HTML. The status then says all that is known.
-		_ = json.Unmarshal(payload, &body)
-	}
+	// A gateway may answer in HTML. The status then says all that is known.
+	_ = runtime.UnmarshalAsJSON(answer.RawResponse, &body)
 	if body.Error != nil {
 		body = *body.Error
 	}
@@ -94,9 +91,7 @@ func classifyLogin(login *azidentity.AuthenticationFailedError) *cloud.Error {
 	var body struct {
 		Description string `json:"error_description"`
 	}
-	if payload, err := runtime.Payload(login.RawResponse); err == nil {
-		_ = json.Unmarshal(payload, &body)
-	}
+	_ = runtime.UnmarshalAsJSON(login.RawResponse, &body)
 	class := cloud.Forbidden
 	if status := login.RawResponse.StatusCode; status >= 500 || status == http.StatusTooManyRequests {
 		class = cloud.Unreachable

@@ -1,8 +1,11 @@
 package azure
 
 import (
+	"maps"
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
@@ -96,12 +99,8 @@ func (f *fleet) observe(members []member, cfg *Config) bool {
 // recount lays our deletes over the members. It keeps the old slice of instances unless they
 // differ, and reports whether they do.
 func (f *fleet) recount() bool {
-	f.live, f.creating, f.deleting, f.departed, f.restored = 0, 0, 0, 0, 0
-	for _, d := range f.deletes {
-		if !d.failed {
-			f.departed++
-		}
-	}
+	f.live, f.creating, f.deleting, f.restored = 0, 0, 0, 0
+	f.departed = lo.CountBy(lo.Values(f.deletes), func(d deletion) bool { return !d.failed })
 	instances := make([]cloud.Instance, len(f.members))
 	for i := range f.members {
 		instance := f.members[i].Instance
@@ -116,8 +115,8 @@ func (f *fleet) recount() bool {
 			continue
 		}
 		f.live++
-		f.creating += either(instance.State == cloud.Creating, 1, 0)
-		f.restored += either(named, 1, 0)
+		f.creating += lo.Ternary(instance.State == cloud.Creating, 1, 0)
+		f.restored += lo.Ternary(named, 1, 0)
 	}
 	if slices.Equal(instances, f.instances) {
 		return false
@@ -147,12 +146,11 @@ func (f *fleet) recordDeletes(victims []member, d deletion) {
 
 // still returns those of the victims that Azure still lists and is not deleting.
 func (f *fleet) still(victims []member) []member {
-	standing := make(map[identity]bool, len(f.members))
-	for i := range f.members {
-		standing[f.members[i].identity()] = f.members[i].State != cloud.Deleting
-	}
+	standing := lo.SliceToMap(f.members, func(m member) (identity, bool) { return m.identity(), m.State != cloud.Deleting })
 	return slices.DeleteFunc(slices.Clone(victims), func(m member) bool { return !standing[m.identity()] })
 }
+
+var errSurvivedDelete = errorf(cloud.Other, "Azure accepted the delete, but the VM is still there")
 
 // settle forgets the deletes that a list made at listedAt must have caught up with. A VM that
 // outlived a delete with no reported failure counts as a failure now.
@@ -164,32 +162,22 @@ func (f *fleet) settle(listedAt time.Time) {
 		f.held = 0
 	}
 	settled := func(d deletion) bool { return !d.ended.IsZero() && listedAt.Sub(d.ended) >= settleTime }
-	var survivors []member
-	for _, m := range f.members {
-		if d := f.deletes[m.identity()]; settled(d) && !d.failed && m.State != cloud.Deleting {
-			survivors = append(survivors, m)
-		}
-	}
+	survivors := lo.Filter(f.members, func(m member, _ int) bool {
+		d := f.deletes[m.identity()]
+		return settled(d) && !d.failed && m.State != cloud.Deleting
+	})
 	if len(survivors) > 0 {
-		f.deleteFailure = failureOf(errorf(cloud.Other, "Azure accepted the delete, but the VM is still there"), listedAt, survivors)
+		f.deleteFailure = &cloud.Failure{At: listedAt, Err: errSurvivedDelete, ProviderIDs: providerIDsOf(survivors)}
 	}
 	before := len(f.deletes)
-	for id, d := range f.deletes {
-		if settled(d) {
-			delete(f.deletes, id)
-		}
-	}
+	maps.DeleteFunc(f.deletes, func(_ identity, d deletion) bool { return settled(d) })
 	if len(f.deletes) != before {
 		f.recount()
 	}
 }
 
-func failureOf(err *cloud.Error, at time.Time, victims []member) *cloud.Failure {
-	failure := &cloud.Failure{At: at, Err: err}
-	for _, m := range victims {
-		failure.ProviderIDs = append(failure.ProviderIDs, m.ProviderID)
-	}
-	return failure
+func providerIDsOf(members []member) []string {
+	return lo.Map(members, func(m member, _ int) string { return m.ProviderID })
 }
 
 // isDeleting reports whether Azure or we have begun to delete the VM.

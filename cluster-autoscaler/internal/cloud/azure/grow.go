@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+	"github.com/samber/lo"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -103,7 +104,7 @@ func (p *Provider) growResource(ctx context.Context, r *armResource, batch []*gr
 func (p *Provider) planGrowth(batch []*growth) []*growth {
 	return slices.DeleteFunc(batch, func(g *growth) bool {
 		f := g.group.fleet
-		g.base, g.cores = f.target(), value(g.group.model.sku).QuotaVCPUs
+		g.base, g.cores = f.target(), lo.FromPtr(g.group.model.sku).QuotaVCPUs
 		g.goal = min(g.To, g.base+g.most)
 		refusal := p.unfit(g.group)
 		switch {
@@ -148,7 +149,7 @@ func fitQuota(batch []*growth, err *cloud.Error) (fits bool) {
 
 // prepareResize builds the write from the present documents. The caller holds mu.
 func (p *Provider) prepareResize(ctx context.Context, r *armResource, batch []*growth) func() (*operation, *cloud.Error) {
-	name, ifMatch := r.azureName(), either(r.etag == "", nil, new(r.etag))
+	name, ifMatch := r.azureName(), lo.Ternary(r.etag == "", nil, new(r.etag))
 	if !r.isPool {
 		// Azure keeps whatever the body leaves out.
 		body := scaleSet{
@@ -181,7 +182,7 @@ func resizedPool(r *armResource, batch []*growth) agentPool {
 	}
 	var scale armcontainerservice.ScaleProfile
 	for _, profile := range scaleProfiles(r.pool) {
-		size := strings.ToLower(value(profile.Size))
+		size := strings.ToLower(lo.FromPtr(profile.Size))
 		scale.Manual = append(scale.Manual, &armcontainerservice.ManualScaleProfile{Size: profile.Size, Count: new(int32(counts[size]))})
 		counts[size] = 0
 	}
@@ -236,8 +237,8 @@ func (p *Provider) acceptGrowth(ctx context.Context, r *armResource, batch []*gr
 		for _, f := range fleets {
 			f.resizes, f.held = f.resizes-1, 0
 			if failure != nil {
-				f.growFailure = failureOf(failure, now, nil)
-				f.shortage = either(isShortage(failure), failure, nil)
+				f.growFailure = &cloud.Failure{At: now, Err: failure}
+				f.shortage = lo.Ternary(isShortage(failure), failure, nil)
 			}
 		}
 	})

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
@@ -76,7 +78,7 @@ func (inv *inventory) location() string { return cmp.Or(inv.cfg.location, inv.se
 func byName[T any](docs []*T, name func(*T) *string) map[string]*T {
 	named := make(map[string]*T, len(docs))
 	for _, doc := range docs {
-		if key := strings.ToLower(value(name(doc))); key != "" {
+		if key := strings.ToLower(lo.FromPtr(name(doc))); key != "" {
 			named[key] = doc
 		}
 	}
@@ -86,7 +88,7 @@ func byName[T any](docs []*T, name func(*T) *string) map[string]*T {
 func (inv *inventory) takeSets(sets []*scaleSet) {
 	inv.sets = byName(sets, func(set *scaleSet) *string { return set.Name })
 	for _, set := range sets {
-		inv.seenLocation = cmp.Or(inv.seenLocation, regionName(value(set.Location)))
+		inv.seenLocation = cmp.Or(inv.seenLocation, regionName(lo.FromPtr(set.Location)))
 	}
 }
 
@@ -126,13 +128,13 @@ func (inv *inventory) discover() []declaration {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(inv.sets)) {
-		add(value(inv.sets[name].Name), "", tagsOf(inv.sets[name].Tags))
+		add(lo.FromPtr(inv.sets[name].Name), "", tagsOf(inv.sets[name].Tags))
 	}
 	for _, name := range slices.Sorted(maps.Keys(inv.pools)) {
 		pool := inv.pools[name]
 		for _, profile := range scaleProfiles(pool) {
-			if inv.cfg.vmsPools && value(profile.Size) != "" {
-				add(value(pool.Name), *profile.Size, tagsOf(value(pool.Properties).Tags))
+			if inv.cfg.vmsPools && lo.FromPtr(profile.Size) != "" {
+				add(lo.FromPtr(pool.Name), *profile.Size, tagsOf(lo.FromPtr(pool.Properties).Tags))
 			}
 		}
 	}
@@ -163,12 +165,7 @@ func (inv *inventory) regroup(now time.Time) {
 }
 
 func (inv *inventory) group(id string) *group {
-	for _, g := range inv.groups {
-		if strings.EqualFold(g.id, id) {
-			return g
-		}
-	}
-	return nil
+	return lo.FindOrElse(inv.groups, nil, func(g *group) bool { return strings.EqualFold(g.id, id) })
 }
 
 // remodel rebuilds the group's template if what it is made from has changed.
@@ -202,7 +199,7 @@ func (inv *inventory) unfit(g *group) *cloud.Error {
 		return errorf(cloud.NotFound, "%s is an agent pool: name its scale set, or POOL/SIZE for a VMs pool", r.name)
 	case !r.found():
 		return errorf(cloud.NotFound, "the resource group has no scale set %s", r.name)
-	case !r.isPool && value(r.set.SKU).Capacity == nil:
+	case !r.isPool && lo.FromPtr(r.set.SKU).Capacity == nil:
 		return errorf(cloud.Invalid, "scale set %s has no capacity to set", r.name)
 	case !r.isPool && kindOf(r.set) == cloud.FlexibleScaleSet && !inv.cfg.flexible:
 		return errorf(cloud.Invalid, "scale set %s is Flexible: set AZURE_ENABLE_VMSS_FLEX=true (enableVmssFlex in the file)", r.name)
@@ -210,11 +207,11 @@ func (inv *inventory) unfit(g *group) *cloud.Error {
 		return nil
 	case !isVMsPool(r.pool):
 		return errorf(cloud.Invalid, "agent pool %s is not a VMs pool: name its scale set instead", r.name)
-	case scaleOf(r.pool).Autoscale != nil || value(value(r.pool.Properties).EnableAutoScaling):
+	case scaleOf(r.pool).Autoscale != nil || lo.FromPtr(lo.FromPtr(r.pool.Properties).EnableAutoScaling):
 		return errorf(cloud.Invalid, "AKS's own autoscaler scales agent pool %s: give it manual scale profiles", r.name)
 	}
 	for _, profile := range scaleProfiles(r.pool) {
-		if strings.EqualFold(value(profile.Size), g.size) {
+		if strings.EqualFold(lo.FromPtr(profile.Size), g.size) {
 			return nil
 		}
 	}
@@ -224,7 +221,7 @@ func (inv *inventory) unfit(g *group) *cloud.Error {
 var errNotRead = &cloud.Error{Class: cloud.Unreachable, Message: "the group has not been read from Azure yet"}
 
 func (inv *inventory) listOf(r *armResource) *reading {
-	return either(r.isPool, &inv.poolList, &inv.setList)
+	return lo.Ternary(r.isPool, &inv.poolList, &inv.setList)
 }
 
 // trouble says why the group is set aside, if it is.
@@ -238,7 +235,7 @@ func (inv *inventory) trouble(g *group, now time.Time) *cloud.Error {
 	if err := cmp.Or(inv.unfit(g), r.membersRead.unknown(now), r.doubt); err != nil {
 		return err
 	}
-	if err := either(r.unlisted, &r.sizeRead, list).unknown(now); err != nil && !r.standsIn(now) {
+	if err := lo.Ternary(r.unlisted, &r.sizeRead, list).unknown(now); err != nil && !r.standsIn(now) {
 		return err
 	}
 	if r.membersRead.at.IsZero() {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
@@ -44,10 +45,10 @@ func newMember(vm *listedVM, location string) member {
 }
 
 func uniformMember(set *scaleSet, vm *listedVM) member {
-	m := newMember(vm, value(set.Location))
+	m := newMember(vm, lo.FromPtr(set.Location))
 	// The ID is built from the set's, because that of a deleting instance can be empty.
 	m.Name = cmp.Or(vm.InstanceID, lastSegment(vm.ID))
-	m.ProviderID = "azure://" + computePath(value(set.ID)) + "/virtualMachineScaleSets/" + value(set.Name) + "/virtualMachines/" + m.Name
+	m.ProviderID = "azure://" + computePath(lo.FromPtr(set.ID)) + "/virtualMachineScaleSets/" + lo.FromPtr(set.Name) + "/virtualMachines/" + m.Name
 	return m
 }
 
@@ -99,7 +100,7 @@ func (m *member) judge(before *member, shortage *cloud.Error, cfg *Config) {
 		m.State = cloud.Creating
 	case m.provisioning == "failed":
 		m.Err = m.creationError(before, shortage, cfg)
-		m.State = either(m.Err != nil, cloud.Failed, cloud.Running)
+		m.State = lo.Ternary(m.Err != nil, cloud.Failed, cloud.Running)
 	case before != nil && (m.provisioning == "updating" || m.provisioning == "") && before.State == cloud.Creating:
 		m.State = cloud.Creating
 	}
@@ -154,7 +155,7 @@ func firstZone(location string, zones []*string) string {
 	if len(zones) == 0 {
 		return ""
 	}
-	return zoneLabel(regionName(location), value(zones[0]))
+	return zoneLabel(regionName(location), lo.FromPtr(zones[0]))
 }
 
 func lastSegment(id string) string { return id[strings.LastIndexByte(id, '/')+1:] }

@@ -6,30 +6,22 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
 type metrics struct {
 	requests, throttled, heldBack *prometheus.CounterVec
 }
 
-func newMetrics(registerer prometheus.Registerer) (*metrics, error) {
+func newMetrics(registerer prometheus.Registerer) *metrics {
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "cluster_autoscaler", Subsystem: "azure", Name: name, Help: help}, labels)
+		return promauto.With(registerer).NewCounterVec(prometheus.CounterOpts{Namespace: "cluster_autoscaler", Subsystem: "azure", Name: name, Help: help}, labels)
 	}
-	m := &metrics{
+	return &metrics{
 		requests:  counter("requests_total", "Requests sent to Azure Resource Manager, by HTTP status. Code 0 is no answer.", "operation", "code"),
 		throttled: counter("throttled_requests_total", "Requests that Azure refused with HTTP 429.", "operation"),
 		heldBack:  counter("held_back_calls_total", "Calls not sent, because of a Retry-After or the configured rate limit.", "operation"),
 	}
-	if registerer == nil {
-		return m, nil
-	}
-	for _, collector := range []prometheus.Collector{m.requests, m.throttled, m.heldBack} {
-		if err := registerer.Register(collector); err != nil {
-			return nil, err
-		}
-	}
-	return m, nil
 }
 
 // callKey carries a request's call in its context.

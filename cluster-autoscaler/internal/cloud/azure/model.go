@@ -7,6 +7,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
@@ -38,14 +39,14 @@ type model struct {
 }
 
 func kindOf(set *scaleSet) cloud.Kind {
-	if strings.EqualFold(string(value(value(set.Properties).OrchestrationMode)), "Flexible") {
+	if strings.EqualFold(string(lo.FromPtr(lo.FromPtr(set.Properties).OrchestrationMode)), "Flexible") {
 		return cloud.FlexibleScaleSet
 	}
 	return cloud.UniformScaleSet
 }
 
 func profileOf(set *scaleSet) armcompute.VirtualMachineScaleSetVMProfile {
-	return value(value(set.Properties).VirtualMachineProfile)
+	return lo.FromPtr(lo.FromPtr(set.Properties).VirtualMachineProfile)
 }
 
 func isSpot(priority string) bool {
@@ -54,29 +55,29 @@ func isSpot(priority string) bool {
 
 func scaleSetModel(set *scaleSet, pools map[string]*agentPool) model {
 	profile := profileOf(set)
-	disk := value(value(profile.StorageProfile).OSDisk)
+	disk := lo.FromPtr(lo.FromPtr(profile.StorageProfile).OSDisk)
 	m := model{
 		kind:          kindOf(set),
-		azureID:       computePath(value(set.ID)) + "/virtualMachineScaleSets/" + value(set.Name),
-		location:      regionName(value(set.Location)),
-		size:          value(value(set.SKU).Name),
-		zones:         slices.Sorted(slices.Values(values(set.Zones))),
-		spot:          isSpot(string(value(profile.Priority))),
-		windows:       value(profile.OSProfile).WindowsConfiguration != nil || strings.EqualFold(string(value(disk.OSType)), "Windows"),
+		azureID:       computePath(lo.FromPtr(set.ID)) + "/virtualMachineScaleSets/" + lo.FromPtr(set.Name),
+		location:      regionName(lo.FromPtr(set.Location)),
+		size:          lo.FromPtr(lo.FromPtr(set.SKU).Name),
+		zones:         slices.Sorted(slices.Values(lo.FromSlicePtr(lo.Compact(set.Zones)))),
+		spot:          isSpot(string(lo.FromPtr(profile.Priority))),
+		windows:       lo.FromPtr(profile.OSProfile).WindowsConfiguration != nil || strings.EqualFold(string(lo.FromPtr(disk.OSType)), "Windows"),
 		tags:          tagsOf(set.Tags),
-		vCPUs:         int(value(value(value(profile.HardwareProfile).VMSizeProperties).VCPUsAvailable)),
-		osDiskGB:      int(value(disk.DiskSizeGB)),
-		ephemeralDisk: strings.EqualFold(string(value(value(disk.DiffDiskSettings).Option)), "Local"),
-		osDiskOnNVMe:  strings.EqualFold(string(value(value(disk.DiffDiskSettings).Placement)), "NvmeDisk"),
-		storageTier:   string(value(value(disk.ManagedDisk).StorageAccountType)),
+		vCPUs:         int(lo.FromPtr(lo.FromPtr(lo.FromPtr(profile.HardwareProfile).VMSizeProperties).VCPUsAvailable)),
+		osDiskGB:      int(lo.FromPtr(disk.DiskSizeGB)),
+		ephemeralDisk: strings.EqualFold(string(lo.FromPtr(lo.FromPtr(disk.DiffDiskSettings).Option)), "Local"),
+		osDiskOnNVMe:  strings.EqualFold(string(lo.FromPtr(lo.FromPtr(disk.DiffDiskSettings).Placement)), "NvmeDisk"),
+		storageTier:   string(lo.FromPtr(lo.FromPtr(disk.ManagedDisk).StorageAccountType)),
 	}
 	m.pool, m.aks = poolNameOf(m.tags)
 	if !m.aks {
 		return m
 	}
 	// With classic Azure CNI, AKS reserves one address for the node and one for each pod.
-	for _, nic := range present(value(profile.NetworkProfile).NetworkInterfaceConfigurations) {
-		if addresses := len(value(nic.Properties).IPConfigurations); addresses > 10 {
+	for _, nic := range lo.Compact(lo.FromPtr(profile.NetworkProfile).NetworkInterfaceConfigurations) {
+		if addresses := len(lo.FromPtr(nic.Properties).IPConfigurations); addresses > 10 {
 			m.maxPods = addresses - 1
 		}
 	}
@@ -94,26 +95,26 @@ func poolNameOf(t tags) (name string, byAKS bool) {
 }
 
 func poolModel(pool *agentPool, size, location string) model {
-	properties := value(pool.Properties)
+	properties := lo.FromPtr(pool.Properties)
 	m := model{
 		kind:          cloud.VMsPool,
-		azureID:       strings.ToLower(value(pool.ID)),
+		azureID:       strings.ToLower(lo.FromPtr(pool.ID)),
 		location:      location,
 		size:          size,
-		zones:         slices.Sorted(slices.Values(values(properties.AvailabilityZones))),
-		spot:          isSpot(string(value(properties.ScaleSetPriority))),
-		windows:       strings.EqualFold(string(value(properties.OSType)), "Windows"),
+		zones:         slices.Sorted(slices.Values(lo.FromSlicePtr(lo.Compact(properties.AvailabilityZones)))),
+		spot:          isSpot(string(lo.FromPtr(properties.ScaleSetPriority))),
+		windows:       strings.EqualFold(string(lo.FromPtr(properties.OSType)), "Windows"),
 		tags:          tagsOf(properties.Tags),
-		osDiskGB:      int(value(properties.OSDiskSizeGB)),
-		ephemeralDisk: strings.EqualFold(string(value(properties.OSDiskType)), "Ephemeral"),
+		osDiskGB:      int(lo.FromPtr(properties.OSDiskSizeGB)),
+		ephemeralDisk: strings.EqualFold(string(lo.FromPtr(properties.OSDiskType)), "Ephemeral"),
 		aks:           true,
-		pool:          value(pool.Name),
+		pool:          lo.FromPtr(pool.Name),
 	}
 	// A pool does not say where its ephemeral OS disk lives, so the NVMe may not be free.
 	m.osDiskOnNVMe = m.ephemeralDisk
 	for _, profile := range scaleProfiles(pool) {
-		if strings.EqualFold(value(profile.Size), size) {
-			m.size = value(profile.Size)
+		if strings.EqualFold(lo.FromPtr(profile.Size), size) {
+			m.size = lo.FromPtr(profile.Size)
 		}
 	}
 	m.addKubelet(pool)
@@ -121,22 +122,22 @@ func poolModel(pool *agentPool, size, location string) model {
 }
 
 func (m *model) addKubelet(pool *agentPool) {
-	properties := value(pool.Properties)
-	m.maxPods = cmp.Or(int(value(properties.MaxPods)), m.maxPods)
-	m.mode, m.osSKU, m.fips = strings.ToLower(string(value(properties.Mode))), string(value(properties.OSSKU)), value(properties.EnableFIPS)
-	m.labels, m.taints = tagsOf(properties.NodeLabels), values(properties.NodeTaints)
+	properties := lo.FromPtr(pool.Properties)
+	m.maxPods = cmp.Or(int(lo.FromPtr(properties.MaxPods)), m.maxPods)
+	m.mode, m.osSKU, m.fips = strings.ToLower(string(lo.FromPtr(properties.Mode))), string(lo.FromPtr(properties.OSSKU)), lo.FromPtr(properties.EnableFIPS)
+	m.labels, m.taints = tagsOf(properties.NodeLabels), lo.FromSlicePtr(lo.Compact(properties.NodeTaints))
 }
 
 func scaleOf(pool *agentPool) armcontainerservice.ScaleProfile {
-	return value(value(value(pool.Properties).VirtualMachinesProfile).Scale)
+	return lo.FromPtr(lo.FromPtr(lo.FromPtr(pool.Properties).VirtualMachinesProfile).Scale)
 }
 
 func scaleProfiles(pool *agentPool) []*armcontainerservice.ManualScaleProfile {
-	return present(scaleOf(pool).Manual)
+	return lo.Compact(scaleOf(pool).Manual)
 }
 
 func isVMsPool(pool *agentPool) bool {
-	return value(value(pool.Properties).Type) == armcontainerservice.AgentPoolTypeVirtualMachines || len(scaleProfiles(pool)) > 0
+	return lo.FromPtr(lo.FromPtr(pool.Properties).Type) == armcontainerservice.AgentPoolTypeVirtualMachines || len(scaleProfiles(pool)) > 0
 }
 
 // computePath spells the start of a compute ID as the cloud controller does. Azure's own

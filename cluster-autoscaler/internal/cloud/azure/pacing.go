@@ -2,10 +2,12 @@ package azure
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/time/rate"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -104,11 +106,7 @@ func (p *pacer) limiter(c call) *rate.Limiter {
 func (p *pacer) remember(c call, resource string, cause *cloud.Error, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for key, held := range p.holds {
-		if !now.Before(held.until) {
-			delete(p.holds, key)
-		}
-	}
+	maps.DeleteFunc(p.holds, func(_ holdKey, held hold) bool { return !now.Before(held.until) })
 	key := holdKey{c, resource}
 	if cause.Code == "SubscriptionRequestsThrottled" {
 		key = holdKey{call: call{write: c.write}}
@@ -167,7 +165,7 @@ func (r *reading) fail(err *cloud.Error, now time.Time, b backoff, random float6
 
 // fault is why the latest read gave no answer, or that none has ended yet.
 func (r *reading) fault() *cloud.Error {
-	return cmp.Or(r.err, either(r.at.IsZero(), errNotRead, nil))
+	return cmp.Or(r.err, lo.Ternary(r.at.IsZero(), errNotRead, nil))
 }
 
 // unknown says why there is no answer to rely on, or is nil if there is one.

@@ -1,5 +1,7 @@
 package azure
 
+import "github.com/samber/lo"
+
 // poolCount is what a VMs pool's document says of one size. AKS may leave a profile's count alone
 // when a VM is deleted, so a write that repeated it would buy the VM again. But a lower count
 // destroys VMs, so a write goes below it only as far as there is proof.
@@ -27,5 +29,5 @@ func (c *poolCount) observe(asked, running int, final bool) {
 // reconcile takes as proof a status that agrees with the list of VMs, and else only our own deletes.
 func (c *poolCount) reconcile(live, owed int) {
 	most := max(c.asked-live-owed, 0)
-	c.surplus = either(c.final && c.running == live, most, min(c.surplus, most))
+	c.surplus = lo.Ternary(c.final && c.running == live, most, min(c.surplus, most))
 }

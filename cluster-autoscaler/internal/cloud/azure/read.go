@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -23,7 +24,7 @@ func (r *armResource) outdated(tick uint64) bool { return r.writing || r.touched
 // failRead notes a failure, and logs the first of a run. The caller holds mu.
 func (p *Provider) failRead(ctx context.Context, read *reading, err *cloud.Error, what, name string) {
 	read.fail(err, p.deps.Clock.Now(), p.cfg.backoff, p.deps.Rand.Float64())
-	klog.FromContext(ctx).V(either(read.failures == 1, 0, 2)).Info("Cannot read from Azure; will retry", "what", what, "of", name, "class", err.Class, "err", err)
+	klog.FromContext(ctx).V(lo.Ternary(read.failures == 1, 0, 2)).Info("Cannot read from Azure; will retry", "what", what, "of", name, "class", err.Class, "err", err)
 }
 
 // readSize reads one resource. A writer's own read always counts.
@@ -38,7 +39,7 @@ func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time
 	} else if set, err = p.client.scaleSet(ctx, name); asWriter && err != nil && err.Class == cloud.Throttled {
 		// The list draws on a far larger bucket.
 		sets, _ := p.client.scaleSets(ctx)
-		if i := slices.IndexFunc(sets, func(set *scaleSet) bool { return value(set.Name) == name }); i >= 0 {
+		if i := slices.IndexFunc(sets, func(set *scaleSet) bool { return lo.FromPtr(set.Name) == name }); i >= 0 {
 			set, err = sets[i], nil
 		}
 	}
@@ -56,7 +57,7 @@ func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time
 	case r.isPool:
 		r.observePool(pool, began)
 	default:
-		p.seenLocation = cmp.Or(p.seenLocation, regionName(value(set.Location)))
+		p.seenLocation = cmp.Or(p.seenLocation, regionName(lo.FromPtr(set.Location)))
 		r.observeSet(set, began)
 	}
 	r.sized = tick
@@ -113,13 +114,13 @@ func (p *Provider) readMembers(ctx context.Context, resources []*armResource, be
 // listMembers lists the VMs of the scale set or, if it is nil, those of the resource group.
 func (p *Provider) listMembers(ctx context.Context, set *scaleSet) (members []member, _ *cloud.Error) {
 	if set != nil && kindOf(set) == cloud.UniformScaleSet {
-		vms, err := p.client.instances(ctx, value(set.Name))
+		vms, err := p.client.instances(ctx, lo.FromPtr(set.Name))
 		for _, vm := range vms {
 			members = append(members, uniformMember(set, vm))
 		}
 		return members, err
 	}
-	vms, err := p.client.vms(ctx, value(value(set).ID))
+	vms, err := p.client.vms(ctx, lo.FromPtr(lo.FromPtr(set).ID))
 	for _, vm := range vms {
 		members = append(members, vmMember(vm))
 	}

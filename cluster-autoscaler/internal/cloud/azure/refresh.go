@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -35,7 +36,7 @@ var (
 // Refresh implements cloud.Provider.
 func (p *Provider) Refresh(ctx context.Context) error {
 	var w waits
-	p.locked(func() { w = either(p.refreshed, usualWaits, firstWaits) })
+	p.locked(func() { w = lo.Ternary(p.refreshed, usualWaits, firstWaits) })
 	fault := p.refresh(ctx, w)
 	p.locked(func() {
 		now := p.deps.Clock.Now()
@@ -84,18 +85,12 @@ func (p *Provider) commonFault() *cloud.Error {
 	if sets && p.setList.fault() == nil || pools && p.poolList.fault() == nil {
 		return nil
 	}
-	return either(sets, p.setList.fault(), either(pools, p.poolList.fault(), nil))
+	return lo.Ternary(sets, p.setList.fault(), lo.Ternary(pools, p.poolList.fault(), nil))
 }
 
 // managed returns the resources in the order of their groups.
 func (p *Provider) managed() []*armResource {
-	var resources []*armResource
-	for _, g := range p.groups {
-		if !slices.Contains(resources, g.resource) {
-			resources = append(resources, g.resource)
-		}
-	}
-	return resources
+	return lo.Uniq(lo.Map(p.groups, func(g *group, _ int) *armResource { return g.resource }))
 }
 
 // listInterval is short while a group changes. Its size then comes from the list as well,
@@ -134,7 +129,7 @@ func (p *Provider) refreshPools(ctx context.Context, now time.Time, wait time.Du
 			// The list only adds to what is known, and the identity may lack the right to it.
 			slow := time.Duration(max(p.cfg.listTTL, p.cfg.membersTTL))
 			refused := p.poolList.err != nil && p.poolList.err.Class == cloud.Forbidden
-			due = p.poolList.due(either(refused, now.Add(-slow), now), slow)
+			due = p.poolList.due(lo.Ternary(refused, now.Add(-slow), now), slow)
 		}
 	})
 	if due {
@@ -156,9 +151,9 @@ func isAKSScaleSet(g *group) bool {
 func (p *Provider) takeList(ctx context.Context, pools bool, err *cloud.Error, tick uint64, began time.Time, take func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	list := either(pools, &p.poolList, &p.setList)
+	list := lo.Ternary(pools, &p.poolList, &p.setList)
 	if err != nil {
-		p.failRead(ctx, list, err, either(pools, "agent pools", "scale sets"), either(pools, p.cfg.clusterName, p.cfg.resourceGroup))
+		p.failRead(ctx, list, err, lo.Ternary(pools, "agent pools", "scale sets"), lo.Ternary(pools, p.cfg.clusterName, p.cfg.resourceGroup))
 		return
 	}
 	poolsBefore := p.pools
@@ -183,7 +178,7 @@ func (p *Provider) refreshSizes(ctx context.Context, now time.Time, wait time.Du
 	p.locked(func() {
 		for _, r := range p.managed() {
 			if !r.writing && p.sizeDue(r, now) {
-				key := taskKey{either(r.isPool, getPool, getScaleSet), r}
+				key := taskKey{lo.Ternary(r.isPool, getPool, getScaleSet), r}
 				jobs = append(jobs, func() {
 					p.runTask(ctx, key, wait, readTimeout, func(ctx context.Context) { _ = p.readSize(ctx, r, now, false) })
 				})
@@ -207,7 +202,7 @@ func (p *Provider) sizeDue(r *armResource, now time.Time) bool {
 	if r.changing() {
 		every = min(every, max(r.pace(now), busiestGet))
 	}
-	listing := p.tasks[taskKey{call: either(r.isPool, listPools, listScaleSets)}]
+	listing := p.tasks[taskKey{call: lo.Ternary(r.isPool, listPools, listScaleSets)}]
 	slow := listing != nil && p.deps.Clock.Since(listing.began) >= slowRead
 	return (r.unlisted || slow || p.listOf(r).err != nil) && r.sizeRead.due(now, every)
 }

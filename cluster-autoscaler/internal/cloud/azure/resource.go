@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
@@ -67,10 +69,10 @@ func (r *armResource) standsIn(now time.Time) bool { return now.Sub(r.sizeRead.a
 // azureName is the name as Azure spells it.
 func (r *armResource) azureName() string {
 	if r.pool != nil {
-		return value(r.pool.Name)
+		return lo.FromPtr(r.pool.Name)
 	}
 	if r.set != nil {
-		return value(r.set.Name)
+		return lo.FromPtr(r.set.Name)
 	}
 	return r.name
 }
@@ -101,14 +103,14 @@ func (r *armResource) pace(now time.Time) time.Duration {
 
 func (r *armResource) spot() bool {
 	if r.pool != nil {
-		return isSpot(string(value(value(r.pool.Properties).ScaleSetPriority)))
+		return isSpot(string(lo.FromPtr(lo.FromPtr(r.pool.Properties).ScaleSetPriority)))
 	}
-	return r.set != nil && isSpot(string(value(profileOf(r.set).Priority)))
+	return r.set != nil && isSpot(string(lo.FromPtr(profileOf(r.set).Priority)))
 }
 
 // evictsInPlace reports whether an eviction leaves the size alone, so that only a list shows it.
 func (r *armResource) evictsInPlace() bool {
-	return r.set != nil && r.spot() && !strings.EqualFold(string(value(profileOf(r.set).EvictionPolicy)), "Delete")
+	return r.set != nil && r.spot() && !strings.EqualFold(string(lo.FromPtr(profileOf(r.set).EvictionPolicy)), "Delete")
 }
 
 func (r *armResource) lags(etag string, now time.Time) bool {
@@ -128,22 +130,22 @@ func (r *armResource) supersede(etag string, now time.Time) {
 }
 
 func (r *armResource) observeSet(set *scaleSet, now time.Time) {
-	f, capacity := r.fleet(""), int(value(value(set.SKU).Capacity))
-	if r.lags(value(set.Etag), now) && capacity < f.capacity {
+	f, capacity := r.fleet(""), int(lo.FromPtr(lo.FromPtr(set.SKU).Capacity))
+	if r.lags(lo.FromPtr(set.Etag), now) && capacity < f.capacity {
 		return
 	}
-	r.set, r.etag = set, value(set.Etag)
+	r.set, r.etag = set, lo.FromPtr(set.Etag)
 	r.setCapacity(f, capacity, now)
 	r.reappear()
 }
 
 func (r *armResource) observePool(pool *agentPool, now time.Time) {
-	properties := value(pool.Properties)
-	etag := value(properties.ETag)
+	properties := lo.FromPtr(pool.Properties)
+	etag := lo.FromPtr(properties.ETag)
 	if r.lags(etag, now) {
 		return
 	}
-	busy := !slices.Contains([]string{"succeeded", "failed", "canceled", ""}, strings.ToLower(value(properties.ProvisioningState)))
+	busy := !slices.Contains([]string{"succeeded", "failed", "canceled", ""}, strings.ToLower(lo.FromPtr(properties.ProvisioningState)))
 	if r.pool == nil || etag != r.etag || busy != r.busy {
 		r.revised, r.lastChange = now, now
 	}
@@ -152,17 +154,17 @@ func (r *armResource) observePool(pool *agentPool, now time.Time) {
 
 	asked, existing := map[string]int{}, map[string]int{}
 	for _, profile := range scaleProfiles(pool) {
-		r.fleet(value(profile.Size))
-		asked[strings.ToLower(value(profile.Size))] += int(value(profile.Count))
+		r.fleet(lo.FromPtr(profile.Size))
+		asked[strings.ToLower(lo.FromPtr(profile.Size))] += int(lo.FromPtr(profile.Count))
 	}
-	for _, status := range present(properties.VirtualMachineNodesStatus) {
-		existing[strings.ToLower(value(status.Size))] += int(value(status.Count))
+	for _, status := range lo.Compact(properties.VirtualMachineNodesStatus) {
+		existing[strings.ToLower(lo.FromPtr(status.Size))] += int(lo.FromPtr(status.Count))
 	}
 	// AKS may leave a profile's count alone when a VM is deleted or evicted. The count is
 	// believed only while VMs may be on their way.
 	arriving := busy && !r.any(func(f *fleet) bool { return f.deleting > 0 }) || len(existing) == 0 && now.Sub(r.revised) < settleTime
 	for size, f := range r.fleets {
-		r.setCapacity(f, max(existing[size], either(arriving, asked[size], 0)), now)
+		r.setCapacity(f, max(existing[size], lo.Ternary(arriving, asked[size], 0)), now)
 		f.profile.observe(asked[size], existing[size], len(existing) > 0 && !busy)
 		f.profile.reconcile(f.live, f.owed)
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
@@ -62,7 +63,7 @@ func (s SKU) usable() bool {
 func skusOf(entries []*armcompute.ResourceSKU) []SKU {
 	var skus []SKU
 	for _, entry := range entries {
-		if sku := skuOf(entry); strings.EqualFold(value(entry.ResourceType), "virtualMachines") && sku.usable() {
+		if sku := skuOf(entry); strings.EqualFold(lo.FromPtr(entry.ResourceType), "virtualMachines") && sku.usable() {
 			skus = append(skus, sku)
 		}
 	}
@@ -72,15 +73,15 @@ func skusOf(entries []*armcompute.ResourceSKU) []SKU {
 
 func skuOf(entry *armcompute.ResourceSKU) SKU {
 	capabilities := map[string]string{}
-	for _, capability := range present(entry.Capabilities) {
-		capabilities[strings.ToLower(value(capability.Name))] = strings.TrimSpace(value(capability.Value))
+	for _, capability := range lo.Compact(entry.Capabilities) {
+		capabilities[strings.ToLower(lo.FromPtr(capability.Name))] = strings.TrimSpace(lo.FromPtr(capability.Value))
 	}
 	count := func(name string) int {
 		n, _ := strconv.ParseInt(capabilities[name], 10, 32)
 		return int(n)
 	}
 	sku := SKU{
-		Name: value(entry.Name), Family: value(entry.Family), Architecture: "amd64",
+		Name: lo.FromPtr(entry.Name), Family: lo.FromPtr(entry.Family), Architecture: "amd64",
 		VCPUs: cmp.Or(count("vcpusavailable"), count("vcpus")), QuotaVCPUs: count("vcpus"),
 		GPUs: count("gpus"), MaxDataDisks: count("maxdatadiskcount"), NVMeMiB: count("nvmedisksizeinmib"),
 	}
@@ -88,17 +89,17 @@ func skuOf(entry *armcompute.ResourceSKU) SKU {
 	if strings.EqualFold(capabilities["cpuarchitecturetype"], "Arm64") {
 		sku.Architecture = "arm64"
 	}
-	if locations := values(entry.Locations); len(locations) > 0 {
+	if locations := lo.FromSlicePtr(lo.Compact(entry.Locations)); len(locations) > 0 {
 		sku.Location = strings.ToLower(locations[0])
 	}
-	for _, info := range present(entry.LocationInfo) {
-		sku.Zones = append(sku.Zones, values(info.Zones)...)
+	for _, info := range lo.Compact(entry.LocationInfo) {
+		sku.Zones = append(sku.Zones, lo.FromSlicePtr(lo.Compact(info.Zones))...)
 	}
-	for _, restriction := range present(entry.Restrictions) {
-		if strings.EqualFold(string(value(restriction.Type)), "Zone") {
-			sku.RestrictedZones = append(sku.RestrictedZones, values(value(restriction.RestrictionInfo).Zones)...)
+	for _, restriction := range lo.Compact(entry.Restrictions) {
+		if strings.EqualFold(string(lo.FromPtr(restriction.Type)), "Zone") {
+			sku.RestrictedZones = append(sku.RestrictedZones, lo.FromSlicePtr(lo.Compact(lo.FromPtr(restriction.RestrictionInfo).Zones))...)
 		} else {
-			sku.Restricted = cmp.Or(string(value(restriction.ReasonCode)), "Restricted")
+			sku.Restricted = cmp.Or(string(lo.FromPtr(restriction.ReasonCode)), "Restricted")
 		}
 	}
 	slices.Sort(sku.Zones)
@@ -110,11 +111,7 @@ func skuOf(entry *armcompute.ResourceSKU) SKU {
 type catalog map[string][]SKU
 
 func catalogOf(skus []SKU) catalog {
-	c := catalog{}
-	for _, sku := range skus {
-		c[strings.ToLower(sku.Name)] = append(c[strings.ToLower(sku.Name)], sku)
-	}
-	return c
+	return lo.GroupBy(skus, func(sku SKU) string { return strings.ToLower(sku.Name) })
 }
 
 // find returns the size, or nil. Another location's entry, or the size that a promotion is

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -29,11 +30,7 @@ var (
 type tags map[string]string
 
 func tagsOf(raw map[string]*string) tags {
-	t := make(tags, len(raw))
-	for name, text := range raw {
-		t[name] = value(text)
-	}
-	return t
+	return lo.MapValues(raw, func(text *string, _ string) string { return lo.FromPtr(text) })
 }
 
 func (t tags) get(name string) (string, bool) {

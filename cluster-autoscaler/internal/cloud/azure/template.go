@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -84,7 +85,7 @@ func (m model) template(name string, predictLabels bool, warn func(string)) (clo
 // usableZones returns where Azure may put a machine; "" is outside zones. If there is no such
 // place, it says why and returns the configured ones.
 func (m model) usableZones() ([]string, *cloud.Error) {
-	zones, sku := m.zones, value(m.sku)
+	zones, sku := m.zones, lo.FromPtr(m.sku)
 	usable := slices.DeleteFunc(slices.Clone(zones), func(zone string) bool { return !sku.OffersZone(zone) })
 	if len(zones) == 0 {
 		zones, usable = []string{""}, []string{""}
@@ -173,8 +174,8 @@ func (m model) nodeLabels(zone string, tagged map[string]string, predict bool) m
 			labels[name] = text
 		}
 	}
-	set(cmp.Or(value(m.sku).Architecture, "amd64"), corev1.LabelArchStable, "beta.kubernetes.io/arch")
-	set(either(m.windows, "windows", "linux"), corev1.LabelOSStable, "beta.kubernetes.io/os")
+	set(cmp.Or(lo.FromPtr(m.sku).Architecture, "amd64"), corev1.LabelArchStable, "beta.kubernetes.io/arch")
+	set(lo.Ternary(m.windows, "windows", "linux"), corev1.LabelOSStable, "beta.kubernetes.io/os")
 	set(m.size, corev1.LabelInstanceTypeStable, corev1.LabelInstanceType)
 	set(m.location, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion)
 	labels[diskZoneLabel] = zoneLabel(m.location, zone)
@@ -185,16 +186,16 @@ func (m model) nodeLabels(zone string, tagged map[string]string, predict bool) m
 		set(m.pool, aksPrefix+"agentpool", "agentpool")
 	}
 	if predict {
-		set(either(m.ephemeralDisk, "ephemeral", "managed"), aksPrefix+"storageprofile", "storageprofile")
+		set(lo.Ternary(m.ephemeralDisk, "ephemeral", "managed"), aksPrefix+"storageprofile", "storageprofile")
 		set(m.storageTier, aksPrefix+"storagetier", "storagetier")
-		set(either(value(m.sku).GPUs > 0 && acceleratorOf(m.size) == nvidiaGPU, "nvidia", ""), GPULabel, "accelerator")
+		set(lo.Ternary(lo.FromPtr(m.sku).GPUs > 0 && acceleratorOf(m.size) == nvidiaGPU, "nvidia", ""), GPULabel, "accelerator")
 	}
 	if predict && m.aks {
-		set(either(m.spot, "spot", "regular"), aksPrefix+"priority")
-		set(either(m.spot, "spot", ""), spotLabel)
+		set(lo.Ternary(m.spot, "spot", "regular"), aksPrefix+"priority")
+		set(lo.Ternary(m.spot, "spot", ""), spotLabel)
 		set(m.mode, aksPrefix+"mode")
 		set(m.osSKU, aksPrefix+"os-sku")
-		set(either(m.fips, "true", ""), aksPrefix+"fips_enabled")
+		set(lo.Ternary(m.fips, "true", ""), aksPrefix+"fips_enabled")
 	}
 	maps.Copy(labels, m.labels)
 	maps.Copy(labels, tagged)
@@ -206,11 +207,4 @@ func zoneLabel(location, zone string) string {
 		return ""
 	}
 	return location + "-" + zone
-}
-
-func either[T any](condition bool, yes, no T) T {
-	if condition {
-		return yes
-	}
-	return no
 }

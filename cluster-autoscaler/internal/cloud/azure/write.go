@@ -3,7 +3,6 @@ package azure
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
 	"strings"
 	"time"
@@ -122,10 +121,8 @@ type progress struct {
 }
 
 func progressOf(answer *http.Response) (p progress) {
-	if payload, err := runtime.Payload(answer); err == nil {
-		// Many answers have no body.
-		_ = json.Unmarshal(payload, &p)
-	}
+	// Many answers have no body.
+	_ = runtime.UnmarshalAsJSON(answer, &p)
 	return p
 }
 
