@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // Access is the result of trying one read permission.
@@ -43,11 +44,11 @@ func (p *Provider) CheckAccess(ctx context.Context) []Access {
 	})
 
 	var results []Access
-	nodes := "resource group " + p.cfg.resourceGroup
+	nodes := "resource group " + p.cfg.ResourceGroup
 	if sets {
 		listed, err := p.client.scaleSets(ctx)
 		if err == nil && len(listed) == 0 && cmp.Or(uniform, flexible) != nil {
-			err = errorf(cloud.Forbidden, "Azure lists no scale set, although there are some")
+			err = arm.Errorf(cloud.Forbidden, "Azure lists no scale set, although there are some")
 		}
 		results = append(results, Access{Action: "Microsoft.Compute/virtualMachineScaleSets/read", Scope: nodes, Err: err})
 	}
@@ -61,7 +62,7 @@ func (p *Provider) CheckAccess(ctx context.Context) []Access {
 	}
 	if pools || wantsPools {
 		_, err := p.client.agentPools(ctx)
-		results = append(results, Access{Action: "Microsoft.ContainerService/managedClusters/agentPools/read", Scope: "AKS cluster " + p.cfg.clusterName, Optional: !p.cfg.vmsPools, Err: err})
+		results = append(results, Access{Action: "Microsoft.ContainerService/managedClusters/agentPools/read", Scope: "AKS cluster " + p.cfg.ClusterName, Optional: !p.cfg.vmsPools, Err: err})
 	}
 	if location != "" {
 		_, err := p.client.skus(ctx, location)

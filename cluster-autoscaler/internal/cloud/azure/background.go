@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // spawn starts work that outlives the call. The caller holds mu.
@@ -23,7 +25,7 @@ type task struct {
 
 // taskKey names a task by its call and, unless that covers them all, its resource.
 type taskKey struct {
-	call     call
+	call     arm.Call
 	resource *armResource
 }
 

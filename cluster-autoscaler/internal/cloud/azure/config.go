@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
@@ -23,28 +23,23 @@ const (
 
 // Config is the checked Azure configuration. See Load.
 type Config struct {
-	cloudName, environmentFile              string
-	currentAPIsOnStack                      bool
-	subscription, resourceGroup, location   string
-	vmType, userAgentSuffix                 string
-	clusterName, clusterResourceGroup       string
-	hostedSubscription, hostedResourceGroup string
-	poolsURL, computeURL                    baseURL
+	arm.Options
+	cloudName, environmentFile string
+	currentAPIsOnStack         bool
+	location, vmType           string
 
-	tenant, clientID, authMethod          string
-	clientSecret, certificatePassword     secret
-	certificateFile, federatedTokenFile   string
-	managedIdentity, workloadIdentity     bool
-	userAssignedIdentity                  string
-	listTTL, membersTTL, membersJitter    seconds
-	spotPeriod                            period
-	flexible, vmsPools, forceDelete       bool
-	fastDelete, extensionErrors           bool
-	predictLabels                         bool
-	rateLimit, setRateLimit, vmsRateLimit rateLimit
-	backoff                               backoff
+	tenant, clientID, authMethod        string
+	clientSecret, certificatePassword   secret
+	certificateFile, federatedTokenFile string
+	managedIdentity, workloadIdentity   bool
+	userAssignedIdentity                string
+	listTTL, membersTTL, membersJitter  seconds
+	spotPeriod                          period
+	flexible, vmsPools, forceDelete     bool
+	fastDelete, extensionErrors         bool
+	predictLabels                       bool
+	backoff                             backoff
 
-	cloud    azcloud.Configuration
 	identity identityKind
 	selection
 	fileSKUs []SKU
@@ -64,7 +59,7 @@ func Load(opts options.Cloud, getenv func(string) string) (*Config, error) {
 		return nil, err
 	}
 	switch {
-	case c.resourceGroup == "":
+	case c.ResourceGroup == "":
 		return nil, errors.New("no resource group: set ARM_RESOURCE_GROUP, or resourceGroup in the --cloud-config file, to the one that holds the nodes")
 	case strings.EqualFold(c.vmType, "standard"):
 		return nil, fmt.Errorf("%s: vmType standard (availability sets) is not supported; use vmss, which covers scale sets and VMs pools", c.sources["vmType"])
@@ -118,7 +113,7 @@ func (c *Config) loadGroups(opts options.Cloud) (err error) {
 	return nil
 }
 
-func (c *Config) knowsCluster() bool { return c.clusterName != "" && c.clusterResourceGroup != "" }
+func (c *Config) knowsCluster() bool { return c.ClusterName != "" && c.ClusterResourceGroup != "" }
 
 func (s setting) name() string { return strings.Fields(s.keys + " " + s.variables)[0] }
 
@@ -144,10 +139,10 @@ func (c *Config) readSettings(file configFile, getenv func(string) string) error
 			c.spotPeriod, c.sources[periodKey] = period(c.listTTL), source
 		}
 	}
-	c.location = regionName(c.location)
+	c.location = arm.RegionName(c.location)
 	return cmp.Or(
-		c.readRateLimit(&c.setRateLimit, file, "virtualMachineScaleSetRateLimit"),
-		c.readRateLimit(&c.vmsRateLimit, file, "virtualMachineRateLimit"),
+		c.readRateLimit(&c.ScaleSetRateLimit, file, "virtualMachineScaleSetRateLimit"),
+		c.readRateLimit(&c.VMRateLimit, file, "virtualMachineRateLimit"),
 	)
 }
 
@@ -204,8 +199,8 @@ func zeroMeansDefault(into any) bool {
 }
 
 // readRateLimit reads a client's own block, whose gaps the general limit fills.
-func (c *Config) readRateLimit(limit *rateLimit, file configFile, key string) error {
-	*limit = c.rateLimit
+func (c *Config) readRateLimit(limit *arm.RateLimit, file configFile, key string) error {
+	*limit = c.RateLimit
 	raw, found := file.values[strings.ToLower(key)]
 	if !found || string(raw) == "null" {
 		return nil
@@ -214,7 +209,7 @@ func (c *Config) readRateLimit(limit *rateLimit, file configFile, key string) er
 	if err != nil {
 		return err
 	}
-	for _, s := range limit.settings() {
+	for _, s := range rateLimitSettings(limit) {
 		s.variables, s.byDefault = "", ""
 		if _, err := c.read(s, block, nil); err != nil {
 			return err

@@ -130,7 +130,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	for _, file := range []string{clean, "\xef\xbb\xbf" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), wide} {
 		cfg, err := loadWith(t, file, nil, options.Cloud{})
 		require.NoError(t, err)
-		assert.Equal(t, "köln", cfg.clusterName)
+		assert.Equal(t, "köln", cfg.ClusterName)
 		assert.True(t, cfg.forceDelete)
 	}
 }

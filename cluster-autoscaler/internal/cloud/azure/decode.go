@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // object is a JSON object with its keys in lower case.
@@ -71,7 +73,7 @@ func decode(raw any, into reflect.Value, path string) error {
 
 func decodeStruct(raw any, into reflect.Value, path string) error {
 	if at, ok := into.Addr().Interface().(*time.Time); ok {
-		*at = timeOf(fmt.Sprint(raw))
+		*at = arm.ParseTime(fmt.Sprint(raw))
 		return nil
 	}
 	// Later API versions turn some objects, such as scale.autoscale, into lists of them.

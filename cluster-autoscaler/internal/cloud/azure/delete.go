@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // deleteRetries is how often a delete is sent again after a later write preempted it.
@@ -47,7 +48,7 @@ func (p *Provider) DeleteInstances(ctx context.Context, groupID string, provider
 func (p *Provider) findVictims(groupID string, providerIDs []string) (*group, []member, *cloud.Error) {
 	g := p.group(groupID)
 	if g == nil {
-		return nil, nil, errorf(cloud.NotFound, "%s is not a managed group", groupID)
+		return nil, nil, arm.Errorf(cloud.NotFound, "%s is not a managed group", groupID)
 	}
 	if !g.fleet.listed {
 		return nil, nil, p.trouble(g, p.deps.Clock.Now())
@@ -63,7 +64,7 @@ func (p *Provider) findVictims(groupID string, providerIDs []string) (*group, []
 	for _, other := range p.groups {
 		for i := 0; len(wanted) > 0 && i < len(other.fleet.members); i++ {
 			if id := other.fleet.members[i].ProviderID; wanted[cloud.Key(id)] {
-				return nil, nil, errorf(cloud.Invalid, "%s belongs to %s, not to %s", id, other.id, g.id)
+				return nil, nil, arm.Errorf(cloud.Invalid, "%s belongs to %s, not to %s", id, other.id, g.id)
 			}
 		}
 	}
@@ -93,7 +94,7 @@ func confirmed(ctx context.Context, victims []member, confirm cloud.Confirm) []m
 
 // sendDelete deletes the victims that are still there and confirmed, and returns them if Azure
 // accepted. The operation is nil if the answer was lost.
-func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member, confirm cloud.Confirm) (*operation, []member, *cloud.Error) {
+func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member, confirm cloud.Confirm) (*arm.Operation, []member, *cloud.Error) {
 	victims, err := p.standing(ctx, g, victims)
 	if len(victims) == 0 {
 		return nil, nil, err
@@ -101,7 +102,7 @@ func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member, c
 	var name string
 	var force bool
 	p.locked(func() { name, force = g.resource.azureName(), p.mayForce(g.resource.set) })
-	post := func(force bool) (*operation, *cloud.Error) {
+	post := func(force bool) (*arm.Operation, *cloud.Error) {
 		if victims = confirmed(ctx, victims, confirm); len(victims) == 0 {
 			return nil, nil
 		}
@@ -130,32 +131,32 @@ func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member, c
 }
 
 func (p *Provider) mayForce(set *scaleSet) bool {
-	if set == nil || !p.cfg.forceDelete || p.cfg.oldAPIs() {
+	if set == nil || !p.cfg.forceDelete || p.cfg.OldAPIs {
 		return false
 	}
 	size := strings.TrimPrefix(strings.ToLower(lo.FromPtr(lo.FromPtr(set.SKU).Name)), "standard_")
 	return lo.FromPtr(set.Properties).HostGroup == nil && !slices.Contains(isolatedSizes, size)
 }
 
-func (p *Provider) postDelete(ctx context.Context, isPool bool, name string, victims []member, force bool) (*operation, *cloud.Error) {
+func (p *Provider) postDelete(ctx context.Context, isPool bool, name string, victims []member, force bool) (*arm.Operation, *cloud.Error) {
 	var names []*string
 	for _, m := range victims {
 		names = append(names, new(m.Name))
 	}
 	if isPool {
-		return begin(ctx, p.client, deleteMachines, name, func(ctx context.Context, sdk *sdkClients) (*runtime.Poller[armcontainerservice.AgentPoolsClientDeleteMachinesResponse], error) {
-			return sdk.pools.BeginDeleteMachines(ctx, p.cfg.clusterResourceGroup, p.cfg.clusterName, name, armcontainerservice.AgentPoolDeleteMachinesParameter{MachineNames: names}, nil)
+		return arm.Begin(ctx, p.client.Client, arm.DeleteMachines, name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcontainerservice.AgentPoolsClientDeleteMachinesResponse], error) {
+			return sdk.Pools.BeginDeleteMachines(ctx, p.cfg.ClusterResourceGroup, p.cfg.ClusterName, name, armcontainerservice.AgentPoolDeleteMachinesParameter{MachineNames: names}, nil)
 		})
 	}
 	// Old API versions refuse the parameter even when it is false.
 	opts := &armcompute.VirtualMachineScaleSetsClientBeginDeleteInstancesOptions{ForceDeletion: lo.Ternary(force, &force, nil)}
-	return begin(ctx, p.client, deleteInstances, name, func(ctx context.Context, sdk *sdkClients) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientDeleteInstancesResponse], error) {
-		return sdk.sets.BeginDeleteInstances(ctx, p.cfg.resourceGroup, name, armcompute.VirtualMachineScaleSetVMInstanceRequiredIDs{InstanceIDs: names}, opts)
+	return arm.Begin(ctx, p.client.Client, arm.DeleteInstances, name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientDeleteInstancesResponse], error) {
+		return sdk.ScaleSets.BeginDeleteInstances(ctx, p.cfg.ResourceGroup, name, armcompute.VirtualMachineScaleSetVMInstanceRequiredIDs{InstanceIDs: names}, opts)
 	})
 }
 
 // acceptDelete records the write. The caller holds mu.
-func (p *Provider) acceptDelete(ctx context.Context, g *group, victims []member, op *operation, confirm cloud.Confirm) {
+func (p *Provider) acceptDelete(ctx context.Context, g *group, victims []member, op *arm.Operation, confirm cloud.Confirm) {
 	klog.FromContext(ctx).V(1).Info("Azure accepted a delete", "group", g.id, "count", len(victims))
 	g.fleet.recordDeletes(victims, deletion{})
 	p.follow(ctx, g.resource, func(ctx context.Context) *cloud.Error {
@@ -170,16 +171,16 @@ func (p *Provider) acceptDelete(ctx context.Context, g *group, victims []member,
 
 // awaitDelete sends a preempted delete again: its nodes are drained, and should not be paid for.
 // An operation fails as a whole, so if one of them is needed again, all are reported as not deleted.
-func (p *Provider) awaitDelete(ctx context.Context, g *group, victims []member, op *operation, confirm cloud.Confirm) *cloud.Error {
+func (p *Provider) awaitDelete(ctx context.Context, g *group, victims []member, op *arm.Operation, confirm cloud.Confirm) *cloud.Error {
 	var calledOff *cloud.Error
 	allOrNone := func(ctx context.Context, ids []string) []string {
 		if confirm != nil && len(confirm(ctx, ids)) < len(ids) {
-			calledOff = errorf(cloud.Other, "a later operation preempted the delete, and one of its VMs may no longer go")
+			calledOff = arm.Errorf(cloud.Other, "a later operation preempted the delete, and one of its VMs may no longer go")
 			return nil
 		}
 		return ids
 	}
-	failure := p.await(ctx, op)
+	failure := p.client.Await(ctx, op)
 	for retries := 0; failure != nil && failure.Class == cloud.Preempted && retries < deleteRetries; retries++ {
 		failure = p.asWriter(ctx, g.resource, func(ctx context.Context) (err *cloud.Error) {
 			op, _, err = p.sendDelete(ctx, g, victims, allOrNone)
@@ -187,7 +188,7 @@ func (p *Provider) awaitDelete(ctx context.Context, g *group, victims []member, 
 		})
 		switch {
 		case failure == nil:
-			failure = p.await(ctx, op)
+			failure = p.client.Await(ctx, op)
 		case failure.Class == cloud.Unreachable:
 			// It may still land, so its nodes must stay closed. The lists will tell.
 			return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
@@ -30,8 +31,8 @@ type Document struct {
 type findings struct {
 	sets      []*scaleSet
 	pools     []*agentPool
-	instances []*listedVM
-	vms       []*listedVM
+	instances []*arm.VM
+	vms       []*arm.VM
 	skus      []SKU
 	warnings  []string
 }
@@ -104,7 +105,7 @@ func (found *findings) inventory(cfg *Config) *inventory {
 	inv.setList.succeed(now)
 	inv.poolList.succeed(now)
 	for _, vm := range found.vms {
-		inv.seenLocation = cmp.Or(inv.seenLocation, regionName(vm.Location))
+		inv.seenLocation = cmp.Or(inv.seenLocation, arm.RegionName(vm.Location))
 	}
 	for _, sku := range slices.Concat(found.skus, cfg.fileSKUs) {
 		inv.seenLocation = cmp.Or(inv.seenLocation, sku.Location)
@@ -120,7 +121,7 @@ func (found *findings) inventory(cfg *Config) *inventory {
 func (found *findings) membersOf(r *armResource) (members []member) {
 	setID := lo.FromPtr(lo.FromPtr(r.set).ID)
 	for _, vm := range found.instances {
-		if setID != "" && hasPrefixFold(vm.ID, setID+"/") {
+		if setID != "" && arm.HasPrefixFold(vm.ID, setID+"/") {
 			members = append(members, uniformMember(r.set, vm))
 		}
 	}

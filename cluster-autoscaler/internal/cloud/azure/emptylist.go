@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // ARM can answer 200 and leave out of a list what exists. So what a list lacks is checked against
@@ -23,7 +24,7 @@ func (inv *inventory) keepUnlisted(pools bool, poolsBefore map[string]*agentPool
 			inv.relist(r)
 		} else if pools && r.found() {
 			// A scale set of AKS takes labels and taints from its pool, and does not outlive it.
-			name, _ := poolNameOf(tagsOf(r.set.Tags))
+			name, _ := poolNameOf(arm.TagsOf(r.set.Tags))
 			if name = strings.ToLower(name); inv.pools[name] == nil && poolsBefore[name] != nil {
 				inv.pools[name] = poolsBefore[name]
 			}
@@ -50,7 +51,7 @@ func (inv *inventory) relist(r *armResource) {
 // before it is taken to have none. AKS may leave the count as it is when the last VM goes.
 const emptyPoolTime = 10 * time.Minute
 
-var errNoMembers = errorf(cloud.Unreachable, "Azure lists no VM of the group, although its size is above 0")
+var errNoMembers = arm.Errorf(cloud.Unreachable, "Azure lists no VM of the group, although its size is above 0")
 
 // contradicts reports whether the list has no VM of the resource, although it should have some.
 func (r *armResource) contradicts(members []member, now time.Time) bool {

@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // settleTime is how long after a write Azure's reads may still show the time before it.
@@ -150,7 +151,7 @@ func (f *fleet) still(victims []member) []member {
 	return slices.DeleteFunc(slices.Clone(victims), func(m member) bool { return !standing[m.identity()] })
 }
 
-var errSurvivedDelete = errorf(cloud.Other, "Azure accepted the delete, but the VM is still there")
+var errSurvivedDelete = arm.Errorf(cloud.Other, "Azure accepted the delete, but the VM is still there")
 
 // settle forgets the deletes that a list made at listedAt must have caught up with. A VM that
 // outlived a delete with no reported failure counts as a failure now.

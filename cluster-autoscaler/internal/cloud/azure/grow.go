@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // growAttempts allows for a stale ETag or two, and for both quotas that an increase draws on.
@@ -43,11 +44,11 @@ func (p *Provider) IncreaseSize(ctx context.Context, increases []cloud.Increase)
 			g := p.group(increase.NodeGroupID)
 			switch {
 			case g == nil:
-				outcomes[i].Err = errorf(cloud.NotFound, "%s is not a managed group", increase.NodeGroupID)
+				outcomes[i].Err = arm.Errorf(cloud.NotFound, "%s is not a managed group", increase.NodeGroupID)
 			case increase.From < 0 || increase.To <= increase.From || increase.To > math.MaxInt32:
-				outcomes[i].Err = errorf(cloud.Invalid, "from %d to %d is not an increase", increase.From, increase.To)
+				outcomes[i].Err = arm.Errorf(cloud.Invalid, "from %d to %d is not an increase", increase.From, increase.To)
 			case slices.ContainsFunc(batches[g.resource], func(other *growth) bool { return other.group == g }):
-				outcomes[i].Err = errorf(cloud.Invalid, "%s is increased twice in one call", g.id)
+				outcomes[i].Err = arm.Errorf(cloud.Invalid, "%s is increased twice in one call", g.id)
 			default:
 				r := g.resource
 				if batches[r] == nil {
@@ -70,7 +71,7 @@ func (p *Provider) growResource(ctx context.Context, r *armResource, batch []*gr
 			if err = p.readFresh(ctx, r); err != nil {
 				return err
 			}
-			var send func() (*operation, *cloud.Error)
+			var send func() (*arm.Operation, *cloud.Error)
 			p.locked(func() {
 				if batch = p.planGrowth(batch); len(batch) > 0 {
 					send = p.prepareResize(ctx, r, batch)
@@ -79,7 +80,7 @@ func (p *Provider) growResource(ctx context.Context, r *armResource, batch []*gr
 			if send == nil {
 				return nil
 			}
-			var op *operation
+			var op *arm.Operation
 			op, err = send()
 			sent = true
 			switch {
@@ -112,9 +113,9 @@ func (p *Provider) planGrowth(batch []*growth) []*growth {
 		case g.goal <= g.base:
 			return true
 		case g.group.resource.busy:
-			refusal = errorf(cloud.Conflict, "another operation is in progress on agent pool %s", g.group.name)
+			refusal = arm.Errorf(cloud.Conflict, "another operation is in progress on agent pool %s", g.group.name)
 		case g.goal <= f.capacity || g.goal < f.lowestSafeCapacity():
-			refusal = errorf(cloud.Conflict, "waiting for earlier changes to %s to settle: until then, a capacity of %d could make Azure remove running VMs", g.group.id, g.goal)
+			refusal = arm.Errorf(cloud.Conflict, "waiting for earlier changes to %s to settle: until then, a capacity of %d could make Azure remove running VMs", g.group.id, g.goal)
 		default:
 			g.goal = max(g.goal, f.profile.floor())
 			return false
@@ -126,7 +127,7 @@ func (p *Provider) planGrowth(batch []*growth) []*growth {
 
 // fitQuota cuts the batch down to the cores that are left, and reports whether any VM fits.
 func fitQuota(batch []*growth, err *cloud.Error) (fits bool) {
-	left, asked, known := quotaRoom(err)
+	left, asked, known := arm.QuotaRoom(err)
 	if !known {
 		return false
 	}
@@ -148,7 +149,7 @@ func fitQuota(batch []*growth, err *cloud.Error) (fits bool) {
 }
 
 // prepareResize builds the write from the present documents. The caller holds mu.
-func (p *Provider) prepareResize(ctx context.Context, r *armResource, batch []*growth) func() (*operation, *cloud.Error) {
+func (p *Provider) prepareResize(ctx context.Context, r *armResource, batch []*growth) func() (*arm.Operation, *cloud.Error) {
 	name, ifMatch := r.azureName(), lo.Ternary(r.etag == "", nil, new(r.etag))
 	if !r.isPool {
 		// Azure keeps whatever the body leaves out.
@@ -156,16 +157,16 @@ func (p *Provider) prepareResize(ctx context.Context, r *armResource, batch []*g
 			Location: r.set.Location, ExtendedLocation: r.set.ExtendedLocation,
 			SKU: &armcompute.SKU{Name: r.set.SKU.Name, Tier: r.set.SKU.Tier, Capacity: new(int64(batch[0].goal))},
 		}
-		return func() (*operation, *cloud.Error) {
-			return begin(ctx, p.client, resizeScaleSet, name, func(ctx context.Context, sdk *sdkClients) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientCreateOrUpdateResponse], error) {
-				return sdk.sets.BeginCreateOrUpdate(ctx, p.cfg.resourceGroup, name, body, &armcompute.VirtualMachineScaleSetsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch})
+		return func() (*arm.Operation, *cloud.Error) {
+			return arm.Begin(ctx, p.client.Client, arm.ResizeScaleSet, name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientCreateOrUpdateResponse], error) {
+				return sdk.ScaleSets.BeginCreateOrUpdate(ctx, p.cfg.ResourceGroup, name, body, &armcompute.VirtualMachineScaleSetsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch})
 			})
 		}
 	}
 	body := resizedPool(r, batch)
-	return func() (*operation, *cloud.Error) {
-		return begin(ctx, p.client, resizePool, name, func(ctx context.Context, sdk *sdkClients) (*runtime.Poller[armcontainerservice.AgentPoolsClientCreateOrUpdateResponse], error) {
-			return sdk.pools.BeginCreateOrUpdate(ctx, p.cfg.clusterResourceGroup, p.cfg.clusterName, name, body, &armcontainerservice.AgentPoolsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch})
+	return func() (*arm.Operation, *cloud.Error) {
+		return arm.Begin(ctx, p.client.Client, arm.ResizePool, name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcontainerservice.AgentPoolsClientCreateOrUpdateResponse], error) {
+			return sdk.Pools.BeginCreateOrUpdate(ctx, p.cfg.ClusterResourceGroup, p.cfg.ClusterName, name, body, &armcontainerservice.AgentPoolsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch})
 		})
 	}
 }
@@ -213,9 +214,9 @@ func (p *Provider) wasResized(ctx context.Context, r *armResource, batch []*grow
 }
 
 // acceptGrowth records the write. op is nil if its answer was lost. The caller holds mu.
-func (p *Provider) acceptGrowth(ctx context.Context, r *armResource, batch []*growth, op *operation) {
+func (p *Provider) acceptGrowth(ctx context.Context, r *armResource, batch []*growth, op *arm.Operation) {
 	if op != nil {
-		r.supersede(op.etag, p.deps.Clock.Now())
+		r.supersede(op.ETag, p.deps.Clock.Now())
 		r.busy = r.isPool
 	}
 	var fleets []*fleet
@@ -229,7 +230,7 @@ func (p *Provider) acceptGrowth(ctx context.Context, r *armResource, batch []*gr
 	r.membersRead.wanted = true
 	p.follow(ctx, r, func(ctx context.Context) *cloud.Error {
 		// The write that preempts a resize takes over its goal.
-		if failure := p.await(ctx, op); failure != nil && failure.Class != cloud.Preempted {
+		if failure := p.client.Await(ctx, op); failure != nil && failure.Class != cloud.Preempted {
 			return failure
 		}
 		return nil

@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 type identityKind string
@@ -23,30 +24,21 @@ const (
 	azureCLI          identityKind = "az login"
 )
 
-func cloudAt(manager, login, audience string) azcloud.Configuration {
-	return azcloud.Configuration{
-		ActiveDirectoryAuthorityHost: login,
-		Services:                     map[azcloud.ServiceName]azcloud.ServiceConfiguration{azcloud.ResourceManager: {Endpoint: manager, Audience: audience}},
-	}
-}
-
 func (c *Config) onStack() bool { return strings.EqualFold(c.cloudName, "AzureStackCloud") }
-
-// oldAPIs reports whether calls use the API versions that Azure Stack Hub serves.
-func (c *Config) oldAPIs() bool { return c.onStack() && !c.currentAPIsOnStack }
 
 func (c *Config) chooseCloud() error {
 	switch strings.TrimSuffix(strings.ToLower(c.cloudName), "cloud") {
 	case "azure", "azurepublic":
-		c.cloud = cloudAt("https://management.azure.com", "https://login.microsoftonline.com/", "https://management.core.windows.net/")
+		c.Cloud = arm.CloudAt("https://management.azure.com", "https://login.microsoftonline.com/", "https://management.core.windows.net/")
 	case "azurechina":
-		c.cloud = cloudAt("https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn/", "https://management.core.chinacloudapi.cn/")
+		c.Cloud = arm.CloudAt("https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn/", "https://management.core.chinacloudapi.cn/")
 	case "azureusgovernment":
-		c.cloud = cloudAt("https://management.usgovcloudapi.net", "https://login.microsoftonline.us/", "https://management.core.usgovcloudapi.net/")
+		c.Cloud = arm.CloudAt("https://management.usgovcloudapi.net", "https://login.microsoftonline.us/", "https://management.core.usgovcloudapi.net/")
 	case "azuregerman":
-		c.cloud = cloudAt("https://management.microsoftazure.de", "https://login.microsoftonline.de/", "https://management.core.cloudapi.de/")
+		c.Cloud = arm.CloudAt("https://management.microsoftazure.de", "https://login.microsoftonline.de/", "https://management.core.cloudapi.de/")
 	default:
 		if c.onStack() {
+			c.OldAPIs = !c.currentAPIsOnStack
 			return c.readStackEndpoints()
 		}
 		return fmt.Errorf("%s is %q, but must be AzurePublicCloud, AzureChinaCloud, AzureUSGovernmentCloud or AzureStackCloud", c.sources["cloud"], c.cloudName)
@@ -70,7 +62,7 @@ func (c *Config) readStackEndpoints() error {
 		}
 		urls = append(urls, text)
 	}
-	c.cloud = cloudAt(urls[0], urls[1], urls[2])
+	c.Cloud = arm.CloudAt(urls[0], urls[1], urls[2])
 	return nil
 }
 
@@ -90,7 +82,7 @@ func (c *Config) chooseIdentity() error {
 		c.identity = azureCLI
 		return nil
 	case c.clientSecret != "":
-		c.identity = clientSecret
+		c.identity, c.Secret = clientSecret, string(c.clientSecret)
 	case c.certificateFile != "":
 		c.identity = clientCertificate
 	default:
@@ -110,7 +102,7 @@ func (c *Config) chooseIdentity() error {
 
 // newCredential builds the one credential that every client uses. It logs in on first use.
 func (c *Config) newCredential(transport policy.Transporter) (azcore.TokenCredential, error) {
-	client := azcore.ClientOptions{Cloud: c.cloud, Transport: transport, Retry: policy.RetryOptions{MaxRetries: 1, RetryDelay: 200 * time.Millisecond, MaxRetryDelay: time.Second}}
+	client := azcore.ClientOptions{Cloud: c.Cloud, Transport: transport, Retry: policy.RetryOptions{MaxRetries: 1, RetryDelay: 200 * time.Millisecond, MaxRetryDelay: time.Second}}
 	// A private cloud cannot ask the public one about its login host.
 	private := c.onStack()
 	switch c.identity {

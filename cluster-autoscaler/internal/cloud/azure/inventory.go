@@ -12,6 +12,7 @@ import (
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // inventory turns Azure's documents into groups. It does no I/O, so that the live provider and
@@ -88,7 +89,7 @@ func byName[T any](docs []*T, name func(*T) *string) map[string]*T {
 func (inv *inventory) takeSets(sets []*scaleSet) {
 	inv.sets = byName(sets, func(set *scaleSet) *string { return set.Name })
 	for _, set := range sets {
-		inv.seenLocation = cmp.Or(inv.seenLocation, regionName(lo.FromPtr(set.Location)))
+		inv.seenLocation = cmp.Or(inv.seenLocation, arm.RegionName(lo.FromPtr(set.Location)))
 	}
 }
 
@@ -116,7 +117,7 @@ func (inv *inventory) discover() []declaration {
 	if d == nil {
 		return found
 	}
-	add := func(name, size string, t tags) {
+	add := func(name, size string, t arm.Tags) {
 		id := strings.TrimSuffix(name+"/"+size, "/")
 		if !d.matches(t) || slices.ContainsFunc(found, func(other declaration) bool { return strings.EqualFold(other.id, id) }) {
 			return
@@ -128,13 +129,13 @@ func (inv *inventory) discover() []declaration {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(inv.sets)) {
-		add(lo.FromPtr(inv.sets[name].Name), "", tagsOf(inv.sets[name].Tags))
+		add(lo.FromPtr(inv.sets[name].Name), "", arm.TagsOf(inv.sets[name].Tags))
 	}
 	for _, name := range slices.Sorted(maps.Keys(inv.pools)) {
 		pool := inv.pools[name]
 		for _, profile := range scaleProfiles(pool) {
 			if inv.cfg.vmsPools && lo.FromPtr(profile.Size) != "" {
-				add(lo.FromPtr(pool.Name), *profile.Size, tagsOf(lo.FromPtr(pool.Properties).Tags))
+				add(lo.FromPtr(pool.Name), *profile.Size, arm.TagsOf(lo.FromPtr(pool.Properties).Tags))
 			}
 		}
 	}
@@ -194,28 +195,28 @@ func (inv *inventory) unfit(g *group) *cloud.Error {
 	r := g.resource
 	switch {
 	case !r.found() && r.isPool:
-		return errorf(cloud.NotFound, "the AKS cluster has no agent pool %s", r.name)
+		return arm.Errorf(cloud.NotFound, "the AKS cluster has no agent pool %s", r.name)
 	case !r.found() && inv.pools[strings.ToLower(r.name)] != nil:
-		return errorf(cloud.NotFound, "%s is an agent pool: name its scale set, or POOL/SIZE for a VMs pool", r.name)
+		return arm.Errorf(cloud.NotFound, "%s is an agent pool: name its scale set, or POOL/SIZE for a VMs pool", r.name)
 	case !r.found():
-		return errorf(cloud.NotFound, "the resource group has no scale set %s", r.name)
+		return arm.Errorf(cloud.NotFound, "the resource group has no scale set %s", r.name)
 	case !r.isPool && lo.FromPtr(r.set.SKU).Capacity == nil:
-		return errorf(cloud.Invalid, "scale set %s has no capacity to set", r.name)
+		return arm.Errorf(cloud.Invalid, "scale set %s has no capacity to set", r.name)
 	case !r.isPool && kindOf(r.set) == cloud.FlexibleScaleSet && !inv.cfg.flexible:
-		return errorf(cloud.Invalid, "scale set %s is Flexible: set AZURE_ENABLE_VMSS_FLEX=true (enableVmssFlex in the file)", r.name)
+		return arm.Errorf(cloud.Invalid, "scale set %s is Flexible: set AZURE_ENABLE_VMSS_FLEX=true (enableVmssFlex in the file)", r.name)
 	case !r.isPool:
 		return nil
 	case !isVMsPool(r.pool):
-		return errorf(cloud.Invalid, "agent pool %s is not a VMs pool: name its scale set instead", r.name)
+		return arm.Errorf(cloud.Invalid, "agent pool %s is not a VMs pool: name its scale set instead", r.name)
 	case scaleOf(r.pool).Autoscale != nil || lo.FromPtr(lo.FromPtr(r.pool.Properties).EnableAutoScaling):
-		return errorf(cloud.Invalid, "AKS's own autoscaler scales agent pool %s: give it manual scale profiles", r.name)
+		return arm.Errorf(cloud.Invalid, "AKS's own autoscaler scales agent pool %s: give it manual scale profiles", r.name)
 	}
 	for _, profile := range scaleProfiles(r.pool) {
 		if strings.EqualFold(lo.FromPtr(profile.Size), g.size) {
 			return nil
 		}
 	}
-	return errorf(cloud.NotFound, "agent pool %s has no scale profile of size %s", r.name, g.size)
+	return arm.Errorf(cloud.NotFound, "agent pool %s has no scale profile of size %s", r.name, g.size)
 }
 
 var errNotRead = &cloud.Error{Class: cloud.Unreachable, Message: "the group has not been read from Azure yet"}

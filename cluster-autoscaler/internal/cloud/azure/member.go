@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // member is a VM as Azure listed it. Its State and Err are set by judge.
@@ -31,12 +31,12 @@ type identity struct{ name, vmID string }
 func (m *member) identity() identity { return identity{strings.ToLower(m.Name), m.VMID} }
 
 // newMember fills in what scale sets' instances and other VMs have in common.
-func newMember(vm *listedVM, location string) member {
+func newMember(vm *arm.VM, location string) member {
 	m := member{provisioning: strings.ToLower(vm.Properties.ProvisioningState), Instance: cloud.Instance{
 		VMID:     vm.Properties.VMID,
 		Hostname: strings.ToLower(vm.Properties.OSProfile.ComputerName),
 		Zone:     firstZone(location, vm.Zones),
-		Created:  timeOf(vm.Properties.TimeCreated),
+		Created:  arm.ParseTime(vm.Properties.TimeCreated),
 	}}
 	if view := vm.Properties.InstanceView; view != nil {
 		m.addView(view)
@@ -44,42 +44,42 @@ func newMember(vm *listedVM, location string) member {
 	return m
 }
 
-func uniformMember(set *scaleSet, vm *listedVM) member {
+func uniformMember(set *scaleSet, vm *arm.VM) member {
 	m := newMember(vm, lo.FromPtr(set.Location))
 	// The ID is built from the set's, because that of a deleting instance can be empty.
-	m.Name = cmp.Or(vm.InstanceID, lastSegment(vm.ID))
-	m.ProviderID = "azure://" + computePath(lo.FromPtr(set.ID)) + "/virtualMachineScaleSets/" + lo.FromPtr(set.Name) + "/virtualMachines/" + m.Name
+	m.Name = cmp.Or(vm.InstanceID, vm.ID[strings.LastIndexByte(vm.ID, '/')+1:])
+	m.ProviderID = "azure://" + arm.ComputePath(lo.FromPtr(set.ID)) + "/virtualMachineScaleSets/" + lo.FromPtr(set.Name) + "/virtualMachines/" + m.Name
 	return m
 }
 
-func vmMember(vm *listedVM) member {
+func vmMember(vm *arm.VM) member {
 	m := newMember(vm, vm.Location)
-	m.Name, m.size, m.location = vm.Name, strings.ToLower(vm.Properties.HardwareProfile.VMSize), regionName(vm.Location)
-	if path := computePath(vm.ID); path != "" {
+	m.Name, m.size, m.location = vm.Name, strings.ToLower(vm.Properties.HardwareProfile.VMSize), arm.RegionName(vm.Location)
+	if path := arm.ComputePath(vm.ID); path != "" {
 		m.ProviderID = "azure://" + path + "/virtualMachines/" + m.Name
 	}
 	if vm.Properties.VirtualMachineScaleSet == nil {
-		pool, _ := poolNameOf(tagsOf(vm.Tags))
+		pool, _ := poolNameOf(arm.TagsOf(vm.Tags))
 		m.pool = strings.ToLower(pool)
 	}
 	return m
 }
 
-func (m *member) addView(view *instanceView) {
+func (m *member) addView(view *arm.InstanceView) {
 	m.hasView = true
 	for _, status := range view.Statuses {
 		const failed = "ProvisioningState/failed/"
 		if power, ok := strings.CutPrefix(strings.ToLower(status.Code), "powerstate/"); ok {
 			m.power = power
-		} else if hasPrefixFold(status.Code, failed) {
-			code, message := status.Code[len(failed):], oneLine(cmp.Or(status.Message, "the VM failed to provision"))
-			m.statusErr = &cloud.Error{Class: classOf(0, code, message), Code: code, Message: message}
+		} else if arm.HasPrefixFold(status.Code, failed) {
+			code, message := status.Code[len(failed):], arm.OneLine(cmp.Or(status.Message, "the VM failed to provision"))
+			m.statusErr = &cloud.Error{Class: arm.ClassOf(0, code, message), Code: code, Message: message}
 		}
 	}
 	for _, extension := range view.Extensions {
 		for _, status := range extension.Statuses {
 			if strings.EqualFold(extension.Name, "vmssCSE") && status.Level == string(armcompute.StatusLevelTypesError) {
-				m.extensionErr = &cloud.Error{Class: cloud.Other, Code: "VMExtensionProvisioningFailed", Message: oneLine(status.Message)}
+				m.extensionErr = &cloud.Error{Class: cloud.Other, Code: "VMExtensionProvisioningFailed", Message: arm.OneLine(status.Message)}
 			}
 		}
 	}
@@ -141,21 +141,9 @@ func sortMembers(members []member) []member {
 	return slices.CompactFunc(members, func(a, b member) bool { return a.Name == b.Name })
 }
 
-// timeOf takes a time without a zone as UTC, as the SDK does. One in another form is unknown.
-func timeOf(text string) time.Time {
-	text = strings.Replace(text, " ", "T", 1)
-	at, err := time.Parse(time.RFC3339Nano, text)
-	if err != nil {
-		at, _ = time.Parse(time.RFC3339Nano, text+"Z")
-	}
-	return at.UTC()
-}
-
 func firstZone(location string, zones []*string) string {
 	if len(zones) == 0 {
 		return ""
 	}
-	return zoneLabel(regionName(location), lo.FromPtr(zones[0]))
+	return zoneLabel(arm.RegionName(location), lo.FromPtr(zones[0]))
 }
-
-func lastSegment(id string) string { return id[strings.LastIndexByte(id, '/')+1:] }

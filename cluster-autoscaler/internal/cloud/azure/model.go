@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 const aksPoolTag = "aks-managed-poolName"
@@ -23,7 +24,7 @@ type model struct {
 	sku               *SKU
 	zones             []string
 	spot, windows     bool
-	tags              tags
+	tags              arm.Tags
 	// vCPUs is set when the group cuts down the cores of its size.
 	vCPUs, maxPods, osDiskGB    int
 	ephemeralDisk, osDiskOnNVMe bool
@@ -58,13 +59,13 @@ func scaleSetModel(set *scaleSet, pools map[string]*agentPool) model {
 	disk := lo.FromPtr(lo.FromPtr(profile.StorageProfile).OSDisk)
 	m := model{
 		kind:          kindOf(set),
-		azureID:       computePath(lo.FromPtr(set.ID)) + "/virtualMachineScaleSets/" + lo.FromPtr(set.Name),
-		location:      regionName(lo.FromPtr(set.Location)),
+		azureID:       arm.ComputePath(lo.FromPtr(set.ID)) + "/virtualMachineScaleSets/" + lo.FromPtr(set.Name),
+		location:      arm.RegionName(lo.FromPtr(set.Location)),
 		size:          lo.FromPtr(lo.FromPtr(set.SKU).Name),
 		zones:         slices.Sorted(slices.Values(lo.FromSlicePtr(lo.Compact(set.Zones)))),
 		spot:          isSpot(string(lo.FromPtr(profile.Priority))),
 		windows:       lo.FromPtr(profile.OSProfile).WindowsConfiguration != nil || strings.EqualFold(string(lo.FromPtr(disk.OSType)), "Windows"),
-		tags:          tagsOf(set.Tags),
+		tags:          arm.TagsOf(set.Tags),
 		vCPUs:         int(lo.FromPtr(lo.FromPtr(lo.FromPtr(profile.HardwareProfile).VMSizeProperties).VCPUsAvailable)),
 		osDiskGB:      int(lo.FromPtr(disk.DiskSizeGB)),
 		ephemeralDisk: strings.EqualFold(string(lo.FromPtr(lo.FromPtr(disk.DiffDiskSettings).Option)), "Local"),
@@ -87,9 +88,9 @@ func scaleSetModel(set *scaleSet, pools map[string]*agentPool) model {
 	return m
 }
 
-func poolNameOf(t tags) (name string, byAKS bool) {
-	if name, byAKS = t.get(aksPoolTag); !byAKS {
-		name, _ = t.get("poolName")
+func poolNameOf(t arm.Tags) (name string, byAKS bool) {
+	if name, byAKS = t.Get(aksPoolTag); !byAKS {
+		name, _ = t.Get("poolName")
 	}
 	return name, byAKS
 }
@@ -104,7 +105,7 @@ func poolModel(pool *agentPool, size, location string) model {
 		zones:         slices.Sorted(slices.Values(lo.FromSlicePtr(lo.Compact(properties.AvailabilityZones)))),
 		spot:          isSpot(string(lo.FromPtr(properties.ScaleSetPriority))),
 		windows:       strings.EqualFold(string(lo.FromPtr(properties.OSType)), "Windows"),
-		tags:          tagsOf(properties.Tags),
+		tags:          arm.TagsOf(properties.Tags),
 		osDiskGB:      int(lo.FromPtr(properties.OSDiskSizeGB)),
 		ephemeralDisk: strings.EqualFold(string(lo.FromPtr(properties.OSDiskType)), "Ephemeral"),
 		aks:           true,
@@ -125,7 +126,7 @@ func (m *model) addKubelet(pool *agentPool) {
 	properties := lo.FromPtr(pool.Properties)
 	m.maxPods = cmp.Or(int(lo.FromPtr(properties.MaxPods)), m.maxPods)
 	m.mode, m.osSKU, m.fips = strings.ToLower(string(lo.FromPtr(properties.Mode))), string(lo.FromPtr(properties.OSSKU)), lo.FromPtr(properties.EnableFIPS)
-	m.labels, m.taints = tagsOf(properties.NodeLabels), lo.FromSlicePtr(lo.Compact(properties.NodeTaints))
+	m.labels, m.taints = arm.TagsOf(properties.NodeLabels), lo.FromSlicePtr(lo.Compact(properties.NodeTaints))
 }
 
 func scaleOf(pool *agentPool) armcontainerservice.ScaleProfile {
@@ -138,14 +139,4 @@ func scaleProfiles(pool *agentPool) []*armcontainerservice.ManualScaleProfile {
 
 func isVMsPool(pool *agentPool) bool {
 	return lo.FromPtr(lo.FromPtr(pool.Properties).Type) == armcontainerservice.AgentPoolTypeVirtualMachines || len(scaleProfiles(pool)) > 0
-}
-
-// computePath spells the start of a compute ID as the cloud controller does. Azure's own
-// spelling of the resource group varies from call to call.
-func computePath(id string) string {
-	parts := strings.Split(strings.ToLower(id), "/")
-	if len(parts) < 5 {
-		return ""
-	}
-	return "/subscriptions/" + parts[2] + "/resourceGroups/" + parts[4] + "/providers/Microsoft.Compute"
 }

@@ -7,6 +7,7 @@ package azure
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 
@@ -17,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // Deps are a provider's links to the world. All are optional.
@@ -146,6 +148,25 @@ func acquire(ctx context.Context, turn chan struct{}) *cloud.Error {
 	case turn <- struct{}{}:
 		return nil
 	case <-ctx.Done():
-		return errorf(cloud.Conflict, "gave up waiting for an earlier call to Azure: %v", ctx.Err())
+		return arm.Errorf(cloud.Conflict, "gave up waiting for an earlier call to Azure: %v", ctx.Err())
 	}
+}
+
+// asError keeps a nil *cloud.Error from becoming an error that is not nil.
+func asError(err *cloud.Error) error {
+	if err == nil {
+		return nil
+	}
+	return err
+}
+
+func newClient(cfg *Config, deps Deps) (_ *client, err error) {
+	opts := cfg.Options
+	opts.Clock, opts.Transport, opts.Credential, opts.MayWrite = deps.Clock, deps.Transport, deps.Credential, deps.MayWrite
+	if opts.Credential == nil {
+		if opts.Credential, err = cfg.newCredential(deps.Transport); err != nil {
+			return nil, fmt.Errorf("set up the %s: %w", cfg.identity, err)
+		}
+	}
+	return &client{arm.NewClient(opts, deps.Registerer)}, nil
 }

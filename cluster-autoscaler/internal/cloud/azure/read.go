@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // beginRead returns the tick for outdated. The caller holds mu.
@@ -57,7 +58,7 @@ func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time
 	case r.isPool:
 		r.observePool(pool, began)
 	default:
-		p.seenLocation = cmp.Or(p.seenLocation, regionName(lo.FromPtr(set.Location)))
+		p.seenLocation = cmp.Or(p.seenLocation, arm.RegionName(lo.FromPtr(set.Location)))
 		r.observeSet(set, began)
 	}
 	r.sized = tick
@@ -114,13 +115,13 @@ func (p *Provider) readMembers(ctx context.Context, resources []*armResource, be
 // listMembers lists the VMs of the scale set or, if it is nil, those of the resource group.
 func (p *Provider) listMembers(ctx context.Context, set *scaleSet) (members []member, _ *cloud.Error) {
 	if set != nil && kindOf(set) == cloud.UniformScaleSet {
-		vms, err := p.client.instances(ctx, lo.FromPtr(set.Name))
+		vms, err := p.client.ScaleSetVMs(ctx, lo.FromPtr(set.Name))
 		for _, vm := range vms {
 			members = append(members, uniformMember(set, vm))
 		}
 		return members, err
 	}
-	vms, err := p.client.vms(ctx, lo.FromPtr(lo.FromPtr(set).ID))
+	vms, err := p.client.VMs(ctx, lo.FromPtr(lo.FromPtr(set).ID))
 	for _, vm := range vms {
 		members = append(members, vmMember(vm))
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 const (
@@ -110,7 +111,7 @@ func (p *Provider) refreshSets(ctx context.Context, now time.Time, wait time.Dur
 	var tick uint64
 	p.locked(func() { due, tick = p.needsSets() && p.setList.due(now, p.listInterval(false, now)), p.beginRead() })
 	if due {
-		p.runTask(ctx, taskKey{call: listScaleSets}, wait, readTimeout, func(ctx context.Context) {
+		p.runTask(ctx, taskKey{call: arm.ListScaleSets}, wait, readTimeout, func(ctx context.Context) {
 			sets, err := p.client.scaleSets(ctx)
 			p.takeList(ctx, false, err, tick, now, func() { p.takeSets(sets) })
 		})
@@ -133,7 +134,7 @@ func (p *Provider) refreshPools(ctx context.Context, now time.Time, wait time.Du
 		}
 	})
 	if due {
-		p.runTask(ctx, taskKey{call: listPools}, wait, readTimeout, func(ctx context.Context) {
+		p.runTask(ctx, taskKey{call: arm.ListPools}, wait, readTimeout, func(ctx context.Context) {
 			pools, err := p.client.agentPools(ctx)
 			p.takeList(ctx, true, err, tick, now, func() { p.takePools(pools) })
 		})
@@ -144,7 +145,7 @@ func isAKSScaleSet(g *group) bool {
 	if g.resource.set == nil {
 		return false
 	}
-	_, byAKS := poolNameOf(tagsOf(g.resource.set.Tags))
+	_, byAKS := poolNameOf(arm.TagsOf(g.resource.set.Tags))
 	return byAKS
 }
 
@@ -153,7 +154,7 @@ func (p *Provider) takeList(ctx context.Context, pools bool, err *cloud.Error, t
 	defer p.mu.Unlock()
 	list := lo.Ternary(pools, &p.poolList, &p.setList)
 	if err != nil {
-		p.failRead(ctx, list, err, lo.Ternary(pools, "agent pools", "scale sets"), lo.Ternary(pools, p.cfg.clusterName, p.cfg.resourceGroup))
+		p.failRead(ctx, list, err, lo.Ternary(pools, "agent pools", "scale sets"), lo.Ternary(pools, p.cfg.ClusterName, p.cfg.ResourceGroup))
 		return
 	}
 	poolsBefore := p.pools
@@ -178,7 +179,7 @@ func (p *Provider) refreshSizes(ctx context.Context, now time.Time, wait time.Du
 	p.locked(func() {
 		for _, r := range p.managed() {
 			if !r.writing && p.sizeDue(r, now) {
-				key := taskKey{lo.Ternary(r.isPool, getPool, getScaleSet), r}
+				key := taskKey{lo.Ternary(r.isPool, arm.GetPool, arm.GetScaleSet), r}
 				jobs = append(jobs, func() {
 					p.runTask(ctx, key, wait, readTimeout, func(ctx context.Context) { _ = p.readSize(ctx, r, now, false) })
 				})
@@ -202,7 +203,7 @@ func (p *Provider) sizeDue(r *armResource, now time.Time) bool {
 	if r.changing() {
 		every = min(every, max(r.pace(now), busiestGet))
 	}
-	listing := p.tasks[taskKey{call: lo.Ternary(r.isPool, listPools, listScaleSets)}]
+	listing := p.tasks[taskKey{call: lo.Ternary(r.isPool, arm.ListPools, arm.ListScaleSets)}]
 	slow := listing != nil && p.deps.Clock.Since(listing.began) >= slowRead
 	return (r.unlisted || slow || p.listOf(r).err != nil) && r.sizeRead.due(now, every)
 }
@@ -236,11 +237,11 @@ func (p *Provider) refreshMembers(ctx context.Context, now time.Time, wait time.
 			if r.isPool {
 				pools, poolsDue = append(pools, r), poolsDue || due
 			} else if due {
-				read(taskKey{listInstances, r}, r)
+				read(taskKey{arm.ListInstances, r}, r)
 			}
 		}
 		if poolsDue {
-			read(taskKey{call: listVMs}, pools...)
+			read(taskKey{call: arm.ListVMs}, pools...)
 		}
 	})
 	p.inParallel(jobs)
@@ -271,7 +272,7 @@ func (p *Provider) refreshSKUs(ctx context.Context, now time.Time, wait time.Dur
 	if p.locked(func() { due, location = p.skusDue(now), p.location() }); !due {
 		return
 	}
-	p.runTask(ctx, taskKey{call: listSKUs}, wait, skuTimeout, func(ctx context.Context) {
+	p.runTask(ctx, taskKey{call: arm.ListSKUs}, wait, skuTimeout, func(ctx context.Context) {
 		skus, err := p.client.skus(ctx, location)
 		p.locked(func() {
 			if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // armResource is what one write changes: a scale set, or a VMs pool with all its sizes.
@@ -179,7 +180,7 @@ func (r *armResource) reappear() {
 func (r *armResource) setCapacity(f *fleet, capacity int, now time.Time) {
 	if capacity = max(capacity, 0); capacity != f.capacity {
 		if capacity < f.capacity && f.resizes > 0 && f.held == 0 && f.deleting+f.departed == 0 {
-			f.held, f.heldUntil = f.target(), now.Add(longestPollHint+slowestPoll)
+			f.held, f.heldUntil = f.target(), now.Add(arm.PollDelay)
 		}
 		f.capacity, r.lastChange, r.membersRead.wanted = capacity, now, true
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
@@ -124,24 +125,24 @@ func (d *discovery) add(flag string) error {
 	return nil
 }
 
-func (d *discovery) matches(t tags) bool {
+func (d *discovery) matches(t arm.Tags) bool {
 	for _, pair := range d.tags {
-		if value, _ := t.get(pair[0]); value != pair[1] {
+		if value, _ := t.Get(pair[0]); value != pair[1] {
 			return false
 		}
 	}
 	if d.everyBounded {
-		_, hasMin := t.get("min")
-		_, hasMax := t.get("max")
+		_, hasMin := t.Get("min")
+		_, hasMax := t.Get("max")
 		return hasMin && hasMax
 	}
 	return !d.matchesNothing
 }
 
 // bounds reads the min and max tags of something that matches.
-func (d *discovery) bounds(t tags) (low, high int, err error) {
+func (d *discovery) bounds(t arm.Tags) (low, high int, err error) {
 	bound := func(name string, fallback *int) (int, error) {
-		if text, tagged := t.get(name); tagged {
+		if text, tagged := t.Get(name); tagged {
 			return parseBound("tag "+name, text)
 		}
 		if fallback == nil {

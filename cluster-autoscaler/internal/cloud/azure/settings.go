@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // setting is one row of the table behind Load, LogSettings and docs/azure-settings.md.
@@ -54,19 +56,19 @@ func (c *Config) sections() []section {
 func (c *Config) scopeSettings() []setting {
 	return []setting{
 		{"cloud", "ARM_CLOUD", &c.cloudName, "AzurePublicCloud", "Or `AzureChinaCloud`, `AzureUSGovernmentCloud`, `AzureStackCloud`"},
-		{"subscriptionId", "ARM_SUBSCRIPTION_ID", &c.subscription, "", "If unset, it is read from the instance metadata service"},
-		{"resourceGroup", "ARM_RESOURCE_GROUP", &c.resourceGroup, "", "Required. Holds the scale sets and VMs: `MC_...` on AKS"},
+		{"subscriptionId", "ARM_SUBSCRIPTION_ID", &c.Subscription, "", "If unset, it is read from the instance metadata service"},
+		{"resourceGroup", "ARM_RESOURCE_GROUP", &c.ResourceGroup, "", "Required. Holds the scale sets and VMs: `MC_...` on AKS"},
 		{"location", "LOCATION", &c.location, "", "Region of the VM sizes. If unset, that of the scale sets or VMs"},
 		{"vmType", "ARM_VM_TYPE", &c.vmType, "vmss", "Only `vmss` is supported. It covers VMs pools too"},
-		{"clusterName", "CLUSTER_NAME", &c.clusterName, "", "The AKS cluster, for VMs pools and for the settings of AKS scale sets"},
-		{"clusterResourceGroup", "ARM_CLUSTER_RESOURCE_GROUP", &c.clusterResourceGroup, "", "Resource group of the AKS cluster resource"},
+		{"clusterName", "CLUSTER_NAME", &c.ClusterName, "", "The AKS cluster, for VMs pools and for the settings of AKS scale sets"},
+		{"clusterResourceGroup", "ARM_CLUSTER_RESOURCE_GROUP", &c.ClusterResourceGroup, "", "Resource group of the AKS cluster resource"},
 		{"", "AZURE_ENVIRONMENT_FILEPATH", &c.environmentFile, "", "Endpoint file of `AzureStackCloud`"},
 		{"disableAzureStackCloud", "", &c.currentAPIsOnStack, "false", "Keep current API versions on `AzureStackCloud`"},
-		{"armBaseURLForAPClient", "ARM_BASE_URL_FOR_AP_CLIENT", &c.poolsURL, "", "Base URL of agent pool calls"},
-		{"hostedResourceProxyURL", "HOSTED_RESOURCE_PROXY_URL", &c.computeURL, "", "Base URL of compute and SKU calls"},
-		{"hostedSubscriptionID", "HOSTED_SUBSCRIPTION_ID", &c.hostedSubscription, "", "Replaces the subscription in compute and SKU calls"},
-		{"hostedResourceGroup", "HOSTED_RESOURCE_GROUP", &c.hostedResourceGroup, "", "Replaces the resource group in the lists of scale sets and VMs"},
-		{"", "AZURE_CLUSTER_AUTOSCALER_USER_AGENT_SUFFIX", &c.userAgentSuffix, "", "Follows `cluster-autoscaler` in the user agent"},
+		{"armBaseURLForAPClient", "ARM_BASE_URL_FOR_AP_CLIENT", (*baseURL)(&c.PoolsURL), "", "Base URL of agent pool calls"},
+		{"hostedResourceProxyURL", "HOSTED_RESOURCE_PROXY_URL", (*baseURL)(&c.ComputeURL), "", "Base URL of compute and SKU calls"},
+		{"hostedSubscriptionID", "HOSTED_SUBSCRIPTION_ID", &c.HostedSubscription, "", "Replaces the subscription in compute and SKU calls"},
+		{"hostedResourceGroup", "HOSTED_RESOURCE_GROUP", &c.HostedResourceGroup, "", "Replaces the resource group in the lists of scale sets and VMs"},
+		{"", "AZURE_CLUSTER_AUTOSCALER_USER_AGENT_SUFFIX", &c.UserAgentSuffix, "", "Follows `cluster-autoscaler` in the user agent"},
 	}
 }
 
@@ -105,7 +107,7 @@ func (c *Config) behaviourSettings() []setting {
 }
 
 func (c *Config) pacingSettings() []setting {
-	return append(c.rateLimit.settings(),
+	return append(rateLimitSettings(&c.RateLimit),
 		setting{"cloudProviderBackoff", "ENABLE_BACKOFF", &c.backoff.enabled, "false",
 			"Space out the retries of a failed read as below. Otherwise the wait doubles from 1 s to 16 s, and the `BACKOFF_` variables are not read"},
 		setting{"cloudProviderBackoffRetries", "BACKOFF_RETRIES", &c.backoff.steps, "6", "Failures in a row after which the wait stops growing"},
@@ -115,13 +117,13 @@ func (c *Config) pacingSettings() []setting {
 	)
 }
 
-func (r *rateLimit) settings() []setting {
+func rateLimitSettings(r *arm.RateLimit) []setting {
 	return []setting{
-		{"cloudProviderRateLimit", "CLOUD_PROVIDER_RATE_LIMIT", &r.enabled, "false", "Give each client token buckets. A call that finds its bucket empty fails at once"},
-		{"cloudProviderRateLimitQPS", "RATE_LIMIT_READ_QPS", &r.readQPS, "1", "Reads per second. A list counts once, and polls do not count"},
-		{"cloudProviderRateLimitBucket", "RATE_LIMIT_READ_BUCKETS", &r.readBurst, "5", "Reads in a burst"},
-		{"cloudProviderRateLimitQPSWrite", "RATE_LIMIT_WRITE_QPS", &r.writeQPS, "1", "Writes per second"},
-		{"cloudProviderRateLimitBucketWrite", "RATE_LIMIT_WRITE_BUCKETS", &r.writeBurst, "5", "Writes in a burst"},
+		{"cloudProviderRateLimit", "CLOUD_PROVIDER_RATE_LIMIT", &r.Enabled, "false", "Give each client token buckets. A call that finds its bucket empty fails at once"},
+		{"cloudProviderRateLimitQPS", "RATE_LIMIT_READ_QPS", &r.ReadQPS, "1", "Reads per second. A list counts once, and polls do not count"},
+		{"cloudProviderRateLimitBucket", "RATE_LIMIT_READ_BUCKETS", &r.ReadBurst, "5", "Reads in a burst"},
+		{"cloudProviderRateLimitQPSWrite", "RATE_LIMIT_WRITE_QPS", &r.WriteQPS, "1", "Writes per second"},
+		{"cloudProviderRateLimitBucketWrite", "RATE_LIMIT_WRITE_BUCKETS", &r.WriteBurst, "5", "Writes in a burst"},
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
 	"github.com/samber/lo"
 
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
@@ -51,7 +52,7 @@ func (s SKU) OffersZone(zone string) bool {
 
 // In reports whether the entry is that of the location. An empty one, on either side, matches all.
 func (s SKU) In(location string) bool {
-	return location == "" || s.Location == "" || s.Location == regionName(location)
+	return location == "" || s.Location == "" || s.Location == arm.RegionName(location)
 }
 
 func (s SKU) usable() bool {
@@ -184,7 +185,7 @@ func ListSKUs(ctx context.Context, configFile, location string, getenv func(stri
 	if err != nil {
 		return nil, err
 	}
-	if location = cmp.Or(regionName(location), cfg.location); location == "" {
+	if location = cmp.Or(arm.RegionName(location), cfg.location); location == "" {
 		return nil, errors.New("no location: pass --location, or set LOCATION (location in the --cloud-config file)")
 	}
 	c, err := newClient(cfg, deps.withDefaults())
@@ -195,9 +196,4 @@ func ListSKUs(ctx context.Context, configFile, location string, getenv func(stri
 	defer cancel()
 	skus, failure := c.skus(ctx, location)
 	return skus, asError(failure)
-}
-
-// regionName turns a display name, such as "East US", into the name that labels hold.
-func regionName(location string) string {
-	return strings.ToLower(strings.ReplaceAll(location, " ", ""))
 }

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 const templateTagPrefix = cloud.TemplateTagPrefix
@@ -26,25 +26,6 @@ var (
 	decodeResource = strings.NewReplacer("_", "/", "~2", "/")
 )
 
-// tags are a resource's tags. Their names match in any letter case, as in Azure.
-type tags map[string]string
-
-func tagsOf(raw map[string]*string) tags {
-	return lo.MapValues(raw, func(text *string, _ string) string { return lo.FromPtr(text) })
-}
-
-func (t tags) get(name string) (string, bool) {
-	if text, found := t[name]; found {
-		return text, true
-	}
-	for other, text := range t {
-		if strings.EqualFold(other, name) {
-			return text, true
-		}
-	}
-	return "", false
-}
-
 // promises are what a group's node-template tags declare.
 type promises struct {
 	labels       map[string]string
@@ -55,10 +36,10 @@ type promises struct {
 }
 
 // promises reads the node-template tags. One that cannot be read is skipped, with a warning.
-func (t tags) promises(warn func(string)) promises {
+func readPromises(t arm.Tags, warn func(string)) promises {
 	p := promises{labels: map[string]string{}, resources: corev1.ResourceList{}}
 	for _, name := range slices.Sorted(maps.Keys(t)) {
-		if !hasPrefixFold(name, templateTagPrefix) {
+		if !arm.HasPrefixFold(name, templateTagPrefix) {
 			continue
 		}
 		kind, key, _ := strings.Cut(name[len(templateTagPrefix):], "_")
@@ -152,8 +133,4 @@ func parseTaint(text string) (corev1.Taint, error) {
 
 func isLabel(key, text string) bool {
 	return len(validation.IsQualifiedName(key)) == 0 && len(validation.IsValidLabelValue(text)) == 0
-}
-
-func hasPrefixFold(text, prefix string) bool {
-	return len(text) >= len(prefix) && strings.EqualFold(text[:len(prefix)], prefix)
 }

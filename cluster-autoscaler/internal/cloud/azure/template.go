@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 const (
@@ -36,7 +37,7 @@ var amdSizes = regexp.MustCompile(`(?i)^Standard_(NV\d+as_v4|NG\d|.*_(V620|V710|
 
 func acceleratorOf(size string) corev1.ResourceName {
 	switch {
-	case hasPrefixFold(size, "Standard_NP"):
+	case arm.HasPrefixFold(size, "Standard_NP"):
 		return xilinxFPGA
 	case amdSizes.MatchString(size):
 		return amdGPU
@@ -46,7 +47,7 @@ func acceleratorOf(size string) corev1.ResourceName {
 
 // template predicts the node that the model's next machine registers.
 func (m model) template(name string, predictLabels bool, warn func(string)) (cloud.Template, cloud.Overrides) {
-	promised := m.tags.promises(warn)
+	promised := readPromises(m.tags, warn)
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: strings.ToLower(strings.NewReplacer("/", "-", "_", "-").Replace(name)) + "-template"},
 		Spec:       corev1.NodeSpec{Taints: m.nodeTaints(promised.taints, warn)},
@@ -61,7 +62,7 @@ func (m model) template(name string, predictLabels bool, warn func(string)) (clo
 
 	t := cloud.Template{Declared: slices.Sorted(maps.Keys(promised.resources)), LocalStorage: promised.localStorage}
 	if node.Status.Capacity.Cpu().IsZero() || node.Status.Capacity.Memory().IsZero() {
-		t.SizeErr = errorf(cloud.NotFound, "the CPU and memory of size %q are unknown: it is in neither Azure's SKU list nor --azure-sku-file, and no resource tags give them", m.size)
+		t.SizeErr = arm.Errorf(cloud.NotFound, "the CPU and memory of size %q are unknown: it is in neither Azure's SKU list nor --azure-sku-file, and no resource tags give them", m.size)
 	}
 	if m.sku != nil {
 		t.MaxDataDisks = m.sku.MaxDataDisks
@@ -93,9 +94,9 @@ func (m model) usableZones() ([]string, *cloud.Error) {
 	var refusal *cloud.Error
 	switch {
 	case sku.Restricted != "":
-		refusal = errorf(cloud.NoCapacity, "size %s is closed to this subscription in %s (%s)", m.size, m.location, sku.Restricted)
+		refusal = arm.Errorf(cloud.NoCapacity, "size %s is closed to this subscription in %s (%s)", m.size, m.location, sku.Restricted)
 	case len(usable) == 0:
-		refusal = errorf(cloud.NoCapacity, "size %s is not offered to this subscription in zone %s of %s", m.size, strings.Join(zones, ", "), m.location)
+		refusal = arm.Errorf(cloud.NoCapacity, "size %s is not offered to this subscription in zone %s of %s", m.size, strings.Join(zones, ", "), m.location)
 	default:
 		return usable, nil
 	}
@@ -169,7 +170,7 @@ func (m model) nodeLabels(zone string, tagged map[string]string, predict bool) m
 	}
 	// Upstream takes a scale set's plain tags for labels, and some clusters rely on that.
 	for name, text := range m.tags {
-		bookkeeping := strings.EqualFold(name, "min") || strings.EqualFold(name, "max") || hasPrefixFold(name, "aks-managed-") || hasPrefixFold(name, templateTagPrefix)
+		bookkeeping := strings.EqualFold(name, "min") || strings.EqualFold(name, "max") || arm.HasPrefixFold(name, "aks-managed-") || arm.HasPrefixFold(name, templateTagPrefix)
 		if m.kind != cloud.VMsPool && !bookkeeping && isLabel(name, text) {
 			labels[name] = text
 		}

@@ -1,4 +1,4 @@
-package azure
+package arm
 
 import (
 	"net/http"
@@ -43,7 +43,7 @@ func (o observer) Do(req *policy.Request) (*http.Response, error) {
 	if answer != nil {
 		status = answer.StatusCode
 	}
-	c, _ := raw.Context().Value(callKey{}).(call)
+	c, _ := raw.Context().Value(callKey{}).(Call)
 	o.metrics.requests.WithLabelValues(c.name, strconv.Itoa(status)).Inc()
 	if status == http.StatusTooManyRequests {
 		o.metrics.throttled.WithLabelValues(c.name).Inc()

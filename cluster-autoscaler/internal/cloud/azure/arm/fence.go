@@ -1,4 +1,4 @@
-package azure
+package arm
 
 import (
 	"net/http"
@@ -15,7 +15,7 @@ type fence struct{ mayWrite func() error }
 func (f fence) Do(request *policy.Request) (*http.Response, error) {
 	if f.mayWrite != nil && request.Raw().Method != http.MethodGet {
 		if err := f.mayWrite(); err != nil {
-			return nil, errorf(cloud.Conflict, "not sent to Azure: %v", err)
+			return nil, Errorf(cloud.Conflict, "not sent to Azure: %v", err)
 		}
 	}
 	return request.Next()

@@ -1,4 +1,4 @@
-package azure
+package arm
 
 import (
 	"cmp"
@@ -21,19 +21,13 @@ import (
 const (
 	messageLimit      = 1000
 	defaultRetryAfter = 10 * time.Second
-	longestRetryAfter = time.Hour
+	// LongestRetryAfter caps every wait before a retry.
+	LongestRetryAfter = time.Hour
 )
 
-func errorf(class cloud.Class, format string, args ...any) *cloud.Error {
+// Errorf returns an error of the class.
+func Errorf(class cloud.Class, format string, args ...any) *cloud.Error {
 	return &cloud.Error{Class: class, Message: fmt.Sprintf(format, args...)}
-}
-
-// asError keeps a nil *cloud.Error from becoming an error that is not nil.
-func asError(err *cloud.Error) error {
-	if err == nil {
-		return nil
-	}
-	return err
 }
 
 // armError is an error body. Compute nests it under "error", and AKS does not.
@@ -57,7 +51,7 @@ func classify(err error, now time.Time) *cloud.Error {
 		if transport, ok := errors.AsType[*url.Error](err); ok {
 			err = transport.Err
 		}
-		return errorf(cloud.Unreachable, "no answer from Azure: %s", oneLine(err.Error()))
+		return Errorf(cloud.Unreachable, "no answer from Azure: %s", OneLine(err.Error()))
 	}
 
 	var body armError
@@ -68,13 +62,13 @@ func classify(err error, now time.Time) *cloud.Error {
 	}
 	e := &cloud.Error{
 		Code:    cmp.Or(body.Code, answer.ErrorCode),
-		Message: oneLine(cmp.Or(body.Message, "Azure answered with HTTP status "+strconv.Itoa(answer.StatusCode))),
+		Message: OneLine(cmp.Or(body.Message, "Azure answered with HTTP status "+strconv.Itoa(answer.StatusCode))),
 	}
-	e.Class = classOf(answer.StatusCode, e.Code, body.Message)
+	e.Class = ClassOf(answer.StatusCode, e.Code, body.Message)
 	for _, detail := range body.Details {
 		// A failed operation often wraps its cause in a general error.
-		if class := classOf(0, detail.Code, detail.Message); e.Class == cloud.Other && class != cloud.Other {
-			e.Class, e.Code, e.Message = class, detail.Code, oneLine(detail.Message)
+		if class := ClassOf(0, detail.Code, detail.Message); e.Class == cloud.Other && class != cloud.Other {
+			e.Class, e.Code, e.Message = class, detail.Code, OneLine(detail.Message)
 		}
 	}
 	e.RetryAfter = retryAfter(answer.RawResponse, now)
@@ -86,7 +80,7 @@ func classify(err error, now time.Time) *cloud.Error {
 
 func classifyLogin(login *azidentity.AuthenticationFailedError) *cloud.Error {
 	if login.RawResponse == nil {
-		return errorf(cloud.Unreachable, "cannot log in to Azure: %s", oneLine(login.Error()))
+		return Errorf(cloud.Unreachable, "cannot log in to Azure: %s", OneLine(login.Error()))
 	}
 	var body struct {
 		Description string `json:"error_description"`
@@ -96,11 +90,11 @@ func classifyLogin(login *azidentity.AuthenticationFailedError) *cloud.Error {
 	if status := login.RawResponse.StatusCode; status >= 500 || status == http.StatusTooManyRequests {
 		class = cloud.Unreachable
 	}
-	return errorf(class, "cannot log in to Azure: %s", oneLine(cmp.Or(body.Description, login.RawResponse.Status)))
+	return Errorf(class, "cannot log in to Azure: %s", OneLine(cmp.Or(body.Description, login.RawResponse.Status)))
 }
 
-// classOf needs the message as well as the code: OperationNotAllowed alone has four meanings.
-func classOf(status int, code, message string) cloud.Class {
+// ClassOf needs the message as well as the code: OperationNotAllowed alone has four meanings.
+func ClassOf(status int, code, message string) cloud.Class {
 	code, message = strings.ToLower(code), strings.ToLower(message)
 	switch {
 	case status == http.StatusTooManyRequests, code == "toomanyrequests":
@@ -130,15 +124,16 @@ func classOf(status int, code, message string) cloud.Class {
 func retryAfter(answer *http.Response, now time.Time) time.Duration {
 	text := answer.Header.Get("Retry-After")
 	if count, err := strconv.ParseInt(text, 10, 32); err == nil {
-		return min(max(time.Duration(count)*time.Second, 0), longestRetryAfter)
+		return min(max(time.Duration(count)*time.Second, 0), LongestRetryAfter)
 	}
 	if at, err := http.ParseTime(text); err == nil {
-		return min(max(at.Sub(now), 0), longestRetryAfter)
+		return min(max(at.Sub(now), 0), LongestRetryAfter)
 	}
 	return 0
 }
 
-func oneLine(text string) string {
+// OneLine makes a message from Azure fit for a log or an event.
+func OneLine(text string) string {
 	text = strings.Join(strings.Fields(text), " ")
 	if len(text) > messageLimit {
 		text = strings.ToValidUTF8(text[:messageLimit], "") + "..."
@@ -148,8 +143,8 @@ func oneLine(text string) string {
 
 var quotaFigures = regexp.MustCompile(`(?i)Current Limit: (\d+).*Current Usage: (\d+).*Additional Required: (\d+)`)
 
-// quotaRoom reads from a quota error how many cores are left and how many the request took.
-func quotaRoom(e *cloud.Error) (left, asked int, known bool) {
+// QuotaRoom reads from a quota error how many cores are left and how many the request took.
+func QuotaRoom(e *cloud.Error) (left, asked int, known bool) {
 	match := quotaFigures.FindStringSubmatch(e.Message)
 	if e.Class != cloud.Quota || match == nil {
 		return 0, 0, false
