@@ -7,6 +7,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 )
 
 // Access is the result of trying one read permission.
@@ -65,7 +66,7 @@ func (p *Provider) CheckAccess(ctx context.Context) []Access {
 		results = append(results, Access{Action: "Microsoft.ContainerService/managedClusters/agentPools/read", Scope: "AKS cluster " + p.cfg.ClusterName, Optional: !p.cfg.vmsPools, Err: err})
 	}
 	if location != "" {
-		_, err := p.client.skus(ctx, location)
+		_, err := sku.List(ctx, p.client.Client, location)
 		results = append(results, Access{Action: "Microsoft.Compute/skus/read", Scope: "the subscription", Optional: len(p.cfg.fileSKUs) > 0, Err: err})
 	}
 	return results

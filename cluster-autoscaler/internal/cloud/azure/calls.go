@@ -55,19 +55,3 @@ func (c *client) agentPool(ctx context.Context, name string) (pool *agentPool, f
 	})
 	return pool, failure
 }
-
-func (c *client) skus(ctx context.Context, location string) ([]SKU, *cloud.Error) {
-	type page = armcompute.ResourceSKUsClientListResponse
-	opts := &armcompute.ResourceSKUsClientListOptions{Filter: new("location eq '" + location + "'")}
-	entries, err := arm.List(ctx, c.Client, arm.ListSKUs, "",
-		func(sdk *arm.SDK) *runtime.Pager[page] { return sdk.SKUs.NewListPager(opts) },
-		func(p page) []*armcompute.ResourceSKU { return p.Value })
-	if err != nil {
-		return nil, err
-	}
-	skus := skusOf(entries)
-	if len(skus) == 0 {
-		return nil, arm.Errorf(cloud.NotFound, "Azure lists no VM size in location %q", location)
-	}
-	return skus, nil
-}

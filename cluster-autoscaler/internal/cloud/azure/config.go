@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
@@ -42,7 +43,7 @@ type Config struct {
 
 	identity identityKind
 	selection
-	fileSKUs []SKU
+	fileSKUs []sku.SKU
 	// sources says where each setting that is not at its default came from, by its name.
 	sources  map[string]string
 	warnings []string

@@ -17,6 +17,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
@@ -33,7 +34,7 @@ type findings struct {
 	pools     []*agentPool
 	instances []*arm.VM
 	vms       []*arm.VM
-	skus      []SKU
+	skus      []sku.SKU
 	warnings  []string
 }
 
@@ -101,14 +102,14 @@ func (found *findings) inventory(cfg *Config) *inventory {
 	inv := new(newInventory(cfg))
 	inv.takeSets(found.sets)
 	inv.takePools(found.pools)
-	inv.liveSKUs = catalogOf(found.skus)
+	inv.liveSKUs = sku.NewCatalog(found.skus)
 	inv.setList.succeed(now)
 	inv.poolList.succeed(now)
 	for _, vm := range found.vms {
 		inv.seenLocation = cmp.Or(inv.seenLocation, arm.RegionName(vm.Location))
 	}
-	for _, sku := range slices.Concat(found.skus, cfg.fileSKUs) {
-		inv.seenLocation = cmp.Or(inv.seenLocation, sku.Location)
+	for _, size := range slices.Concat(found.skus, cfg.fileSKUs) {
+		inv.seenLocation = cmp.Or(inv.seenLocation, size.Location)
 	}
 	inv.regroup(now)
 	for _, r := range inv.resources {
@@ -181,7 +182,7 @@ func (found *findings) read(doc Document) error {
 			}
 		}
 	}
-	found.skus = append(found.skus, skusOf(entries)...)
+	found.skus = append(found.skus, sku.FromResourceSKUs(entries)...)
 	if skipped > 0 {
 		found.warnings = append(found.warnings, fmt.Sprintf("%s: skipped %d of %d entries, which are not scale sets, agent pools, VMs or SKUs", doc.Name, skipped, count))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
@@ -105,7 +106,7 @@ func TestDocumentsThatFallShortSayWhat(t *testing.T) {
 func TestASKUFileMaySpellItsNumbersAsText(t *testing.T) {
 	skus, err := azure.ReadSKUFile(writeFile(t, "skus.json", `{"Version": 1.0, "skus": [{"name": "a", "vcpus": "2", "memoryGiB": "3.5", "architecture": "ARM64"}]}`))
 	require.NoError(t, err)
-	assert.Equal(t, []azure.SKU{{Name: "a", VCPUs: 2, MemoryGiB: 3.5, Architecture: "arm64"}}, skus)
+	assert.Equal(t, []sku.SKU{{Name: "a", VCPUs: 2, MemoryGiB: 3.5, Architecture: "arm64"}}, skus)
 }
 
 func FuzzFromDocuments(f *testing.F) {

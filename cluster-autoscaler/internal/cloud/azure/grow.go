@@ -105,7 +105,7 @@ func (p *Provider) growResource(ctx context.Context, r *armResource, batch []*gr
 func (p *Provider) planGrowth(batch []*growth) []*growth {
 	return slices.DeleteFunc(batch, func(g *growth) bool {
 		f := g.group.fleet
-		g.base, g.cores = f.target(), lo.FromPtr(g.group.model.sku).QuotaVCPUs
+		g.base, g.cores = f.target(), lo.FromPtr(g.group.model.SKU).QuotaVCPUs
 		g.goal = min(g.To, g.base+g.most)
 		refusal := p.unfit(g.group)
 		switch {

@@ -13,6 +13,8 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/nodetemplate"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 )
 
 // inventory turns Azure's documents into groups. It does no I/O, so that the live provider and
@@ -23,8 +25,8 @@ type inventory struct {
 	sets              map[string]*scaleSet
 	pools             map[string]*agentPool
 	setList, poolList reading
-	liveSKUs          catalog
-	fileSKUs          catalog
+	liveSKUs          sku.Catalog
+	fileSKUs          sku.Catalog
 	// seenLocation stands in for a location that is not configured.
 	seenLocation string
 
@@ -49,7 +51,7 @@ type group struct {
 
 	// built is what the model was last made from.
 	built     sources
-	model     model
+	model     nodetemplate.Model
 	template  cloud.Template
 	overrides cloud.Overrides
 	err       *cloud.Error
@@ -63,7 +65,7 @@ type sources struct {
 }
 
 func newInventory(cfg *Config) inventory {
-	return inventory{cfg: cfg, fileSKUs: catalogOf(cfg.fileSKUs), resources: map[resourceKey]*armResource{}, warned: map[string]bool{}}
+	return inventory{cfg: cfg, fileSKUs: sku.NewCatalog(cfg.fileSKUs), resources: map[resourceKey]*armResource{}, warned: map[string]bool{}}
 }
 
 // warn queues a warning, unless it has been given before.
@@ -177,16 +179,16 @@ func (inv *inventory) remodel(g *group, skusRead time.Time) {
 		return
 	}
 	g.built = from
-	var m model
+	var m nodetemplate.Model
 	if r.isPool {
 		m = poolModel(r.pool, g.size, inv.location())
 	} else {
 		m = scaleSetModel(r.set, inv.pools)
 	}
-	m.sku = cmp.Or(inv.liveSKUs.find(m.size, m.location), inv.fileSKUs.find(m.size, m.location))
+	m.SKU = cmp.Or(inv.liveSKUs.Find(m.VMSize, m.Location), inv.fileSKUs.Find(m.VMSize, m.Location))
 	if !reflect.DeepEqual(m, g.model) {
 		g.model = m
-		g.template, g.overrides = m.template(g.id, inv.cfg.predictLabels, func(text string) { inv.warn("%s: %s", r.name, text) })
+		g.template, g.overrides = m.Template(g.id, inv.cfg.predictLabels, func(text string) { inv.warn("%s: %s", r.name, text) })
 	}
 }
 
@@ -252,7 +254,7 @@ func (inv *inventory) publish(now, skusRead time.Time) (changed bool) {
 		inv.remodel(g, skusRead)
 		g.err = keep(g.err, inv.trouble(g, now))
 		groups[i] = cloud.NodeGroup{
-			ID: g.id, AzureID: g.model.azureID, Kind: g.model.kind, VMSize: cmp.Or(g.model.size, g.size), Spot: g.model.spot,
+			ID: g.id, AzureID: g.model.AzureID, Kind: g.model.Kind, VMSize: cmp.Or(g.model.VMSize, g.size), Spot: g.model.Spot,
 			Min: g.min, Max: g.max, Target: g.fleet.shownTarget(), Instances: g.fleet.instances, Err: g.err,
 			Template: g.template, Overrides: g.overrides, IncreaseFailure: g.fleet.growFailure, DeleteFailure: g.fleet.deleteFailure,
 		}

@@ -145,5 +145,5 @@ func firstZone(location string, zones []*string) string {
 	if len(zones) == 0 {
 		return ""
 	}
-	return zoneLabel(arm.RegionName(location), lo.FromPtr(zones[0]))
+	return arm.ZoneLabel(arm.RegionName(location), lo.FromPtr(zones[0]))
 }

@@ -14,12 +14,9 @@ import (
 
 const (
 	readTimeout = 45 * time.Second
-	skuTimeout  = 2 * time.Minute
 	// slowRead is the longest that any refresh waits for the SKU list. A list of scale sets or
 	// pools that takes as long is made up for by the GET of each.
-	slowRead   = 5 * time.Second
-	skuTTL     = 24 * time.Hour
-	skuMissTTL = 10 * time.Minute
+	slowRead = 5 * time.Second
 )
 
 // waits says how long a refresh waits for one read and for all of them. What takes longer goes on
@@ -245,42 +242,4 @@ func (p *Provider) refreshMembers(ctx context.Context, now time.Time, wait time.
 		}
 	})
 	p.inParallel(jobs)
-}
-
-func (p *Provider) skusDue(now time.Time) bool {
-	if p.location() == "" || len(p.groups) == 0 {
-		return false
-	}
-	if read := p.skuList; read.err != nil {
-		// The list is large, so a lasting failure is retried ever more rarely.
-		return read.due(now.Add(-min(now.Sub(read.failingSince)/2, skuMissTTL)), 0)
-	}
-	for _, g := range p.groups {
-		p.remodel(g, p.skuList.at)
-		// "Mix" is what a scale set of several sizes says, and no list will have it.
-		if size := g.model.size; size != "" && size != "Mix" && p.liveSKUs.find(size, "") == nil {
-			return p.skuList.due(now, skuMissTTL)
-		}
-	}
-	return p.skuList.due(now, skuTTL)
-}
-
-// refreshSKUs keeps the last good list until there is a new one.
-func (p *Provider) refreshSKUs(ctx context.Context, now time.Time, wait time.Duration) {
-	var due bool
-	var location string
-	if p.locked(func() { due, location = p.skusDue(now), p.location() }); !due {
-		return
-	}
-	p.runTask(ctx, taskKey{call: arm.ListSKUs}, wait, skuTimeout, func(ctx context.Context) {
-		skus, err := p.client.skus(ctx, location)
-		p.locked(func() {
-			if err != nil {
-				p.failRead(ctx, &p.skuList, err, "VM sizes", location)
-				return
-			}
-			p.liveSKUs = catalogOf(skus)
-			p.skuList.succeed(now)
-		})
-	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 )
 
 const usage = `Usage: cluster-autoscaler skus [flags] [PART-OF-NAME...]
@@ -44,12 +45,12 @@ func run(ctx context.Context, args []string, stdout io.Writer, getenv func(strin
 	} else if err != nil {
 		return fmt.Errorf("%w; see cluster-autoscaler skus --help", err)
 	}
-	write := map[string]func(io.Writer, []azure.SKU) error{"table": writeTable, "json": azure.WriteSKUFile}[strings.ToLower(*output)]
+	write := map[string]func(io.Writer, []sku.SKU) error{"table": writeTable, "json": azure.WriteSKUFile}[strings.ToLower(*output)]
 	if write == nil {
 		return fmt.Errorf("--output is %q, but must be table or json", *output)
 	}
 
-	var skus []azure.SKU
+	var skus []sku.SKU
 	var err error
 	if *file != "" {
 		skus, err = azure.ReadSKUFile(*file)
@@ -59,31 +60,31 @@ func run(ctx context.Context, args []string, stdout io.Writer, getenv func(strin
 	if err != nil {
 		return err
 	}
-	skus = slices.DeleteFunc(skus, func(sku azure.SKU) bool { return !sku.In(*location) || !named(sku, flags.Args()) })
+	skus = slices.DeleteFunc(skus, func(size sku.SKU) bool { return !size.In(*location) || !named(size, flags.Args()) })
 	if len(skus) == 0 {
 		return fmt.Errorf("no VM size matches %q", strings.TrimSpace(strings.Join(flags.Args(), " ")+" "+*location))
 	}
 	return write(stdout, skus)
 }
 
-func named(sku azure.SKU, parts []string) bool {
+func named(size sku.SKU, parts []string) bool {
 	return len(parts) == 0 || slices.ContainsFunc(parts, func(part string) bool {
-		return strings.Contains(strings.ToLower(sku.Name), strings.ToLower(part))
+		return strings.Contains(strings.ToLower(size.Name), strings.ToLower(part))
 	})
 }
 
-func writeTable(w io.Writer, skus []azure.SKU) error {
+func writeTable(w io.Writer, skus []sku.SKU) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	rows := []string{"NAME\tLOCATION\tVCPUS\tMEMORY\tGPUS\tARCH\tDISKS\tNVME\tZONES\tRESTRICTED"}
-	for _, sku := range skus {
-		zones := slices.DeleteFunc(slices.Clone(sku.Zones), func(zone string) bool { return sku.Restricted != "" || !sku.OffersZone(zone) })
-		restricted := sku.Restricted
-		if restricted == "" && len(sku.RestrictedZones) > 0 {
-			restricted = "zone " + strings.Join(sku.RestrictedZones, ",")
+	for _, size := range skus {
+		zones := slices.DeleteFunc(slices.Clone(size.Zones), func(zone string) bool { return size.Restricted != "" || !size.OffersZone(zone) })
+		restricted := size.Restricted
+		if restricted == "" && len(size.RestrictedZones) > 0 {
+			restricted = "zone " + strings.Join(size.RestrictedZones, ",")
 		}
 		cells := []string{
-			sku.Name, sku.Location, amount(float64(sku.VCPUs), ""), amount(sku.MemoryGiB, "Gi"), amount(float64(sku.GPUs), ""), sku.Architecture,
-			amount(float64(sku.MaxDataDisks), ""), amount(float64(sku.NVMeMiB>>10), "Gi"), strings.Join(zones, ","), restricted,
+			size.Name, size.Location, amount(float64(size.VCPUs), ""), amount(size.MemoryGiB, "Gi"), amount(float64(size.GPUs), ""), size.Architecture,
+			amount(float64(size.MaxDataDisks), ""), amount(float64(size.NVMeMiB>>10), "Gi"), strings.Join(zones, ","), restricted,
 		}
 		for i := range cells {
 			cells[i] = cmp.Or(cells[i], "-")

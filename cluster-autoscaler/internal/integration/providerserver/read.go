@@ -15,7 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/nodetemplate"
 	pb "tideline.internal/cluster-autoscaler/internal/integration/providerserver/externalgrpc"
 )
 
@@ -73,7 +73,7 @@ func (s *Server) NodeGroupForNode(_ context.Context, req *pb.NodeGroupForNodeReq
 
 // GPULabel names the label that AKS puts on GPU nodes.
 func (s *Server) GPULabel(context.Context, *pb.GPULabelRequest) (*pb.GPULabelResponse, error) {
-	return &pb.GPULabelResponse{Label: azure.GPULabel}, nil
+	return &pb.GPULabelResponse{Label: nodetemplate.GPULabel}, nil
 }
 
 // GetAvailableGPUTypes gives the one value of that label.

@@ -53,3 +53,11 @@ func ParseTime(text string) time.Time {
 	}
 	return at.UTC()
 }
+
+// ZoneLabel spells a zone as the label of a node does. It is empty outside zones.
+func ZoneLabel(location, zone string) string {
+	if zone == "" {
+		return ""
+	}
+	return location + "-" + zone
+}

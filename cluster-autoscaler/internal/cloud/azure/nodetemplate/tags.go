@@ -1,4 +1,4 @@
-package azure
+package nodetemplate
 
 import (
 	"errors"
@@ -17,8 +17,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
-const templateTagPrefix = cloud.TemplateTagPrefix
-
 // Tag names cannot hold a slash. Upstream decodes resource names differently from the other
 // keys, and existing tags rely on that.
 var (
@@ -26,8 +24,8 @@ var (
 	decodeResource = strings.NewReplacer("_", "/", "~2", "/")
 )
 
-// promises are what a group's node-template tags declare.
-type promises struct {
+// templateTags are what a node group's node-template tags declare.
+type templateTags struct {
 	labels       map[string]string
 	taints       []corev1.Taint
 	resources    corev1.ResourceList
@@ -35,14 +33,14 @@ type promises struct {
 	overrides    cloud.Overrides
 }
 
-// promises reads the node-template tags. One that cannot be read is skipped, with a warning.
-func readPromises(t arm.Tags, warn func(string)) promises {
-	p := promises{labels: map[string]string{}, resources: corev1.ResourceList{}}
+// parseTags reads the node-template tags. One that cannot be read is skipped, with a warning.
+func parseTags(t arm.Tags, warn func(string)) templateTags {
+	p := templateTags{labels: map[string]string{}, resources: corev1.ResourceList{}}
 	for _, name := range slices.Sorted(maps.Keys(t)) {
-		if !arm.HasPrefixFold(name, templateTagPrefix) {
+		if !arm.HasPrefixFold(name, cloud.TemplateTagPrefix) {
 			continue
 		}
-		kind, key, _ := strings.Cut(name[len(templateTagPrefix):], "_")
+		kind, key, _ := strings.Cut(name[len(cloud.TemplateTagPrefix):], "_")
 		if err := p.add(strings.ToLower(kind), key, strings.TrimSpace(t[name])); err != nil {
 			warn(fmt.Sprintf("tag %s=%q is skipped: %v", name, t[name], err))
 		}
@@ -50,7 +48,7 @@ func readPromises(t arm.Tags, warn func(string)) promises {
 	return p
 }
 
-func (p *promises) add(kind, key, text string) error {
+func (p *templateTags) add(kind, key, text string) error {
 	switch kind {
 	case "label":
 		key = decodeKey.Replace(key)
@@ -74,7 +72,7 @@ func (p *promises) add(kind, key, text string) error {
 	return nil
 }
 
-func (p *promises) addResource(name, text string) error {
+func (p *templateTags) addResource(name, text string) error {
 	if strings.HasPrefix(name, "capacity.") {
 		if p.localStorage == nil {
 			p.localStorage = map[string]string{}
@@ -93,7 +91,7 @@ func (p *promises) addResource(name, text string) error {
 	return errors.New("it must name a resource and give a quantity, such as 4 or 16Gi")
 }
 
-func (p *promises) addOverride(option, text string) error {
+func (p *templateTags) addOverride(option, text string) error {
 	shares := map[string]**float64{
 		"scaledownutilizationthreshold":    &p.overrides.UtilizationThreshold,
 		"scaledowngpuutilizationthreshold": &p.overrides.GPUUtilizationThreshold,
