@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
@@ -107,7 +108,7 @@ func (c *Config) loadGroups(opts options.Cloud) (err error) {
 		return err
 	}
 	if opts.SKUFile != "" {
-		if c.fileSKUs, err = ReadSKUFile(opts.SKUFile); err != nil {
+		if c.fileSKUs, err = offline.ReadSKUFile(opts.SKUFile); err != nil {
 			return fmt.Errorf("--azure-sku-file: %w", err)
 		}
 	}
@@ -255,7 +256,7 @@ func parseConfigFile(name string, data []byte) (configFile, error) {
 		return file, nil
 	}
 	if err := json.Unmarshal(data, new(json.RawMessage)); err != nil {
-		return file, jsonError(name, data, err)
+		return file, offline.JSONError(name, data, err)
 	}
 	// Tokens keep the file's order, so that the last spelling of a key wins.
 	decoder := json.NewDecoder(bytes.NewReader(data))
@@ -266,7 +267,7 @@ func parseConfigFile(name string, data []byte) (configFile, error) {
 		key, err := decoder.Token()
 		var value json.RawMessage
 		if err = cmp.Or(err, decoder.Decode(&value)); err != nil {
-			return file, jsonError(name, data, err)
+			return file, offline.JSONError(name, data, err)
 		}
 		file.values[strings.ToLower(strings.TrimSpace(fmt.Sprint(key)))] = value
 	}
@@ -284,17 +285,4 @@ func (f configFile) text(key string) (text string, isScalar bool) {
 	}
 	// Some writers spell the whole number 60 as 60.0.
 	return strings.TrimSuffix(string(raw), ".0"), true
-}
-
-// jsonError names the file and the line. It quotes nothing, since the file may hold secrets.
-func jsonError(name string, data []byte, err error) error {
-	offset := int64(len(data))
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		offset = min(syntax.Offset, offset)
-	}
-	return fmt.Errorf("%s, line %d: not valid JSON; look for a missing quote or bracket, a stray comma or a comment", name, lineAt(data, offset))
-}
-
-func lineAt(data []byte, offset int64) int {
-	return 1 + bytes.Count(data[:max(min(offset, int64(len(data)))-1, 0)], []byte("\n"))
 }

@@ -12,24 +12,24 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
-	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
 
 // samples reads made-up files in the form that az prints.
-func samples(t testing.TB, names ...string) (docs []azure.Document) {
+func samples(t testing.TB, names ...string) (docs []offline.Document) {
 	for _, name := range names {
 		data, err := os.ReadFile("testdata/az-" + name + ".json")
 		require.NoError(t, err)
-		docs = append(docs, azure.Document{Name: name, Data: data})
+		docs = append(docs, offline.Document{Name: name, Data: data})
 	}
 	return docs
 }
 
 func TestGroupsFromWhatAzPrints(t *testing.T) {
 	docs := append(samples(t, "list-skus", "vmss-list", "nodepool-list", "list-instances"),
-		azure.Document{Name: "disks", Data: []byte("\xef\xbb\xbf[{\"type\": \"Microsoft.Compute/disks\"},\r\n 7]")})
+		offline.Document{Name: "disks", Data: []byte("\xef\xbb\xbf[{\"type\": \"Microsoft.Compute/disks\"},\r\n 7]")})
 	groups, warnings, err := azure.FromDocuments(options.Cloud{}, docs)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"disks: skipped 2 of 2 entries, which are not scale sets, agent pools, VMs or SKUs"}, warnings)
@@ -57,7 +57,7 @@ func TestRawAnswersGiveTheSameGroupsAsALiveRead(t *testing.T) {
 		r.sim.AddPool(twoSizes())
 		nodes := []string{"0:9:a", "0:9:flex", "0:9:" + small}
 		r.start(nodes...)
-		var docs []azure.Document
+		var docs []offline.Document
 		for _, call := range r.sim.Calls() {
 			req, err := http.NewRequestWithContext(r.ctx, http.MethodGet, call.URL, nil)
 			require.NoError(r, err)
@@ -66,7 +66,7 @@ func TestRawAnswersGiveTheSameGroupsAsALiveRead(t *testing.T) {
 			require.NoError(r, err)
 			data, err := io.ReadAll(answer.Body)
 			require.NoError(r, err)
-			docs = append(docs, azure.Document{Name: string(call.Route), Data: data})
+			docs = append(docs, offline.Document{Name: string(call.Route), Data: data})
 		}
 		groups, warnings, err := azure.FromDocuments(options.Cloud{Nodes: nodes}, docs)
 		require.NoError(r, err)
@@ -76,10 +76,10 @@ func TestRawAnswersGiveTheSameGroupsAsALiveRead(t *testing.T) {
 }
 
 func TestDocumentsThatFallShortSayWhat(t *testing.T) {
-	text := func(data string) []azure.Document { return []azure.Document{{Name: "x.json", Data: []byte(data)}} }
+	text := func(data string) []offline.Document { return []offline.Document{{Name: "x.json", Data: []byte(data)}} }
 	for want, test := range map[string]struct {
 		nodes []string
-		docs  []azure.Document
+		docs  []offline.Document
 	}{
 		"x.json, line 3: not valid JSON":    {nil, text("[\n{},\n{,}\n]")},
 		"x.json, line 4: not valid JSON":    {nil, text("{}\n{}\n{}\n{,}\n\n\n")},
@@ -103,12 +103,6 @@ func TestDocumentsThatFallShortSayWhat(t *testing.T) {
 	assert.Contains(t, strings.Join(warnings, ""), "az vm list-skus --location eastus")
 }
 
-func TestASKUFileMaySpellItsNumbersAsText(t *testing.T) {
-	skus, err := azure.ReadSKUFile(writeFile(t, "skus.json", `{"Version": 1.0, "skus": [{"name": "a", "vcpus": "2", "memoryGiB": "3.5", "architecture": "ARM64"}]}`))
-	require.NoError(t, err)
-	assert.Equal(t, []sku.SKU{{Name: "a", VCPUs: 2, MemoryGiB: 3.5, Architecture: "arm64"}}, skus)
-}
-
 func FuzzFromDocuments(f *testing.F) {
 	docs := samples(f, "list-skus", "vmss-list", "nodepool-list", "list-instances")
 	for _, doc := range docs {
@@ -116,7 +110,7 @@ func FuzzFromDocuments(f *testing.F) {
 	}
 	f.Add([]byte(`{"version": 1, "skus": [{"name": "a", "vCPUs": 1, "memoryGiB": 0.5}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		groups, _, err := azure.FromDocuments(options.Cloud{}, append(docs[:len(docs):len(docs)], azure.Document{Name: "fuzzed", Data: data}))
+		groups, _, err := azure.FromDocuments(options.Cloud{}, append(docs[:len(docs):len(docs)], offline.Document{Name: "fuzzed", Data: data}))
 		if err != nil {
 			require.Regexp(t, "^fuzzed", err.Error())
 		}

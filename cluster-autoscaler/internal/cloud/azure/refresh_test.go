@@ -12,6 +12,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
@@ -243,7 +244,7 @@ func TestWithoutTheSKUListTheFileAndTagsStandIn(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "unknown", Size: d8})
 		r.sim.Inject(armsim.Fault{Routes: on(armsim.ListSKUs), Error: armsim.Forbidden})
 		var file bytes.Buffer
-		require.NoError(r, azure.WriteSKUFile(&file, []sku.SKU{{Name: d2, VCPUs: 2, MemoryGiB: 8, Architecture: "amd64"}}))
+		require.NoError(r, offline.WriteSKUFile(&file, []sku.SKU{{Name: d2, VCPUs: 2, MemoryGiB: 8, Architecture: "amd64"}}))
 		r.open(options.Cloud{SKUFile: writeFile(t, "skus.json", file.String()), Nodes: []string{"0:9:filed", "0:9:tagged", "0:9:unknown"}})
 		require.NoError(r, r.Refresh(r.ctx))
 		for id, memory := range map[string]string{"filed": "8Gi", "tagged": "9Gi"} {

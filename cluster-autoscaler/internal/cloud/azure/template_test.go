@@ -15,6 +15,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
@@ -160,7 +161,7 @@ func checkTemplatesOfSizes(t *testing.T, path string) {
 				"tags": {"min": "0", "max": "1"}, "sku": {"name": %[1]q, "capacity": 0}}`, sku.Name))
 		}
 	}
-	groups, warnings, err := azure.FromDocuments(options.Cloud{}, []azure.Document{{Name: "skus", Data: data}, {Name: "sets", Data: []byte(strings.Join(sets, "\n"))}})
+	groups, warnings, err := azure.FromDocuments(options.Cloud{}, []offline.Document{{Name: "skus", Data: data}, {Name: "sets", Data: []byte(strings.Join(sets, "\n"))}})
 	require.NoError(t, err)
 	require.Empty(t, warnings)
 	require.Len(t, groups, len(sets))

@@ -18,6 +18,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/observe/manifest"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
@@ -71,13 +72,13 @@ func (s *session) readFiles(ctx context.Context) error {
 }
 
 func (s *session) readAzureFiles() error {
-	var documents []azure.Document
+	var documents []offline.Document
 	for _, name := range s.azureFiles {
-		text, err := textfile.Read(name, azure.DocumentLimit)
+		text, err := textfile.Read(name, offline.DocumentLimit)
 		if err != nil {
 			return fmt.Errorf("--azure: %w", err)
 		}
-		documents = append(documents, azure.Document{Name: name, Data: text})
+		documents = append(documents, offline.Document{Name: name, Data: text})
 	}
 	groups, warnings, err := azure.FromDocuments(s.opts.Cloud, documents)
 	for _, warning := range warnings {

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 )
 
@@ -45,7 +46,7 @@ func run(ctx context.Context, args []string, stdout io.Writer, getenv func(strin
 	} else if err != nil {
 		return fmt.Errorf("%w; see cluster-autoscaler skus --help", err)
 	}
-	write := map[string]func(io.Writer, []sku.SKU) error{"table": writeTable, "json": azure.WriteSKUFile}[strings.ToLower(*output)]
+	write := map[string]func(io.Writer, []sku.SKU) error{"table": writeTable, "json": offline.WriteSKUFile}[strings.ToLower(*output)]
 	if write == nil {
 		return fmt.Errorf("--output is %q, but must be table or json", *output)
 	}
@@ -53,7 +54,7 @@ func run(ctx context.Context, args []string, stdout io.Writer, getenv func(strin
 	var skus []sku.SKU
 	var err error
 	if *file != "" {
-		skus, err = azure.ReadSKUFile(*file)
+		skus, err = offline.ReadSKUFile(*file)
 	} else {
 		skus, err = azure.ListSKUs(ctx, *configFile, *location, getenv, deps)
 	}

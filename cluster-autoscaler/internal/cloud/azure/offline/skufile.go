@@ -1,22 +1,17 @@
-package azure
+package offline
 
 import (
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
-	"reflect"
 	"strings"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
-const (
-	skuFileVersion = 1
-	// DocumentLimit is the most that is read of a file of Azure documents.
-	DocumentLimit = 256 << 20
-)
+const skuFileVersion = 1
 
 type skuFile struct {
 	Version int       `json:"version"`
@@ -36,19 +31,19 @@ func ReadSKUFile(path string) ([]sku.SKU, error) {
 	if err != nil {
 		return nil, err
 	}
-	var found findings
-	if err := found.read(Document{Name: path, Data: data}); err != nil {
+	var c Contents
+	if err := c.Read(Document{Name: path, Data: data}); err != nil {
 		return nil, err
 	}
-	if len(found.skus) == 0 {
+	if len(c.SKUs) == 0 {
 		return nil, fmt.Errorf("%s holds no VM size; write it with `cluster-autoscaler skus -o json`", path)
 	}
-	return found.skus, nil
+	return c.SKUs, nil
 }
 
 func parseSKUFile(name string, raw any) ([]sku.SKU, error) {
 	var file skuFile
-	if err := decode(raw, reflect.ValueOf(&file).Elem(), ""); err != nil {
+	if err := decode(raw, &file); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	if file.Version != skuFileVersion {
