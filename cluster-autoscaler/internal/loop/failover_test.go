@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/loop"
 	"tideline.internal/cluster-autoscaler/internal/report"
 	"tideline.internal/cluster-autoscaler/test/armsim"
@@ -53,7 +54,7 @@ func onAzure(t *testing.T, preferred string, test func(*azureRig), flags ...stri
 }
 
 func (r *azureRig) start() {
-	settings, err := azure.Load(r.options.Cloud, r.sim.Getenv)
+	settings, err := config.Load(r.options.Cloud, r.sim.Getenv)
 	require.NoError(r, err)
 	provider, err := azure.New(settings, azure.Deps{Transport: r.sim, Credential: armsim.Credential{}})
 	require.NoError(r, err)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
 	"tideline.internal/cluster-autoscaler/test/armsim"
@@ -20,9 +21,9 @@ func declaredMetrics(t *testing.T) map[string][]string {
 	registry := prometheus.NewRegistry()
 	report.NewMetrics(registry, options.Defaults())
 	settings := armsim.New(armsim.Options{}).Variables()
-	config, err := azure.Load(options.Cloud{Nodes: []string{"0:1:web"}}, func(name string) string { return settings[name] })
+	cfg, err := config.Load(options.Cloud{Nodes: []string{"0:1:web"}}, func(name string) string { return settings[name] })
 	require.NoError(t, err)
-	provider, err := azure.New(config, azure.Deps{Registerer: registry})
+	provider, err := azure.New(cfg, azure.Deps{Registerer: registry})
 	require.NoError(t, err)
 	defer provider.Close()
 

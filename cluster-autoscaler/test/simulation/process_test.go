@@ -17,6 +17,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/loop"
@@ -104,7 +105,7 @@ func (w *world) start() {
 func (p *process) lead(ctx context.Context) error {
 	w := p.world
 	p.list()
-	settings, err := azure.Load(w.options.Cloud, w.azure.Getenv)
+	settings, err := config.Load(w.options.Cloud, w.azure.Getenv)
 	assert.NoError(w, err)
 	provider, err := azure.New(settings, azure.Deps{Transport: p, Credential: armsim.Credential{}, MayWrite: p.lease.Check, Rand: rand.New(rand.NewPCG(w.seed, 1))})
 	assert.NoError(w, err)

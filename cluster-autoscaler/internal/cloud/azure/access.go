@@ -34,7 +34,7 @@ func (p *Provider) CheckAccess(ctx context.Context) []Access {
 	var location string
 	p.locked(func() {
 		sets, pools, location = p.needsSets(), p.managesPools(), p.location()
-		wantsPools = p.cfg.vmsPools && p.cfg.discovery != nil || p.cfg.knowsCluster() && slices.ContainsFunc(p.groups, isAKSScaleSet)
+		wantsPools = p.cfg.VMsPools && p.cfg.Discovery != nil || p.cfg.KnowsCluster() && slices.ContainsFunc(p.groups, isAKSScaleSet)
 		for _, r := range p.managed() {
 			if r.found() && !r.isPool && kindOf(r.set) == cloud.FlexibleScaleSet {
 				flexible = r.set
@@ -63,11 +63,11 @@ func (p *Provider) CheckAccess(ctx context.Context) []Access {
 	}
 	if pools || wantsPools {
 		_, err := p.client.agentPools(ctx)
-		results = append(results, Access{Action: "Microsoft.ContainerService/managedClusters/agentPools/read", Scope: "AKS cluster " + p.cfg.ClusterName, Optional: !p.cfg.vmsPools, Err: err})
+		results = append(results, Access{Action: "Microsoft.ContainerService/managedClusters/agentPools/read", Scope: "AKS cluster " + p.cfg.ClusterName, Optional: !p.cfg.VMsPools, Err: err})
 	}
 	if location != "" {
 		_, err := sku.List(ctx, p.client.Client, location)
-		results = append(results, Access{Action: "Microsoft.Compute/skus/read", Scope: "the subscription", Optional: len(p.cfg.fileSKUs) > 0, Err: err})
+		results = append(results, Access{Action: "Microsoft.Compute/skus/read", Scope: "the subscription", Optional: len(p.cfg.FileSKUs) > 0, Err: err})
 	}
 	return results
 }

@@ -64,7 +64,7 @@ func (p *Provider) findVictims(groupID string, providerIDs []string) (*group, []
 	for _, other := range p.groups {
 		for i := 0; len(wanted) > 0 && i < len(other.fleet.members); i++ {
 			if id := other.fleet.members[i].ProviderID; wanted[cloud.Key(id)] {
-				return nil, nil, arm.Errorf(cloud.Invalid, "%s belongs to %s, not to %s", id, other.id, g.id)
+				return nil, nil, arm.Errorf(cloud.Invalid, "%s belongs to %s, not to %s", id, other.ID, g.ID)
 			}
 		}
 	}
@@ -131,7 +131,7 @@ func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member, c
 }
 
 func (p *Provider) mayForce(set *scaleSet) bool {
-	if set == nil || !p.cfg.forceDelete || p.cfg.OldAPIs {
+	if set == nil || !p.cfg.ForceDelete || p.cfg.OldAPIs {
 		return false
 	}
 	size := strings.TrimPrefix(strings.ToLower(lo.FromPtr(lo.FromPtr(set.SKU).Name)), "standard_")
@@ -157,7 +157,7 @@ func (p *Provider) postDelete(ctx context.Context, isPool bool, name string, vic
 
 // acceptDelete records the write. The caller holds mu.
 func (p *Provider) acceptDelete(ctx context.Context, g *group, victims []member, op *arm.Operation, confirm cloud.Confirm) {
-	klog.FromContext(ctx).V(1).Info("Azure accepted a delete", "group", g.id, "count", len(victims))
+	klog.FromContext(ctx).V(1).Info("Azure accepted a delete", "group", g.ID, "count", len(victims))
 	g.fleet.recordDeletes(victims, deletion{})
 	p.follow(ctx, g.resource, func(ctx context.Context) *cloud.Error {
 		return p.awaitDelete(ctx, g, victims, op, confirm)

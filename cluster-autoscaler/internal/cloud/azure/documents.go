@@ -11,6 +11,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -19,15 +20,11 @@ import (
 
 // FromDocuments builds groups from the output of `az vmss list`, `az aks nodepool list`,
 // `az vm list-skus`, `az vmss list-instances` and `az vm list`, or from ARM's own answers.
-// It needs no credential and no variable. If opts select no group, it takes all that have the
-// tags min and max.
+// It needs no credential and no variable.
 func FromDocuments(opts options.Cloud, docs []offline.Document) (groups []cloud.NodeGroup, warnings []string, err error) {
-	cfg := &Config{flexible: true, vmsPools: true, predictLabels: true}
-	if err := cfg.loadGroups(opts); err != nil {
+	cfg, err := config.ForDocuments(opts)
+	if err != nil {
 		return nil, nil, err
-	}
-	if len(cfg.declared) == 0 && cfg.discovery == nil {
-		cfg.discovery = &discovery{everyBounded: true}
 	}
 	found := &offline.Contents{}
 	for _, doc := range docs {
@@ -46,7 +43,7 @@ func FromDocuments(opts options.Cloud, docs []offline.Document) (groups []cloud.
 	groups = inv.published
 	for i, g := range inv.groups {
 		groups[i].InstancesUnknown = groups[i].Target > 0 && len(g.fleet.members) == 0
-		if g.template.SizeErr != nil && len(found.SKUs)+len(cfg.fileSKUs) == 0 {
+		if g.template.SizeErr != nil && len(found.SKUs)+len(cfg.FileSKUs) == 0 {
 			inv.warn("no file lists VM sizes, so an empty group cannot grow: add the output of `az vm list-skus --location %s --resource-type virtualMachines -o json`", cmp.Or(inv.location(), "LOCATION"))
 		}
 	}
@@ -56,17 +53,17 @@ func FromDocuments(opts options.Cloud, docs []offline.Document) (groups []cloud.
 	return groups, append(found.Warnings, inv.warnings...), nil
 }
 
-func checkKinds(found *offline.Contents, cfg *Config) error {
+func checkKinds(found *offline.Contents, cfg *config.Config) error {
 	const (
 		listSets  = "`az vmss list --resource-group NODE_RESOURCE_GROUP -o json`"
 		listPools = "`az aks nodepool list --resource-group RESOURCE_GROUP --cluster-name CLUSTER -o json`"
 	)
-	for _, d := range cfg.declared {
-		if d.size == "" && len(found.ScaleSets) == 0 {
-			return fmt.Errorf("--nodes names scale set %s, but no file lists scale sets: add the output of %s", d.id, listSets)
+	for _, d := range cfg.Specs {
+		if d.VMSize == "" && len(found.ScaleSets) == 0 {
+			return fmt.Errorf("--nodes names scale set %s, but no file lists scale sets: add the output of %s", d.ID, listSets)
 		}
-		if d.size != "" && len(found.Pools) == 0 {
-			return fmt.Errorf("--nodes names %s, but no file lists agent pools: add the output of %s", d.id, listPools)
+		if d.VMSize != "" && len(found.Pools) == 0 {
+			return fmt.Errorf("--nodes names %s, but no file lists agent pools: add the output of %s", d.ID, listPools)
 		}
 	}
 	if len(found.ScaleSets) == 0 && !slices.ContainsFunc(found.Pools, isVMsPool) {
@@ -76,7 +73,7 @@ func checkKinds(found *offline.Contents, cfg *Config) error {
 }
 
 // inventoryOf takes the documents as the live provider takes its first refresh.
-func inventoryOf(found *offline.Contents, cfg *Config) *inventory {
+func inventoryOf(found *offline.Contents, cfg *config.Config) *inventory {
 	now := time.Unix(1, 0)
 	inv := new(newInventory(cfg))
 	inv.takeSets(found.ScaleSets)
@@ -87,7 +84,7 @@ func inventoryOf(found *offline.Contents, cfg *Config) *inventory {
 	for _, vm := range found.VMs {
 		inv.seenLocation = cmp.Or(inv.seenLocation, arm.RegionName(vm.Location))
 	}
-	for _, size := range slices.Concat(found.SKUs, cfg.fileSKUs) {
+	for _, size := range slices.Concat(found.SKUs, cfg.FileSKUs) {
 		inv.seenLocation = cmp.Or(inv.seenLocation, size.Location)
 	}
 	inv.regroup(now)

@@ -9,6 +9,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 )
 
 // settleTime is how long after a write Azure's reads may still show the time before it.
@@ -75,7 +76,7 @@ func (f *fleet) changing() bool {
 }
 
 // observe takes a new list of members and reports whether it shows a change.
-func (f *fleet) observe(members []member, cfg *Config) bool {
+func (f *fleet) observe(members []member, cfg *config.Config) bool {
 	previous := make(map[identity]*member, len(f.members))
 	for i := range f.members {
 		previous[f.members[i].identity()] = &f.members[i]

@@ -48,7 +48,7 @@ func (p *Provider) IncreaseSize(ctx context.Context, increases []cloud.Increase)
 			case increase.From < 0 || increase.To <= increase.From || increase.To > math.MaxInt32:
 				outcomes[i].Err = arm.Errorf(cloud.Invalid, "from %d to %d is not an increase", increase.From, increase.To)
 			case slices.ContainsFunc(batches[g.resource], func(other *growth) bool { return other.group == g }):
-				outcomes[i].Err = arm.Errorf(cloud.Invalid, "%s is increased twice in one call", g.id)
+				outcomes[i].Err = arm.Errorf(cloud.Invalid, "%s is increased twice in one call", g.ID)
 			default:
 				r := g.resource
 				if batches[r] == nil {
@@ -113,9 +113,9 @@ func (p *Provider) planGrowth(batch []*growth) []*growth {
 		case g.goal <= g.base:
 			return true
 		case g.group.resource.busy:
-			refusal = arm.Errorf(cloud.Conflict, "another operation is in progress on agent pool %s", g.group.name)
+			refusal = arm.Errorf(cloud.Conflict, "another operation is in progress on agent pool %s", g.group.Name)
 		case g.goal <= f.capacity || g.goal < f.lowestSafeCapacity():
-			refusal = arm.Errorf(cloud.Conflict, "waiting for earlier changes to %s to settle: until then, a capacity of %d could make Azure remove running VMs", g.group.id, g.goal)
+			refusal = arm.Errorf(cloud.Conflict, "waiting for earlier changes to %s to settle: until then, a capacity of %d could make Azure remove running VMs", g.group.ID, g.goal)
 		default:
 			g.goal = max(g.goal, f.profile.floor())
 			return false
@@ -179,7 +179,7 @@ func resizedPool(r *armResource, batch []*growth) agentPool {
 		counts[size] = max(f.capacity, f.live, f.target(), f.profile.floor())
 	}
 	for _, g := range batch {
-		counts[strings.ToLower(g.group.size)] = g.goal
+		counts[strings.ToLower(g.group.VMSize)] = g.goal
 	}
 	var scale armcontainerservice.ScaleProfile
 	for _, profile := range scaleProfiles(r.pool) {
@@ -225,7 +225,7 @@ func (p *Provider) acceptGrowth(ctx context.Context, r *armResource, batch []*gr
 		f.recordGrowth(max(g.goal, f.capacity))
 		fleets = append(fleets, f)
 		g.outcome.Added = g.goal - g.base
-		klog.FromContext(ctx).V(1).Info("Azure accepted a resize", "group", g.group.id, "from", g.base, "to", g.goal)
+		klog.FromContext(ctx).V(1).Info("Azure accepted a resize", "group", g.group.ID, "from", g.base, "to", g.goal)
 	}
 	r.membersRead.wanted = true
 	p.follow(ctx, r, func(ctx context.Context) *cloud.Error {

@@ -17,6 +17,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
@@ -49,7 +50,7 @@ func logIn(t *testing.T, opts armsim.Options, env variables) (string, error) {
 	tap := &wiretap{sim: armsim.New(opts)}
 	tap.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2})
 	tap.sim.AddPool(twoSizes())
-	cfg, err := azure.Load(options.Cloud{Nodes: []string{"0:9:a", "0:9:" + small}}, getenv(tap.sim.Variables(), env))
+	cfg, err := config.Load(options.Cloud{Nodes: []string{"0:9:a", "0:9:" + small}}, getenv(tap.sim.Variables(), env))
 	require.NoError(t, err)
 	p, err := azure.New(cfg, azure.Deps{Transport: tap})
 	require.NoError(t, err)
@@ -121,7 +122,7 @@ func TestTheSubscriptionCanComeFromTheMachine(t *testing.T) {
 
 func TestHostedSettingsRedirectOnlyTheirCalls(t *testing.T) {
 	tap := &wiretap{sim: armsim.New(armsim.Options{})}
-	cfg, err := azure.Load(options.Cloud{Nodes: []string{"0:9:a", "0:9:" + small}}, getenv(tap.sim.Variables(), variables{
+	cfg, err := config.Load(options.Cloud{Nodes: []string{"0:9:a", "0:9:" + small}}, getenv(tap.sim.Variables(), variables{
 		"HOSTED_RESOURCE_PROXY_URL": "https://compute.invalid", "HOSTED_SUBSCRIPTION_ID": "hosted", "HOSTED_RESOURCE_GROUP": "theirs",
 		"ARM_BASE_URL_FOR_AP_CLIENT": "http://pools.invalid",
 	}))
@@ -135,7 +136,7 @@ func TestHostedSettingsRedirectOnlyTheirCalls(t *testing.T) {
 }
 
 func TestABrokenCertificateStopsStartUp(t *testing.T) {
-	cfg, err := azure.Load(options.Cloud{}, getenv(armsim.New(armsim.Options{}).Variables(), variables{"ARM_CLIENT_SECRET": "", "ARM_CLIENT_CERT_PATH": writeFile(t, "client.pem", "text")}))
+	cfg, err := config.Load(options.Cloud{}, getenv(armsim.New(armsim.Options{}).Variables(), variables{"ARM_CLIENT_SECRET": "", "ARM_CLIENT_CERT_PATH": writeFile(t, "client.pem", "text")}))
 	require.NoError(t, err)
 	_, err = azure.New(cfg, azure.Deps{})
 	assert.ErrorContains(t, err, "ARM_CLIENT_CERT_PATH")

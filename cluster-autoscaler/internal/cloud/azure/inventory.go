@@ -13,6 +13,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/nodetemplate"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 )
@@ -20,7 +21,7 @@ import (
 // inventory turns Azure's documents into groups. It does no I/O, so that the live provider and
 // FromDocuments share it.
 type inventory struct {
-	cfg *Config
+	cfg *config.Config
 	// sets and pools are the latest lists, by lower-case name.
 	sets              map[string]*scaleSet
 	pools             map[string]*agentPool
@@ -45,7 +46,7 @@ type resourceKey struct {
 
 // group is a managed group.
 type group struct {
-	declaration
+	config.NodeGroupSpec
 	resource *armResource
 	fleet    *fleet
 
@@ -64,8 +65,8 @@ type sources struct {
 	location            string
 }
 
-func newInventory(cfg *Config) inventory {
-	return inventory{cfg: cfg, fileSKUs: sku.NewCatalog(cfg.fileSKUs), resources: map[resourceKey]*armResource{}, warned: map[string]bool{}}
+func newInventory(cfg *config.Config) inventory {
+	return inventory{cfg: cfg, fileSKUs: sku.NewCatalog(cfg.FileSKUs), resources: map[resourceKey]*armResource{}, warned: map[string]bool{}}
 }
 
 // warn queues a warning, unless it has been given before.
@@ -76,7 +77,7 @@ func (inv *inventory) warn(format string, args ...any) {
 	}
 }
 
-func (inv *inventory) location() string { return cmp.Or(inv.cfg.location, inv.seenLocation) }
+func (inv *inventory) location() string { return cmp.Or(inv.cfg.Location, inv.seenLocation) }
 
 func byName[T any](docs []*T, name func(*T) *string) map[string]*T {
 	named := make(map[string]*T, len(docs))
@@ -113,21 +114,21 @@ func (inv *inventory) observeListed(r *armResource, now time.Time) {
 }
 
 // discover returns the groups that --nodes names, and then those whose tags match.
-func (inv *inventory) discover() []declaration {
-	found := slices.Clone(inv.cfg.declared)
-	d := inv.cfg.discovery
+func (inv *inventory) discover() []config.NodeGroupSpec {
+	found := slices.Clone(inv.cfg.Specs)
+	d := inv.cfg.Discovery
 	if d == nil {
 		return found
 	}
 	add := func(name, size string, t arm.Tags) {
 		id := strings.TrimSuffix(name+"/"+size, "/")
-		if !d.matches(t) || slices.ContainsFunc(found, func(other declaration) bool { return strings.EqualFold(other.id, id) }) {
+		if !d.Matches(t) || slices.ContainsFunc(found, func(other config.NodeGroupSpec) bool { return strings.EqualFold(other.ID, id) }) {
 			return
 		}
-		if low, high, err := d.bounds(t); err != nil {
+		if low, high, err := d.Bounds(t); err != nil {
 			inv.warn("%s matches the discovery tags but is skipped: %v", name, err)
 		} else {
-			found = append(found, declaration{id: id, name: name, size: size, min: low, max: high})
+			found = append(found, config.NodeGroupSpec{ID: id, Name: name, VMSize: size, Min: low, Max: high})
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(inv.sets)) {
@@ -136,7 +137,7 @@ func (inv *inventory) discover() []declaration {
 	for _, name := range slices.Sorted(maps.Keys(inv.pools)) {
 		pool := inv.pools[name]
 		for _, profile := range scaleProfiles(pool) {
-			if inv.cfg.vmsPools && lo.FromPtr(profile.Size) != "" {
+			if inv.cfg.VMsPools && lo.FromPtr(profile.Size) != "" {
 				add(lo.FromPtr(pool.Name), *profile.Size, arm.TagsOf(lo.FromPtr(pool.Properties).Tags))
 			}
 		}
@@ -149,26 +150,26 @@ func (inv *inventory) regroup(now time.Time) {
 	resources := map[resourceKey]*armResource{}
 	var groups []*group
 	for _, d := range inv.discover() {
-		key := resourceKey{strings.ToLower(d.name), d.size != ""}
+		key := resourceKey{strings.ToLower(d.Name), d.VMSize != ""}
 		r := cmp.Or(resources[key], inv.resources[key])
 		if r == nil {
-			r = newResource(d.name, key.isPool)
+			r = newResource(d.Name, key.isPool)
 			inv.observeListed(r, now)
 		}
 		resources[key] = r
-		g := inv.group(d.id)
+		g := inv.group(d.ID)
 		if g == nil {
-			g = &group{resource: r, fleet: r.fleet(d.size)}
+			g = &group{resource: r, fleet: r.fleet(d.VMSize)}
 		}
-		g.declaration = d
+		g.NodeGroupSpec = d
 		groups = append(groups, g)
 	}
-	slices.SortFunc(groups, func(a, b *group) int { return strings.Compare(a.id, b.id) })
+	slices.SortFunc(groups, func(a, b *group) int { return strings.Compare(a.ID, b.ID) })
 	inv.resources, inv.groups = resources, groups
 }
 
 func (inv *inventory) group(id string) *group {
-	return lo.FindOrElse(inv.groups, nil, func(g *group) bool { return strings.EqualFold(g.id, id) })
+	return lo.FindOrElse(inv.groups, nil, func(g *group) bool { return strings.EqualFold(g.ID, id) })
 }
 
 // remodel rebuilds the group's template if what it is made from has changed.
@@ -181,14 +182,14 @@ func (inv *inventory) remodel(g *group, skusRead time.Time) {
 	g.built = from
 	var m nodetemplate.Model
 	if r.isPool {
-		m = poolModel(r.pool, g.size, inv.location())
+		m = poolModel(r.pool, g.VMSize, inv.location())
 	} else {
 		m = scaleSetModel(r.set, inv.pools)
 	}
 	m.SKU = cmp.Or(inv.liveSKUs.Find(m.VMSize, m.Location), inv.fileSKUs.Find(m.VMSize, m.Location))
 	if !reflect.DeepEqual(m, g.model) {
 		g.model = m
-		g.template, g.overrides = m.Template(g.id, inv.cfg.predictLabels, func(text string) { inv.warn("%s: %s", r.name, text) })
+		g.template, g.overrides = m.Template(g.ID, inv.cfg.PredictLabels, func(text string) { inv.warn("%s: %s", r.name, text) })
 	}
 }
 
@@ -204,7 +205,7 @@ func (inv *inventory) unfit(g *group) *cloud.Error {
 		return arm.Errorf(cloud.NotFound, "the resource group has no scale set %s", r.name)
 	case !r.isPool && lo.FromPtr(r.set.SKU).Capacity == nil:
 		return arm.Errorf(cloud.Invalid, "scale set %s has no capacity to set", r.name)
-	case !r.isPool && kindOf(r.set) == cloud.FlexibleScaleSet && !inv.cfg.flexible:
+	case !r.isPool && kindOf(r.set) == cloud.FlexibleScaleSet && !inv.cfg.Flexible:
 		return arm.Errorf(cloud.Invalid, "scale set %s is Flexible: set AZURE_ENABLE_VMSS_FLEX=true (enableVmssFlex in the file)", r.name)
 	case !r.isPool:
 		return nil
@@ -214,11 +215,11 @@ func (inv *inventory) unfit(g *group) *cloud.Error {
 		return arm.Errorf(cloud.Invalid, "AKS's own autoscaler scales agent pool %s: give it manual scale profiles", r.name)
 	}
 	for _, profile := range scaleProfiles(r.pool) {
-		if strings.EqualFold(lo.FromPtr(profile.Size), g.size) {
+		if strings.EqualFold(lo.FromPtr(profile.Size), g.VMSize) {
 			return nil
 		}
 	}
-	return arm.Errorf(cloud.NotFound, "agent pool %s has no scale profile of size %s", r.name, g.size)
+	return arm.Errorf(cloud.NotFound, "agent pool %s has no scale profile of size %s", r.name, g.VMSize)
 }
 
 var errNotRead = &cloud.Error{Class: cloud.Unreachable, Message: "the group has not been read from Azure yet"}
@@ -254,8 +255,8 @@ func (inv *inventory) publish(now, skusRead time.Time) (changed bool) {
 		inv.remodel(g, skusRead)
 		g.err = keep(g.err, inv.trouble(g, now))
 		groups[i] = cloud.NodeGroup{
-			ID: g.id, AzureID: g.model.AzureID, Kind: g.model.Kind, VMSize: cmp.Or(g.model.VMSize, g.size), Spot: g.model.Spot,
-			Min: g.min, Max: g.max, Target: g.fleet.shownTarget(), Instances: g.fleet.instances, Err: g.err,
+			ID: g.ID, AzureID: g.model.AzureID, Kind: g.model.Kind, VMSize: cmp.Or(g.model.VMSize, g.VMSize), Spot: g.model.Spot,
+			Min: g.Min, Max: g.Max, Target: g.fleet.shownTarget(), Instances: g.fleet.instances, Err: g.err,
 			Template: g.template, Overrides: g.overrides, IncreaseFailure: g.fleet.growFailure, DeleteFailure: g.fleet.deleteFailure,
 		}
 	}

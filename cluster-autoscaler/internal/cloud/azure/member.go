@@ -10,6 +10,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 )
 
 // member is a VM as Azure listed it. Its State and Err are set by judge.
@@ -89,12 +90,12 @@ var errProvisioningFailed = &cloud.Error{Class: cloud.NoCapacity, Code: "provisi
 
 // judge sets the state. before is the same VM in the previous list, if it was there, and
 // shortage is why the latest increase found no room, if it did not.
-func (m *member) judge(before *member, shortage *cloud.Error, cfg *Config) {
+func (m *member) judge(before *member, shortage *cloud.Error, cfg *config.Config) {
 	m.State, m.Err = cloud.Running, nil
 	switch {
 	case m.provisioning == "deleting":
 		m.State = cloud.Deleting
-	case cfg.extensionErrors && m.extensionErr != nil:
+	case cfg.ExtensionErrors && m.extensionErr != nil:
 		m.State, m.Err = cloud.Failed, m.extensionErr
 	case m.provisioning == "creating":
 		m.State = cloud.Creating
@@ -114,7 +115,7 @@ func (m *member) judge(before *member, shortage *cloud.Error, cfg *Config) {
 
 // creationError is nil for a VM that may well work: Failed describes its last operation, which
 // can be an update of a healthy machine.
-func (m *member) creationError(before *member, shortage *cloud.Error, cfg *Config) *cloud.Error {
+func (m *member) creationError(before *member, shortage *cloud.Error, cfg *config.Config) *cloud.Error {
 	switch {
 	case m.power == "running" || m.power == "starting":
 		return nil
@@ -124,7 +125,7 @@ func (m *member) creationError(before *member, shortage *cloud.Error, cfg *Confi
 		return before.Err
 	case m.newborn && shortage != nil:
 		return shortage
-	case cfg.fastDelete && (m.hasView || m.newborn):
+	case cfg.FastDelete && (m.hasView || m.newborn):
 		return cmp.Or(m.statusErr, errProvisioningFailed)
 	}
 	return nil

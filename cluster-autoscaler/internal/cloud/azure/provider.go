@@ -7,7 +7,6 @@ package azure
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"sync"
 
@@ -19,6 +18,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 )
 
 // Deps are a provider's links to the world. All are optional.
@@ -74,7 +74,7 @@ type Provider struct {
 var _ cloud.Provider = (*Provider)(nil)
 
 // New returns a provider that has not called Azure yet. Close it when done.
-func New(cfg *Config, deps Deps) (*Provider, error) {
+func New(cfg *config.Config, deps Deps) (*Provider, error) {
 	deps = deps.withDefaults()
 	c, err := newClient(cfg, deps)
 	if err != nil {
@@ -103,7 +103,7 @@ func (p *Provider) NodeGroups() []cloud.NodeGroup {
 func (p *Provider) Discovered() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.cfg.discovery == nil || p.sets != nil && (!p.cfg.vmsPools || p.pools != nil)
+	return p.cfg.Discovery == nil || p.sets != nil && (!p.cfg.VMsPools || p.pools != nil)
 }
 
 // Changed implements cloud.Provider.
@@ -160,12 +160,12 @@ func asError(err *cloud.Error) error {
 	return err
 }
 
-func newClient(cfg *Config, deps Deps) (_ *client, err error) {
+func newClient(cfg *config.Config, deps Deps) (_ *client, err error) {
 	opts := cfg.Options
 	opts.Clock, opts.Transport, opts.Credential, opts.MayWrite = deps.Clock, deps.Transport, deps.Credential, deps.MayWrite
 	if opts.Credential == nil {
-		if opts.Credential, err = cfg.newCredential(deps.Transport); err != nil {
-			return nil, fmt.Errorf("set up the %s: %w", cfg.identity, err)
+		if opts.Credential, err = cfg.NewCredential(deps.Transport); err != nil {
+			return nil, err
 		}
 	}
 	return &client{arm.NewClient(opts, deps.Registerer)}, nil

@@ -24,7 +24,7 @@ func (r *armResource) outdated(tick uint64) bool { return r.writing || r.touched
 
 // failRead notes a failure, and logs the first of a run. The caller holds mu.
 func (p *Provider) failRead(ctx context.Context, read *reading, err *cloud.Error, what, name string) {
-	read.fail(err, p.deps.Clock.Now(), p.cfg.backoff, p.deps.Rand.Float64())
+	read.fail(err, p.deps.Clock.Now(), p.cfg.Backoff, p.deps.Rand.Float64())
 	klog.FromContext(ctx).V(lo.Ternary(read.failures == 1, 0, 2)).Info("Cannot read from Azure; will retry", "what", what, "of", name, "class", err.Class, "err", err)
 }
 
@@ -103,7 +103,7 @@ func (p *Provider) readMembers(ctx context.Context, resources []*armResource, be
 		default:
 			r.observeMembers(members, began, p.cfg)
 			r.listTook = took
-			r.early = time.Duration(p.deps.Rand.Float64() * float64(min(p.cfg.membersJitter, p.cfg.membersTTL)))
+			r.early = time.Duration(p.deps.Rand.Float64() * float64(min(p.cfg.InstancesJitter, p.cfg.InstancesTTL)))
 			if !r.sizeRead.wanted && r.sizeRead.err == nil {
 				r.doubt = nil
 			}

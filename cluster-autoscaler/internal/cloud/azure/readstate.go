@@ -9,22 +9,15 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 )
 
-// backoff spaces out the retries of a failed read. They are made by later refreshes, so that
-// nothing sleeps.
-type backoff struct {
-	enabled        bool
-	steps          int
-	first          seconds
-	factor, jitter float64
-}
-
-func (b backoff) wait(failures int, random float64) time.Duration {
-	if !b.enabled {
-		b = backoff{steps: 5, first: seconds(time.Second), factor: 2}
+// retryDelay spaces out the retries of a failed read. Later refreshes make them, so nothing sleeps.
+func retryDelay(b config.Backoff, failures int, random float64) time.Duration {
+	if !b.Enabled {
+		b = config.Backoff{Steps: 5, First: time.Second, Factor: 2}
 	}
-	wait := float64(b.first) * math.Pow(max(b.factor, 1), float64(min(failures, b.steps)-1)) * (1 + b.jitter*random)
+	wait := float64(b.First) * math.Pow(max(b.Factor, 1), float64(min(failures, b.Steps)-1)) * (1 + b.Jitter*random)
 	return time.Duration(min(wait, float64(arm.LongestRetryAfter)))
 }
 
@@ -52,11 +45,11 @@ func (r *reading) due(now time.Time, every time.Duration) bool {
 
 func (r *reading) succeed(began time.Time) { *r = reading{at: began} }
 
-func (r *reading) fail(err *cloud.Error, now time.Time, b backoff, random float64) {
+func (r *reading) fail(err *cloud.Error, now time.Time, b config.Backoff, random float64) {
 	if r.failures++; r.failures == 1 {
 		r.failingSince = now
 	}
-	r.retryAt = now.Add(max(err.RetryAfter, b.wait(r.failures, random)))
+	r.retryAt = now.Add(max(err.RetryAfter, retryDelay(b, r.failures, random)))
 	r.err = keep(r.err, err)
 }
 

@@ -70,7 +70,7 @@ func (p *Provider) refresh(ctx context.Context, w waits) (fault *cloud.Error) {
 }
 
 func (p *Provider) needsSets() bool {
-	return p.cfg.discovery != nil || slices.ContainsFunc(p.groups, func(g *group) bool { return !g.resource.isPool })
+	return p.cfg.Discovery != nil || slices.ContainsFunc(p.groups, func(g *group) bool { return !g.resource.isPool })
 }
 
 func (p *Provider) managesPools() bool {
@@ -94,7 +94,7 @@ func (p *Provider) managed() []*armResource {
 // listInterval is short while a group changes. Its size then comes from the list as well,
 // which spares the small bucket of the resource's own GET for the writes.
 func (p *Provider) listInterval(pools bool, now time.Time) time.Duration {
-	interval := time.Duration(p.cfg.listTTL)
+	interval := p.cfg.ListTTL
 	for _, r := range p.resources {
 		if r.isPool == pools && r.found() && !r.membersRead.at.IsZero() && r.changing() {
 			interval = min(interval, r.pace(now))
@@ -123,9 +123,9 @@ func (p *Provider) refreshPools(ctx context.Context, now time.Time, wait time.Du
 		switch {
 		case p.managesPools():
 			due = p.poolList.due(now, p.listInterval(true, now))
-		case p.cfg.vmsPools && p.cfg.discovery != nil, p.cfg.knowsCluster() && slices.ContainsFunc(p.groups, isAKSScaleSet):
+		case p.cfg.VMsPools && p.cfg.Discovery != nil, p.cfg.KnowsCluster() && slices.ContainsFunc(p.groups, isAKSScaleSet):
 			// The list only adds to what is known, and the identity may lack the right to it.
-			slow := time.Duration(max(p.cfg.listTTL, p.cfg.membersTTL))
+			slow := max(p.cfg.ListTTL, p.cfg.InstancesTTL)
 			refused := p.poolList.err != nil && p.poolList.err.Class == cloud.Forbidden
 			due = p.poolList.due(lo.Ternary(refused, now.Add(-slow), now), slow)
 		}
@@ -193,10 +193,10 @@ const busiestGet = 10 * time.Second
 func (p *Provider) sizeDue(r *armResource, now time.Time) bool {
 	// Evictions come unannounced. Without some slack, a refresh that comes a moment early would
 	// wait for the next.
-	if r.found() && (r.doubt != nil || r.spot()) && r.sizeRead.due(now, time.Duration(p.cfg.spotPeriod)*49/50) {
+	if r.found() && (r.doubt != nil || r.spot()) && r.sizeRead.due(now, p.cfg.SpotPeriod*49/50) {
 		return true
 	}
-	every := min(time.Duration(p.cfg.listTTL), patience/2)
+	every := min(p.cfg.ListTTL, patience/2)
 	if r.changing() {
 		every = min(every, max(r.pace(now), busiestGet))
 	}
@@ -206,9 +206,9 @@ func (p *Provider) sizeDue(r *armResource, now time.Time) bool {
 }
 
 func (p *Provider) membersInterval(r *armResource, now time.Time) time.Duration {
-	interval := time.Duration(p.cfg.membersTTL) - r.early
+	interval := p.cfg.InstancesTTL - r.early
 	if r.evictsInPlace() {
-		interval = min(interval, time.Duration(p.cfg.spotPeriod)*49/50)
+		interval = min(interval, p.cfg.SpotPeriod*49/50)
 	}
 	if r.changing() {
 		interval = min(interval, r.pace(now))

@@ -12,6 +12,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -282,7 +283,7 @@ func BenchmarkIdleRefresh(b *testing.B) {
 		sim.AddScaleSet(armsim.ScaleSet{Name: fmt.Sprint("set", i), Size: d2, Capacity: 50})
 		opts.Nodes = append(opts.Nodes, fmt.Sprint("0:99:set", i))
 	}
-	cfg, err := azure.Load(opts, sim.Getenv)
+	cfg, err := config.Load(opts, sim.Getenv)
 	require.NoError(b, err)
 	p, err := azure.New(cfg, azure.Deps{Transport: sim, Credential: armsim.Credential{}})
 	require.NoError(b, err)

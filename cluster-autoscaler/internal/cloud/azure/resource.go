@@ -10,6 +10,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 )
 
 // armResource is what one write changes: a scale set, or a VMs pool with all its sizes.
@@ -187,7 +188,7 @@ func (r *armResource) setCapacity(f *fleet, capacity int, now time.Time) {
 }
 
 // observeMembers takes a list that began at the given time. For a pool it is that of all VMs.
-func (r *armResource) observeMembers(members []member, began time.Time, cfg *Config) {
+func (r *armResource) observeMembers(members []member, began time.Time, cfg *config.Config) {
 	bySize := map[string][]member{"": members}
 	if r.isPool {
 		clear(bySize)

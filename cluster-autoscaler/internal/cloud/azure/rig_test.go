@@ -21,6 +21,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
@@ -75,7 +76,7 @@ func simulateWith(t *testing.T, opts armsim.Options, test func(*rig)) {
 // open starts a provider and leaves the first refresh to the test.
 func (r *rig) open(opts options.Cloud) {
 	r.Helper()
-	cfg, err := azure.Load(opts, getenv(r.env))
+	cfg, err := config.Load(opts, getenv(r.env))
 	require.NoError(r, err)
 	r.registry = prometheus.NewRegistry()
 	r.Provider, err = azure.New(cfg, azure.Deps{Transport: r, Credential: armsim.Credential{}, Registerer: r.registry, Rand: rand.New(rand.NewPCG(1, 2)), Parallel: 1})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 )
 
@@ -55,13 +56,13 @@ func (p *Provider) refreshSKUs(ctx context.Context, now time.Time, wait time.Dur
 }
 
 // ListSKUs reads the VM sizes of a location from Azure. It takes the account from the
-// --cloud-config file and the variables, as Load does, and the location too if none is given.
+// --cloud-config file and the variables, as config.Load does, and the location too if none is given.
 func ListSKUs(ctx context.Context, configFile, location string, getenv func(string) string, deps Deps) ([]sku.SKU, error) {
-	cfg, err := loadAccount(configFile, getenv)
+	cfg, err := config.LoadAccount(configFile, getenv)
 	if err != nil {
 		return nil, err
 	}
-	if location = cmp.Or(arm.RegionName(location), cfg.location); location == "" {
+	if location = cmp.Or(arm.RegionName(location), cfg.Location); location == "" {
 		return nil, errors.New("no location: pass --location, or set LOCATION (location in the --cloud-config file)")
 	}
 	c, err := newClient(cfg, deps.withDefaults())

@@ -16,6 +16,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
 	"tideline.internal/cluster-autoscaler/internal/observe/watch"
@@ -160,7 +161,7 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 }
 
 func checkAzure(ctx context.Context, f *findings, opts *options.Options, getenv func(string) string) error {
-	settings, err := azure.Load(opts.Cloud, getenv)
+	settings, err := config.Load(opts.Cloud, getenv)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
@@ -49,7 +50,7 @@ func (s *session) recall(status *corev1.ConfigMap) bool {
 
 func (s *session) readLive(ctx context.Context) error {
 	const orFiles = "\nTo plan from files instead, give --cluster and --azure; see cluster-autoscaler plan --help"
-	settings, err := azure.Load(s.opts.Cloud, os.Getenv)
+	settings, err := config.Load(s.opts.Cloud, os.Getenv)
 	if err != nil {
 		return fmt.Errorf("%w%s", err, orFiles)
 	}

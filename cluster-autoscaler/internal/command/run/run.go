@@ -18,6 +18,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/actuate/lease"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
@@ -91,7 +92,7 @@ func Run(ctx context.Context, args []string, _, _ io.Writer) error {
 
 func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) {
 	a := &autoscaler{opts: opts, registry: prometheus.NewRegistry(), liveness: &report.Liveness{Limits: opts.Server}}
-	settings, err := azure.Load(opts.Cloud, os.Getenv)
+	settings, err := config.Load(opts.Cloud, os.Getenv)
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/integration/providerserver"
 	pb "tideline.internal/cluster-autoscaler/internal/integration/providerserver/externalgrpc"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -67,7 +68,7 @@ type service struct {
 
 func open(ctx context.Context, s settings, getenv func(string) string, deps azure.Deps) (_ *service, err error) {
 	logger := klog.FromContext(ctx)
-	cfg, err := azure.Load(s.cloud, getenv)
+	cfg, err := config.Load(s.cloud, getenv)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	pb "tideline.internal/cluster-autoscaler/internal/integration/providerserver/externalgrpc"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
@@ -51,7 +52,7 @@ func simulate(t *testing.T, test func(*rig)) {
 		r.sim = armsim.New(armsim.Options{Timing: armsim.Timing{Operation: time.Minute, Delete: time.Minute}})
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "set", Size: size, Capacity: 1, Zones: []string{"1", "2"}})
 		r.sim.AddPool(armsim.Pool{Name: "pool", Sizes: []armsim.PoolSize{{Size: size, Count: 3}}})
-		cfg, err := azure.Load(options.Cloud{Nodes: []string{"0:9:set", "1:9:" + pool}}, r.sim.Getenv)
+		cfg, err := config.Load(options.Cloud{Nodes: []string{"0:9:set", "1:9:" + pool}}, r.sim.Getenv)
 		require.NoError(t, err)
 		provider, err := azure.New(cfg, azure.Deps{Transport: r, Credential: armsim.Credential{}})
 		require.NoError(t, err)

@@ -1,4 +1,6 @@
-package azure
+// Package config reads and checks the Azure settings: the --cloud-config file, the variables, the
+// identity, and the flags that select node groups.
+package config
 
 import (
 	"bytes"
@@ -23,37 +25,45 @@ const (
 	defaultSpotPeriod = 30 * time.Second
 )
 
-// Config is the checked Azure configuration. See Load.
+// Config is the checked Azure configuration. The table in settings.go explains each field.
 type Config struct {
 	arm.Options
-	cloudName, environmentFile string
-	currentAPIsOnStack         bool
-	location, vmType           string
+	Selection
+	Location                               string
+	ListTTL, InstancesTTL, InstancesJitter time.Duration
+	SpotPeriod                             time.Duration
+	Flexible, VMsPools, ForceDelete        bool
+	FastDelete, ExtensionErrors            bool
+	PredictLabels                          bool
+	Backoff                                Backoff
+	FileSKUs                               []sku.SKU
 
+	cloudName, environmentFile, vmType  string
+	currentAPIsOnStack                  bool
 	tenant, clientID, authMethod        string
 	clientSecret, certificatePassword   secret
 	certificateFile, federatedTokenFile string
 	managedIdentity, workloadIdentity   bool
 	userAssignedIdentity                string
-	listTTL, membersTTL, membersJitter  seconds
-	spotPeriod                          period
-	flexible, vmsPools, forceDelete     bool
-	fastDelete, extensionErrors         bool
-	predictLabels                       bool
-	backoff                             backoff
 
 	identity identityKind
-	selection
-	fileSKUs []sku.SKU
 	// sources says where each setting that is not at its default came from, by its name.
 	sources  map[string]string
 	warnings []string
 }
 
+// Backoff spaces out the retries of a failed read.
+type Backoff struct {
+	Enabled        bool
+	Steps          int
+	First          time.Duration
+	Factor, Jitter float64
+}
+
 // Load reads and checks the --cloud-config file, the variables, the group flags and the SKU
 // file. It uses no network. Its error names the culprit and the right form.
 func Load(opts options.Cloud, getenv func(string) string) (*Config, error) {
-	c, err := loadAccount(opts.ConfigFile, getenv)
+	c, err := LoadAccount(opts.ConfigFile, getenv)
 	if err != nil {
 		return nil, err
 	}
@@ -67,22 +77,22 @@ func Load(opts options.Cloud, getenv func(string) string) (*Config, error) {
 		return nil, fmt.Errorf("%s: vmType standard (availability sets) is not supported; use vmss, which covers scale sets and VMs pools", c.sources["vmType"])
 	case !strings.EqualFold(c.vmType, "vmss"):
 		return nil, fmt.Errorf("%s: %q is not a vmType; use vmss", c.sources["vmType"], c.vmType)
-	case c.vmsPools && !c.knowsCluster():
+	case c.VMsPools && !c.KnowsCluster():
 		return nil, fmt.Errorf("%s: VMs pools also need CLUSTER_NAME and ARM_CLUSTER_RESOURCE_GROUP (clusterName and clusterResourceGroup in the file)", c.sources["enableVMsAgentPool"])
 	}
-	for _, d := range c.declared {
-		if d.size != "" && !c.vmsPools {
-			return nil, fmt.Errorf("--nodes names %s, a size of a VMs pool: set AZURE_ENABLE_VMS_AGENT_POOLS=true (enableVMsAgentPool in the file)", d.id)
+	for _, d := range c.Specs {
+		if d.VMSize != "" && !c.VMsPools {
+			return nil, fmt.Errorf("--nodes names %s, a size of a VMs pool: set AZURE_ENABLE_VMS_AGENT_POOLS=true (enableVMsAgentPool in the file)", d.ID)
 		}
 	}
-	if len(c.declared) == 0 && c.discovery == nil {
+	if len(c.Specs) == 0 && c.Discovery == nil {
 		c.warnings = append(c.warnings, "neither --nodes nor --node-group-auto-discovery is given, so there is nothing to scale")
 	}
 	return c, nil
 }
 
-// loadAccount reads what it takes to call Azure at all.
-func loadAccount(path string, getenv func(string) string) (*Config, error) {
+// LoadAccount reads what it takes to call Azure at all.
+func LoadAccount(path string, getenv func(string) string) (*Config, error) {
 	file := configFile{name: path}
 	if path != "" {
 		var err error
@@ -94,7 +104,7 @@ func loadAccount(path string, getenv func(string) string) (*Config, error) {
 	if err := c.readSettings(file, getenv); err != nil {
 		return nil, err
 	}
-	if c.backoff.enabled && c.backoff.steps == 0 {
+	if c.Backoff.Enabled && c.Backoff.Steps == 0 {
 		return nil, fmt.Errorf("%s: backoff is on, so this must be 1 or more", c.sources["cloudProviderBackoffRetries"])
 	}
 	if err := c.chooseCloud(); err != nil {
@@ -103,19 +113,31 @@ func loadAccount(path string, getenv func(string) string) (*Config, error) {
 	return c, c.chooseIdentity()
 }
 
+// ForDocuments is the configuration for node groups that come from files, which needs no account.
+// If opts select no node group, it selects all that have the tags min and max.
+func ForDocuments(opts options.Cloud) (*Config, error) {
+	c := &Config{Flexible: true, VMsPools: true, PredictLabels: true}
+	err := c.loadGroups(opts)
+	if len(c.Specs) == 0 && c.Discovery == nil {
+		c.Discovery = &Discovery{everyBounded: true}
+	}
+	return c, err
+}
+
 func (c *Config) loadGroups(opts options.Cloud) (err error) {
-	if c.selection, err = parseSelection(opts); err != nil {
+	if c.Selection, err = parseSelection(opts); err != nil {
 		return err
 	}
 	if opts.SKUFile != "" {
-		if c.fileSKUs, err = offline.ReadSKUFile(opts.SKUFile); err != nil {
+		if c.FileSKUs, err = offline.ReadSKUFile(opts.SKUFile); err != nil {
 			return fmt.Errorf("--azure-sku-file: %w", err)
 		}
 	}
 	return nil
 }
 
-func (c *Config) knowsCluster() bool { return c.ClusterName != "" && c.ClusterResourceGroup != "" }
+// KnowsCluster reports whether the AKS cluster is named, so that its agent pools can be read.
+func (c *Config) KnowsCluster() bool { return c.ClusterName != "" && c.ClusterResourceGroup != "" }
 
 func (s setting) name() string { return strings.Fields(s.keys + " " + s.variables)[0] }
 
@@ -123,7 +145,7 @@ func (c *Config) readSettings(file configFile, getenv func(string) string) error
 	c.sources = map[string]string{}
 	for _, section := range c.sections() {
 		for _, s := range section.settings {
-			if strings.HasPrefix(s.variables, "BACKOFF_") && !c.backoff.enabled {
+			if strings.HasPrefix(s.variables, "BACKOFF_") && !c.Backoff.Enabled {
 				s.variables = ""
 			}
 			source, err := c.read(s, file, getenv)
@@ -135,13 +157,13 @@ func (c *Config) readSettings(file configFile, getenv func(string) string) error
 			}
 		}
 	}
-	if c.spotPeriod == 0 {
-		c.spotPeriod = period(defaultSpotPeriod)
+	if c.SpotPeriod == 0 {
+		c.SpotPeriod = defaultSpotPeriod
 		if source := c.sources["vmssCacheTTLInSeconds"]; source != "" {
-			c.spotPeriod, c.sources[periodKey] = period(c.listTTL), source
+			c.SpotPeriod, c.sources[periodKey] = c.ListTTL, source
 		}
 	}
-	c.location = arm.RegionName(c.location)
+	c.Location = arm.RegionName(c.Location)
 	return cmp.Or(
 		c.readRateLimit(&c.ScaleSetRateLimit, file, "virtualMachineScaleSetRateLimit"),
 		c.readRateLimit(&c.VMRateLimit, file, "virtualMachineRateLimit"),

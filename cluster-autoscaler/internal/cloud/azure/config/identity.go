@@ -1,4 +1,4 @@
-package azure
+package config
 
 import (
 	"errors"
@@ -100,8 +100,16 @@ func (c *Config) chooseIdentity() error {
 	return nil
 }
 
-// newCredential builds the one credential that every client uses. It logs in on first use.
-func (c *Config) newCredential(transport policy.Transporter) (azcore.TokenCredential, error) {
+// NewCredential builds the one credential that every client uses. It logs in on first use.
+func (c *Config) NewCredential(transport policy.Transporter) (azcore.TokenCredential, error) {
+	credential, err := c.credential(transport)
+	if err != nil {
+		return nil, fmt.Errorf("set up the %s: %w", c.identity, err)
+	}
+	return credential, nil
+}
+
+func (c *Config) credential(transport policy.Transporter) (azcore.TokenCredential, error) {
 	client := azcore.ClientOptions{Cloud: c.Cloud, Transport: transport, Retry: policy.RetryOptions{MaxRetries: 1, RetryDelay: 200 * time.Millisecond, MaxRetryDelay: time.Second}}
 	// A private cloud cannot ask the public one about its login host.
 	private := c.onStack()

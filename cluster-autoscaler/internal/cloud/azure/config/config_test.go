@@ -1,4 +1,4 @@
-package azure
+package config
 
 import (
 	"bytes"
@@ -50,7 +50,7 @@ func TestSpotPeriod(t *testing.T) {
 	} {
 		cfg, err := loadWith(t, test.file, test.variables, options.Cloud{Nodes: []string{"0:1:a"}})
 		require.NoError(t, err)
-		assert.Equal(t, test.want, time.Duration(cfg.spotPeriod), "%v", test)
+		assert.Equal(t, test.want, cfg.SpotPeriod, "%v", test)
 		assert.Equal(t, test.want == 45*time.Second, len(cfg.warnings) == 1, "only nanoseconds get a warning: %v", test)
 	}
 }
@@ -64,8 +64,8 @@ func TestPrecedence(t *testing.T) {
 	} {
 		cfg, err := loadWith(t, file, variables, options.Cloud{})
 		require.NoError(t, err)
-		assert.Equal(t, want*time.Second, time.Duration(cfg.listTTL))
-		assert.Equal(t, "eastus", cfg.location)
+		assert.Equal(t, want*time.Second, cfg.ListTTL)
+		assert.Equal(t, "eastus", cfg.Location)
 	}
 }
 
@@ -131,7 +131,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		cfg, err := loadWith(t, file, nil, options.Cloud{})
 		require.NoError(t, err)
 		assert.Equal(t, "köln", cfg.ClusterName)
-		assert.True(t, cfg.forceDelete)
+		assert.True(t, cfg.ForceDelete)
 	}
 }
 
@@ -148,7 +148,7 @@ func TestTheLogHasSourcesAndNoSecrets(t *testing.T) {
 
 const settingsIntroduction = `# Azure settings
 
-<!-- Generated from internal/cloud/azure/settings.go: UPDATE_DOCS=1 go -C cluster-autoscaler test ./internal/cloud/azure -->
+<!-- Generated from internal/cloud/azure/config/settings.go: UPDATE_DOCS=1 go -C cluster-autoscaler test ./internal/cloud/azure/config -->
 
 Settings come from the JSON file that ` + "`--cloud-config`" + ` names, usually the node's ` + "`azure.json`" + `, and from variables.
 A variable beats a key. Where a cell lists two spellings, the second wins.
@@ -174,7 +174,7 @@ func TestTheReferencePageIsCurrent(t *testing.T) {
 			fmt.Fprintf(page, "| %s | %s | %s | %s | %s |\n", code(s.keys), code(s.variables), form(s.into), code(s.byDefault), s.help)
 		}
 	}
-	const path = "../../../../docs/azure-settings.md"
+	const path = "../../../../../docs/azure-settings.md"
 	if os.Getenv("UPDATE_DOCS") != "" {
 		require.NoError(t, os.WriteFile(path, page.Bytes(), 0o644))
 	}

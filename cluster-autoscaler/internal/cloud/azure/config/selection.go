@@ -1,4 +1,4 @@
-package azure
+package config
 
 import (
 	"errors"
@@ -10,20 +10,20 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
-// selection says which groups are managed.
-type selection struct {
-	declared  []declaration
-	discovery *discovery
+// Selection says which node groups are managed.
+type Selection struct {
+	Specs     []NodeGroupSpec
+	Discovery *Discovery
 }
 
-// declaration names a scale set, or one size of a VMs pool, with its bounds.
-type declaration struct {
-	id, name, size string
-	min, max       int
+// NodeGroupSpec names a scale set, or one VM size of a VMs pool, with its minimum and maximum size.
+type NodeGroupSpec struct {
+	ID, Name, VMSize string
+	Min, Max         int
 }
 
-// discovery is all the --node-group-auto-discovery flags, which must match together.
-type discovery struct {
+// Discovery is all the --node-group-auto-discovery flags, which must match together.
+type Discovery struct {
 	tags [][2]string
 	// min and max stand in for missing tags.
 	min, max *int
@@ -33,53 +33,53 @@ type discovery struct {
 	everyBounded bool
 }
 
-func parseSelection(opts options.Cloud) (selection, error) {
-	var s selection
-	seen := map[string]declaration{}
+func parseSelection(opts options.Cloud) (Selection, error) {
+	var s Selection
+	seen := map[string]NodeGroupSpec{}
 	for _, flag := range opts.Nodes {
-		d, err := parseDeclaration(flag)
+		d, err := parseSpec(flag)
 		if err != nil {
 			return s, fmt.Errorf("--nodes=%s: %w; the form is MIN:MAX:SCALESET or MIN:MAX:POOL/SIZE", flag, err)
 		}
-		earlier, repeated := seen[strings.ToLower(d.id)]
-		if repeated && (earlier.min != d.min || earlier.max != d.max) {
-			return s, fmt.Errorf("--nodes=%s: %s is already given with other bounds", flag, d.id)
+		earlier, repeated := seen[strings.ToLower(d.ID)]
+		if repeated && (earlier.Min != d.Min || earlier.Max != d.Max) {
+			return s, fmt.Errorf("--nodes=%s: %s is already given with other bounds", flag, d.ID)
 		}
 		if !repeated {
-			seen[strings.ToLower(d.id)] = d
-			s.declared = append(s.declared, d)
+			seen[strings.ToLower(d.ID)] = d
+			s.Specs = append(s.Specs, d)
 		}
 	}
 	for _, flag := range opts.AutoDiscovery {
-		if s.discovery == nil {
-			s.discovery = &discovery{}
+		if s.Discovery == nil {
+			s.Discovery = &Discovery{}
 		}
-		if err := s.discovery.add(flag); err != nil {
+		if err := s.Discovery.add(flag); err != nil {
 			return s, fmt.Errorf("--node-group-auto-discovery=%s: %w; the form is label:KEY=VALUE[,KEY=VALUE...][,min=N][,max=N]", flag, err)
 		}
 	}
 	return s, nil
 }
 
-func parseDeclaration(flag string) (d declaration, err error) {
+func parseSpec(flag string) (d NodeGroupSpec, err error) {
 	parts := strings.Split(flag, ":")
 	if len(parts) != 3 {
 		return d, errors.New("it must have three parts")
 	}
-	if d.min, err = parseBound("MIN", parts[0]); err != nil {
+	if d.Min, err = parseBound("MIN", parts[0]); err != nil {
 		return d, err
 	}
-	if d.max, err = parseBound("MAX", parts[1]); err != nil {
+	if d.Max, err = parseBound("MAX", parts[1]); err != nil {
 		return d, err
 	}
-	d.id = strings.TrimSpace(parts[2])
-	name, size, isPool := strings.Cut(d.id, "/")
-	d.name, d.size = name, size
+	d.ID = strings.TrimSpace(parts[2])
+	name, size, isPool := strings.Cut(d.ID, "/")
+	d.Name, d.VMSize = name, size
 	switch {
-	case d.max < d.min:
+	case d.Max < d.Min:
 		return d, errors.New("MAX is below MIN")
 	case name == "" || isPool && size == "" || strings.ContainsAny(name+size, "/ \t,"):
-		return d, fmt.Errorf("%q is not the name of a group", d.id)
+		return d, fmt.Errorf("%q is not the name of a group", d.ID)
 	}
 	return d, nil
 }
@@ -92,7 +92,7 @@ func parseBound(name, text string) (int, error) {
 	return int(bound), nil
 }
 
-func (d *discovery) add(flag string) error {
+func (d *Discovery) add(flag string) error {
 	kind, pairs, _ := strings.Cut(flag, ":")
 	if strings.TrimSpace(kind) != "label" || strings.Count(flag, ":") != 1 {
 		return errors.New("it must start with label: and have no other colon")
@@ -125,7 +125,8 @@ func (d *discovery) add(flag string) error {
 	return nil
 }
 
-func (d *discovery) matches(t arm.Tags) bool {
+// Matches reports whether a scale set or pool with these tags is selected.
+func (d *Discovery) Matches(t arm.Tags) bool {
 	for _, pair := range d.tags {
 		if value, _ := t.Get(pair[0]); value != pair[1] {
 			return false
@@ -139,8 +140,8 @@ func (d *discovery) matches(t arm.Tags) bool {
 	return !d.matchesNothing
 }
 
-// bounds reads the min and max tags of something that matches.
-func (d *discovery) bounds(t arm.Tags) (low, high int, err error) {
+// Bounds reads the min and max tags of something that matches.
+func (d *Discovery) Bounds(t arm.Tags) (low, high int, err error) {
 	bound := func(name string, fallback *int) (int, error) {
 		if text, tagged := t.Get(name); tagged {
 			return parseBound("tag "+name, text)

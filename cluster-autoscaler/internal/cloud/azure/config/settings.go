@@ -1,0 +1,226 @@
+package config
+
+import (
+	"errors"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+)
+
+// setting is one row of the table behind Load, LogSettings and docs/azure-settings.md.
+type setting struct {
+	// keys and variables are separated by spaces. Later ones win, and variables beat keys.
+	keys, variables string
+	// into points at the field, whose type says how to read the text.
+	into      any
+	byDefault string
+	help      string
+}
+
+// Types that read or print differently from what they are made of.
+type (
+	secret  string
+	baseURL string
+	// seconds is whole seconds, where 0 means the default.
+	seconds time.Duration
+	// period is whole seconds or a duration.
+	period time.Duration
+	// ignored is accepted for upstream's sake and has no effect.
+	ignored struct{ as any }
+)
+
+type section struct {
+	title    string
+	settings []setting
+}
+
+const (
+	federatedTokenVariable = "AZURE_FEDERATED_TOKEN_FILE"
+	periodKey              = "getVmssSizeRefreshPeriod"
+)
+
+func (c *Config) sections() []section {
+	const standardOnly = "Serves only `vmType` `standard`"
+	return []section{
+		{"Scope", []setting{
+			{"cloud", "ARM_CLOUD", &c.cloudName, "AzurePublicCloud", "Or `AzureChinaCloud`, `AzureUSGovernmentCloud`, `AzureStackCloud`"},
+			{"subscriptionId", "ARM_SUBSCRIPTION_ID", &c.Subscription, "", "If unset, it is read from the instance metadata service"},
+			{"resourceGroup", "ARM_RESOURCE_GROUP", &c.ResourceGroup, "", "Required. Holds the scale sets and VMs: `MC_...` on AKS"},
+			{"location", "LOCATION", &c.Location, "", "Region of the VM sizes. If unset, that of the scale sets or VMs"},
+			{"vmType", "ARM_VM_TYPE", &c.vmType, "vmss", "Only `vmss` is supported. It covers VMs pools too"},
+			{"clusterName", "CLUSTER_NAME", &c.ClusterName, "", "The AKS cluster, for VMs pools and for the settings of AKS scale sets"},
+			{"clusterResourceGroup", "ARM_CLUSTER_RESOURCE_GROUP", &c.ClusterResourceGroup, "", "Resource group of the AKS cluster resource"},
+			{"", "AZURE_ENVIRONMENT_FILEPATH", &c.environmentFile, "", "Endpoint file of `AzureStackCloud`"},
+			{"disableAzureStackCloud", "", &c.currentAPIsOnStack, "false", "Keep current API versions on `AzureStackCloud`"},
+			{"armBaseURLForAPClient", "ARM_BASE_URL_FOR_AP_CLIENT", (*baseURL)(&c.PoolsURL), "", "Base URL of agent pool calls"},
+			{"hostedResourceProxyURL", "HOSTED_RESOURCE_PROXY_URL", (*baseURL)(&c.ComputeURL), "", "Base URL of compute and SKU calls"},
+			{"hostedSubscriptionID", "HOSTED_SUBSCRIPTION_ID", &c.HostedSubscription, "", "Replaces the subscription in compute and SKU calls"},
+			{"hostedResourceGroup", "HOSTED_RESOURCE_GROUP", &c.HostedResourceGroup, "", "Replaces the resource group in the lists of scale sets and VMs"},
+			{"", "AZURE_CLUSTER_AUTOSCALER_USER_AGENT_SUFFIX", &c.UserAgentSuffix, "", "Follows `cluster-autoscaler` in the user agent"},
+		}},
+		{"Identity", []setting{
+			{"tenantId", "ARM_TENANT_ID AZURE_TENANT_ID", &c.tenant, "", "Tenant of the application"},
+			{"aadClientId", "ARM_CLIENT_ID AZURE_CLIENT_ID", &c.clientID, "", "Client ID of the application or workload identity"},
+			{"aadClientSecret", "ARM_CLIENT_SECRET AZURE_CLIENT_SECRET", &c.clientSecret, "", "Client secret"},
+			{"aadClientCertPath", "ARM_CLIENT_CERT_PATH", &c.certificateFile, "", "Client certificate with its key, as PEM or PKCS #12"},
+			{"aadClientCertPassword", "ARM_CLIENT_CERT_PASSWORD", &c.certificatePassword, "", "Password of that file"},
+			{"useManagedIdentityExtension", "ARM_USE_MANAGED_IDENTITY_EXTENSION", &c.managedIdentity, "false", "Use the VM's managed identity"},
+			{"userAssignedIdentityID", "ARM_USER_ASSIGNED_IDENTITY_ID", &c.userAssignedIdentity, "", "Client ID or resource ID of a user-assigned identity"},
+			{"useFederatedWorkloadIdentityExtension useWorkloadIdentityExtension", "ARM_USE_FEDERATED_WORKLOAD_IDENTITY_EXTENSION ARM_USE_WORKLOAD_IDENTITY_EXTENSION",
+				&c.workloadIdentity, "false", "Use workload identity"},
+			{"aadFederatedTokenFile", federatedTokenVariable, &c.federatedTokenFile, "", "Projected service account token. Setting the variable selects workload identity"},
+			{"authMethod", "", &c.authMethod, "principal", "Or `cli`, for the login of `az`"},
+		}},
+		{"Behaviour", []setting{
+			{"vmssCacheTTLInSeconds vmssCacheTTL", "AZURE_VMSS_CACHE_TTL_IN_SECONDS AZURE_VMSS_CACHE_TTL", (*seconds)(&c.ListTTL), "60", "How often scale sets and agent pools are listed"},
+			{"vmssVirtualMachinesCacheTTLInSeconds vmssVmsCacheTTL", "AZURE_VMSS_VMS_CACHE_TTL_IN_SECONDS AZURE_VMSS_VMS_CACHE_TTL",
+				(*seconds)(&c.InstancesTTL), "300", "How often the VMs of an idle group are listed"},
+			{"vmssVmsCacheJitter", "AZURE_VMSS_VMS_CACHE_JITTER", (*seconds)(&c.InstancesJitter), "0", "Each such list expires early by up to this much, at random"},
+			{periodKey, "AZURE_GET_VMSS_SIZE_REFRESH_PERIOD", (*period)(&c.SpotPeriod), "",
+				"How often each Spot group's size is read. If unset or 0: `vmssCacheTTL` if that is set, else 30 s. An integer of 10^9 or more is nanoseconds"},
+			{"enableVmssFlexNodes enableVmssFlex", "AZURE_ENABLE_VMSS_FLEX_NODES AZURE_ENABLE_VMSS_FLEX", &c.Flexible, "false", "Allow Flexible scale sets"},
+			{"enableVMsAgentPool", "AZURE_ENABLE_VMS_AGENT_POOLS", &c.VMsPools, "false", "Allow AKS VMs pools"},
+			{"enableForceDelete", "AZURE_ENABLE_FORCE_DELETE", &c.ForceDelete, "false", "Force the deletion of scale set VMs, where Azure allows it"},
+			{"enableFastDeleteOnFailedProvisioning", "AZURE_ENABLE_FAST_DELETE_ON_FAILED_PROVISIONING", &c.FastDelete, "false",
+				"Treat every VM that failed and is not powered on as failed. Those that found no capacity always are"},
+			{"enableDetailedCSEMessage", "AZURE_ENABLE_DETAILED_CSE_MESSAGE", &c.ExtensionErrors, "false", "Treat a VM whose `vmssCSE` extension failed as failed, with that message"},
+			{"enableLabelPredictionsOnTemplate", "AZURE_ENABLE_LABEL_PREDICTIONS_ON_TEMPLATE", &c.PredictLabels, "true", "Give templates the labels that AKS adds"},
+		}},
+		{"Rate limits and backoff", c.pacingSettings()},
+		{"Accepted without effect", []setting{
+			{"enableDynamicInstanceList", "AZURE_ENABLE_DYNAMIC_INSTANCE_LIST", ignored{new(bool)}, "", "VM sizes are always read from Azure"},
+			{"enableVMSSEtag", "AZURE_ENABLE_VMSS_ETAG", ignored{new(bool)}, "", "Every resize sends `If-Match`"},
+			{"strictCacheUpdates", "AZURE_STRICT_CACHE_UPDATES", ignored{new(bool)}, "", "A delete counts once accepted, and is taken back as soon as it fails"},
+			{"resourceManagerEndpoint", "", ignored{new(string)}, "", "The endpoint follows from `cloud`"},
+			{"deployment", "ARM_DEPLOYMENT", ignored{new(string)}, "", standardOnly},
+			{"deploymentParameters", "", ignored{}, "", standardOnly},
+			{"maxDeploymentsCount", "AZURE_MAX_DEPLOYMENT_COUNT", ignored{new(int)}, "", standardOnly},
+		}},
+	}
+}
+
+func (c *Config) pacingSettings() []setting {
+	return append(rateLimitSettings(&c.RateLimit),
+		setting{"cloudProviderBackoff", "ENABLE_BACKOFF", &c.Backoff.Enabled, "false",
+			"Space out the retries of a failed read as below. Otherwise the wait doubles from 1 s to 16 s, and the `BACKOFF_` variables are not read"},
+		setting{"cloudProviderBackoffRetries", "BACKOFF_RETRIES", &c.Backoff.Steps, "6", "Failures in a row after which the wait stops growing"},
+		setting{"cloudProviderBackoffDuration", "BACKOFF_DURATION", (*seconds)(&c.Backoff.First), "5", "The first wait"},
+		setting{"cloudProviderBackoffExponent", "BACKOFF_EXPONENT", &c.Backoff.Factor, "1.5", "Each wait is this many times the last"},
+		setting{"cloudProviderBackoffJitter", "BACKOFF_JITTER", &c.Backoff.Jitter, "1", "Each wait grows by up to this share of itself, at random"},
+	)
+}
+
+func rateLimitSettings(r *arm.RateLimit) []setting {
+	return []setting{
+		{"cloudProviderRateLimit", "CLOUD_PROVIDER_RATE_LIMIT", &r.Enabled, "false", "Give each client token buckets. A call that finds its bucket empty fails at once"},
+		{"cloudProviderRateLimitQPS", "RATE_LIMIT_READ_QPS", &r.ReadQPS, "1", "Reads per second. A list counts once, and polls do not count"},
+		{"cloudProviderRateLimitBucket", "RATE_LIMIT_READ_BUCKETS", &r.ReadBurst, "5", "Reads in a burst"},
+		{"cloudProviderRateLimitQPSWrite", "RATE_LIMIT_WRITE_QPS", &r.WriteQPS, "1", "Writes per second"},
+		{"cloudProviderRateLimitBucketWrite", "RATE_LIMIT_WRITE_BUCKETS", &r.WriteBurst, "5", "Writes in a burst"},
+	}
+}
+
+// longestTime keeps every product of a time setting far from overflow.
+const longestTime = 365 * 24 * time.Hour
+
+// form describes the text that a field takes.
+func form(into any) string {
+	switch into := into.(type) {
+	case *bool:
+		return "true or false"
+	case *int:
+		return "a whole number, 0 or more"
+	case *float64:
+		return "a number, 0 or more"
+	case *seconds:
+		return "whole seconds, from 0 to a year"
+	case *period:
+		return "whole seconds or a duration such as 30s, from 0 to a year"
+	case *baseURL:
+		return "an http or https URL"
+	case ignored:
+		return form(into.as)
+	case nil:
+		return "anything"
+	}
+	return "text"
+}
+
+var errForm = errors.New("not of the right form")
+
+// parse reads text into the field.
+func parse(into any, text string) (err error) {
+	valid := true
+	switch into := into.(type) {
+	case *string:
+		*into = text
+	case *secret:
+		*into = secret(text)
+	case *baseURL:
+		parsed, err := url.Parse(text)
+		*into, valid = baseURL(text), err == nil && parsed.Host != "" && (parsed.Scheme == "https" || parsed.Scheme == "http")
+	case *bool:
+		*into, err = strconv.ParseBool(strings.ToLower(text))
+	case *int:
+		*into, err = strconv.Atoi(text)
+		valid = *into >= 0
+	case *float64:
+		*into, err = strconv.ParseFloat(text, 64)
+		valid = *into >= 0 && !math.IsInf(*into, 0)
+	case *seconds:
+		var count int64
+		count, err = strconv.ParseInt(text, 10, 64)
+		*into, valid = seconds(count)*seconds(time.Second), count >= 0 && count <= int64(longestTime/time.Second)
+	case *period:
+		var duration time.Duration
+		if isNanoseconds(text) {
+			duration, err = time.ParseDuration(text + "ns")
+		} else if _, notWhole := strconv.Atoi(text); notWhole == nil {
+			duration, err = time.ParseDuration(text + "s")
+		} else {
+			duration, err = time.ParseDuration(strings.ToLower(text))
+		}
+		*into, valid = period(duration), duration >= 0 && duration <= longestTime
+	case ignored:
+		return parse(into.as, text)
+	}
+	if err != nil || !valid {
+		return errForm
+	}
+	return nil
+}
+
+// isNanoseconds recognises a period written for the builds of upstream that read nanoseconds.
+func isNanoseconds(text string) bool {
+	count, err := strconv.ParseInt(text, 10, 64)
+	return err == nil && count >= 1e9
+}
+
+// show returns a field's value as it may be logged.
+func show(into any) string {
+	switch into := into.(type) {
+	case *string:
+		return *into
+	case *secret:
+		return "<hidden>"
+	case *baseURL:
+		if parsed, err := url.Parse(string(*into)); err == nil {
+			return parsed.Scheme + "://" + parsed.Host + parsed.Path
+		}
+	case *bool:
+		return strconv.FormatBool(*into)
+	case *int:
+		return strconv.Itoa(*into)
+	case *float64:
+		return strconv.FormatFloat(*into, 'g', -1, 64)
+	case *seconds:
+		return time.Duration(*into).String()
+	case *period:
+		return time.Duration(*into).String()
+	}
+	return "<no effect>"
+}
