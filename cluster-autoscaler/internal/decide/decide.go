@@ -16,6 +16,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
+	"tideline.internal/cluster-autoscaler/internal/decide/drain"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/journal"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
@@ -98,9 +99,9 @@ func (d *Decider) Decide(input Input, now time.Time) (decision *plan.Plan, fresh
 	watch.lap("updateClusterState")
 
 	up := scaleup.NewPlanner(world, &d.memory.ScaleUp, rand.New(rand.NewPCG(uint64(now.UnixNano()), 0)))
-	down := scaledown.NewPlanner(world, &d.memory.ScaleDown)
+	drains := drain.NewSimulator(world, d.snapshot)
 	up.Settle()
-	down.Reserve("")
+	drains.ReserveOngoing("", world.Journal)
 	watch.lap("filterOutSchedulable")
 
 	up.Group(input.Immediate)
@@ -108,11 +109,7 @@ func (d *Decider) Decide(input Input, now time.Time) (decision *plan.Plan, fresh
 	growth := up.Grow()
 	watch.lap("scaleUp:estimate")
 
-	growing := map[string]bool{}
-	for _, increase := range growth.Increases {
-		growing[increase.Group] = true
-	}
-	shrinkage := down.Shrink(scaledown.Input{Running: input.Deleting, Requested: input.Requested, Growing: growing, Gathering: growth.Gathering})
+	shrinkage := scaledown.Plan(world, d.snapshot, drains, scaledown.Input{Deleting: input.Deleting, Requested: input.Requested, ScaleUp: growth.Increases, Batching: growth.Gathering}, &d.memory.ScaleDown, world.Journal)
 	watch.lap("findUnneeded")
 
 	fill(decision, world, growth, shrinkage)

@@ -7,6 +7,8 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/drain"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -15,9 +17,9 @@ import (
 // Recheck says why a drain must not start, or else returns the pods to evict. pods are the node's,
 // freshly read. It changes nothing.
 func (d *Decider) Recheck(input Input, now time.Time, removal plan.NodeDeletion, pods []*cluster.Pod) (evict []*cluster.Pod, stop *why.Reason) {
-	if panicked := d.recheck(input, now, removal.Node, func(down *scaledown.Planner) {
-		down.Reserve(removal.Node)
-		evict, stop = down.Recheck(removal, pods)
+	if panicked := d.recheck(input, now, removal.Node, func(world *clusterstate.State, drains *drain.Simulator) {
+		drains.ReserveOngoing(removal.Node, world.Journal)
+		evict, stop = scaledown.Recheck(world, d.snapshot, drains, removal, pods)
 	}); panicked != nil {
 		return nil, panicked
 	}
@@ -28,9 +30,9 @@ func (d *Decider) Recheck(input Input, now time.Time, removal plan.NodeDeletion,
 // nothing.
 func (d *Decider) RecheckDrained(input Input, now time.Time, nodes []plan.Drained) map[string]*why.Reason {
 	reasons := map[string]*why.Reason{}
-	if panicked := d.recheck(input, now, "to be deleted", func(down *scaledown.Planner) {
+	if panicked := d.recheck(input, now, "to be deleted", func(world *clusterstate.State, drains *drain.Simulator) {
 		for _, node := range nodes {
-			reasons[node.Node] = down.RecheckDrained(node)
+			reasons[node.Node] = scaledown.RecheckDrained(world, d.snapshot, drains, node)
 		}
 	}); panicked != nil {
 		for _, node := range nodes {
@@ -41,13 +43,13 @@ func (d *Decider) RecheckDrained(input Input, now time.Time, nodes []plan.Draine
 }
 
 // recheck runs check once the pending pods have had their room, on a copy of the memory.
-func (d *Decider) recheck(input Input, now time.Time, node string, check func(*scaledown.Planner)) (panicked *why.Reason) {
+func (d *Decider) recheck(input Input, now time.Time, node string, check func(*clusterstate.State, *drain.Simulator)) (panicked *why.Reason) {
 	memory := d.memory.Clone()
 	world := d.begin(input, now, memory)
 	defer d.end(world)
 	return world.Journal.Guard("node", node, func() {
 		scaleup.NewPlanner(world, &memory.ScaleUp, nil).Settle()
-		check(scaledown.NewPlanner(world, &memory.ScaleDown))
+		check(world, drain.NewSimulator(world, d.snapshot))
 	})
 }
 
@@ -57,5 +59,5 @@ func (d *Decider) Node(name string) (*corev1.Node, []*cluster.Pod) {
 	if node == nil {
 		return nil, nil
 	}
-	return node.Object, scaledown.PodsOn(node)
+	return node.Object, node.BoundPods()
 }

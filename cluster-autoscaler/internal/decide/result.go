@@ -7,12 +7,12 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 )
 
-func fill(p *plan.Plan, world *clusterstate.State, up scaleup.Plan, down scaledown.Plan) {
+func fill(p *plan.Plan, world *clusterstate.State, up scaleup.Plan, down scaledown.Result) {
 	p.ValidUntil, p.NotSafeToAutoscale, p.Cooldown = world.Clock.Next(), world.NotSafeToAutoscale, down.Cooldown
 	p.Counts, p.InstanceDeletions, p.FailedScaleUps, p.Notices, p.Panics = world.Counts, world.InstanceDeletions, world.FailedScaleUps, world.Journal.Notices, world.Journal.Panics
 	p.ScaleUp, p.Pods, p.Limits = orEmpty(up.Increases), orEmpty(up.Pods), up.Limits
 	p.PriorityNotices, p.Dissimilar = up.PriorityNotices, up.Dissimilar
-	p.NodeDeletions, p.Nodes, p.Untaint, p.AddSoftTaint, p.RemoveSoftTaint = orEmpty(down.Removals), orEmpty(down.Nodes), down.Undo, down.Mark, down.Unmark
+	p.NodeDeletions, p.Nodes, p.Untaint, p.AddSoftTaint, p.RemoveSoftTaint = orEmpty(down.NodeDeletions), orEmpty(down.Nodes), down.Untaint, down.AddSoftTaint, down.RemoveSoftTaint
 
 	p.Cores, p.MemoryBytes = down.Cores, down.MemoryBytes
 	p.UnneededNodes, p.NodeGroups = []string{}, []plan.NodeGroupStatus{}

@@ -272,3 +272,8 @@ func (s *State) forgetMissingGroups(saved *checkpoint.Checkpoint) {
 		return !g.Missing.IsZero() && now.Sub(g.Missing) > 3*time.Hour
 	})
 }
+
+// IsStuck reports whether the pod has been terminating for so long that nothing waits for it.
+func (s *State) IsStuck(pod *cluster.Pod) bool {
+	return pod.DeletionTimestamp != nil && s.Clock.Passed(pod.StuckAt())
+}

@@ -100,10 +100,24 @@ func (n *Node) Pods(yield func(*Pod) bool) {
 	}
 }
 
-// HasTerminating reports whether any of those pods is being deleted.
+// BoundPods returns the pods that the scheduler has put on the node, expendable ones too, in order.
+func (n *Node) BoundPods() (pods []*cluster.Pod) {
+	for pod := range n.Pods {
+		if pod.Class == nil {
+			pods = append(pods, pod.Source)
+		}
+	}
+	for _, pod := range n.Expendable {
+		pods = append(pods, pod.Source)
+	}
+	slices.SortFunc(pods, func(a, b *cluster.Pod) int { return cluster.CompareKeys(a.Key(), b.Key()) })
+	return pods
+}
+
+// HasTerminating reports whether any of its pods is being deleted.
 func (n *Node) HasTerminating() bool { return n.terminating > 0 }
 
-// HasPlacedPods reports whether this decision has put any of them there.
+// HasPlacedPods reports whether this decision has put any pod on the node.
 func (n *Node) HasPlacedPods() bool { return n.placed > 0 }
 
 // Empty reports whether the node has only the pods that every node has.
@@ -324,3 +338,6 @@ func (s *Snapshot) nextSerial() int {
 // Nodes returns the existing nodes by name, then the simulated ones. It is valid between Begin
 // and End.
 func (s *Snapshot) Nodes() []*Node { return s.ordered }
+
+// Storage returns the local storage of the snapshot's nodes. It is valid between Begin and End.
+func (s *Snapshot) Storage() *localstorage.Allocator { return s.storage }

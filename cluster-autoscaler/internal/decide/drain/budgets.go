@@ -1,4 +1,4 @@
-package scaledown
+package drain
 
 import (
 	corev1 "k8s.io/api/core/v1"
@@ -10,12 +10,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
-
-// budgets is what the PodDisruptionBudgets have left during one decision.
-type budgets struct {
-	view        *cluster.View
-	byNamespace map[string][]*budget
-}
 
 type budget struct {
 	name     string
@@ -37,19 +31,17 @@ func newBudget(pdb *policyv1.PodDisruptionBudget, selector labels.Selector) *bud
 	return b
 }
 
-func newBudgets(view *cluster.View) *budgets { return &budgets{view: view} }
-
-func (b *budgets) of(pod *cluster.Pod) (selecting []*budget) {
-	if b.byNamespace == nil {
-		b.byNamespace = map[string][]*budget{}
-		for _, pdb := range b.view.PDBs.Sorted() {
+func (s *Simulator) budgetsOf(pod *cluster.Pod) (selecting []*budget) {
+	if s.budgets == nil {
+		s.budgets = map[string][]*budget{}
+		for _, pdb := range s.state.View.PDBs.Sorted() {
 			// The eviction API skips a budget whose selector does not parse, too.
 			if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
-				b.byNamespace[pdb.Namespace] = append(b.byNamespace[pdb.Namespace], newBudget(pdb, selector))
+				s.budgets[pdb.Namespace] = append(s.budgets[pdb.Namespace], newBudget(pdb, selector))
 			}
 		}
 	}
-	for _, budget := range b.byNamespace[pod.Namespace] {
+	for _, budget := range s.budgets[pod.Namespace] {
 		if budget.selector.Matches(labels.Set(pod.Labels)) {
 			selecting = append(selecting, budget)
 		}
@@ -58,24 +50,24 @@ func (b *budgets) of(pod *cluster.Pod) (selecting []*budget) {
 }
 
 // guarding returns the budgets that have a say in the pod's eviction.
-func (b *budgets) guarding(pod *cluster.Pod) []*budget {
+func (s *Simulator) guarding(pod *cluster.Pod) []*budget {
 	if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodPending {
 		return nil
 	}
-	selecting := b.of(pod)
+	selecting := s.budgetsOf(pod)
 	if len(selecting) == 1 && selecting[0].freesUnready && pod.IsUnready() {
 		return nil
 	}
 	return selecting
 }
 
-// check says which budget forbids evicting the pods, or returns nil. One disruption is enough
+// CheckBudgets says which budget forbids evicting the pods, or returns nil. One disruption is enough
 // to begin: the eviction API lets the others follow as their replacements turn ready. slow
 // reports that it will have to.
-func (b *budgets) check(pods []*cluster.Pod) (slow bool, _ *why.Reason) {
+func (s *Simulator) CheckBudgets(pods []*cluster.Pod) (slow bool, _ *why.Reason) {
 	needed := map[*budget]int{}
 	for _, pod := range pods {
-		selecting := b.guarding(pod)
+		selecting := s.guarding(pod)
 		switch {
 		case len(selecting) == 0:
 			continue
@@ -95,16 +87,11 @@ func (b *budgets) check(pods []*cluster.Pod) (slow bool, _ *why.Reason) {
 	return slow, nil
 }
 
-func (b *budgets) spend(pods []*cluster.Pod) {
+// SpendBudgets takes a disruption for each of the pods.
+func (s *Simulator) SpendBudgets(pods []*cluster.Pod) {
 	for _, pod := range pods {
-		for _, budget := range b.guarding(pod) {
+		for _, budget := range s.guarding(pod) {
 			budget.left--
 		}
 	}
-}
-
-// checkAlone is check for a drain that has been planned: what other drains have spent is theirs
-// to settle with the eviction API.
-func (b *budgets) checkAlone(pods []*cluster.Pod) (bool, *why.Reason) {
-	return newBudgets(b.view).check(pods)
 }

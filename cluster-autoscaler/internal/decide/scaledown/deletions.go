@@ -1,0 +1,102 @@
+package scaledown
+
+import (
+	"slices"
+	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// recoverDeletions deals with nodes that carry the deletion taint although no removal is running. One of
+// ours is taken up again, since Azure may already be deleting the machine and the node must not
+// be opened to pods on a stale read. Anything else is undone.
+func (p *planner) recoverDeletions() {
+	for _, node := range p.state.Nodes {
+		if _, running := p.input.Deleting[node.Object.Name]; running || !node.ToBeDeleted || node.Group == nil || node.Group.Err != nil || node.State == plan.Deleting {
+			continue
+		}
+		began, failure := taintTime(node.Object, wellknown.ToBeDeletedTaint), node.Group.DeleteFailure
+		deletion := deletionOf(node, !p.drains.IsDraining(node))
+		isItsInstance := func(id string) bool { return cloud.Key(id) == cloud.Key(deletion.ProviderID) }
+		switch {
+		case failure != nil && !failure.At.Before(began) && slices.ContainsFunc(failure.ProviderIDs, isItsInstance):
+			if _, known := p.saved.Failed[deletion.Node]; !known {
+				p.saved.RecordDeletionFailed(deletion.Node, deletion.Group, false, p.state.Clock.Now)
+				p.journal.Warn(why.ScaleDownFailed, "Azure failed to delete node %s: %s", deletion.Node, failure.Err)
+			}
+			p.result.Untaint = append(p.result.Untaint, deletion.Node)
+		case node.Object.Annotations[wellknown.DeletionAnnotation] == "", node.Instance.Created.After(began.Add(time.Second)), !p.saved.Failed[deletion.Node].Before(began):
+			p.result.Untaint = append(p.result.Untaint, deletion.Node)
+		default:
+			deletion.Resumed = true
+			p.result.NodeDeletions = append(p.result.NodeDeletions, deletion)
+		}
+	}
+}
+
+func deletionOf(node *clusterstate.Node, empty bool) plan.NodeDeletion {
+	return plan.NodeDeletion{
+		Node: node.Object.Name, Group: node.Group.ID, ProviderID: node.Instance.ProviderID, VMID: node.Instance.VMID,
+		Empty: empty, Unready: node.State != plan.Ready,
+	}
+}
+
+// startDeletions starts the removals whose time has come, as far as there are slots.
+func (p *planner) startDeletions(unneeded []*candidate) {
+	policy := &p.state.Policy.ScaleDown
+	if !policy.DelaysPerGroup {
+		p.result.Cooldown = p.cooldown("")
+	}
+	slots, drainSlots := policy.MaxParallelism, policy.MaxDrainParallelism
+	take := func(deletion plan.NodeDeletion) {
+		if slots--; !deletion.Empty {
+			drainSlots--
+		}
+	}
+	for _, deletion := range p.input.Deleting {
+		take(deletion)
+	}
+	for _, deletion := range p.result.NodeDeletions {
+		take(deletion)
+	}
+	for _, c := range unneeded {
+		switch c.outcome.Reason = p.waitsFor(c); {
+		case c.outcome.Reason != nil:
+		case slots <= 0:
+			c.outcome.Reason = why.Because(why.Parallelism, "it waits for other removals").WithFix("raise --max-scale-down-parallelism")
+		case drainSlots <= 0 && !c.pods.Empty():
+			c.outcome.Reason = why.Because(why.Parallelism, "it waits for other drains").WithFix("raise --max-drain-parallelism")
+		default:
+			deletion := deletionOf(c.Node, c.pods.Empty())
+			p.result.NodeDeletions = append(p.result.NodeDeletions, deletion)
+			take(deletion)
+		}
+	}
+}
+
+// updateSoftTaints steers new pods away from unneeded nodes. Removing a taint comes first, because a
+// wrong one does harm and a missing one does not.
+func (p *planner) updateSoftTaints() {
+	limit := p.state.Policy.ScaleDown.MaxSoftTaints
+	for i, node := range p.state.Nodes {
+		if node.Group == nil || node.ToBeDeleted || node.State == plan.Deleting {
+			continue
+		}
+		outcome := p.result.Nodes[i]
+		tainted, wanted := cluster.FindTaint(node.Object, wellknown.DeletionCandidateTaint) != nil, outcome.Unneeded() && limit > 0
+		if tainted && !wanted {
+			p.result.RemoveSoftTaint = append(p.result.RemoveSoftTaint, outcome.Name)
+		} else if wanted && !tainted && outcome.Reason != nil {
+			p.result.AddSoftTaint = append(p.result.AddSoftTaint, outcome.Name)
+		}
+	}
+	if limit > 0 {
+		p.result.RemoveSoftTaint = p.result.RemoveSoftTaint[:min(len(p.result.RemoveSoftTaint), limit)]
+		p.result.AddSoftTaint = p.result.AddSoftTaint[:min(len(p.result.AddSoftTaint), limit-len(p.result.RemoveSoftTaint))]
+	}
+}

@@ -1,0 +1,108 @@
+package scaledown
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+func taintTime(node *corev1.Node, key string) time.Time {
+	if taint := cluster.FindTaint(node, key); taint != nil {
+		if seconds, err := strconv.ParseInt(taint.Value, 10, 64); err == nil {
+			return time.Unix(seconds, 0).UTC()
+		}
+	}
+	return time.Time{}
+}
+
+func (p *planner) startTimers(unneeded []*candidate) {
+	now, policy := p.state.Clock.Now, &p.state.Policy.ScaleDown
+	timers := make(map[string]time.Time, len(unneeded))
+	for _, c := range unneeded {
+		since, running := p.saved.Unneeded[c.outcome.Name]
+		if tainted := taintTime(c.Object, wellknown.DeletionCandidateTaint); !running && !p.saved.Decided && now.Sub(tainted) < policy.CandidateTTL {
+			since, running = tainted, true
+		}
+		// A timer from before the node's creation was another node's of the same name.
+		if !running || since.After(now) || since.Before(c.Object.CreationTimestamp.Time) {
+			since = now
+		}
+		timers[c.outcome.Name], c.outcome.UnneededSince = since, since
+	}
+	// While Azure cannot be read after a restart, no node is known to be in a group.
+	unread := len(p.state.NodeGroups) == 0 ||
+		slices.ContainsFunc(p.state.NodeGroups, func(g *clusterstate.NodeGroup) bool { return g.Err != nil && g.Err.Class != cloud.NotFound })
+	for name, since := range p.saved.Unneeded {
+		if node := p.state.Node(name); node != nil && node.Group == nil && unread && node.Fit.Empty() {
+			timers[name] = since
+		}
+	}
+	p.saved.Unneeded, p.saved.Decided = timers, true
+	maps.DeleteFunc(p.saved.Failed, func(_ string, at time.Time) bool { return now.Sub(at) > policy.RecheckTimeout })
+}
+
+// waitsFor says what an unneeded node is waiting for. Of a timer and a delay, it names the later.
+func (p *planner) waitsFor(c *candidate) *why.Reason {
+	policy, overrides := &p.state.Policy.ScaleDown, &c.Group.Overrides
+	code, flag, wait := why.UnneededTimer, "--scale-down-unneeded-time", ptr.Deref(overrides.UnneededTime, policy.UnneededTime)
+	if c.State != plan.Ready {
+		code, flag, wait = why.UnreadyTimer, "--scale-down-unready-time", ptr.Deref(overrides.UnreadyTime, policy.UnreadyTime)
+	}
+	delay := p.result.Cooldown
+	if policy.DelaysPerGroup {
+		delay = p.cooldown(c.Group.ID)
+	}
+	if due := c.outcome.UnneededSince.Add(wait); !c.requested && !p.state.Clock.Passed(due) && (delay == nil || due.After(delay.Until)) {
+		return why.Because(code, "its timer is running").WithUntil(due).WithFix("shorten %s", flag)
+	}
+	switch {
+	case c.pods.Finishing != nil:
+		return toComplete(c.pods.Finishing)
+	case c.Group.Err != nil:
+		return why.Because(why.GroupUnavailable, "its group cannot be read").WithFix("Azure says: %s", c.Group.Err)
+	case p.input.Batching:
+		return cmp.Or(delay, why.Because(why.Cooldown, "new pods are arriving"))
+	}
+	return delay
+}
+
+// cooldown returns the delay that ends last for a group, or for the cluster if that is "".
+func (p *planner) cooldown(group string) (reason *why.Reason) {
+	policy, activity := &p.state.Policy.ScaleDown, p.saved.Activity[group]
+	if slices.ContainsFunc(p.input.ScaleUp, func(increase plan.Increase) bool { return group == "" || increase.Group == group }) {
+		activity.Added = p.state.Clock.Now
+	}
+	for _, delay := range []struct {
+		since      time.Time
+		length     time.Duration
+		what, flag string
+	}{
+		{activity.Added, policy.DelayAfterAdd, "a scale-up", "--scale-down-delay-after-add"},
+		{activity.Removed, policy.DelayAfterDelete, "a removal", "--scale-down-delay-after-delete"},
+		{activity.Failed, policy.DelayAfterFailure, "a failed removal", "--scale-down-delay-after-failure"},
+	} {
+		until := delay.since.Add(delay.length)
+		if delay.length <= 0 || p.state.Clock.Passed(until) || reason != nil && !until.After(reason.Until) {
+			continue
+		}
+		if group == "" {
+			reason = why.Because(why.Cooldown, "all removals are held after %s", delay.what).WithUntil(until).
+				WithFix("shorten %s, or set --scale-down-delay-type-local to hold only that group", delay.flag)
+		} else {
+			reason = why.Because(why.Cooldown, "the group's removals are held after %s", delay.what).WithUntil(until).WithFix("shorten %s", delay.flag)
+		}
+	}
+	return reason
+}
