@@ -109,7 +109,7 @@ func (c *nodeCheck) changed(node *corev1.Node, pods []*cluster.Pod) error {
 	}
 	known := slices.Concat(c.watchedPods, c.Pods)
 	for _, pod := range pods {
-		if !pod.IsDaemonSetPod() && !pod.IsMirror() && !slices.ContainsFunc(known, func(other *cluster.Pod) bool { return other.UID == pod.UID }) {
+		if !pod.BelongsToNode() && !slices.ContainsFunc(known, func(other *cluster.Pod) bool { return other.UID == pod.UID }) {
 			return fmt.Errorf("pod %s has just landed on the node", pod.Key())
 		}
 	}

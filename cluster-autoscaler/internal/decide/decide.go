@@ -4,7 +4,6 @@ package decide
 
 import (
 	"context"
-	"math/rand/v2"
 	"reflect"
 	"time"
 
@@ -16,12 +15,15 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
+	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/drain"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/journal"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/decide/workloadbackoff"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -98,21 +100,35 @@ func (d *Decider) Decide(input Input, now time.Time) (decision *plan.Plan, fresh
 	defer d.end(world)
 	watch.lap("updateClusterState")
 
-	up := scaleup.NewPlanner(world, &d.memory.ScaleUp, rand.New(rand.NewPCG(uint64(now.UnixNano()), 0)))
 	drains := drain.NewSimulator(world, d.snapshot)
-	up.Settle()
+	pending := demand.FromPendingPods(world, d.snapshot, world.Journal)
+	placed := placement.New(world, d.snapshot, world.Journal)
+	attempts := workloadbackoff.NewTracker(placed, pending.Pods, d.memory)
+	placed.FilterOutSchedulable(pending.Pods, d.memory.ScaleUp.Reservations)
 	drains.ReserveOngoing("", world.Journal)
 	watch.lap("filterOutSchedulable")
 
-	up.Group(input.Immediate)
+	attempts.Review()
+	if world.NotSafeToAutoscale == nil && world.Policy.ScaleUp.EnforceMinSize {
+		// These nodes come first, so that pending pods use them and trigger no others.
+		if minimum := scaleup.SolveMinimum(placed); len(minimum.NewNodes)+len(minimum.Skipped) > 0 {
+			minimum.Commit(placed)
+			placed.PlaceAll(pending.Pods)
+		}
+	}
+	needingNodes, batching := pending.NeedingNodes(world, input.Immediate)
 	watch.lap("scaleUp:buildPodEquivalenceGroups")
-	growth := up.Grow()
+	proposal := scaleup.Solve(placed, needingNodes, attempts)
+	proposal.Commit(placed)
+	attempts.RecordNewNodes()
+	d.memory.ScaleUp.Reservations = placed.Reservations()
+	decision.ScaleUp, decision.Pods = orEmpty(placed.Increases()), orEmpty(pending.Outcomes)
 	watch.lap("scaleUp:estimate")
 
-	shrinkage := scaledown.Plan(world, d.snapshot, drains, scaledown.Input{Deleting: input.Deleting, Requested: input.Requested, ScaleUp: growth.Increases, Batching: growth.Gathering}, &d.memory.ScaleDown, world.Journal)
+	shrinkage := scaledown.Plan(world, d.snapshot, drains, scaledown.Input{Deleting: input.Deleting, Requested: input.Requested, ScaleUp: decision.ScaleUp, Batching: batching}, &d.memory.ScaleDown, world.Journal)
 	watch.lap("findUnneeded")
 
-	fill(decision, world, growth, shrinkage)
+	fill(decision, world, placed, proposal, shrinkage)
 	d.last, d.lastInput = nil, input
 	if !decision.HasActions() {
 		d.last = decision

@@ -8,9 +8,11 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/drain"
+	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
-	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
+	"tideline.internal/cluster-autoscaler/internal/decide/workloadbackoff"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -48,7 +50,10 @@ func (d *Decider) recheck(input Input, now time.Time, node string, check func(*c
 	world := d.begin(input, now, memory)
 	defer d.end(world)
 	return world.Journal.Guard("node", node, func() {
-		scaleup.NewPlanner(world, &memory.ScaleUp, nil).Settle()
+		pending := demand.FromPendingPods(world, d.snapshot, world.Journal)
+		placed := placement.New(world, d.snapshot, world.Journal)
+		workloadbackoff.NewTracker(placed, pending.Pods, memory)
+		placed.FilterOutSchedulable(pending.Pods, memory.ScaleUp.Reservations)
 		check(world, drain.NewSimulator(world, d.snapshot))
 	})
 }

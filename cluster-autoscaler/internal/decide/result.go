@@ -1,16 +1,19 @@
 package decide
 
 import (
+	"cmp"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 )
 
-func fill(p *plan.Plan, world *clusterstate.State, up scaleup.Plan, down scaledown.Result) {
+func fill(p *plan.Plan, world *clusterstate.State, placed *placement.Placement, up *scaleup.Proposal, down scaledown.Result) {
 	p.ValidUntil, p.NotSafeToAutoscale, p.Cooldown = world.Clock.Next(), world.NotSafeToAutoscale, down.Cooldown
 	p.Counts, p.InstanceDeletions, p.FailedScaleUps, p.Notices, p.Panics = world.Counts, world.InstanceDeletions, world.FailedScaleUps, world.Journal.Notices, world.Journal.Panics
-	p.ScaleUp, p.Pods, p.Limits = orEmpty(up.Increases), orEmpty(up.Pods), up.Limits
+	p.Limits = up.Limits
 	p.PriorityNotices, p.Dissimilar = up.PriorityNotices, up.Dissimilar
 	p.NodeDeletions, p.Nodes, p.Untaint, p.AddSoftTaint, p.RemoveSoftTaint = orEmpty(down.NodeDeletions), orEmpty(down.Nodes), down.Untaint, down.AddSoftTaint, down.RemoveSoftTaint
 
@@ -23,11 +26,11 @@ func fill(p *plan.Plan, world *clusterstate.State, up scaleup.Plan, down scaledo
 			unneeded[node.Group]++
 		}
 	}
-	for _, g := range world.NodeGroups {
+	for _, g := range placed.NodeGroups {
 		status := plan.NodeGroupStatus{
 			ID: g.ID, Kind: g.Kind, VMSize: g.VMSize, Min: g.Min, Max: g.Max, Target: g.Target,
-			Upcoming: len(g.Upcoming) + g.Counts.Starting, Unneeded: unneeded[g.ID], Counts: g.Counts, Healthy: g.Healthy,
-			Blocked: g.Blocked, Err: g.Err, Backoff: g.Memory.Backoff,
+			Upcoming: len(g.UpcomingZones) + g.Counts.Starting, Unneeded: unneeded[g.ID], Counts: g.Counts, Healthy: g.Healthy,
+			Blocked: cmp.Or(g.Skipped, g.Blocked), Err: g.Err, Backoff: g.Backoff,
 		}
 		if g.Template != nil {
 			status.Template = g.Template.Nodes[0]

@@ -94,8 +94,8 @@ func sizeOf(node *corev1.Node, group *NodeGroup, draGPUs int64) quota.Size {
 		return size
 	}
 	var ofVMSize int64
-	if group != nil && len(group.NodeGroup.Template.Nodes) > 0 {
-		ofVMSize = quota.SizeOf(group.NodeGroup.Template.Nodes[0]).GPUs
+	if group != nil && len(group.Declared().Nodes) > 0 {
+		ofVMSize = quota.SizeOf(group.Declared().Nodes[0]).GPUs
 	}
 	labelled, _ := strconv.ParseUint(node.Labels[gpuCountLabel], 10, 8)
 	size.GPUs = cmp.Or(ofVMSize, int64(labelled), max(size.GPUs, draGPUs, 1))

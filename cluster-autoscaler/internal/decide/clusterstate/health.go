@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
@@ -58,13 +56,14 @@ type NodeGroup struct {
 	// Template is nil if the group's next node is unknown.
 	Template     *template.Template
 	LocalStorage *localstorage.TemplateCapacity
-	// Upcoming has an entry for each machine on its way that is not a node yet: its zone, or ""
+	// UpcomingZones has an entry for each machine on its way that is not a node yet: its zone, or ""
 	// if that is still unknown.
-	Upcoming []string
-	Counts   plan.NodeCounts
-	Healthy  bool
+	UpcomingZones []string
+	Counts        plan.NodeCounts
+	Healthy       bool
 	// Blocked says why the group cannot grow now, whatever its size.
 	Blocked *why.Reason
+	Backoff checkpoint.Backoff
 	Memory  *checkpoint.NodeGroup
 	// IncreaseAbandoned is set by the one decision that gives up on an increase that got no answer.
 	IncreaseAbandoned bool
@@ -102,9 +101,10 @@ func (s *State) Assess(groups []cloud.NodeGroup, deleting map[string]bool, saved
 	builder := &template.Builder{View: s.View, Snapshot: s.Snapshot, Policy: s.Policy, Clock: s.Clock}
 	for _, group := range s.NodeGroups {
 		if reason := s.Journal.Guard("group", group.ID, func() { s.buildNodeGroup(group, builder) }); reason != nil {
-			group.Blocked, group.Template, group.Upcoming, group.deletable = reason, nil, nil, nil
+			group.Blocked, group.Template, group.UpcomingZones, group.deletable = reason, nil, nil, nil
 			group.Err = &cloud.Error{Class: cloud.Other, Code: reason.Code, Message: reason.Message}
 		}
+		group.Backoff = group.Memory.Backoff
 		s.Counts.Unregistered += group.Counts.Unregistered
 		s.Counts.LongUnregistered += group.Counts.LongUnregistered
 	}
@@ -148,8 +148,8 @@ func (s *State) buildNodeGroup(group *NodeGroup, builder *template.Builder) {
 
 func (s *State) learnLocalStorage(group *NodeGroup, members []template.Node) {
 	storage := localstorage.NodeGroup{
-		ID: group.ID, VMSize: group.VMSize, NVMeBytes: group.NodeGroup.Template.NVMeBytes,
-		Tags: group.NodeGroup.Template.LocalStorage, Labels: group.Template.Nodes[0].Labels,
+		ID: group.ID, VMSize: group.VMSize, NVMeBytes: group.Declared().NVMeBytes,
+		Tags: group.Declared().LocalStorage, Labels: group.Template.Nodes[0].Labels,
 	}
 	for _, member := range members {
 		storage.Nodes = append(storage.Nodes, member.Node)
@@ -163,8 +163,8 @@ func (s *State) blocked(group *NodeGroup) *why.Reason {
 	switch {
 	case group.Err != nil:
 		return why.Because(why.GroupUnavailable, notReady).WithFix("Azure says: %s", group.Err)
-	case group.NodeGroup.Template.Unavailable != nil:
-		return why.Because(why.SizeUnavailable, notReady).WithFix("%s", group.NodeGroup.Template.Unavailable.Message)
+	case group.Declared().Unavailable != nil:
+		return why.Because(why.SizeUnavailable, notReady).WithFix("%s", group.Declared().Unavailable.Message)
 	case !s.Clock.Passed(backoff.Until):
 		return why.Because(why.Backoff, "in backoff after failed scale-up").WithUntil(backoff.Until).WithFix("it failed with %s: %s", backoff.Code, backoff.Message)
 	case s.mustLetDeleteEnd(group):
@@ -211,7 +211,7 @@ func (s *State) UsageWithUpcoming() *quota.Usage {
 			size = group.NodeSize()
 		}
 		// An overdue machine may still turn up.
-		usage.Add(size, len(group.Upcoming)+group.overdue)
+		usage.Add(size, len(group.UpcomingZones)+group.overdue)
 	}
 	return usage
 }
@@ -232,6 +232,9 @@ func (s *State) UsageAfterDeletions() *quota.Usage {
 func (g *NodeGroup) AboveMinimum() int {
 	return min(g.Target-g.instanceDeletions, g.Counts.Registered-g.Counts.Deleting) - g.toBeDeleted - g.Min
 }
+
+// Declared returns what the group's configuration alone says about its next node.
+func (g *NodeGroup) Declared() *cloud.Template { return &g.NodeGroup.Template }
 
 // Node returns the node of that name, or nil.
 func (s *State) Node(name string) *Node {
@@ -256,8 +259,6 @@ func (s *State) NodesByPreference() []*Node {
 	}
 	return slices.Concat(used, empty, unneeded)
 }
-
-func zoneOf(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }
 
 // forgetMissingGroups is patient, because discovery finds no group at all while Azure is unreachable.
 func (s *State) forgetMissingGroups(saved *checkpoint.Checkpoint) {

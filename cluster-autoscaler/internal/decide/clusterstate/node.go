@@ -150,7 +150,7 @@ func (s *State) treatAsUpcoming(node *Node, t *template.Template, builder *templ
 			s.Snapshot.ExpectDrivers(node.Fit, t.Drivers)
 		}
 	}
-	next := t.In(cmp.Or(zoneOf(object), node.Instance.Zone))
+	next := t.In(cmp.Or(cluster.ZoneOf(object), node.Instance.Zone))
 	if node.State == plan.Ready {
 		for _, name := range slices.Sorted(maps.Keys(next.Status.Allocatable)) {
 			if cluster.IsGPU(name) && node.OffersGPUs() {

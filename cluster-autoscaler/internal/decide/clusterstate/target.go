@@ -69,7 +69,7 @@ func (s *State) trackPlaceholders(group *NodeGroup, failures *failures) {
 		if placeholders.Lost {
 			group.overdue += placeholders.Count
 		} else {
-			group.Upcoming = append(group.Upcoming, slices.Repeat([]string{""}, placeholders.Count)...)
+			group.UpcomingZones = append(group.UpcomingZones, slices.Repeat([]string{""}, placeholders.Count)...)
 		}
 	}
 }

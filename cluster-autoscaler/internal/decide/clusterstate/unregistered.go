@@ -59,7 +59,7 @@ func (s *State) trackUnregistered(group *NodeGroup, instance *cloud.Instance, en
 	if !late {
 		group.Counts.Unregistered++
 		if !entry.Reported {
-			group.Upcoming = append(group.Upcoming, instance.Zone)
+			group.UpcomingZones = append(group.UpcomingZones, instance.Zone)
 		} else {
 			group.overdue++
 		}
@@ -142,7 +142,7 @@ func (g *NodeGroup) present() (size int) {
 			size++
 		}
 	}
-	return min(size, g.Target-len(g.Upcoming))
+	return min(size, g.Target-len(g.UpcomingZones))
 }
 
 // spendBudget reports whether the budget allows the deletion, and counts it once if it does.

@@ -15,10 +15,15 @@ func (c *Clock) Passed(t time.Time) bool {
 	if !c.Now.Before(t) {
 		return true
 	}
+	c.DecideAgainAt(t)
+	return false
+}
+
+// DecideAgainAt notes that the decision does not hold beyond t.
+func (c *Clock) DecideAgainAt(t time.Time) {
 	if c.next.IsZero() || t.Before(c.next) {
 		c.next = t
 	}
-	return false
 }
 
 // Elapsed reports whether at least d has gone by since start.

@@ -156,7 +156,7 @@ type nodeFilters struct {
 func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 	class := pod.Class
 	// A probe that is on a node would find its own volumes attached there, and take no slot.
-	if f := class.filters; f != nil && !class.exclusive && (f.representative.placed == 0 || !pod.hasClaims()) {
+	if f := class.filters; f != nil && !class.exclusive && (f.representative.placed == 0 || !HasClaims(pod.object)) {
 		return f
 	}
 	representative := pod

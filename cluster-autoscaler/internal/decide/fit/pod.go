@@ -97,8 +97,7 @@ func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, r
 	return pod
 }
 
-func (p *Pod) hasClaims() bool {
-	return slices.ContainsFunc(p.object.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.PersistentVolumeClaim != nil || v.Ephemeral != nil
-	})
+// HasClaims reports whether the pod has a volume that is backed by a claim.
+func HasClaims(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
 }

@@ -123,7 +123,7 @@ func (n *Node) HasPlacedPods() bool { return n.placed > 0 }
 // Empty reports whether the node has only the pods that every node has.
 func (n *Node) Empty() bool {
 	for pod := range n.Pods {
-		if !pod.Source.IsDaemonSetPod() && !pod.Source.IsMirror() {
+		if !pod.Source.BelongsToNode() {
 			return false
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 )
 
 // poolLabels make two groups alike by themselves: they are parts of one AKS pool.
@@ -23,33 +24,33 @@ var incidentalLabels = slices.Concat(poolLabels, localstorage.NodeLabels, []stri
 	"kubernetes.azure.com/node-image-version", "kubernetes.azure.com/consolidated-additional-properties", wellknown.TemplateNodeLabel,
 })
 
-// peersOf returns the group, and the similar ones that can take all the pods that it can.
-func (p *Planner) peersOf(chosen *group) []*group {
-	team := []*group{chosen}
-	if !p.Policy.ScaleUp.Balance {
-		return team
+// similarTo returns the group, and the similar ones that can take all the pods that it can.
+func (s *solver) similarTo(chosen *nodeGroup) []*nodeGroup {
+	similar := []*nodeGroup{chosen}
+	if !s.policy.Balance {
+		return similar
 	}
-	for _, g := range p.groups {
-		if g == chosen || p.room(g) == 0 || slices.ContainsFunc(chosen.batches, func(b *batch) bool { return !b.done() && b.unsuited[g] != nil }) {
+	for _, g := range s.nodeGroups {
+		if g == chosen || s.headroom(g) == 0 || slices.ContainsFunc(chosen.equivalenceGroups, func(eq *equivalenceGroup) bool { return !eq.done() && eq.unsuited[g] != nil }) {
 			continue
 		}
-		if difference := p.difference(chosen, g); difference == "" {
-			team = append(team, g)
+		if difference := s.difference(chosen, g); difference == "" {
+			similar = append(similar, g)
 		} else {
-			p.plan.Dissimilar = append(p.plan.Dissimilar, fmt.Sprintf("%s and %s differ in %s", chosen.ID, g.ID, difference))
+			s.proposal.Dissimilar = append(s.proposal.Dissimilar, fmt.Sprintf("%s and %s differ in %s", chosen.ID, g.ID, difference))
 		}
 	}
-	return team
+	return similar
 }
 
 // difference names the first thing in which two groups are not alike, or returns "".
-func (p *Planner) difference(a, b *group) string {
-	policy := &p.Policy.ScaleUp
-	x, y := a.sites[0].template, b.sites[0].template
+func (s *solver) difference(g, other *nodeGroup) string {
+	policy := s.policy
+	x, y := g.Zones[0].Template, other.Zones[0].Template
 	// Live nodes have labels and reservations that no configuration predicts, so an empty group
 	// can only be compared with another's configuration.
-	likeWithLike := a.Template.Learned == b.Template.Learned
-	if a.LocalStorage.String() != b.LocalStorage.String() {
+	likeWithLike := g.Template.Learned == other.Template.Learned
+	if g.LocalStorage.String() != other.LocalStorage.String() {
 		return "local storage"
 	}
 	if len(policy.BalancingLabels) > 0 {
@@ -64,7 +65,7 @@ func (p *Planner) difference(a, b *group) string {
 		return ""
 	}
 	if !likeWithLike {
-		x, y = a.Template.Declared, b.Template.Declared
+		x, y = g.Template.Declared, other.Template.Declared
 	}
 	for _, name := range slices.Sorted(maps.Keys(union(x.Status.Capacity, y.Status.Capacity))) {
 		tolerance := 0.0
@@ -77,7 +78,7 @@ func (p *Planner) difference(a, b *group) string {
 			return "the capacity of " + string(name)
 		case !near(allocatableX, allocatableY, policy.MaxAllocatableRatio):
 			return "allocatable " + string(name)
-		case likeWithLike && !near(allocatableX-a.sites[0].overhead(name), allocatableY-b.sites[0].overhead(name), policy.MaxFreeRatio):
+		case likeWithLike && !near(allocatableX-overhead(g.Zones[0], name), allocatableY-overhead(other.Zones[0], name), policy.MaxFreeRatio):
 			return string(name) + " left by DaemonSets"
 		}
 	}
@@ -95,8 +96,8 @@ func hasLabel(node *corev1.Node, key, value string) bool {
 	return ok && actual == value
 }
 
-func (s *site) overhead(name corev1.ResourceName) (total float64) {
-	for _, daemon := range s.daemons {
+func overhead(zone *placement.Zone, name corev1.ResourceName) (total float64) {
+	for _, daemon := range zone.DaemonSetPods {
 		total += amount(daemon.Source.Shape.Requests, name)
 	}
 	return total
@@ -108,9 +109,9 @@ func amount(list corev1.ResourceList, name corev1.ResourceName) float64 {
 
 func near(x, y, ratio float64) bool { return math.Abs(x-y) <= ratio*max(x, y) }
 
-func union[M ~map[K]V, K comparable, V any](a, b M) M {
+func union[M ~map[K]V, K comparable, V any](x, y M) M {
 	both := M{}
-	maps.Copy(both, a)
-	maps.Copy(both, b)
+	maps.Copy(both, x)
+	maps.Copy(both, y)
 	return both
 }

@@ -1,112 +1,123 @@
-// Package scaleup decides which groups grow, and by how much. It places pending pods on the
-// nodes that exist or are coming, and packs the rest onto new nodes of all groups in one plan.
+// Package scaleup works out which new nodes the pods need that fit nowhere else, over all node
+// groups and zones at once. Solving changes nothing, so it can be asked many times; only Commit does.
 package scaleup
 
 import (
-	"math/rand/v2"
-	"time"
-
-	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
-	"tideline.internal/cluster-autoscaler/internal/decide/quota"
+	"tideline.internal/cluster-autoscaler/internal/decide/placement"
+	"tideline.internal/cluster-autoscaler/internal/decide/workloadbackoff"
 )
 
-// Plan is the scale-up half of a decision.
-type Plan struct {
-	Increases []plan.Increase
-	// Pods has an entry for each pod without a node, in order of name.
-	Pods []*plan.PodOutcome
-	// Limits holds the codes of the cluster-wide limits that have kept a pod waiting.
-	Limits map[string]bool
-	// Gathering is set while the plan waits a moment for the rest of a burst of pods.
-	Gathering bool
-	// PriorityNotices concern the priority expander's ConfigMap.
+// Proposal is a scale-up that could be made.
+type Proposal struct {
+	// NewNodes has the node group and zone of each node to add.
+	NewNodes []*placement.Zone
+	Placed   []Placed
+	Unplaced []Unplaced
+	// Skipped holds the node groups on which solving panicked.
+	Skipped map[*placement.NodeGroup]*why.Reason
+
+	// These are as in plan.Plan.
+	Limits          map[string]bool
 	PriorityNotices []why.Notice
-	// Dissimilar says, for pairs of groups that were not balanced, in what they differ.
-	Dissimilar []string
+	Dissimilar      []string
 }
 
-// Planner makes one Plan, in three steps: Settle, Group and Grow. What it places stays in the
-// snapshot, where scale-down finds it.
-type Planner struct {
-	*clusterstate.State
-	memory *checkpoint.ScaleUp
-	random *rand.Rand
-	plan   Plan
-
-	groups []*group
-	// waiting are the pods that take up room, in the order in which they get it.
-	waiting []*waiter
-	// newest is when the last pod was made that the scheduler has yet to look at.
-	newest time.Time
-	// existing is every node that a pod can land on, those that are only planned included.
-	existing fit.NodeList
-	bins     map[*fit.Node]*bin
-	binOrder []*bin
-	serial   int
-	// attempts indexes those of the memory, and running caches the workloads that run on a node.
-	attempts map[checkpoint.Workload][]*checkpoint.Attempt
-	running  map[*clusterstate.Node]map[checkpoint.Workload]bool
-
-	usage      *quota.Usage
-	batches    []*batch
-	placements []placement
-	bought     []*bin
-	priorities priorities
+// Placed is a pod with its place: Node, or if that is nil, the entry NewNode of NewNodes.
+type Placed struct {
+	Pod     *demand.Pod
+	Node    *fit.Node
+	NewNode int
 }
 
-// NewPlanner starts a plan. The random source serves only the random expander.
-func NewPlanner(world *clusterstate.State, memory *checkpoint.ScaleUp, random *rand.Rand) *Planner {
-	p := &Planner{State: world, memory: memory, random: random, bins: map[*fit.Node]*bin{}, running: map[*clusterstate.Node]map[checkpoint.Workload]bool{}}
-	for _, g := range world.NodeGroups {
-		p.groups = append(p.groups, &group{NodeGroup: g})
-	}
-	return p
+// Unplaced is equivalent pods that get no node, and why. The fields are as in plan.PodOutcome.
+type Unplaced struct {
+	Pods   []*demand.Pod
+	Status plan.PodStatus
+	Reason *why.Reason
+	Groups []plan.GroupReason
 }
 
-// Group sorts the pods that Settle has left over by class, and finds the groups that suit each.
-// Unless immediate, it first gives a burst of pods a moment to end.
-func (p *Planner) Group(immediate bool) {
-	p.usage = p.UsageWithUpcoming()
-	p.reviewAttempts()
-	p.restrict()
-	if p.NotSafeToAutoscale == nil && p.Policy.ScaleUp.EnforceMinSize {
-		p.raiseToMinimum()
+// Solve proposes new nodes for the pods, on top of those that have been committed.
+func Solve(p *placement.Placement, pods []*demand.Pod, attempts *workloadbackoff.Tracker) *Proposal {
+	if len(pods) == 0 {
+		return &Proposal{}
 	}
-	if p.batches = p.leftovers(immediate); len(p.batches) > 0 {
-		p.matchGroups()
+	defer p.Snapshot.Rollback(p.Snapshot.Savepoint())
+	s := newSolver(p)
+	start := s.savepoint()
+	s.equivalenceGroups = groupByEquivalence(pods)
+	s.matchNodeGroups(attempts)
+	s.readExpanders()
+	s.chooseAndPack()
+	if late := s.lateZones(start); len(late) > 0 {
+		s.rollback(start)
+		s.openZones(late)
+		s.chooseAndPack()
 	}
+	s.explainUnplaced()
+	return s.propose(start, false)
 }
 
-// Grow plans new nodes for those pods.
-func (p *Planner) Grow() Plan {
-	if len(p.batches) > 0 {
-		p.solve()
-		p.explainUnhelped()
+// SolveMinimum proposes the nodes that bring every node group up to its minimum size.
+func SolveMinimum(p *placement.Placement) *Proposal {
+	defer p.Snapshot.Rollback(p.Snapshot.Savepoint())
+	s := newSolver(p)
+	start := s.savepoint()
+	for _, g := range s.nodeGroups {
+		s.guardNodeGroup(g, func() {
+			for g.Target+g.added < g.Min && s.headroom(g) > 0 {
+				zone := g.EmptiestZones(s.addedIn)[0]
+				s.addNode(zone, p.Simulate(zone))
+			}
+		})
 	}
-	p.conclude()
-	return p.plan
+	return s.propose(start, true)
 }
 
-func (p *Planner) conclude() {
-	for _, placed := range p.placements {
-		p.record(placed.waiter, placed.node)
+// propose returns what has been added and placed since the start.
+func (s *solver) propose(start savepoint, keepEmpty bool) *Proposal {
+	used, index := map[*fit.Node]bool{}, map[*fit.Node]int{}
+	for _, placed := range s.placed {
+		used[placed.node] = true
 	}
-	pods := map[*group]int{}
-	for _, b := range p.bought {
-		if len(b.pods) == 0 && !b.required {
-			b.site.group.added--
-		}
-		pods[b.site.group] += len(b.pods)
-	}
-	for _, g := range p.groups {
-		if g.added > 0 {
-			p.plan.Increases = append(p.plan.Increases, plan.Increase{Group: g.ID, From: g.Target, To: g.Target + g.added, Max: g.Max, Pods: pods[g]})
+	for _, node := range s.newNodes[start.newNodes:] {
+		if keepEmpty || used[node.fit] {
+			index[node.fit], s.proposal.NewNodes = len(s.proposal.NewNodes), append(s.proposal.NewNodes, node.zone)
 		}
 	}
-	p.recordAttempts()
-	p.memory.Reservations = p.reservations()
+	for _, placed := range s.placed {
+		if i, isNew := index[placed.node]; isNew {
+			s.proposal.Placed = append(s.proposal.Placed, Placed{Pod: placed.pod, NewNode: i})
+		} else {
+			s.proposal.Placed = append(s.proposal.Placed, Placed{Pod: placed.pod, Node: placed.node})
+		}
+	}
+	return s.proposal
+}
+
+// Commit makes the proposal part of the placement, which must not have changed since it was solved.
+func (proposal *Proposal) Commit(p *placement.Placement) {
+	nodes := make([]*fit.Node, len(proposal.NewNodes))
+	for i, zone := range proposal.NewNodes {
+		nodes[i] = p.AddNewNode(zone)
+	}
+	for _, placed := range proposal.Placed {
+		if placed.Node == nil {
+			placed.Node = nodes[placed.NewNode]
+		}
+		p.Place(placed.Pod, placed.Node)
+	}
+	for _, unplaced := range proposal.Unplaced {
+		for _, pod := range unplaced.Pods {
+			outcome := pod.Outcome
+			outcome.Status, outcome.Reason, outcome.Groups, outcome.Claims = unplaced.Status, unplaced.Reason, unplaced.Groups, pod.LocalVolumes.Claims()
+		}
+	}
+	for g, reason := range proposal.Skipped {
+		g.Skip(reason)
+	}
 }

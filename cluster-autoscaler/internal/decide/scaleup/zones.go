@@ -3,33 +3,49 @@ package scaleup
 import (
 	"maps"
 	"slices"
+
+	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 )
 
-// lateDomains returns the sites whose first node opened a zone only after pods that spread over
+// lateZones returns the zones that got their first node only after pods that spread over
 // zones had been packed. The real scheduler will see all the new nodes at once, and would leave
 // some of those pods pending beside nodes that it may not use.
-func (p *Planner) lateDomains(since savepoint) (late []*site) {
+func (s *solver) lateZones(since savepoint) (late []*placement.Zone) {
 	firstPlaced := map[string]int{}
-	for i, placed := range p.placements {
-		for _, key := range placed.batch.keys {
-			if _, ok := firstPlaced[key]; !ok && placed.batch.class.HasTopologySpread() {
+	for i, placed := range s.placed {
+		for _, key := range placed.of.keys {
+			if _, ok := firstPlaced[key]; !ok && placed.of.Class.HasTopologySpread() {
 				firstPlaced[key] = i
 			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(firstPlaced)) {
 		known := map[string]bool{}
-		for _, node := range p.existing.Nodes()[:since.existing] {
+		for _, node := range s.destinations.Nodes()[:since.destinations] {
 			known[node.Object.Labels[key]] = true
 		}
-		for i, placed := range p.placements {
+		for i, placed := range s.placed {
 			if value := placed.node.Object.Labels[key]; !known[value] {
 				known[value] = true
-				if s := p.bins[placed.node].site; i > firstPlaced[key] && !slices.Contains(late, s) {
-					late = append(late, s)
+				if zone := s.zoneOf(placed.node); i > firstPlaced[key] && !slices.Contains(late, zone) {
+					late = append(late, zone)
 				}
 			}
 		}
 	}
 	return late
+}
+
+// openZones gives each of the zones its first node before any pod is packed.
+func (s *solver) openZones(zones []*placement.Zone) {
+	start := s.savepoint()
+	for _, g := range s.nodeGroups {
+		g.capped = false
+	}
+	for _, zone := range zones {
+		if s.headroom(s.byID[zone.Group.ID]) > 0 {
+			s.addNode(zone, s.placement.Simulate(zone))
+		}
+	}
+	s.fillNewNodes(start)
 }

@@ -15,8 +15,8 @@ import (
 )
 
 // Differences returns those between the node and the group's configuration that matter to the pod.
-func (t *Template) Differences(group *cloud.NodeGroup, node *corev1.Node, pod *cluster.Pod) (found []checkpoint.Difference) {
-	declared := declaredFor(group, node)
+func (t *Template) Differences(node *corev1.Node, pod *cluster.Pod) (found []checkpoint.Difference) {
+	declared := inZone(t.group.Template.Nodes, cluster.ZoneOf(node))
 	for _, name := range slices.Sorted(maps.Keys(pod.Shape.Requests)) {
 		asked, has, configured := pod.Shape.Requests[name], node.Status.Allocatable[name], declared.Status.Allocatable[name]
 		if has.Cmp(asked) < 0 && has.Cmp(configured) < 0 {
@@ -35,10 +35,6 @@ func (t *Template) Differences(group *cloud.NodeGroup, node *corev1.Node, pod *c
 		}
 	}
 	return found
-}
-
-func declaredFor(group *cloud.NodeGroup, node *corev1.Node) *corev1.Node {
-	return (&Template{Nodes: group.Template.Nodes}).In(node.Labels[corev1.LabelTopologyZone])
 }
 
 func hasTaint(node *corev1.Node, taint *corev1.Taint) bool {
@@ -60,8 +56,8 @@ func selectedLabels(pod *cluster.Pod) []string {
 }
 
 // Describe says what was promised, and what the node has instead.
-func Describe(d checkpoint.Difference, group *cloud.NodeGroup, node *corev1.Node) string {
-	declared := declaredFor(group, node)
+func (t *Template) Describe(d checkpoint.Difference, node *corev1.Node) string {
+	declared := inZone(t.group.Template.Nodes, cluster.ZoneOf(node))
 	switch {
 	case d.Taint != nil:
 		return fmt.Sprintf("it has the taint %s, which the group does not declare", d.Taint.ToString())
@@ -71,7 +67,7 @@ func Describe(d checkpoint.Difference, group *cloud.NodeGroup, node *corev1.Node
 		return fmt.Sprintf("its label %s is %q, and the group declares %q", d.Label, d.Value, declared.Labels[d.Label])
 	}
 	source, configured := "the VM size", declared.Status.Allocatable[d.Resource]
-	if slices.Contains(group.Template.Declared, d.Resource) {
+	if slices.Contains(t.group.Template.Declared, d.Resource) {
 		source = "the tag " + cloud.ResourceTag(d.Resource)
 	}
 	return fmt.Sprintf("it has %s %s, and %s promises %s", &d.Amount, d.Resource, source, &configured)

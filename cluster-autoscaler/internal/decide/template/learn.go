@@ -193,7 +193,7 @@ func learnLabels(saved *checkpoint.Template, group *cloud.NodeGroup, nodes []*co
 		switch {
 		case value == node.Name:
 			value = ownName
-		case multiZone && value != "" && value == node.Labels[corev1.LabelTopologyZone]:
+		case multiZone && value != "" && value == cluster.ZoneOf(node):
 			value = ownZone
 		}
 		return value, ok
@@ -270,7 +270,7 @@ func (b *Builder) RegisteredWithTaints(node *corev1.Node, saved *checkpoint.Temp
 }
 
 func applyLearned(l *checkpoint.Learned, node *corev1.Node, group *cloud.NodeGroup) {
-	zone := node.Labels[corev1.LabelTopologyZone]
+	zone := cluster.ZoneOf(node)
 	for _, key := range l.Absent {
 		delete(node.Labels, key)
 	}

@@ -42,6 +42,7 @@ type Template struct {
 	Drivers *storagev1.CSINode
 
 	builder *Builder
+	group   *cloud.NodeGroup
 	// sample is a live node like a new one, whose DaemonSet pods show their real requests.
 	sample     *corev1.Node
 	staticPods corev1.ResourceList
@@ -84,7 +85,7 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 	// The cordon may have been someone's quick hand after all, so the group gets another try.
 	cordoned := !b.Policy.Nodes.ScaleFromUnschedulable && registersCordoned(saved, nodes) &&
 		!b.Clock.Elapsed(nodes[0].CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
-	t := &Template{Declared: group.Template.Nodes[0], Learned: learned != nil, builder: b, sample: sample, Drivers: b.drivers(group, learned)}
+	t := &Template{Declared: group.Template.Nodes[0], Learned: learned != nil, builder: b, group: group, sample: sample, Drivers: b.drivers(group, learned)}
 	for _, declared := range group.Template.Nodes {
 		node := &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: group.ID, Labels: map[string]string{}},
@@ -110,13 +111,15 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 }
 
 // In returns the template's node for a zone, or its first if the zone is not among them.
-func (t *Template) In(zone string) *corev1.Node {
-	for _, node := range t.Nodes {
-		if node.Labels[corev1.LabelTopologyZone] == zone {
+func (t *Template) In(zone string) *corev1.Node { return inZone(t.Nodes, zone) }
+
+func inZone(nodes []*corev1.Node, zone string) *corev1.Node {
+	for _, node := range nodes {
+		if cluster.ZoneOf(node) == zone {
 			return node
 		}
 	}
-	return t.Nodes[0]
+	return nodes[0]
 }
 
 // Named returns a copy of one of a template's nodes under a name of its own. No volume that

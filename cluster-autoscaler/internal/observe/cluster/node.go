@@ -97,3 +97,6 @@ func FindCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.Node
 	}
 	return corev1.NodeCondition{}
 }
+
+// ZoneOf returns the value of the node's zone label.
+func ZoneOf(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }

@@ -35,7 +35,7 @@ func (p *Pod) Key() Key { return Key{Namespace: p.Namespace, Name: p.Name} }
 // Controller returns the pod's controller, or nil.
 func (p *Pod) Controller() *metav1.OwnerReference { return metav1.GetControllerOfNoCopy(&p.Pod) }
 
-// IsDaemonSetPod reports whether the pod belongs to its node, as a DaemonSet's does.
+// IsDaemonSetPod reports whether the pod is a DaemonSet's, or is annotated to be treated as one.
 func (p *Pod) IsDaemonSetPod() bool {
 	owner := p.Controller()
 	return owner != nil && owner.Kind == "DaemonSet" || p.Annotations[wellknown.DaemonSetPod] == "true"
@@ -53,6 +53,9 @@ func (p *Pod) IsMirror() bool {
 	source, hasSource := p.Annotations[podSource]
 	return mirror || hasSource && source != "api"
 }
+
+// BelongsToNode reports whether the pod comes and goes with its node, as DaemonSet and mirror pods do.
+func (p *Pod) BelongsToNode() bool { return p.IsDaemonSetPod() || p.IsMirror() }
 
 // Priority returns the pod's priority, which is 0 if it has none.
 func (p *Pod) Priority() int32 {

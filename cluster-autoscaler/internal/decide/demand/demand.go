@@ -1,0 +1,88 @@
+// Package demand says which pods need room. Placement and scale-up work on a Demand and do not
+// know where its pods come from, so every source of them takes the same path.
+package demand
+
+import (
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// Demand is the pods that need room in one decision.
+type Demand struct {
+	// Pods are in the order in which they get room.
+	Pods []*Pod
+	// Outcomes has an entry for each pending pod, in order of name, also for those that need none.
+	Outcomes []*plan.PodOutcome
+
+	// newestUnprocessed is when the last pod was created that the scheduler has yet to look at.
+	newestUnprocessed time.Time
+}
+
+// Pod is a pod that needs room.
+type Pod struct {
+	*fit.Pod
+	Workload checkpoint.Workload
+	// MayScaleUp is set if the pod is to get a new node when it finds no room.
+	MayScaleUp bool
+	// Restrictions is nil unless new nodes have failed the pod's workload.
+	Restrictions *Restrictions
+
+	// Placed is set once the pod has its room. Outcome says where, or why not.
+	Placed  bool
+	Outcome *plan.PodOutcome
+
+	rank int
+}
+
+// Add appends a pod, whose result will be written to outcome.
+func (d *Demand) Add(pod *fit.Pod, mayScaleUp bool, outcome *plan.PodOutcome) {
+	added := &Pod{Pod: pod, Workload: WorkloadOf(pod.Source), MayScaleUp: mayScaleUp, Outcome: outcome}
+	added.rank, d.Pods = rankOf(added), append(d.Pods, added)
+}
+
+// EquivalenceKey is equal for pods that can use the same nodes.
+type EquivalenceKey struct {
+	Class        *fit.EquivalenceClass
+	Restrictions *Restrictions
+}
+
+// EquivalenceKey returns the pod's.
+func (p *Pod) EquivalenceKey() EquivalenceKey { return EquivalenceKey{p.Class, p.Restrictions} }
+
+// Restrictions are what earlier scale-ups mean for the pods of one class of one workload.
+type Restrictions struct {
+	// BackedOff says, by ID, why a node group may add no node for the pods, and OneNodeAtATime why it
+	// may add only one.
+	BackedOff, OneNodeAtATime map[string]*why.Reason
+	// AwaitingNode is set while one of the pods is expected on such a single node.
+	AwaitingNode bool
+	// LeftEmpty holds the nodes that the pods fit, and that their scheduler does not use.
+	LeftEmpty map[*fit.Node]bool
+}
+
+// Excludes reports whether the pods must not be counted on to land on the node.
+func (r *Restrictions) Excludes(node *fit.Node) bool { return r != nil && r.LeftEmpty[node] }
+
+// WorkloadOf returns what the pod is a replica of.
+func WorkloadOf(pod *cluster.Pod) checkpoint.Workload {
+	if owner := pod.Controller(); owner != nil {
+		switch owner.Kind {
+		case "ReplicaSet":
+			if hash, ok := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; ok {
+				return checkpoint.Workload{Namespace: pod.Namespace, Kind: "Deployment", Name: strings.TrimSuffix(strings.TrimSuffix(owner.Name, hash), "-")}
+			}
+			fallthrough
+		case "StatefulSet", "ReplicationController":
+			return checkpoint.Workload{Namespace: pod.Namespace, Kind: owner.Kind, Name: owner.Name}
+		}
+	}
+	return checkpoint.Workload{Namespace: pod.Namespace, Name: pod.Shape.ID}
+}

@@ -1,0 +1,111 @@
+// Package expander chooses among the node groups that could take pending pods, as --expander says.
+package expander
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// Option is what one node group alone would do for the pods that still need a node.
+type Option struct {
+	NodeGroup string
+	Estimate
+	// LastFailure is when a scale-up of the group last failed.
+	LastFailure time.Time
+	// Random is the option's draw for the random expander.
+	Random uint64
+}
+
+// Estimate is the result of binpacking pods onto new nodes of one group.
+type Estimate struct {
+	Nodes, Pods int
+	// Waste is the idle share of the nodes' CPU plus that of their memory.
+	Waste float64
+	// PodPriority is the highest among the pods, and PodCreated their earliest creation.
+	PodPriority int32
+	PodCreated  time.Time
+}
+
+// Chain is the expanders in order. Each leaves its ties to the next.
+type Chain struct {
+	names      []string
+	priorities map[string]int
+}
+
+// NewChain returns the chain for a choice among those node groups, and what is wrong with the
+// priority expander's ConfigMap.
+func NewChain(names []string, view *cluster.View, groups []string) (chain Chain, notices []why.Notice) {
+	chain.names = names
+	if slices.Contains(names, "priority") && len(view.ConfigMaps) > 0 {
+		chain.priorities, notices = readPriorities(view.ConfigMaps.Sorted()[0], groups)
+	}
+	return chain, notices
+}
+
+// Rank puts the option to carry out first.
+func (c Chain) Rank(options []*Option) {
+	slices.SortStableFunc(options, func(a, b *Option) int {
+		return cmp.Or(
+			cmp.Compare(min(b.Pods, 1), min(a.Pods, 1)),
+			// Where limits leave room for only some pods, the important ones get it.
+			cmp.Compare(b.PodPriority, a.PodPriority),
+			c.compare(a, b))
+	})
+}
+
+// ByPreference orders the options by the expanders alone, also those that take no pod just now.
+func (c Chain) ByPreference(options []*Option) []*Option {
+	return slices.SortedStableFunc(slices.Values(options), c.compare)
+}
+
+func (c Chain) compare(a, b *Option) int {
+	// Groups that have not failed these pods come first, and then the one that failed longest
+	// ago. Otherwise a few preferred groups can fail in turns for ever.
+	order := a.failedAt().Compare(b.failedAt())
+	for _, name := range c.names {
+		if order != 0 {
+			break
+		}
+		switch name {
+		case "least-waste":
+			order = cmp.Compare(a.roundedWaste(), b.roundedWaste())
+		case "least-nodes":
+			order = cmp.Compare(a.Nodes, b.Nodes)
+		case "most-pods":
+			order = cmp.Compare(b.Pods, a.Pods)
+		case "priority":
+			order = cmp.Compare(c.priorityOf(b), c.priorityOf(a))
+		case "random":
+			order = cmp.Compare(a.Random, b.Random)
+		}
+	}
+	return cmp.Or(order, cmp.Compare(a.NodeGroup, b.NodeGroup))
+}
+
+// failedAt returns when the group last failed, if its pods were already pending then.
+func (o *Option) failedAt() time.Time {
+	if o.LastFailure.Before(o.PodCreated) {
+		return time.Time{}
+	}
+	return o.LastFailure
+}
+
+// roundedWaste makes equal waste a tie, for the next expander to break.
+func (o *Option) roundedWaste() float64 {
+	if o.Pods == 0 {
+		return math.Inf(1)
+	}
+	return math.Round(o.Waste * 1e9)
+}
+
+func (c Chain) priorityOf(o *Option) int {
+	if priority, ok := c.priorities[o.NodeGroup]; ok {
+		return priority
+	}
+	return math.MinInt
+}

@@ -1,0 +1,131 @@
+// Package placement keeps track of where a decision expects each pod to run: on a node that
+// exists, on an upcoming one, or on one that the decision adds. What it places stays in the
+// snapshot, where scale-down finds it.
+package placement
+
+import (
+	"strconv"
+
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/demand"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/journal"
+	"tideline.internal/cluster-autoscaler/internal/decide/template"
+)
+
+// Placement belongs to one decision.
+type Placement struct {
+	State      *clusterstate.State
+	Snapshot   *fit.Snapshot
+	Journal    *journal.Journal
+	NodeGroups []*NodeGroup
+	// Destinations is every node that a pod can land on, upcoming and new ones included.
+	Destinations fit.NodeList
+	// Upcoming are the upcoming nodes of all groups, followed by the new ones.
+	Upcoming []*Node
+
+	byFit map[*fit.Node]*Node
+	// simulated numbers the simulated nodes, so that no name is used twice.
+	simulated int
+}
+
+// Node is a node that is new, upcoming or only just ready, with the pods that are expected on it.
+type Node struct {
+	Fit  *fit.Node
+	Zone *Zone
+	Pods []*demand.Pod
+	// Ready is set if the node is used just as it is, and New if this decision adds it.
+	Ready, New bool
+
+	// name is set once the node has registered.
+	name   string
+	number int
+}
+
+// New returns a placement without any pod.
+func New(state *clusterstate.State, snapshot *fit.Snapshot, journal *journal.Journal) *Placement {
+	p := &Placement{State: state, Snapshot: snapshot, Journal: journal, byFit: map[*fit.Node]*Node{}}
+	for _, group := range state.NodeGroups {
+		g := &NodeGroup{NodeGroup: group}
+		p.NodeGroups = append(p.NodeGroups, g)
+		if g.Template != nil {
+			p.guard(g, func() { p.addZones(g) })
+		}
+	}
+	return p
+}
+
+// guard undoes the work and skips the group if it panics.
+func (p *Placement) guard(g *NodeGroup, work func()) {
+	savepoint := p.Snapshot.Savepoint()
+	if reason := p.Journal.Guard("group", g.ID, work); reason != nil {
+		p.Snapshot.Rollback(savepoint)
+		g.Skip(reason)
+	}
+}
+
+// Simulate puts a template node of the zone into the snapshot, with its DaemonSet pods. It is no
+// part of the placement, and a rollback of the snapshot removes it.
+func (p *Placement) Simulate(zone *Zone) *fit.Node {
+	p.simulated++
+	// No real node's name has a space.
+	node := p.Snapshot.AddNode(template.Named(zone.Template, "new node "+strconv.Itoa(p.simulated)))
+	p.Snapshot.ExpectDrivers(node, zone.Group.Template.Drivers)
+	p.Snapshot.Storage().AddTemplateNode(node.Name(), zone.Group.LocalStorage)
+	node.Expendable = zone.expendable
+	for _, pod := range zone.DaemonSetPods {
+		p.Snapshot.Place(pod, node)
+	}
+	return node
+}
+
+// AddNewNode makes a node of the zone part of the scale-up.
+func (p *Placement) AddNewNode(zone *Zone) *fit.Node {
+	node := &Node{Fit: p.Simulate(zone), Zone: zone, New: true}
+	p.add(node)
+	return node.Fit
+}
+
+func (p *Placement) add(node *Node) {
+	p.byFit[node.Fit], p.Upcoming = node, append(p.Upcoming, node)
+	node.number = len(p.Upcoming)
+	if !node.Ready {
+		p.Destinations.Add(node.Fit)
+	}
+}
+
+// Place puts the pod on the node, and says so in its outcome.
+func (p *Placement) Place(pod *demand.Pod, on *fit.Node) {
+	p.Snapshot.Place(pod.Pod, on)
+	outcome, node := pod.Outcome, p.byFit[on]
+	pod.Placed, outcome.Status, outcome.Reason = true, plan.FitsExisting, nil
+	if node == nil {
+		outcome.Node = on.Name()
+		return
+	}
+	node.Pods = append(node.Pods, pod)
+	outcome.Node, outcome.Group = node.name, node.Zone.Group.ID
+	if node.New {
+		outcome.Status, outcome.NewNode = plan.TriggersScaleUp, node.number
+	} else if !node.Ready {
+		outcome.Status = plan.FitsUpcoming
+	}
+}
+
+// Increases sums the new nodes by node group.
+func (p *Placement) Increases() (increases []plan.Increase) {
+	nodes, pods := map[*NodeGroup]int{}, map[*NodeGroup]int{}
+	for _, node := range p.Upcoming {
+		if node.New {
+			nodes[node.Zone.Group]++
+			pods[node.Zone.Group] += len(node.Pods)
+		}
+	}
+	for _, g := range p.NodeGroups {
+		if nodes[g] > 0 {
+			increases = append(increases, plan.Increase{Group: g.ID, From: g.Target, To: g.Target + nodes[g], Max: g.Max, Pods: pods[g]})
+		}
+	}
+	return increases
+}

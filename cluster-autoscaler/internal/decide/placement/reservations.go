@@ -1,0 +1,102 @@
+package placement
+
+import (
+	"slices"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/decide/demand"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+)
+
+// Reservations says which pods are expected on the upcoming and new nodes, for the next decision.
+func (p *Placement) Reservations() (reservations []checkpoint.Reservation) {
+	ids := map[*fit.EquivalenceClass]string{}
+	for _, node := range p.Upcoming {
+		if len(node.Pods) == 0 {
+			continue
+		}
+		next := checkpoint.Reservation{Group: node.Zone.Group.ID, Zone: node.Zone.Name, Nodes: 1}
+		for _, pod := range node.Pods {
+			if ids[pod.Class] == "" {
+				ids[pod.Class] = pod.Class.ID()
+			}
+			if i := slices.IndexFunc(next.Pods, func(s checkpoint.PodCount) bool { return s.Class == ids[pod.Class] }); i >= 0 {
+				next.Pods[i].Count++
+			} else {
+				next.Pods = append(next.Pods, checkpoint.PodCount{Class: ids[pod.Class], Count: 1})
+			}
+		}
+		// Balanced groups take turns, so a like reservation is among the last few.
+		recent := reservations[max(len(reservations)-8, 0):]
+		if i := slices.IndexFunc(recent, func(r checkpoint.Reservation) bool {
+			return r.Group == next.Group && r.Zone == next.Zone && slices.Equal(r.Pods, next.Pods)
+		}); i >= 0 {
+			recent[i].Nodes++
+		} else {
+			reservations = append(reservations, next)
+		}
+	}
+	return reservations
+}
+
+// room is what one node keeps for pods of one class.
+type room struct {
+	node  *fit.Node
+	queue *[]*demand.Pod
+	count int
+}
+
+// restoreReservations puts pods back where the last decision had them, as far as they still fit.
+func (p *Placement) restoreReservations(pods []*demand.Pod, reservations []checkpoint.Reservation) {
+	if len(reservations) == 0 {
+		return
+	}
+	for rooms := p.reservedRoom(pods, reservations); len(rooms) > 0; {
+		progress := false
+		for i := range rooms {
+			for r := &rooms[i]; r.count > 0; r.count-- {
+				pod := (*r.queue)[0]
+				fits := false
+				if p.Journal.Guard("pod", pod.Source.Name, func() { fits = p.fits(pod, r.node) }); !fits {
+					break
+				}
+				p.Place(pod, r.node)
+				*r.queue, progress = (*r.queue)[1:], true
+			}
+		}
+		// Spread and affinity let pods in only as others are placed.
+		rooms = slices.DeleteFunc(rooms, func(r room) bool { return r.count == 0 || !progress || !(*r.queue)[0].Class.DependsOnOtherPods() })
+	}
+}
+
+// reservedRoom gives a node to each reservation whose pods are all still pending.
+func (p *Placement) reservedRoom(pods []*demand.Pod, reservations []checkpoint.Reservation) (rooms []room) {
+	byClass, queues := map[*fit.EquivalenceClass]*[]*demand.Pod{}, map[string]*[]*demand.Pod{}
+	for _, pod := range pods {
+		if byClass[pod.Class] == nil {
+			byClass[pod.Class] = new([]*demand.Pod)
+			queues[pod.Class.ID()] = byClass[pod.Class]
+		}
+		*byClass[pod.Class] = append(*byClass[pod.Class], pod)
+	}
+	free := map[[2]string][]*fit.Node{}
+	for _, node := range p.Upcoming {
+		key := [2]string{node.Zone.Group.ID, node.Zone.Name}
+		free[key] = append(free[key], node.Fit)
+	}
+	taken := map[string]int{}
+	unmet := func(s checkpoint.PodCount) bool {
+		return queues[s.Class] == nil || s.Count < 1 || len(*queues[s.Class])-taken[s.Class] < s.Count
+	}
+	for _, r := range reservations {
+		key := [2]string{r.Group, r.Zone}
+		for n := 0; n < r.Nodes && len(free[key]) > 0 && !slices.ContainsFunc(r.Pods, unmet); n++ {
+			for _, count := range r.Pods {
+				rooms = append(rooms, room{node: free[key][0], queue: queues[count.Class], count: count.Count})
+				taken[count.Class] += count.Count
+			}
+			free[key] = free[key][1:]
+		}
+	}
+	return rooms
+}

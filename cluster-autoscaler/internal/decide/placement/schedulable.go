@@ -1,0 +1,79 @@
+package placement
+
+import (
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/decide/demand"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+)
+
+// FilterOutSchedulable places the pods that fit the existing and the upcoming nodes. It starts from
+// the last decision's reservations.
+func (p *Placement) FilterOutSchedulable(pods []*demand.Pod, reservations []checkpoint.Reservation) {
+	if len(pods) == 0 {
+		return
+	}
+	for _, node := range p.State.NodesByPreference() {
+		if node.Upcoming == nil && !node.ToBeDeleted && !node.Object.Spec.Unschedulable && node.Running() && node.State != plan.Deleting && node.State != plan.Suspended {
+			p.Destinations.Add(node.Fit)
+		}
+	}
+	for _, g := range p.NodeGroups {
+		if len(g.Zones) > 0 {
+			p.guard(g, func() { p.addUpcoming(g, reservations) })
+		}
+		for _, node := range g.Upcoming {
+			p.add(node)
+		}
+	}
+	p.restoreReservations(pods, reservations)
+	p.PlaceAll(pods)
+}
+
+// PlaceAll gives each pod that has no place yet the first destination with room. It goes round
+// again while that helps, since one pod can be what another's affinity or spread was waiting for.
+func (p *Placement) PlaceAll(pods []*demand.Pod) {
+	for again := true; again; {
+		progress, retry := false, false
+		unschedulable := map[demand.EquivalenceKey]bool{}
+		for _, pod := range pods {
+			if pod.Placed || unschedulable[pod.EquivalenceKey()] {
+				continue
+			}
+			var node *fit.Node
+			if reason := p.Journal.Guard("pod", pod.Source.Name, func() { node = p.FirstFit(pod, &p.Destinations) }); reason != nil {
+				pod.Placed, pod.Outcome.Reason = true, reason
+				continue
+			}
+			switch {
+			case node == nil:
+				unschedulable[pod.EquivalenceKey()], retry = true, retry || pod.Class.DependsOnOtherPods()
+			case pod.Source.IsDaemonSetPod() && p.byFit[node] != nil && !p.byFit[node].Ready:
+				// An upcoming node already holds its DaemonSet pods.
+				pod.Placed = true
+			default:
+				p.Place(pod, node)
+				progress = true
+			}
+		}
+		again = progress && retry
+	}
+}
+
+// FirstFit is the snapshot's, less the nodes that the pod's restrictions exclude.
+func (p *Placement) FirstFit(pod *demand.Pod, nodes *fit.NodeList) *fit.Node {
+	node := p.Snapshot.FirstFit(pod.Pod, nodes)
+	if !pod.Restrictions.Excludes(node) {
+		return node
+	}
+	for _, node := range nodes.Nodes() {
+		if p.fits(pod, node) {
+			return node
+		}
+	}
+	return nil
+}
+
+func (p *Placement) fits(pod *demand.Pod, node *fit.Node) bool {
+	return !pod.Restrictions.Excludes(node) && p.Snapshot.Check(pod.Pod, node) == nil
+}

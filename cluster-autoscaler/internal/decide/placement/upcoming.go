@@ -1,0 +1,63 @@
+package placement
+
+import (
+	"slices"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/template"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// addUpcoming puts the group's upcoming nodes into the snapshot, and its young ones as they will be.
+func (p *Placement) addUpcoming(g *NodeGroup, reservations []checkpoint.Reservation) {
+	for _, node := range slices.Backward(g.Nodes) {
+		zone := g.Zone(cluster.ZoneOf(node.Object))
+		switch {
+		case node.Object.Spec.Unschedulable:
+		case node.Upcoming != nil:
+			p.completeYoungNode(node, zone)
+			g.Upcoming = append(g.Upcoming, &Node{Fit: node.Fit, Zone: zone, name: node.Object.Name})
+		case node.Schedulable() && p.State.Clock.Now.Sub(node.Object.CreationTimestamp.Time) < p.State.Policy.Nodes.MaxStartupTime && node.Fit.Empty():
+			// The scheduler has yet to bring the pods that this node was added for.
+			g.Upcoming = append(g.Upcoming, &Node{Fit: node.Fit, Zone: zone, name: node.Object.Name, Ready: true})
+		}
+	}
+	// An instance whose zone is not known yet is taken to come in one that a node was added for.
+	var reserved []string
+	for _, r := range reservations {
+		if r.Group == g.ID {
+			reserved = append(reserved, slices.Repeat([]string{r.Zone}, r.Nodes)...)
+		}
+	}
+	for _, name := range g.UpcomingZones {
+		zone := g.Zone(name)
+		if name == "" {
+			if zone = g.EmptiestZones(nil)[0]; len(reserved) > 0 {
+				zone, reserved = g.Zone(reserved[len(reserved)-1]), reserved[:len(reserved)-1]
+			}
+			zone.instances++
+		}
+		g.Upcoming = append(g.Upcoming, &Node{Fit: p.Simulate(zone), Zone: zone})
+	}
+}
+
+// completeYoungNode makes the node look like its template, with the DaemonSet pods that it still lacks.
+func (p *Placement) completeYoungNode(node *clusterstate.Node, zone *Zone) {
+	present := map[cluster.Key]bool{}
+	for _, pod := range p.Snapshot.RemovePods(node.Fit, node.Upcoming) {
+		p.Snapshot.Restore(pod, node.Fit)
+		if set, ok := template.DaemonSetOf(pod.Source); ok {
+			present[set] = true
+		}
+	}
+	if node.State != plan.Starting {
+		return
+	}
+	for _, daemon := range zone.DaemonSetPods {
+		if set, ok := template.DaemonSetOf(daemon.Source); ok && !present[set] {
+			p.Snapshot.Place(daemon, node.Fit)
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package scaleup
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	"tideline.internal/cluster-autoscaler/internal/decide/expander"
+)
+
+func (s *solver) readExpanders() {
+	var candidates []string
+	for _, g := range s.nodeGroups {
+		if len(g.equivalenceGroups) > 0 && s.headroom(g) > 0 {
+			candidates = append(candidates, g.ID)
+		}
+	}
+	s.expanders, s.proposal.PriorityNotices = expander.NewChain(s.policy.Expanders, s.placement.State.View, candidates)
+}
+
+// chooseAndPack lets the expanders choose a group, gives it all the pods that it can take, and
+// repeats that for the pods that are left.
+func (s *solver) chooseAndPack() {
+	var options []*expander.Option
+	for _, g := range s.nodeGroups {
+		if g.estimateKey = ""; len(g.equivalenceGroups) > 0 {
+			options = append(options, &expander.Option{NodeGroup: g.ID, LastFailure: g.Backoff.LastFailure, Random: s.random.Uint64()})
+		}
+	}
+	for {
+		options = slices.DeleteFunc(options, func(o *expander.Option) bool {
+			g := s.byID[o.NodeGroup]
+			return s.headroom(g) == 0 || !slices.ContainsFunc(g.equivalenceGroups, func(eq *equivalenceGroup) bool { return !eq.done() })
+		})
+		shared := map[string]expander.Estimate{}
+		for _, o := range options {
+			s.guardNodeGroup(s.byID[o.NodeGroup], func() { s.estimate(o, shared) })
+		}
+		s.expanders.Rank(options)
+		if len(options) == 0 || options[0].Pods == 0 {
+			return
+		}
+
+		best, before := s.byID[options[0].NodeGroup], s.savepoint()
+		similar := s.similarTo(best)
+		var others []*nodeGroup
+		for _, o := range s.expanders.ByPreference(options) {
+			if !slices.Contains(similar, s.byID[o.NodeGroup]) {
+				others = append(others, s.byID[o.NodeGroup])
+			}
+		}
+		s.guardNodeGroup(best, func() {
+			k := s.newPacker(similar, others)
+			k.pack(best.equivalenceGroups)
+			for _, g := range similar {
+				g.capped = k.budget <= 0
+			}
+			s.fillNewNodes(before)
+		})
+		if len(s.placed) == before.placed {
+			// The estimate was another group's, or older than a placement that rules it out.
+			options[0].Estimate = expander.Estimate{}
+			if best.estimateKey = s.estimateKeyOf(best); best.blocked != nil {
+				options = options[1:]
+			}
+		}
+	}
+}
+
+// estimateKeyOf names all that a group's estimate depends on, besides what its nodes look like.
+func (s *solver) estimateKeyOf(g *nodeGroup) string {
+	var key []byte
+	pods := 0
+	for _, eq := range g.equivalenceGroups {
+		if eq.done() {
+			continue
+		}
+		pods += len(eq.pods) - eq.next
+		key = strconv.AppendInt(append(strconv.AppendInt(append(key, ' '), int64(eq.id), 10), ':'), int64(eq.next), 10)
+		if eq.Class.DependsOnOtherPods() {
+			key = strconv.AppendInt(append(key, '@'), int64(len(s.placed)), 10)
+		}
+		if r := eq.Restrictions; r != nil {
+			key = strconv.AppendBool(strconv.AppendBool(key, r.OneNodeAtATime[g.ID] != nil), s.awaitsSingleNode(eq, g) != nil)
+		}
+		for _, zone := range g.Zones {
+			key = strconv.AppendBool(key, eq.suits[zone])
+			for _, label := range eq.keys {
+				key = append(key, zone.Template.Labels[label]...)
+			}
+		}
+	}
+	return string(strconv.AppendInt(append(key, ' '), int64(min(s.headroom(g), pods)), 10))
+}
+
+// estimate brings an option up to date. Groups that are alike share one estimate.
+func (s *solver) estimate(o *expander.Option, shared map[string]expander.Estimate) {
+	g := s.byID[o.NodeGroup]
+	key := s.estimateKeyOf(g)
+	if key == g.estimateKey {
+		return
+	}
+	g.estimateKey, o.Estimate = key, expander.Estimate{}
+	sharedKey := g.describeNodes() + key
+	if known, ok := shared[sharedKey]; ok {
+		o.Estimate = known
+		return
+	}
+
+	before := s.savepoint()
+	k := s.newPacker([]*nodeGroup{g}, nil)
+	k.pack(g.equivalenceGroups)
+	e := expander.Estimate{Nodes: len(s.newNodes) - before.newNodes, Pods: len(s.placed) - before.placed, PodPriority: math.MinInt32, PodCreated: s.placement.State.Clock.Now}
+	var milliCPU, memory float64
+	for _, placed := range s.placed[before.placed:] {
+		milliCPU, memory = milliCPU+float64(placed.pod.Source.Shape.MilliCPU), memory+float64(placed.pod.Source.Shape.Memory)
+		e.PodPriority = max(e.PodPriority, placed.pod.Source.Priority())
+		if placed.of.oldest().Before(e.PodCreated) {
+			e.PodCreated = placed.of.oldest()
+		}
+	}
+	if capacity, nodes := g.Zones[0].Template.Status.Capacity, float64(e.Nodes); nodes > 0 {
+		e.Waste = 2 - milliCPU/(nodes*float64(max(capacity.Cpu().MilliValue(), 1))) - memory/(nodes*float64(max(capacity.Memory().Value(), 1)))
+	}
+	s.rollback(before)
+	// Where other pods stood in the way, a like group in another zone may do better.
+	if o.Estimate = e; !k.blocked {
+		shared[sharedKey] = e
+	}
+}
+
+// describeNodes is equal for node groups whose new nodes hold equally much.
+func (g *nodeGroup) describeNodes() string {
+	if g.nodeKey != "" {
+		return g.nodeKey
+	}
+	status := g.Zones[0].Template.Status
+	text := fmt.Append(nil, g.LocalStorage, g.Template.Drivers.Spec.String(), status.Capacity.Cpu(), status.Capacity.Memory())
+	for _, name := range slices.Sorted(maps.Keys(status.Allocatable)) {
+		text = fmt.Append(text, name, status.Allocatable.Name(name, "").MilliValue())
+	}
+	for _, daemon := range g.Zones[0].DaemonSetPods {
+		text = append(text, daemon.Source.Shape.ID...)
+	}
+	g.nodeKey = string(text)
+	return g.nodeKey
+}

@@ -1,0 +1,173 @@
+package scaleup
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/demand"
+	"tideline.internal/cluster-autoscaler/internal/decide/expander"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/placement"
+	"tideline.internal/cluster-autoscaler/internal/decide/quota"
+)
+
+// solver holds all that one call of Solve changes, besides the snapshot.
+type solver struct {
+	placement *placement.Placement
+	snapshot  *fit.Snapshot
+	policy    *policy.ScaleUp
+	expanders expander.Chain
+	random    *rand.Rand
+	proposal  *Proposal
+
+	nodeGroups        []*nodeGroup
+	byID              map[string]*nodeGroup
+	equivalenceGroups []*equivalenceGroup
+
+	// newNodes begins with those that have been committed. addedIn and usage count them too.
+	newNodes []newNode
+	addedIn  map[*placement.Zone]int
+	usage    *quota.Usage
+	placed   []placedPod
+	// destinations are the placement's, and the new nodes of the node groups chosen so far.
+	destinations fit.NodeList
+}
+
+// nodeGroup is a node group while solving.
+type nodeGroup struct {
+	*placement.NodeGroup
+	// usable is set if the group's nodes can be simulated. blocked says why it cannot scale up.
+	usable  bool
+	blocked *why.Reason
+	size    quota.Size
+	// equivalenceGroups are those that its template node can hold, in binpacking order.
+	equivalenceGroups []*equivalenceGroup
+
+	added int
+	// capped is set once its scale-up, shared with the similar groups, is as large as allowed.
+	capped bool
+	// estimateKey names what its last estimate was made from, and nodeKey what its nodes can hold.
+	estimateKey, nodeKey string
+}
+
+type newNode struct {
+	fit   *fit.Node
+	group *nodeGroup
+	zone  *placement.Zone
+}
+
+type placedPod struct {
+	pod  *demand.Pod
+	of   *equivalenceGroup
+	node *fit.Node
+}
+
+func newSolver(p *placement.Placement) *solver {
+	s := &solver{
+		placement: p, snapshot: p.Snapshot, policy: &p.State.Policy.ScaleUp, usage: p.State.UsageWithUpcoming(),
+		proposal: &Proposal{Skipped: map[*placement.NodeGroup]*why.Reason{}, Limits: map[string]bool{}},
+		// The seed makes a decision repeatable.
+		random: rand.New(rand.NewPCG(uint64(p.State.Clock.Now.UnixNano()), 0)),
+		byID:   map[string]*nodeGroup{}, addedIn: map[*placement.Zone]int{},
+	}
+	for _, group := range p.NodeGroups {
+		g := &nodeGroup{NodeGroup: group, usable: len(group.Zones) > 0, blocked: cmp.Or(group.Skipped, group.Blocked)}
+		if g.usable {
+			g.size = g.NodeSize()
+		}
+		s.nodeGroups, s.byID[g.ID] = append(s.nodeGroups, g), g
+	}
+	for _, node := range p.Destinations.Nodes() {
+		s.destinations.Add(node)
+	}
+	for _, node := range p.Upcoming {
+		if node.New {
+			s.addNode(node.Zone, node.Fit)
+		}
+	}
+	return s
+}
+
+// headroom returns how many more nodes the group may get.
+func (s *solver) headroom(g *nodeGroup) int {
+	if g.blocked != nil || !g.usable || g.capped {
+		return 0
+	}
+	headroom, _ := s.usage.Headroom(g.size)
+	if perScaleUp := s.policy.MaxNodesPerScaleUp; perScaleUp > 0 {
+		headroom = min(headroom, perScaleUp-g.added)
+	}
+	return max(min(headroom, g.Max-g.Target-g.added), 0)
+}
+
+// addNode counts a simulated node as part of the scale-up.
+func (s *solver) addNode(zone *placement.Zone, node *fit.Node) {
+	added := newNode{node, s.byID[zone.Group.ID], zone}
+	s.newNodes = append(s.newNodes, added)
+	s.count(added, 1)
+}
+
+func (s *solver) count(node newNode, n int) {
+	s.usage.Add(node.group.size, n)
+	node.group.added += n
+	s.addedIn[node.zone] += n
+}
+
+// zoneOf returns the zone of a new node, or nil for any other node.
+func (s *solver) zoneOf(node *fit.Node) *placement.Zone {
+	if i := slices.IndexFunc(s.newNodes, func(n newNode) bool { return n.fit == node }); i >= 0 {
+		return s.newNodes[i].zone
+	}
+	return nil
+}
+
+// placeNext puts the next of the equivalent pods on the node.
+func (s *solver) placeNext(eq *equivalenceGroup, node *fit.Node) {
+	pod := eq.pods[eq.next]
+	s.snapshot.Place(pod.Pod, node)
+	s.placed = append(s.placed, placedPod{pod, eq, node})
+	eq.next++
+}
+
+// savepoint is a state of the solver to go back to.
+type savepoint struct {
+	snapshot                       fit.Savepoint
+	placed, newNodes, destinations int
+}
+
+func (s *solver) savepoint() savepoint {
+	return savepoint{s.snapshot.Savepoint(), len(s.placed), len(s.newNodes), len(s.destinations.Nodes())}
+}
+
+func (s *solver) rollback(to savepoint) {
+	s.snapshot.Rollback(to.snapshot)
+	for _, placed := range s.placed[to.placed:] {
+		placed.of.next--
+	}
+	for _, node := range s.newNodes[to.newNodes:] {
+		s.count(node, -1)
+	}
+	s.placed, s.newNodes = s.placed[:to.placed], s.newNodes[:to.newNodes]
+	if to.destinations < len(s.destinations.Nodes()) {
+		s.destinations.Truncate(to.destinations)
+	}
+}
+
+// guardNodeGroup undoes the work and skips the group if it panics.
+func (s *solver) guardNodeGroup(g *nodeGroup, work func()) {
+	before := s.savepoint()
+	if reason := s.placement.Journal.Guard("group", g.ID, work); reason != nil {
+		s.rollback(before)
+		g.usable, g.blocked, g.equivalenceGroups, s.proposal.Skipped[g.NodeGroup] = false, reason, nil, reason
+	}
+}
+
+// guardPods skips the equivalent pods if the work panics.
+func (s *solver) guardPods(eq *equivalenceGroup, work func()) {
+	if eq.skipped == nil {
+		eq.skipped = s.placement.Journal.Guard("pod", eq.pods[0].Source.Name, work)
+	}
+}
