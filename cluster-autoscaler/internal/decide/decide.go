@@ -1,33 +1,26 @@
-// Package decide turns a view of the cluster, the node groups and a time into a plan. It does
-// no I/O, and the same input gives the same plan.
+// Package decide turns a cluster, its node groups, a checkpoint and a time into a plan and the next
+// checkpoint. It does no I/O, and the same input gives the same plan.
 package decide
 
 import (
-	"context"
-	"reflect"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
-	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/drain"
-	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/journal"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	"tideline.internal/cluster-autoscaler/internal/decide/workloadbackoff"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Input is what a decision depends on besides the view, the policy and the memory.
+// Input is what a decision depends on besides the cluster, the checkpoint and the time.
 type Input struct {
 	Groups []cloud.NodeGroup `json:"groups"`
 	// Deleting are the removals under way, by node.
@@ -38,131 +31,88 @@ type Input struct {
 	Immediate bool `json:"immediate,omitempty"`
 }
 
-// Decider follows one cluster. It is not safe for concurrent use.
-type Decider struct {
-	View    *cluster.View
-	Policy  policy.Policy
-	Profile *fit.Profile
+// Decide returns the plan for this moment, and the checkpoint to give to the next decision.
+func Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time) (*plan.Plan, *checkpoint.Checkpoint) {
+	p := &plan.Plan{Version: plan.Version, Time: now}
+	phases := stopwatch{plan: p, last: time.Now()}
+	d := begin(c, input, saved, now)
+	defer d.end()
+	phases.lap("updateClusterState")
 
-	snapshot *fit.Snapshot
-	memory   *checkpoint.Checkpoint
-	// last can be given again while nothing has changed. It is nil otherwise.
-	last      *plan.Plan
-	lastInput Input
+	d.filterOutSchedulable()
+	d.drains.ReserveOngoing("", d.journal)
+	phases.lap("filterOutSchedulable")
+
+	d.attempts.Review()
+	d.enforceMinimumSizes()
+	pods, batching := d.demand.NeedingNodes(d.state, input.Immediate)
+	phases.lap("scaleUp:buildPodEquivalenceGroups")
+
+	up := scaleup.Solve(d.placement, pods, d.attempts)
+	up.Commit(d.placement)
+	d.attempts.RecordNewNodes()
+	d.next.ScaleUp.Reservations = d.placement.Reservations()
+	p.ScaleUp = orEmpty(d.placement.Increases())
+	phases.lap("scaleUp:estimate")
+
+	downInput := scaledown.Input{Deleting: input.Deleting, Requested: input.Requested, ScaleUp: p.ScaleUp, Batching: batching}
+	down := scaledown.Plan(d.state, c.snapshot, d.drains, downInput, &d.next.ScaleDown, d.journal)
+	phases.lap("findUnneeded")
+
+	d.fill(p, up, down)
+	return p, d.next
 }
 
-// Config configures a Decider.
-type Config struct {
-	Policy  policy.Policy
-	Profile *fit.Profile
-	// Plain uses no shortcut in checking what fits. It gives the same plans, far more slowly.
-	Plain bool
+// decision holds what the phases hand to each other.
+type decision struct {
+	cluster *Cluster
+	state   *clusterstate.State
+	next    *checkpoint.Checkpoint
+	journal *journal.Journal
+	drains  *drain.Simulator
+
+	demand    *demand.Demand
+	placement *placement.Placement
+	attempts  *workloadbackoff.Tracker
 }
 
-// New returns the decider of a cluster that is still empty.
-func New(ctx context.Context, config Config) (*Decider, error) {
-	d := &Decider{View: &cluster.View{}, Policy: config.Policy, Profile: config.Profile, memory: &checkpoint.Checkpoint{}}
-	var err error
-	d.snapshot, err = fit.New(ctx, d.View, fit.Config{Profile: config.Profile, ExpendableCutoff: config.Policy.Pods.ExpendableCutoff, Plain: config.Plain})
-	return d, err
+func begin(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time) *decision {
+	d, clock := &decision{cluster: c, next: saved.Clone(), journal: &journal.Journal{}}, &deadline.Clock{Now: now}
+	c.snapshot.Begin(localstorage.NewAllocator(c.View, c.Policy.LocalStorage, &d.next.LocalStorage, clock, d.journal))
+	observed := clusterstate.Input{View: c.View, Policy: c.Policy, Clock: clock, NodeGroups: input.Groups, Deleting: input.Deleting}
+	d.state = clusterstate.Build(observed, c.snapshot, d.next, d.journal)
+	d.drains = drain.NewSimulator(d.state, c.snapshot)
+	return d
 }
 
-// Apply brings the view up to date.
-func (d *Decider) Apply(batch cluster.Changes) {
-	if len(batch.Relisted)+len(batch.Unreadable) > 0 {
-		d.last = nil
-	}
-	d.View.Apply(batch, func(before, after metav1.Object) {
-		d.last = nil
-		d.snapshot.Update(before, after)
-	})
+// filterOutSchedulable gathers the demand, and places as much of it as needs no new node.
+func (d *decision) filterOutSchedulable() {
+	d.demand = demand.FromPendingPods(d.state, d.cluster.snapshot, d.journal)
+	d.placement = placement.New(d.state, d.cluster.snapshot, d.journal)
+	d.attempts = workloadbackoff.NewTracker(d.placement, d.demand.Pods, d.next)
+	d.placement.FilterOutSchedulable(d.demand.Pods, d.next.ScaleUp.Reservations)
 }
 
-// Memory returns what the decider remembers, to be read only.
-func (d *Decider) Memory() *checkpoint.Checkpoint { return d.memory }
-
-// Remember changes what the decider remembers.
-func (d *Decider) Remember(change func(*checkpoint.Checkpoint)) {
-	d.last = nil
-	change(d.memory)
-}
-
-// Decide makes the plan for this moment. fresh is false if nothing that the last plan depended
-// on has changed, time included, and that plan is returned again.
-func (d *Decider) Decide(input Input, now time.Time) (decision *plan.Plan, fresh bool) {
-	if last := d.last; last != nil && (last.ValidUntil.IsZero() || now.Before(last.ValidUntil)) && reflect.DeepEqual(input, d.lastInput) {
-		return last, false
+// enforceMinimumSizes comes before solving, so that pending pods use these nodes and trigger no others.
+func (d *decision) enforceMinimumSizes() {
+	if d.state.NotSafeToAutoscale != nil || !d.state.Policy.ScaleUp.EnforceMinSize {
+		return
 	}
-	decision = &plan.Plan{Version: plan.Version, Time: now}
-	watch := stopwatch{plan: decision, last: time.Now()}
-
-	world := d.begin(input, now, d.memory)
-	defer d.end(world)
-	watch.lap("updateClusterState")
-
-	drains := drain.NewSimulator(world, d.snapshot)
-	pending := demand.FromPendingPods(world, d.snapshot, world.Journal)
-	placed := placement.New(world, d.snapshot, world.Journal)
-	attempts := workloadbackoff.NewTracker(placed, pending.Pods, d.memory)
-	placed.FilterOutSchedulable(pending.Pods, d.memory.ScaleUp.Reservations)
-	drains.ReserveOngoing("", world.Journal)
-	watch.lap("filterOutSchedulable")
-
-	attempts.Review()
-	if world.NotSafeToAutoscale == nil && world.Policy.ScaleUp.EnforceMinSize {
-		// These nodes come first, so that pending pods use them and trigger no others.
-		if minimum := scaleup.SolveMinimum(placed); len(minimum.NewNodes)+len(minimum.Skipped) > 0 {
-			minimum.Commit(placed)
-			placed.PlaceAll(pending.Pods)
-		}
+	proposal := scaleup.SolveMinimum(d.placement)
+	if proposal.Commit(d.placement); len(proposal.NewNodes) > 0 {
+		d.placement.PlaceAll(d.demand.Pods)
 	}
-	needingNodes, batching := pending.NeedingNodes(world, input.Immediate)
-	watch.lap("scaleUp:buildPodEquivalenceGroups")
-	proposal := scaleup.Solve(placed, needingNodes, attempts)
-	proposal.Commit(placed)
-	attempts.RecordNewNodes()
-	d.memory.ScaleUp.Reservations = placed.Reservations()
-	decision.ScaleUp, decision.Pods = orEmpty(placed.Increases()), orEmpty(pending.Outcomes)
-	watch.lap("scaleUp:estimate")
-
-	shrinkage := scaledown.Plan(world, d.snapshot, drains, scaledown.Input{Deleting: input.Deleting, Requested: input.Requested, ScaleUp: decision.ScaleUp, Batching: batching}, &d.memory.ScaleDown, world.Journal)
-	watch.lap("findUnneeded")
-
-	fill(decision, world, placed, proposal, shrinkage)
-	d.last, d.lastInput = nil, input
-	if !decision.HasActions() {
-		d.last = decision
-	}
-	return decision, true
-}
-
-func (d *Decider) begin(input Input, now time.Time, memory *checkpoint.Checkpoint) *clusterstate.State {
-	world := &clusterstate.State{View: d.View, Snapshot: d.snapshot, Policy: d.Policy, Clock: &deadline.Clock{Now: now}, Journal: &journal.Journal{}}
-	world.Unneeded = memory.ScaleDown.Unneeded
-	world.Ledger = localstorage.NewAllocator(d.View, d.Policy.LocalStorage, &memory.LocalStorage, world.Clock, world.Journal)
-	d.snapshot.Begin(world.Ledger)
-	removing := make(map[string]bool, len(input.Deleting))
-	for name := range input.Deleting {
-		removing[name] = true
-	}
-	world.Assess(input.Groups, removing, memory)
-	for _, group := range world.NodeGroups {
-		if group.IncreaseAbandoned {
-			memory.ScaleUp.CancelAttempts(group.ID, group.Memory.LastIncrease)
-		}
-	}
-	return world
 }
 
 // end takes back what the decision tried. After a panic the undo log cannot be trusted, and
 // neither can a plan that was made on this snapshot.
-func (d *Decider) end(world *clusterstate.State) {
-	if len(world.Journal.Panics) == 0 {
-		d.snapshot.End()
+func (d *decision) end() {
+	if len(d.journal.Panics) == 0 {
+		d.cluster.snapshot.End()
 		return
 	}
-	d.snapshot.Rebuild()
-	d.last = nil
+	d.cluster.snapshot.Rebuild()
+	d.cluster.generation++
 }
 
 // stopwatch times the phases for the metrics. No decision reads it.
@@ -175,22 +125,4 @@ func (s *stopwatch) lap(phase string) {
 	now := time.Now()
 	s.plan.Phases = append(s.plan.Phases, plan.Phase{phase, now.Sub(s.last)})
 	s.last = now
-}
-
-// Asking records the plan's increases before they are sent.
-func (d *Decider) Asking(decision *plan.Plan) {
-	d.Remember(func(c *checkpoint.Checkpoint) {
-		for _, increase := range decision.ScaleUp {
-			c.RecordIncreaseSent(increase.Request(), decision.Time)
-		}
-	})
-}
-
-// Answered records what became of the plan's increases.
-func (d *Decider) Answered(decision *plan.Plan, outcomes []cloud.Outcome, now time.Time) {
-	d.Remember(func(c *checkpoint.Checkpoint) {
-		for i, increase := range decision.ScaleUp {
-			c.RecordIncreaseOutcome(increase.Request(), outcomes[i], decision.Time, now, &d.Policy.Nodes)
-		}
-	})
 }

@@ -4,20 +4,20 @@ import (
 	"cmp"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
-	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
-	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 )
 
-func fill(p *plan.Plan, world *clusterstate.State, placed *placement.Placement, up *scaleup.Proposal, down scaledown.Result) {
-	p.ValidUntil, p.NotSafeToAutoscale, p.Cooldown = world.Clock.Next(), world.NotSafeToAutoscale, down.Cooldown
-	p.Counts, p.InstanceDeletions, p.FailedScaleUps, p.Notices, p.Panics = world.Counts, world.InstanceDeletions, world.FailedScaleUps, world.Journal.Notices, world.Journal.Panics
-	p.Limits = up.Limits
-	p.PriorityNotices, p.Dissimilar = up.PriorityNotices, up.Dissimilar
-	p.NodeDeletions, p.Nodes, p.Untaint, p.AddSoftTaint, p.RemoveSoftTaint = orEmpty(down.NodeDeletions), orEmpty(down.Nodes), down.Untaint, down.AddSoftTaint, down.RemoveSoftTaint
-
+// fill completes the plan from what the phases have found.
+func (d *decision) fill(p *plan.Plan, up *scaleup.Proposal, down scaledown.Result) {
+	p.ValidUntil, p.Notices, p.Panics = d.state.Clock.Next(), d.journal.Notices, d.journal.Panics
+	p.NotSafeToAutoscale, p.Counts = d.state.NotSafeToAutoscale, d.state.Counts
+	p.InstanceDeletions, p.FailedScaleUps = d.state.InstanceDeletions, d.state.FailedScaleUps
+	p.Pods, p.Limits, p.PriorityNotices, p.Dissimilar = orEmpty(d.demand.Outcomes), up.Limits, up.PriorityNotices, up.Dissimilar
+	p.Nodes, p.NodeDeletions, p.Cooldown = orEmpty(down.Nodes), orEmpty(down.NodeDeletions), down.Cooldown
+	p.Untaint, p.AddSoftTaint, p.RemoveSoftTaint = down.Untaint, down.AddSoftTaint, down.RemoveSoftTaint
 	p.Cores, p.MemoryBytes = down.Cores, down.MemoryBytes
+
 	p.UnneededNodes, p.NodeGroups = []string{}, []plan.NodeGroupStatus{}
 	unneeded := map[string]int{}
 	for _, node := range p.Nodes {
@@ -26,7 +26,7 @@ func fill(p *plan.Plan, world *clusterstate.State, placed *placement.Placement, 
 			unneeded[node.Group]++
 		}
 	}
-	for _, g := range placed.NodeGroups {
+	for _, g := range d.placement.NodeGroups {
 		status := plan.NodeGroupStatus{
 			ID: g.ID, Kind: g.Kind, VMSize: g.VMSize, Min: g.Min, Max: g.Max, Target: g.Target,
 			Upcoming: len(g.UpcomingZones) + g.Counts.Starting, Unneeded: unneeded[g.ID], Counts: g.Counts, Healthy: g.Healthy,

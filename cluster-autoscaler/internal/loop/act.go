@@ -58,11 +58,11 @@ func (l *Loop) startRemovals(ctx context.Context, removals []plan.NodeDeletion) 
 	runs := make([]func(context.Context) error, len(removals))
 	for i, removal := range removals {
 		l.running[removal.Node], runs[i] = removal, l.actuator.Begin(removal)
-		l.Decider.Remember(func(m *checkpoint.Checkpoint) { m.ScaleDown.RecordDeletionStarted(removal.Group, start) })
+		l.record(func(m *checkpoint.Checkpoint) { m.ScaleDown.RecordDeletionStarted(removal.Group, start) })
 	}
 	l.Report.Metrics.SetPendingDeletions(len(l.running))
 	for i, removal := range removals {
-		node := l.Decider.View.Nodes.Named(removal.Node)
+		node := l.Cluster.View.Nodes.Named(removal.Node)
 		l.background.Go(func() {
 			err := runs[i](ctx)
 			if ctx.Err() == nil {
@@ -84,7 +84,7 @@ func (l *Loop) endRemoval(removal plan.NodeDeletion, err error) {
 	}
 	if err != nil {
 		_, calledOff := errors.AsType[actuate.Aborted](err)
-		l.Decider.Remember(func(m *checkpoint.Checkpoint) {
+		l.record(func(m *checkpoint.Checkpoint) {
 			m.ScaleDown.RecordDeletionFailed(removal.Node, removal.Group, calledOff, time.Now())
 		})
 	}

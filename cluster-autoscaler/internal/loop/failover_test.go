@@ -61,7 +61,7 @@ func (r *azureRig) start() {
 	r.Observe()
 	client := fake.NewSimpleClientset()
 	autoscaler := loop.New(loop.Config{
-		Options: r.options, Decider: r.Decider, Queue: r.Queue, Cloud: provider, Client: client, Liveness: r.liveness,
+		Options: r.options, Cluster: r.Decider.Cluster, Queue: r.Queue, Cloud: provider, Client: client, Liveness: r.liveness,
 		Report: report.New(r.options, report.NewMetrics(r.registry, r.options), r, client),
 	})
 	r.running.Go(func() {

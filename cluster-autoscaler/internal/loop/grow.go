@@ -52,7 +52,7 @@ func (l *Loop) ask(decision *plan.Plan) map[string]*plan.Plan {
 		// The sizes of a VMs pool, named POOL/SIZE, share one write.
 		resource, _, _ := strings.Cut(strings.ToLower(increase.Group), "/")
 		if l.growing[resource] {
-			l.Decider.Remember(func(m *checkpoint.Checkpoint) { m.ScaleUp.CancelAttempts(increase.Group, decision.Time) })
+			l.record(func(m *checkpoint.Checkpoint) { m.ScaleUp.CancelAttempts(increase.Group, decision.Time) })
 			continue
 		}
 		if parts[resource] == nil {
@@ -63,7 +63,9 @@ func (l *Loop) ask(decision *plan.Plan) map[string]*plan.Plan {
 	}
 	for resource, part := range parts {
 		l.growing[resource] = true
-		l.Decider.Asking(part)
+		for _, increase := range part.ScaleUp {
+			l.record(func(c *checkpoint.Checkpoint) { c.RecordIncreaseSent(increase.Request(), part.Time) })
+		}
 	}
 	return parts
 }
@@ -78,7 +80,11 @@ func (l *Loop) growResource(ctx context.Context, resource string, part *plan.Pla
 	outcomes := l.Cloud.IncreaseSize(ctx, increases)
 	l.mu.Lock()
 	delete(l.growing, resource)
-	l.Decider.Answered(part, outcomes, time.Now())
+	for i, increase := range increases {
+		l.record(func(c *checkpoint.Checkpoint) {
+			c.RecordIncreaseOutcome(increase, outcomes[i], part.Time, time.Now(), &l.Cluster.Policy.Nodes)
+		})
+	}
 	l.mu.Unlock()
 	l.Report.ScaleUpEnded(ctx, part, outcomes)
 	l.wake()

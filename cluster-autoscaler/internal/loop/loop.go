@@ -37,7 +37,7 @@ type NodeGroupAPI interface {
 // Config is what a Loop works with.
 type Config struct {
 	Options *options.Options
-	Decider *decide.Decider
+	Cluster *decide.Cluster
 	Queue   *cluster.Queue
 	Cloud   cloud.Provider
 	Client  kubernetes.Interface
@@ -63,8 +63,10 @@ type Loop struct {
 	ended chan struct{}
 
 	// mu guards the Decider and running, which removals use to check themselves again.
-	mu      sync.Mutex
-	running map[string]plan.NodeDeletion
+	mu         sync.Mutex
+	checkpoint *checkpoint.Checkpoint
+	cache      decide.Cache
+	running    map[string]plan.NodeDeletion
 	// growing holds the scale sets and pools whose increase Azure has not answered. mu guards it too.
 	growing map[string]bool
 
@@ -75,7 +77,7 @@ type Loop struct {
 
 // New returns a loop. The queue must already hold the whole cluster.
 func New(config Config) *Loop {
-	l := &Loop{Config: config, running: map[string]plan.NodeDeletion{}, growing: map[string]bool{}, ended: make(chan struct{}, 1)}
+	l := &Loop{Config: config, checkpoint: &checkpoint.Checkpoint{}, running: map[string]plan.NodeDeletion{}, growing: map[string]bool{}, ended: make(chan struct{}, 1)}
 	l.actuator = &actuate.Actuator{
 		Client: config.Client, Unlimited: config.Unlimited, Cloud: config.Cloud, Drain: config.Options.Drain, Report: config.Report, Rechecker: latest{l},
 	}
@@ -171,18 +173,18 @@ func (l *Loop) decide() (decision *plan.Plan, fresh bool, priorityConfig *corev1
 	groups := l.Cloud.NodeGroups()
 	input, now := l.observe(groups), time.Now()
 	if request := l.Snapshots.Take(); request != nil {
-		request <- debugsnapshot.Of(l.Decider, input, now)
+		request <- debugsnapshot.Of(l.Cluster, input, l.checkpoint, now)
 	}
-	decision, fresh = l.Decider.Decide(input, now)
+	decision, l.checkpoint, fresh = l.cache.Decide(l.Cluster, input, l.checkpoint, now)
 	if l.NodeGroupAPI != nil {
 		l.NodeGroupAPI.Publish(groups, decision)
 	}
-	return decision, fresh, l.Decider.View.ConfigMaps[cluster.Key{Namespace: l.Options.Kube.Namespace, Name: wellknown.PriorityConfigMap}]
+	return decision, fresh, l.Cluster.View.ConfigMaps[cluster.Key{Namespace: l.Options.Kube.Namespace, Name: wellknown.PriorityConfigMap}]
 }
 
 // observe brings the view up to date. The caller holds mu.
 func (l *Loop) observe(groups []cloud.NodeGroup) decide.Input {
-	l.Decider.Apply(l.Queue.Take())
+	l.Cluster.Apply(l.Queue.Take())
 	input := decide.Input{Groups: groups, Deleting: maps.Clone(l.running)}
 	if l.NodeGroupAPI != nil {
 		input.Groups, input.Requested = l.NodeGroupAPI.Adjust(groups)
@@ -193,7 +195,7 @@ func (l *Loop) observe(groups []cloud.NodeGroup) decide.Input {
 func (l *Loop) remember(change func(*checkpoint.Checkpoint)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.Decider.Remember(change)
+	l.record(change)
 }
 
 func (l *Loop) publish(ctx context.Context) {
@@ -201,7 +203,7 @@ func (l *Loop) publish(ctx context.Context) {
 		return
 	}
 	l.mu.Lock()
-	memory := l.Decider.Memory().Clone()
+	memory := l.checkpoint
 	l.mu.Unlock()
 	if err := l.Report.WriteStatus(ctx, l.plan, memory); err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Could not write the status")
@@ -245,4 +247,10 @@ func (l *Loop) pause(ctx context.Context, d time.Duration) {
 	case <-time.After(d):
 	case <-ctx.Done():
 	}
+}
+
+// record is remember for a caller that holds mu.
+func (l *Loop) record(change func(*checkpoint.Checkpoint)) {
+	l.checkpoint = l.checkpoint.Clone()
+	change(l.checkpoint)
 }

@@ -119,7 +119,7 @@ func (r *rig) run(d time.Duration) {
 		r.client.PrependReactor("update", "nodes", r.updateNode)
 		r.client.PrependReactor("create", "pods", r.evict)
 		autoscaler := loop.New(loop.Config{
-			Options: r.options, Decider: r.Decider, Queue: r.Queue, Cloud: &r.azure, Client: r.client, Unlimited: r.client, Liveness: r.liveness,
+			Options: r.options, Cluster: r.Decider.Cluster, Queue: r.Queue, Cloud: &r.azure, Client: r.client, Unlimited: r.client, Liveness: r.liveness,
 			Report: report.New(r.options, report.NewMetrics(r.registry, r.options), r, r.client),
 		})
 		r.running.Go(func() { autoscaler.Run(r.ctx) })

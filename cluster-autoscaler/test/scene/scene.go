@@ -2,6 +2,7 @@
 package scene
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"testing"
@@ -16,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
-	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -32,7 +32,7 @@ type Scene struct {
 	Input decide.Input
 	// Config can be changed until the first decision.
 	Config  decide.Config
-	Decider *decide.Decider
+	Decider *Decider
 	Queue   *cluster.Queue
 
 	groups []*Group
@@ -126,9 +126,9 @@ func NewBudget(name, app string, allowed int32) *policyv1.PodDisruptionBudget {
 // Observe brings the decider up to date, and returns the input of a decision.
 func (s *Scene) Observe() decide.Input {
 	if s.Decider == nil {
-		var err error
-		s.Decider, err = decide.New(s.Context(), s.Config)
+		empty, err := decide.NewCluster(s.Context(), s.Config)
 		require.NoError(s, err)
+		s.Decider = &Decider{Cluster: empty, saved: &checkpoint.Checkpoint{}}
 	}
 	s.Decider.Apply(s.Queue.Take())
 	input := s.Input
@@ -140,21 +140,19 @@ func (s *Scene) Observe() decide.Input {
 	return input
 }
 
-// Result is a plan, with ways to look into it.
-type Result struct {
-	*plan.Plan
-	t testing.TB
-}
-
-// Decide makes a decision, which must contain no panic.
+// Decide makes a decision, which must contain no panic, and must leave the checkpoint that it is given as it was.
 func (s *Scene) Decide() Result {
 	s.Helper()
 	input := s.Observe()
+	given := s.Decider.Memory()
+	before, _ := json.Marshal(given)
 	decision, _ := s.Decider.Decide(input, s.Now)
+	after, _ := json.Marshal(given)
+	require.Equal(s, string(before), string(after), "the decision has modified its input")
 	for _, panicked := range decision.Panics {
 		s.Fatalf("%s: %s\n%s", panicked.Subject, panicked.Value, panicked.Stack)
 	}
-	return Result{decision, s.TB}
+	return resultOf(s.TB, decision)
 }
 
 // After lets time pass, and decides.
@@ -203,40 +201,4 @@ func (s *Scene) Restart(withMemory bool) {
 	if s.Observe(); withMemory {
 		s.Decider.Remember(func(m *checkpoint.Checkpoint) { *m = *memory })
 	}
-}
-
-// Added maps each group that grows to its new nodes.
-type Added = map[string]int
-
-// Added returns how many nodes each group gains.
-func (r Result) Added() Added {
-	added := Added{}
-	for _, increase := range r.ScaleUp {
-		added[increase.Group] = increase.To - increase.From
-	}
-	return added
-}
-
-// Pod returns the outcome of a pod without a node.
-func (r Result) Pod(name string) *plan.PodOutcome {
-	r.t.Helper()
-	i := slices.IndexFunc(r.Pods, func(p *plan.PodOutcome) bool { return p.Name == name })
-	require.GreaterOrEqual(r.t, i, 0, "pod %s is not in the plan", name)
-	return r.Pods[i]
-}
-
-// Node returns the outcome of a node.
-func (r Result) Node(name string) *plan.NodeOutcome {
-	r.t.Helper()
-	i := slices.IndexFunc(r.Nodes, func(n *plan.NodeOutcome) bool { return n.Name == name })
-	require.GreaterOrEqual(r.t, i, 0, "node %s is not in the plan", name)
-	return r.Nodes[i]
-}
-
-// Removed returns the nodes whose removal starts.
-func (r Result) Removed() (names []string) {
-	for _, removal := range r.NodeDeletions {
-		names = append(names, removal.Node)
-	}
-	return names
 }

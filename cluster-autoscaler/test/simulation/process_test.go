@@ -112,10 +112,10 @@ func (p *process) lead(ctx context.Context) error {
 	defer provider.Close()
 	profile, err := fit.ParseProfile("")
 	assert.NoError(w, err)
-	decider, err := decide.New(ctx, decide.Config{Policy: w.options.Policy, Profile: profile})
+	observed, err := decide.NewCluster(ctx, decide.Config{Policy: w.options.Policy, Profile: profile})
 	assert.NoError(w, err)
 	loop.New(loop.Config{
-		Options: w.options, Decider: decider, Queue: p.queue, Cloud: provider, Client: p.client(true), Unlimited: p.client(false), Liveness: &report.Liveness{}, NodeGroupAPI: p,
+		Options: w.options, Cluster: observed, Queue: p.queue, Cloud: provider, Client: p.client(true), Unlimited: p.client(false), Liveness: &report.Liveness{}, NodeGroupAPI: p,
 		Report: report.New(w.options, report.NewMetrics(prometheus.NewRegistry(), w.options), nil, p.client(false)),
 	}).Run(ctx)
 	return nil

@@ -53,7 +53,7 @@ func (s *session) explainPod(p *page, name string) (any, error) {
 	if namespace, rest, ok := strings.Cut(name, "/"); ok {
 		key = cluster.Key{Namespace: namespace, Name: rest}
 	}
-	source := s.decider.View.Pods[key]
+	source := s.cluster.View.Pods[key]
 	i := slices.IndexFunc(p.plan.Pods, func(pod *plan.PodOutcome) bool { return pod.Source == source })
 	switch {
 	case source == nil || i < 0 && source.Spec.NodeName == "":

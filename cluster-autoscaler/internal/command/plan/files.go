@@ -35,7 +35,7 @@ func (s *session) readFiles(ctx context.Context) error {
 			"  az vm list-skus -l LOCATION --resource-type virtualMachines --all > skus.json\n" +
 			"  az aks nodepool list -g RESOURCE_GROUP --cluster-name CLUSTER > pools.json   # for VMs pools")
 	}
-	if err := s.newDecider(ctx); err != nil {
+	if err := s.newCluster(ctx); err != nil {
 		return err
 	}
 	if err := s.readAzureFiles(); err != nil {
@@ -49,7 +49,7 @@ func (s *session) readFiles(ctx context.Context) error {
 			if o.Namespace != s.opts.Kube.Namespace {
 				return nil
 			} else if o.Name == s.opts.Report.StatusName {
-				s.recall(o)
+				s.loadCheckpoint(o)
 			}
 		case *corev1.Pod:
 			// A pod without a UID has never met a scheduler: someone wrote it by hand.
@@ -63,7 +63,7 @@ func (s *session) readFiles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.decider.Apply(s.queue.Take())
+	s.cluster.Apply(s.queue.Take())
 	s.fillGaps()
 	for i := range s.input.Groups {
 		s.listMachines(&s.input.Groups[i])
@@ -108,7 +108,7 @@ func (s *session) readManifests(flag string, files []string, each func(metav1.Ob
 // fillGaps says which kinds the files lack. Controllers that were left out are assumed to exist,
 // or else each of their pods would keep its node.
 func (s *session) fillGaps() {
-	view := s.decider.View
+	view := s.cluster.View
 	lacks := func(resource, effect string) {
 		s.warn("the files have no %s, so %s; save them with: kubectl get %s -A -o json", resource, effect, resource)
 	}
@@ -160,7 +160,7 @@ func (s *session) fillGaps() {
 		lacks(strings.ToLower(owner.Kind)+"s", "they are inferred from their pods")
 		s.queue.Put(assumed)
 	}
-	s.decider.Apply(s.queue.Take())
+	s.cluster.Apply(s.queue.Take())
 }
 
 func withoutNode(spec corev1.PodSpec) corev1.PodSpec {
@@ -174,7 +174,7 @@ func (s *session) listMachines(group *cloud.NodeGroup) {
 		return
 	}
 	pool, size, _ := strings.Cut(group.ID, "/")
-	for _, node := range s.decider.View.Nodes.Sorted() {
+	for _, node := range s.cluster.View.Nodes.Sorted() {
 		id := cloud.Key(node.Spec.ProviderID)
 		var member bool
 		switch name := strings.ToLower(group.ID); group.Kind {
@@ -200,7 +200,7 @@ func (s *session) listMachines(group *cloud.NodeGroup) {
 
 // add applies the manifests of --add. Classes go first, since claims take their default from them.
 func (s *session) add() error {
-	whatIf := &manifest.WhatIf{View: s.decider.View, Put: s.queue.Put, Warn: s.warn}
+	whatIf := &manifest.WhatIf{View: s.cluster.View, Put: s.queue.Put, Warn: s.warn}
 	for _, classes := range []bool{true, false} {
 		err := s.readManifests("--add", s.addFiles, func(object metav1.Object, _ manifest.Skipped) error {
 			if _, isClass := object.(*storagev1.StorageClass); isClass != classes {
@@ -211,7 +211,7 @@ func (s *session) add() error {
 		if err != nil {
 			return err
 		}
-		s.decider.Apply(s.queue.Take())
+		s.cluster.Apply(s.queue.Take())
 	}
 	return nil
 }

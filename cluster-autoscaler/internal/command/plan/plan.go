@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -38,10 +39,11 @@ type session struct {
 	stderr                             io.Writer
 	warned                             map[string]bool
 
-	queue   *cluster.Queue
-	decider *decide.Decider
-	input   decide.Input
-	now     time.Time
+	queue      *cluster.Queue
+	cluster    *decide.Cluster
+	checkpoint *checkpoint.Checkpoint
+	input      decide.Input
+	now        time.Time
 }
 
 func (s *session) addFlags(flags *pflag.FlagSet) {
@@ -54,7 +56,7 @@ func (s *session) addFlags(flags *pflag.FlagSet) {
 
 // start reads the command line. It returns no session after printing help.
 func start(args []string, stdout, stderr io.Writer) (*session, []string, error) {
-	s := &session{stderr: stderr, warned: map[string]bool{}, queue: cluster.NewQueue()}
+	s := &session{stderr: stderr, warned: map[string]bool{}, queue: cluster.NewQueue(), checkpoint: &checkpoint.Checkpoint{}}
 	opts, words, err := options.Parse(args, s.addFlags)
 	if errors.Is(err, pflag.ErrHelp) {
 		own := pflag.NewFlagSet("plan", pflag.ContinueOnError)
@@ -97,7 +99,7 @@ func (s *session) decide(ctx context.Context) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	decision, _ := s.decider.Decide(s.input, s.now)
+	decision, _ := decide.Decide(s.cluster, s.input, s.checkpoint, s.now)
 	for _, notice := range slices.Concat(decision.Notices, decision.PriorityNotices) {
 		s.warn("%s", notice.Message)
 	}

@@ -26,26 +26,26 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
-func (s *session) newDecider(ctx context.Context) error {
+func (s *session) newCluster(ctx context.Context) error {
 	profile, err := fit.LoadProfile(s.opts.Loop.SchedulerConfigFile)
 	if err != nil {
 		return err
 	}
 	s.now, s.input.Immediate = time.Now(), true
-	s.decider, err = decide.New(ctx, decide.Config{Policy: s.opts.Policy, Profile: profile})
+	s.cluster, err = decide.NewCluster(ctx, decide.Config{Policy: s.opts.Policy, Profile: profile})
 	return err
 }
 
-// recall takes the running autoscaler's timers and backoff from its status ConfigMap.
-func (s *session) recall(status *corev1.ConfigMap) bool {
-	memory, err := checkpoint.Load(status, s.now)
+// loadCheckpoint takes the running autoscaler's timers and backoff from its status ConfigMap.
+func (s *session) loadCheckpoint(status *corev1.ConfigMap) bool {
+	saved, err := checkpoint.Load(status, s.now)
 	if err != nil {
 		s.warn("timers are left out: %v", err)
 	}
-	if memory != nil {
-		s.decider.Remember(func(m *checkpoint.Checkpoint) { *m = *memory })
+	if saved != nil {
+		s.checkpoint = saved
 	}
-	return memory != nil
+	return saved != nil
 }
 
 func (s *session) readLive(ctx context.Context) error {
@@ -54,7 +54,7 @@ func (s *session) readLive(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%w%s", err, orFiles)
 	}
-	if err := s.newDecider(ctx); err != nil {
+	if err := s.newCluster(ctx); err != nil {
 		return err
 	}
 	config, err := watch.Config(s.opts.Kube, true)
@@ -67,7 +67,7 @@ func (s *session) readLive(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Minute, errors.New("the cluster was not listed within 5 minutes"))
 	defer cancel()
-	kinds := watch.Kinds(s.opts, s.decider.Profile.SpreadsByDefault)
+	kinds := watch.Kinds(s.opts, s.cluster.Profile.SpreadsByDefault)
 	missing, err := watch.MissingPermissions(ctx, client, watch.ReadPermissions(kinds, s.opts.Kube.Namespace))
 	if err != nil {
 		return fmt.Errorf("reach the API server: %w", err)
@@ -90,7 +90,7 @@ func (s *session) readLive(ctx context.Context) error {
 	if err := watch.Start(ctx, client, watch.Readable(kinds, missing), s.opts.Kube.Namespace, s.queue); err != nil {
 		return err
 	}
-	s.decider.Apply(s.queue.Take())
+	s.cluster.Apply(s.queue.Take())
 	s.input.Groups, s.now = provider.NodeGroups(), time.Now()
 	if s.opts.Loop.NodeGroupAPI {
 		resources, err := nodegroupapi.Connect(ctx, config, provider.Discovered, true)
@@ -100,7 +100,7 @@ func (s *session) readLive(ctx context.Context) error {
 		defer resources.Close()
 		s.input.Groups, s.input.Requested = resources.Adjust(s.input.Groups)
 	}
-	if status, _ := report.FetchStatus(ctx, client, s.opts); !s.recall(status) {
+	if status, _ := report.FetchStatus(ctx, client, s.opts); !s.loadCheckpoint(status) {
 		s.warn("no running autoscaler's timers were found in ConfigMap %s/%s, so they start now", s.opts.Kube.Namespace, s.opts.Report.StatusName)
 	}
 	return nil
@@ -132,12 +132,12 @@ func (s *session) readSnapshot(ctx context.Context) error {
 		return err
 	}
 	override(reflect.ValueOf(&snapshot.Policy).Elem(), reflect.ValueOf(s.opts.Policy), reflect.ValueOf(options.Defaults().Policy))
-	if s.decider, err = decide.New(ctx, decide.Config{Policy: snapshot.Policy, Profile: profile}); err != nil {
+	if s.cluster, err = decide.NewCluster(ctx, decide.Config{Policy: snapshot.Policy, Profile: profile}); err != nil {
 		return err
 	}
 	snapshot.Replay(s.queue)
-	s.decider.Apply(s.queue.Take())
-	s.decider.Remember(func(m *checkpoint.Checkpoint) { *m = *snapshot.Checkpoint })
+	s.cluster.Apply(s.queue.Take())
+	s.checkpoint = snapshot.Checkpoint
 	s.input, s.now = snapshot.Input, snapshot.Time
 	return nil
 }

@@ -35,7 +35,7 @@ import (
 type autoscaler struct {
 	opts      *options.Options
 	rest      *rest.Config
-	decider   *decide.Decider
+	cluster   *decide.Cluster
 	provider  *azure.Provider
 	registry  *prometheus.Registry
 	liveness  *report.Liveness
@@ -100,7 +100,7 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 	if err != nil {
 		return nil, err
 	}
-	if a.decider, err = decide.New(ctx, decide.Config{Policy: opts.Policy, Profile: profile}); err != nil {
+	if a.cluster, err = decide.NewCluster(ctx, decide.Config{Policy: opts.Policy, Profile: profile}); err != nil {
 		return nil, fmt.Errorf("--scheduler-config-file: %w", err)
 	}
 	a.kinds = watch.Kinds(opts, profile.SpreadsByDefault)
@@ -172,7 +172,7 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	}
 	acting, status, events := clients[0], clients[1], clients[2]
 	config := loop.Config{
-		Options: a.opts, Decider: a.decider, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Unlimited: a.direct, Liveness: a.liveness, Snapshots: a.snapshots,
+		Options: a.opts, Cluster: a.cluster, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Unlimited: a.direct, Liveness: a.liveness, Snapshots: a.snapshots,
 		Report: report.New(a.opts, report.NewMetrics(a.registry, a.opts), report.NewRecorder(ctx, events), status),
 	}
 	config.Queue.Eager = len(a.opts.Policy.Pods.BypassedSchedulers) > 0

@@ -2,7 +2,6 @@ package clusterstate
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -18,9 +17,9 @@ const gpuCountLabel = "nvidia.com/gpu.count"
 
 // findDRAGPUs notes the nodes that offer GPUs through DRA. Without ResourceSlices, only the
 // pods on a node can show that.
-func (s *State) findDRAGPUs() {
-	published, blind := s.View.DRAGPUs(), s.View.Unreadable[cluster.ResourceSlices]
-	for _, node := range s.Nodes {
+func (b *builder) findDRAGPUs() {
+	published, blind := b.View.DRAGPUs(), b.View.Unreadable[cluster.ResourceSlices]
+	for _, node := range b.Nodes {
 		node.draGPUs = published[node.Object.Name]
 		if blind && node.lacksGPUs() && node.RunsDRAPods() {
 			node.draGPUs = 1
@@ -53,23 +52,11 @@ func (n *Node) lacksGPUs() bool {
 
 // surelyUnready counts the unready nodes, less those that may offer their GPUs in ResourceSlices
 // that we cannot read.
-func (s *State) surelyUnready() int {
-	if s.View.Unreadable[cluster.ResourceSlices] {
-		return s.Counts.Unready - s.Counts.ResourceUnready
+func (b *builder) surelyUnready() int {
+	if b.View.Unreadable[cluster.ResourceSlices] {
+		return b.Counts.Unready - b.Counts.ResourceUnready
 	}
-	return s.Counts.Unready
-}
-
-// withTemplateGPUs adds the template's GPU resources that a young node lacks. It is ready with
-// GPUs in another form, but these may still come, or DRA may be about to meet requests for them.
-func withTemplateGPUs(status corev1.NodeStatus, next *corev1.Node) (_ corev1.NodeStatus, added bool) {
-	for _, name := range cluster.GPUsIn(next.Status.Allocatable) {
-		if status.Allocatable.Name(name, "").IsZero() {
-			status.Allocatable, added = maps.Clone(status.Allocatable), true
-			status.Allocatable[name] = next.Status.Allocatable[name]
-		}
-	}
-	return status, added
+	return b.Counts.Unready
 }
 
 // Size returns what the node counts for in the cluster's limits.

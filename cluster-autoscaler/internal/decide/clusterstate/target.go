@@ -12,10 +12,12 @@ import (
 const unreadableWait = 2 * time.Minute
 
 // trackTarget sets the size that Azure shows against the one that we last asked for.
-func (s *State) trackTarget(group *NodeGroup) {
-	saved := group.Memory
-	if group.Err == nil && (group.Target >= saved.Target || s.Clock.Passed(saved.StaleUntil)) {
-		if group.IncreaseAbandoned = saved.Unanswered && group.Target < saved.Target; group.IncreaseAbandoned {
+func (b *builder) trackTarget(group *NodeGroup) {
+	saved := group.saved
+	if group.Err == nil && (group.Target >= saved.Target || b.Clock.Passed(saved.StaleUntil)) {
+		if saved.Unanswered && group.Target < saved.Target {
+			// The increase got no answer and has not shown up, so it counts as refused.
+			b.saved.ScaleUp.CancelAttempts(group.ID, saved.LastIncrease)
 			saved.LatestPlaceholders().Count = 0
 		}
 		saved.Target, saved.StaleUntil, saved.Unanswered = group.Target, time.Time{}, false
@@ -23,9 +25,10 @@ func (s *State) trackTarget(group *NodeGroup) {
 	}
 	// Our last write may have been carried out, although no read shows it.
 	group.Target = max(group.Target, saved.Target)
-	if saved.Unanswered && s.Clock.Elapsed(saved.StaleUntil, unreadableWait) {
+	if saved.Unanswered && b.Clock.Elapsed(saved.StaleUntil, unreadableWait) {
 		// It still counts towards the limits, but its pods no longer wait for it.
-		saved.LatestPlaceholders().Lost, saved.Unanswered, group.IncreaseAbandoned = true, false, true
+		saved.LatestPlaceholders().Lost, saved.Unanswered = true, false
+		b.saved.ScaleUp.CancelAttempts(group.ID, saved.LastIncrease)
 	}
 }
 
@@ -33,19 +36,14 @@ func (s *State) trackTarget(group *NodeGroup) {
 const listLag = 10 * time.Second
 
 // trackPlaceholders follows the part of the target for which Azure lists no machine yet.
-func (s *State) trackPlaceholders(group *NodeGroup, failures *failures) {
-	saved := group.Memory
-	missing := group.Target
-	for i := range group.Instances {
-		if group.Instances[i].State != cloud.Deleting {
-			missing--
-		}
-	}
+func (b *builder) trackPlaceholders(group *NodeGroup, failures *failures) {
+	saved := group.saved
+	missing := group.Target - group.listed()
 	if group.Err != nil && len(group.Instances) == 0 {
 		// Nothing is known after a restart, except what was on its way before it.
 		missing = min(missing, saved.PlaceholderCount()+len(saved.Unregistered))
 	}
-	saved.ResizePlaceholders(max(missing, 0), s.Clock.Now)
+	saved.ResizePlaceholders(max(missing, 0), b.Clock.Now)
 
 	failure := group.IncreaseFailure
 	failed := failure != nil && failure.At.After(saved.SeenFailure) && failure.Err.Class != cloud.Preempted
@@ -56,15 +54,15 @@ func (s *State) trackPlaceholders(group *NodeGroup, failures *failures) {
 	for i := range saved.Placeholders {
 		placeholders := &saved.Placeholders[i]
 		if failed && !saved.LastIncrease.After(failure.At) && placeholders.Failed.IsZero() {
-			placeholders.Failed = s.Clock.Now
+			placeholders.Failed = b.Clock.Now
 		}
 		switch {
 		case placeholders.Lost:
 		case !placeholders.Failed.IsZero():
-			placeholders.Lost = s.Clock.Elapsed(placeholders.Failed, listLag)
-		case s.Clock.Elapsed(placeholders.Since, s.Policy.Nodes.MaxProvisionTime):
+			placeholders.Lost = b.Clock.Elapsed(placeholders.Failed, listLag)
+		case b.Clock.Elapsed(placeholders.Since, b.Policy.Nodes.MaxProvisionTime):
 			placeholders.Lost = true
-			failures.timedOut(placeholders.Count, "Azure did not create %d machines within %s", placeholders.Count, s.Policy.Nodes.MaxProvisionTime)
+			failures.timedOut(placeholders.Count, "Azure did not create %d machines within %s", placeholders.Count, b.Policy.Nodes.MaxProvisionTime)
 		}
 		if placeholders.Lost {
 			group.overdue += placeholders.Count

@@ -15,20 +15,20 @@ import (
 
 // isBeingCreated judges a machine that is seen without a node for the first time. Any other may
 // have lost its Node object, or have one in another cluster, and run pods all the same.
-func (s *State) isBeingCreated(group *NodeGroup, instance *cloud.Instance) bool {
-	switch newest := group.Memory.Newest; {
+func (b *builder) isBeingCreated(group *NodeGroup, instance *cloud.Instance) bool {
+	switch newest := group.saved.Newest; {
 	case instance.State == cloud.Creating:
 		return true
 	case instance.Created.IsZero():
-		return group.Memory.PlaceholderCount() > 0
+		return group.saved.PlaceholderCount() > 0
 	default:
 		// A machine can come up, or fail, between two lists.
-		return !newest.IsZero() && instance.Created.After(newest) && !s.Clock.Elapsed(instance.Created, s.Policy.Nodes.MaxProvisionTime)
+		return !newest.IsZero() && instance.Created.After(newest) && !b.Clock.Elapsed(instance.Created, b.Policy.Nodes.MaxProvisionTime)
 	}
 }
 
-func (s *State) trackUnregistered(group *NodeGroup, instance *cloud.Instance, entry *checkpoint.UnregisteredInstance, isNew bool, failures *failures) {
-	policy := &s.Policy.Nodes
+func (b *builder) trackUnregistered(group *NodeGroup, instance *cloud.Instance, entry *checkpoint.UnregisteredInstance, isNew bool, failures *failures) {
+	policy := &b.Policy.Nodes
 	giveUp := func(cause plan.DeletionCause) {
 		group.deletable = append(group.deletable, plan.InstanceDeletion{Group: group.ID, Instance: *instance, Cause: cause})
 	}
@@ -47,15 +47,15 @@ func (s *State) trackUnregistered(group *NodeGroup, instance *cloud.Instance, en
 
 	// A machine that was old when first seen is not coming, although it is given its full time
 	// before it is deleted.
-	old := !instance.Created.IsZero() && s.Clock.Now.Sub(instance.Created) >= policy.MaxProvisionTime &&
-		s.Clock.Now.Sub(group.Memory.LastIncrease) >= policy.MaxProvisionTime
+	old := !instance.Created.IsZero() && b.Clock.Now.Sub(instance.Created) >= policy.MaxProvisionTime &&
+		b.Clock.Now.Sub(group.saved.LastIncrease) >= policy.MaxProvisionTime
 	if isNew && (old || instance.State == cloud.Stopped) {
 		entry.Reported = true
 	}
 	if !entry.SeenCreated {
 		group.missing++
 	}
-	late := s.Clock.Elapsed(entry.Since, policy.MaxProvisionTime)
+	late := b.Clock.Elapsed(entry.Since, policy.MaxProvisionTime)
 	if !late {
 		group.Counts.Unregistered++
 		if !entry.Reported {
@@ -74,91 +74,83 @@ func (s *State) trackUnregistered(group *NodeGroup, instance *cloud.Instance, en
 	giveUp(plan.Unregistered)
 }
 
-// mostlyMissing reports whether the group looks like another cluster's.
+// mostlyMissing reports whether the group looks like another cluster'b.
 func (g *NodeGroup) mostlyMissing() bool { return g.missing > len(g.Nodes) }
 
 // chooseInstanceDeletions picks the machines to delete from those that have been given up. None of them gets
 // a drain, so a wrong idea of which machines have nodes must cost little.
-func (s *State) chooseInstanceDeletions() {
+func (b *builder) chooseInstanceDeletions() {
 	// Then even a machine that we saw being created has probably joined some other cluster.
-	wrongCluster := slices.ContainsFunc(s.NodeGroups, (*NodeGroup).mostlyMissing) &&
-		!slices.ContainsFunc(s.NodeGroups, func(g *NodeGroup) bool { return len(g.Nodes) > 0 })
-	budget := s.Policy.Nodes.MaxUnregisteredDeletions
-	for _, group := range s.NodeGroups {
-		saved := group.Memory
-		saved.UnregisteredDeletions = slices.DeleteFunc(saved.UnregisteredDeletions, func(at time.Time) bool { return s.Clock.Elapsed(at, time.Hour) })
+	wrongCluster := slices.ContainsFunc(b.NodeGroups, (*NodeGroup).mostlyMissing) &&
+		!slices.ContainsFunc(b.NodeGroups, func(g *NodeGroup) bool { return len(g.Nodes) > 0 })
+	budget := b.Policy.Nodes.MaxUnregisteredDeletions
+	for _, group := range b.NodeGroups {
+		saved := group.saved
+		saved.UnregisteredDeletions = slices.DeleteFunc(saved.UnregisteredDeletions, func(at time.Time) bool { return b.Clock.Elapsed(at, time.Hour) })
 		budget -= len(saved.UnregisteredDeletions)
 	}
-	for _, group := range s.NodeGroups {
+	for _, group := range b.NodeGroups {
 		if group.Err != nil {
 			continue
 		}
 		doubtful := wrongCluster || group.mostlyMissing()
 		if doubtful && group.overdue > 0 {
-			s.reportMissing(group)
+			b.reportMissing(group)
 		}
 		for _, deletion := range group.deletable {
-			if s.mayDelete(group, deletion, doubtful) && s.spendBudget(group, deletion, &budget) {
+			if b.mayDelete(group, deletion, doubtful) && b.spendBudget(group, deletion, &budget) {
 				group.instanceDeletions++
-				s.InstanceDeletions = append(s.InstanceDeletions, deletion)
+				b.InstanceDeletions = append(b.InstanceDeletions, deletion)
 			}
 		}
 	}
 }
 
-func (s *State) reportMissing(group *NodeGroup) {
+func (b *builder) reportMissing(group *NodeGroup) {
 	const fix = "check that --kubeconfig, --nodes and --node-group-auto-discovery mean the same cluster; if they do, repair the machines or delete them yourself"
 	without := len(group.unregistered)
 	reason := why.Because(why.NodesMissing, "%d of the %d machines of group %s have no node in this cluster, so none is deleted for that", without, without+len(group.Nodes), group.ID).WithFix(fix)
-	s.Journal.Warn(why.NodesMissing, "%s", reason)
+	b.journal.Warn(why.NodesMissing, "%s", reason)
 	// Its new machines would be kept too, so each attempt would add to the bill.
-	if group.overdue > s.Policy.Nodes.OKUnreadyCount {
+	if group.overdue > b.Policy.Nodes.OKUnreadyCount {
 		group.Healthy, group.Blocked = false, reason
 	}
 }
 
-func (s *State) mayDelete(group *NodeGroup, deletion plan.InstanceDeletion, doubtful bool) bool {
-	instance, belowMinimum := &deletion.Instance, s.Policy.Nodes.ForceDeleteFailed
+func (b *builder) mayDelete(group *NodeGroup, deletion plan.InstanceDeletion, doubtful bool) bool {
+	instance, belowMinimum := &deletion.Instance, b.Policy.Nodes.ForceDeleteFailed
 	if deletion.Cause == plan.Unregistered {
-		belowMinimum = s.Policy.Nodes.ForceDeleteUnregistered
+		belowMinimum = b.Policy.Nodes.ForceDeleteUnregistered
 	}
+	// Instances that are on their way may never come.
+	present := min(group.listed(), group.Target-len(group.UpcomingZones))
 	switch {
-	case s.NotSafeToAutoscale != nil, doubtful && (deletion.Cause == plan.Unregistered || !group.Memory.Unregistered[instanceKey(instance)].SeenCreated):
+	case b.NotSafeToAutoscale != nil, doubtful && (deletion.Cause == plan.Unregistered || !group.saved.Unregistered[instanceKey(instance)].SeenCreated):
 		return false
-	case !belowMinimum && group.present()-group.toBeDeleted-group.instanceDeletions <= group.Min, !s.Clock.Passed(group.Memory.RetryDeleteAt):
+	case !belowMinimum && present-group.toBeDeleted-group.instanceDeletions <= group.Min, !b.Clock.Passed(group.saved.RetryDeleteAt):
 		return false
 	// Volumes outlive a deleted Node object, and so does their data.
-	case deletion.Cause == plan.Unregistered && instance.Hostname != "" && s.Ledger.HoldsData(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Hostname}}) != nil:
-		s.Journal.Warn(why.DeleteUnregisteredFailed, "machine %s of group %s has no node, but is kept for its local volumes", instance.Name, group.ID)
+	case deletion.Cause == plan.Unregistered && instance.Hostname != "" && b.snapshot.Storage().HoldsData(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Hostname}}) != nil:
+		b.journal.Warn(why.DeleteUnregisteredFailed, "machine %s of group %s has no node, but is kept for its local volumes", instance.Name, group.ID)
 		return false
 	}
 	return true
 }
 
-// present is the group's size without the machines that are on their way, and may never come.
-func (g *NodeGroup) present() (size int) {
-	for i := range g.Instances {
-		if g.Instances[i].State != cloud.Deleting {
-			size++
-		}
-	}
-	return min(size, g.Target-len(g.UpcomingZones))
-}
-
 // spendBudget reports whether the budget allows the deletion, and counts it once if it does.
-func (s *State) spendBudget(group *NodeGroup, deletion plan.InstanceDeletion, budget *int) bool {
-	saved, key := group.Memory, instanceKey(&deletion.Instance)
+func (b *builder) spendBudget(group *NodeGroup, deletion plan.InstanceDeletion, budget *int) bool {
+	saved, key := group.saved, instanceKey(&deletion.Instance)
 	entry := saved.Unregistered[key]
 	if deletion.Cause != plan.Unregistered || entry.SeenCreated || entry.Counted {
 		return true
 	}
 	if *budget <= 0 {
-		s.Journal.Warn(why.DeleteUnregisteredFailed, "group %s has machines without a node that are kept for now: --max-unregistered-deletions-per-hour=%d is used up",
-			group.ID, s.Policy.Nodes.MaxUnregisteredDeletions)
+		b.journal.Warn(why.DeleteUnregisteredFailed, "group %s has machines without a node that are kept for now: --max-unregistered-deletions-per-hour=%d is used up",
+			group.ID, b.Policy.Nodes.MaxUnregisteredDeletions)
 		return false
 	}
 	*budget--
 	entry.Counted = true
-	saved.Unregistered[key], saved.UnregisteredDeletions = entry, append(saved.UnregisteredDeletions, s.Clock.Now)
+	saved.Unregistered[key], saved.UnregisteredDeletions = entry, append(saved.UnregisteredDeletions, b.Clock.Now)
 	return true
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Requests serves dumps over HTTP, by asking the loop for the input of its next decision. A nil
+// Requests serves snapshots over HTTP, by asking the loop for the input of its next decision. A nil
 // *Requests never has one.
 type Requests struct {
 	busy     sync.Mutex
@@ -22,7 +22,7 @@ func NewRequests() *Requests {
 	return &Requests{requests: make(chan chan<- *Snapshot, 1), waiting: make(chan struct{}, 1)}
 }
 
-// Waiting signals that someone has asked for a dump.
+// Waiting signals that someone has asked for a snapshot.
 func (r *Requests) Waiting() <-chan struct{} {
 	if r == nil {
 		return nil
@@ -30,7 +30,7 @@ func (r *Requests) Waiting() <-chan struct{} {
 	return r.waiting
 }
 
-// Take returns where to send a dump, which never blocks, or nil if nobody wants one.
+// Take returns where to send a snapshot, which never blocks, or nil if nobody wants one.
 func (r *Requests) Take() chan<- *Snapshot {
 	if r == nil {
 		return nil

@@ -36,7 +36,7 @@ func replay(t *testing.T, data []byte) *plan.Plan {
 func write(s *scene.Scene) []byte {
 	var data bytes.Buffer
 	input := s.Observe()
-	require.NoError(s, debugsnapshot.Of(s.Decider, input, s.Now).Write(&data))
+	require.NoError(s, debugsnapshot.Of(s.Decider.Cluster, input, s.Decider.Memory(), s.Now).Write(&data))
 	return data.Bytes()
 }
 

@@ -35,9 +35,9 @@ func (t *failures) timedOut(nodes int, format string, args ...any) {
 
 // trackInstances follows what has been paid for and is not a working node. A machine is upcoming
 // exactly while Azure is still bringing it, whoever asked for it, up to the time-out.
-func (s *State) trackInstances(group *NodeGroup) {
-	saved, now := group.Memory, s.Clock.Now
-	s.trackTarget(group)
+func (b *builder) trackInstances(group *NodeGroup) {
+	saved, now := group.saved, b.Clock.Now
+	b.trackTarget(group)
 
 	failures := &failures{plan.FailedScaleUp{Group: group.ID}}
 	unregistered := map[string]checkpoint.UnregisteredInstance{}
@@ -45,9 +45,9 @@ func (s *State) trackInstances(group *NodeGroup) {
 		key := instanceKey(instance)
 		entry, known := saved.Unregistered[key]
 		if !known {
-			entry = checkpoint.UnregisteredInstance{Since: now, SeenCreated: s.isBeingCreated(group, instance)}
+			entry = checkpoint.UnregisteredInstance{Since: now, SeenCreated: b.isBeingCreated(group, instance)}
 		}
-		s.trackUnregistered(group, instance, &entry, !known, failures)
+		b.trackUnregistered(group, instance, &entry, !known, failures)
 		unregistered[key] = entry
 	}
 	for _, node := range group.Nodes {
@@ -77,17 +77,27 @@ func (s *State) trackInstances(group *NodeGroup) {
 		}
 		saved.Unregistered = unregistered
 	}
-	s.trackPlaceholders(group, failures)
+	b.trackPlaceholders(group, failures)
 
 	if failures.Event != "" {
 		// One failed operation shows first as itself, and then in its machines.
 		if now.Sub(saved.Backoff.LastFailure) >= time.Minute || failures.Nodes > 0 {
-			s.FailedScaleUps = append(s.FailedScaleUps, failures.FailedScaleUp)
+			b.FailedScaleUps = append(b.FailedScaleUps, failures.FailedScaleUp)
 		}
-		saved.Backoff.Start(now, failures.Code, failures.Message, &s.Policy.Nodes)
+		saved.Backoff.Start(now, failures.Code, failures.Message, &b.Policy.Nodes)
 	}
 }
 
 func instanceKey(instance *cloud.Instance) string {
 	return instance.Name + "/" + instance.VMID[max(len(instance.VMID)-8, 0):]
+}
+
+// listed counts the group's instances that are not being deleted.
+func (g *NodeGroup) listed() (count int) {
+	for i := range g.Instances {
+		if g.Instances[i].State != cloud.Deleting {
+			count++
+		}
+	}
+	return count
 }

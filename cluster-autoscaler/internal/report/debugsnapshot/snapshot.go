@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// Kind tells a dump from other JSON.
+	// Kind tells a snapshot from other JSON.
 	Kind = "TidelineSnapshot"
 	// Version is the version of the format.
 	Version = 1
@@ -45,22 +45,22 @@ type Snapshot struct {
 	Objects []metav1.Object `json:"-"`
 }
 
-// Of captures what the decider is about to decide on. Objects never change, so it shares them.
-func Of(s *decide.Decider, input decide.Input, now time.Time) *Snapshot {
+// Of captures the arguments of decide.Decide. Objects and checkpoints never change, so it shares them.
+func Of(c *decide.Cluster, input decide.Input, saved *checkpoint.Checkpoint, now time.Time) *Snapshot {
 	snapshot := &Snapshot{
 		Kind: Kind, Version: Version, Build: version.String(),
-		Time: now, Policy: s.Policy, SchedulerConfig: s.Profile.Source, Input: input, Checkpoint: s.Memory().Clone(),
+		Time: now, Policy: c.Policy, SchedulerConfig: c.Profile.Source, Input: input, Checkpoint: saved,
 	}
 	for _, kind := range cluster.Kinds {
-		snapshot.Objects = append(snapshot.Objects, s.View.Objects(kind)...)
-		if s.View.Unreadable[kind] {
+		snapshot.Objects = append(snapshot.Objects, c.View.Objects(kind)...)
+		if c.View.Unreadable[kind] {
 			snapshot.Unreadable = append(snapshot.Unreadable, kind.Resource)
 		}
 	}
 	return snapshot
 }
 
-// Replay puts the cluster into the queue as the decider had it.
+// Replay puts the cluster into the queue as the decision had it.
 func (s *Snapshot) Replay(queue *cluster.Queue) {
 	for _, object := range s.Objects {
 		queue.Put(object)
@@ -72,7 +72,7 @@ func (s *Snapshot) Replay(queue *cluster.Queue) {
 	}
 }
 
-// Write streams the dump, one object to a line.
+// Write streams the snapshot, one object to a line.
 func (s *Snapshot) Write(w io.Writer) error {
 	head, err := json.Marshal(s)
 	if err != nil {

@@ -1,0 +1,137 @@
+// Package clusterstate joins Azure's instances with Kubernetes' nodes, and judges both: which nodes
+// work, which are on their way, which never will be, and which groups should be left alone.
+package clusterstate
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/api/policy"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
+	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
+	"tideline.internal/cluster-autoscaler/internal/decide/quota"
+	"tideline.internal/cluster-autoscaler/internal/decide/template"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// State is the cluster as one decision finds it. Nothing modifies it once Build has returned,
+// although its Clock goes on noting the deadlines that it is asked about.
+type State struct {
+	View   *cluster.View
+	Policy policy.Policy
+	Clock  *deadline.Clock
+
+	// Nodes and NodeGroups are in order of name.
+	Nodes      []*Node
+	NodeGroups []*NodeGroup
+	Counts     plan.NodeCounts
+	// NotSafeToAutoscale says why the cluster is in no state to be scaled, if it is not.
+	NotSafeToAutoscale *why.Reason
+	// FailedScaleUps are the scale-ups that have been found to have failed since the last decision.
+	FailedScaleUps []plan.FailedScaleUp
+	// InstanceDeletions are the instances to delete that never became nodes, or have stopped being ones.
+	InstanceDeletions []plan.InstanceDeletion
+
+	// unneeded holds the nodes that the last decision found unneeded.
+	unneeded map[string]time.Time
+}
+
+// NodeGroup is a node group with all that is known of it.
+type NodeGroup struct {
+	cloud.NodeGroup
+	// Nodes come newest first.
+	Nodes []*Node
+	// Template is nil if the group's next node is unknown.
+	Template     *template.Template
+	LocalStorage *localstorage.TemplateCapacity
+	// UpcomingZones has an entry for each machine on its way that is not a node yet: its zone, or ""
+	// if that is still unknown.
+	UpcomingZones []string
+	Counts        plan.NodeCounts
+	Healthy       bool
+	// Blocked says why the group cannot grow now, whatever its size.
+	Blocked *why.Reason
+	Backoff checkpoint.Backoff
+
+	saved        *checkpoint.NodeGroup
+	unregistered []*cloud.Instance
+	// deletable are those of them that will not become nodes.
+	deletable []plan.InstanceDeletion
+	// missing counts those of them that we did not see being created, and that may be running pods.
+	missing int
+	// overdue counts the machines that are paid for and have not come in time.
+	overdue int
+	// toBeDeleted and instanceDeletions count the nodes and instances that are to go, and that Target includes.
+	toBeDeleted, instanceDeletions int
+}
+
+// UsageWithUpcoming returns all that the cluster has or has been promised, which the maxima bound.
+func (s *State) UsageWithUpcoming() *quota.Usage {
+	usage := &quota.Usage{Limits: s.Policy.Limits}
+	for _, node := range s.Nodes {
+		usage.Add(node.upcomingSize(), 1)
+	}
+	for _, group := range s.NodeGroups {
+		var size quota.Size
+		if group.Template != nil {
+			size = group.NodeSize()
+		}
+		// An overdue machine may still turn up.
+		usage.Add(size, len(group.UpcomingZones)+group.overdue)
+	}
+	return usage
+}
+
+// UsageAfterDeletions returns the nodes that are there and not on their way out, which the minima bound.
+func (s *State) UsageAfterDeletions() *quota.Usage {
+	usage := &quota.Usage{Limits: s.Policy.Limits}
+	for _, node := range s.Nodes {
+		if !node.ToBeDeleted && node.State != plan.Deleting {
+			usage.Add(node.Size(), 1)
+		}
+	}
+	return usage
+}
+
+// AboveMinimum returns how many more nodes can go without taking the group below its minimum. Machines
+// that are not nodes do not count towards that: they may never be.
+func (g *NodeGroup) AboveMinimum() int {
+	return min(g.Target-g.instanceDeletions, g.Counts.Registered-g.Counts.Deleting) - g.toBeDeleted - g.Min
+}
+
+// Declared returns what the group's configuration alone says about its next node.
+func (g *NodeGroup) Declared() *cloud.Template { return &g.NodeGroup.Template }
+
+// Node returns the node of that name, or nil.
+func (s *State) Node(name string) *Node {
+	if i, found := slices.BinarySearchFunc(s.Nodes, name, func(n *Node, name string) int { return cmp.Compare(n.Object.Name, name) }); found {
+		return s.Nodes[i]
+	}
+	return nil
+}
+
+// NodesByPreference returns the nodes in the order in which to try pods on them. Those that could go come
+// last: a pod that is only imagined there would start their timers again.
+func (s *State) NodesByPreference() []*Node {
+	var used, empty, unneeded []*Node
+	for _, node := range s.Nodes {
+		if _, ok := s.unneeded[node.Object.Name]; ok {
+			unneeded = append(unneeded, node)
+		} else if node.Fit.Empty() {
+			empty = append(empty, node)
+		} else {
+			used = append(used, node)
+		}
+	}
+	return slices.Concat(used, empty, unneeded)
+}
+
+// IsStuck reports whether the pod has been terminating for so long that nothing waits for it.
+func (s *State) IsStuck(pod *cluster.Pod) bool {
+	return pod.DeletionTimestamp != nil && s.Clock.Passed(pod.StuckAt())
+}
