@@ -6,9 +6,13 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -23,7 +27,7 @@ const (
 	exitSlack = 30 * time.Second
 )
 
-// drain evicts the pods, and the node's DaemonSet pods if that is wanted, band by band.
+// drain evicts the pods, and the node's DaemonSet pods if that is wanted, one priority group after another.
 func (a *Actuator) drain(ctx context.Context, deletion plan.NodeDeletion, evict, all []*cluster.Pod) error {
 	daemons := slices.DeleteFunc(slices.Clone(all), func(pod *cluster.Pod) bool { return !a.evictsDaemon(pod, deletion.Empty) })
 	priorities := a.Drain.Priorities
@@ -69,8 +73,7 @@ func (a *Actuator) evictAll(ctx context.Context, pods []*cluster.Pod, graceCap i
 	for _, pod := range pods {
 		a.Report.Evicting(pod)
 	}
-	for end := time.Now().Add(a.Drain.MaxEvictionTime); ; {
-		var refusal error
+	err := pollUntil(ctx, evictionRetry, a.Drain.MaxEvictionTime, func() (refusal error) {
 		pods = slices.DeleteFunc(pods, func(pod *cluster.Pod) bool {
 			err := a.evict(ctx, pod, graceCap)
 			if err != nil {
@@ -80,19 +83,14 @@ func (a *Actuator) evictAll(ctx context.Context, pods []*cluster.Pod, graceCap i
 			}
 			return err == nil
 		})
-		if refusal == nil {
-			return nil
-		}
-		if !time.Now().Before(end) {
-			for _, pod := range pods {
-				a.Report.Evicted(pod, refusal)
-			}
-			return refusal
-		}
-		if !sleep(ctx, min(evictionRetry, time.Until(end))) {
-			return ctx.Err()
+		return refusal
+	})
+	if ctx.Err() == nil {
+		for _, pod := range pods {
+			a.Report.Evicted(pod, err)
 		}
 	}
+	return err
 }
 
 func (a *Actuator) evict(ctx context.Context, pod *cluster.Pod, graceCap int) error {
@@ -133,22 +131,34 @@ func (a *Actuator) awaitExit(ctx context.Context, node string, pods []*cluster.P
 	for _, pod := range pods {
 		longest = max(longest, graceOf(pod, graceCap))
 	}
-	for end := time.Now().Add(time.Duration(longest)*time.Second + exitSlack); ; {
+	return pollUntil(ctx, pollInterval, time.Duration(longest)*time.Second+exitSlack, func() error {
 		remaining, err := a.podsOn(ctx, a.Client, node)
-		if err == nil {
-			i := slices.IndexFunc(remaining, func(left *cluster.Pod) bool {
-				return slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return pod.UID == left.UID })
-			})
-			if i < 0 {
-				return nil
+		for _, left := range remaining {
+			if slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return pod.UID == left.UID }) {
+				return fmt.Errorf("pod %s did not stop in time", left.Key())
 			}
-			err = fmt.Errorf("pod %s did not stop in time", remaining[i].Key())
 		}
-		if !time.Now().Before(end) {
-			return err
-		}
-		if !sleep(ctx, pollInterval) {
-			return ctx.Err()
+		return err
+	})
+}
+
+// podsOn asks the API server, not the view: a watch can lag, and a pod that it has not shown
+// yet would die undrained.
+func (a *Actuator) podsOn(ctx context.Context, client kubernetes.Interface, node string) (pods []*cluster.Pod, err error) {
+	var list *corev1.PodList
+	err = retry(ctx, wait.Backoff{Duration: time.Second, Steps: 4}, func() (_ bool, err error) {
+		list, err = client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+			FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
+		})
+		return err == nil, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the node's pods: %w", err)
+	}
+	for i := range list.Items {
+		if pod := &list.Items[i]; pod.Spec.NodeName == node && !cluster.Finished(pod) {
+			pods = append(pods, a.trimmer.Pod(pod))
 		}
 	}
+	return pods, nil
 }

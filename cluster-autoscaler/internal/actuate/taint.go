@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -20,33 +21,29 @@ import (
 
 // The values of wellknown.DeletionAnnotation.
 const (
-	ourCordon  = "cordoned"
-	notOurs    = "tainted"
-	maxRetries = 7
+	ourCordon = "cordoned"
+	notOurs   = "tainted"
 )
 
-var errGone = errors.New("the node is gone, or is another machine's now")
+var errGone = errors.New("the node is gone, or is another instance's now")
 
 // updateNode changes a node by get and update, since upstream's RBAC allows no patch. change
 // reports whether there is anything to write.
 func (a *Actuator) updateNode(ctx context.Context, name string, change func(*corev1.Node) (bool, error)) error {
-	pause := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: maxRetries}
-	for {
+	return retry(ctx, wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: 8}, func() (final bool, err error) {
 		node, err := a.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		if err == nil {
 			var changed bool
 			if changed, err = change(node); err != nil || !changed {
-				return err
+				return true, err
 			}
 			_, err = a.Client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
 		}
 		if apierrors.IsNotFound(err) {
-			return errGone
+			return true, errGone
 		}
-		if err == nil || apierrors.IsForbidden(err) || pause.Steps == 0 || !sleep(ctx, pause.Step()) {
-			return err
-		}
-	}
+		return err == nil || apierrors.IsForbidden(err), err
+	})
 }
 
 func addTaint(node *corev1.Node, key string, effect corev1.TaintEffect) bool {
@@ -85,11 +82,11 @@ func (a *Actuator) markToBeDeleted(ctx context.Context, deletion plan.NodeDeleti
 	})
 }
 
-var errUndone = errors.New("the removal has been undone")
+var errUndone = errors.New("the deletion has been undone")
 
-// Untaint undoes the start of a removal, and reports whether there was one. Someone else's cordon
+// untaint undoes the start of a deletion, and reports whether there was one. Someone else's cordon
 // stays. A taint without our note is upstream's, which cordons under the same flag as we do.
-func (a *Actuator) Untaint(ctx context.Context, name string) (untainted bool, err error) {
+func (a *Actuator) untaint(ctx context.Context, name string) (untainted bool, err error) {
 	err = a.updateNode(ctx, name, func(node *corev1.Node) (bool, error) {
 		if untainted = dropTaint(node, wellknown.ToBeDeletedTaint); !untainted {
 			return false, nil
@@ -107,8 +104,26 @@ func (a *Actuator) Untaint(ctx context.Context, name string) (untainted bool, er
 	return untainted, err
 }
 
-// SetSoftTaint adds or removes the taint that steers new pods away from an unneeded node.
-func (a *Actuator) SetSoftTaint(ctx context.Context, name string, unneeded bool) error {
+// startSoftTainting leaves its work to a later plan if the last one's is not done.
+func (a *Actuator) startSoftTainting(ctx context.Context, decision *plan.Plan) {
+	nodes := slices.Concat(decision.RemoveSoftTaint, decision.AddSoftTaint)
+	if len(nodes) == 0 || !a.softTainting.TryLock() {
+		return
+	}
+	a.background.Go(func() {
+		defer a.softTainting.Unlock()
+		start := time.Now()
+		for i, node := range nodes {
+			if err := a.setSoftTaint(ctx, node, i >= len(decision.RemoveSoftTaint)); err != nil && ctx.Err() == nil {
+				klog.FromContext(ctx).Error(err, "Could not change the deletion candidate taint", "node", node)
+			}
+		}
+		a.Report.Metrics.Took("scaleDown:softTaintUnneeded", time.Since(start))
+	})
+}
+
+// setSoftTaint adds or removes the taint that steers new pods away from an unneeded node.
+func (a *Actuator) setSoftTaint(ctx context.Context, name string, unneeded bool) error {
 	err := a.updateNode(ctx, name, func(node *corev1.Node) (bool, error) {
 		if unneeded {
 			return addTaint(node, wellknown.DeletionCandidateTaint, corev1.TaintEffectPreferNoSchedule), nil

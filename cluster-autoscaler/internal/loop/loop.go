@@ -1,10 +1,9 @@
-// Package loop runs the passes: observe, decide, act.
+// Package loop runs the iterations: observe, decide, act, report. It owns the checkpoint.
 package loop
 
 import (
 	"context"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
@@ -26,10 +25,10 @@ import (
 
 // NodeGroupAPI is the optional custom resources. Neither method may wait for the API server.
 type NodeGroupAPI interface {
-	// Adjust narrows the groups' bounds, and returns the keys of the provider IDs of the machines
+	// Adjust narrows the groups' bounds, and returns the keys of the provider IDs of the instances
 	// that someone wants removed. It must not modify its argument, and is called concurrently.
 	Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bool)
-	// Publish is given each pass's plan, which is the same one while nothing changes, and the
+	// Publish is given each iteration's plan, which is the same one while nothing changes, and the
 	// groups before Adjust.
 	Publish(groups []cloud.NodeGroup, decision *plan.Plan)
 }
@@ -41,11 +40,11 @@ type Config struct {
 	Queue   *cluster.Queue
 	Cloud   cloud.Provider
 	Client  kubernetes.Interface
-	// Unlimited is a client without a rate limit, for the last look at nodes.
+	// Unlimited is a client without a rate limit, for the final check of nodes.
 	Unlimited kubernetes.Interface
 	Report    *report.Reporter
 	Liveness  *report.Liveness
-	// NodeGroupAPI and Dumps are optional.
+	// NodeGroupAPI and Snapshots are optional.
 	NodeGroupAPI NodeGroupAPI
 	Snapshots    *debugsnapshot.Requests
 }
@@ -54,21 +53,11 @@ type Config struct {
 type Loop struct {
 	Config
 	actuator *actuate.Actuator
-	// background holds the increases, the removals and the soft tainting, which no pass waits for.
-	background sync.WaitGroup
-	marking    sync.Mutex
-	// discarding holds the groups whose machines without a node are being deleted.
-	discarding sync.Map
-	// ended signals that background work has ended.
-	ended chan struct{}
 
-	// mu guards the Decider and running, which removals use to check themselves again.
+	// mu guards Cluster and the two fields below, which the actuator uses between iterations.
 	mu         sync.Mutex
 	checkpoint *checkpoint.Checkpoint
 	cache      decide.Cache
-	running    map[string]plan.NodeDeletion
-	// growing holds the scale sets and pools whose increase Azure has not answered. mu guards it too.
-	growing map[string]bool
 
 	plan *plan.Plan
 	// published and explained are when the status and the pods' events were last written.
@@ -77,17 +66,18 @@ type Loop struct {
 
 // New returns a loop. The queue must already hold the whole cluster.
 func New(config Config) *Loop {
-	l := &Loop{Config: config, checkpoint: &checkpoint.Checkpoint{}, running: map[string]plan.NodeDeletion{}, growing: map[string]bool{}, ended: make(chan struct{}, 1)}
-	l.actuator = &actuate.Actuator{
-		Client: config.Client, Unlimited: config.Unlimited, Cloud: config.Cloud, Drain: config.Options.Drain, Report: config.Report, Rechecker: latest{l},
-	}
+	l := &Loop{Config: config, checkpoint: &checkpoint.Checkpoint{}}
+	l.actuator = actuate.New(actuate.Config{
+		Client: config.Client, Unlimited: config.Unlimited, Cloud: config.Cloud, Report: config.Report,
+		Drain: config.Options.Drain, NodePolicy: &config.Options.Policy.Nodes, State: sharedState{l},
+	})
 	return l
 }
 
-// Run makes passes until ctx ends, and returns when nothing that it started writes any more.
-// Removals are left as they are: the next leader finishes or undoes them.
+// Run iterates until ctx ends, and returns when nothing that it started writes any more.
+// Node deletions are left as they are: the next leader finishes or undoes them.
 func (l *Loop) Run(ctx context.Context) {
-	defer l.background.Wait()
+	defer l.actuator.Wait()
 	l.Liveness.Awaiting("the status ConfigMap")
 	l.restoreCheckpoint(ctx)
 	for ctx.Err() == nil {
@@ -96,7 +86,7 @@ func (l *Loop) Run(ctx context.Context) {
 		l.Report.Metrics.Began("main")
 		again, err := l.runOnce(ctx)
 		if err != nil && ctx.Err() == nil {
-			klog.FromContext(ctx).Error(err, "Pass failed")
+			klog.FromContext(ctx).Error(err, "Loop iteration failed")
 			l.Report.Metrics.Failed("cloudProviderError")
 		} else {
 			l.Liveness.Succeeded()
@@ -104,35 +94,12 @@ func (l *Loop) Run(ctx context.Context) {
 		}
 		took := time.Since(start)
 		l.Report.Metrics.Took("main", took)
-		l.wait(ctx, again, took)
+		l.awaitNextIteration(ctx, again, took)
 		l.Report.Metrics.Took("loopWait", time.Since(start)-took)
 	}
 }
 
-// restoreCheckpoint takes over the last leader's timers. It insists on an answer, since deciding without
-// them could buy again or cut a delay short.
-func (l *Loop) restoreCheckpoint(ctx context.Context) {
-	logger := klog.FromContext(ctx)
-	for l.Options.Report.WriteStatus && ctx.Err() == nil {
-		object, err := report.FetchStatus(ctx, l.Client, l.Options)
-		if err != nil {
-			logger.Error(err, "Could not read the status ConfigMap; trying again")
-			l.pause(ctx, time.Second)
-			continue
-		}
-		if memory, err := checkpoint.Load(object, time.Now()); err != nil {
-			logger.Error(err, "Timers start over")
-		} else if memory != nil {
-			l.remember(func(m *checkpoint.Checkpoint) { *m = *memory })
-		}
-		if err := l.Report.WriteStatus(ctx, nil, nil); err != nil {
-			logger.Error(err, "Could not write the status")
-		}
-		return
-	}
-}
-
-// runOnce reports whether the next one should follow at once. Its error is a fault of all of Azure,
+// runOnce reports whether the next iteration should follow at once. Its error is a fault of all of Azure,
 // after which it has still decided what it could.
 func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
 	metrics, start := l.Report.Metrics, time.Now()
@@ -150,11 +117,14 @@ func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
 		l.Report.Decided(ctx, decision, priorityConfig)
 	}
 	if l.Options.Loop.DryRun {
-		l.pretend(ctx, decision)
+		l.Report.DryRun(ctx, decision)
+		for _, increase := range decision.ScaleUp {
+			l.update(func(c *checkpoint.Checkpoint) { c.ScaleUp.CancelAttempts(increase.Group, decision.Time) })
+		}
 		return false, err
 	}
 
-	l.act(ctx, decision)
+	l.actuator.Apply(ctx, decision)
 	if fresh || l.Options.Report.DuplicateEvents || time.Since(l.explained) >= time.Minute {
 		l.Report.NotTriggerScaleUp(decision)
 		l.explained = time.Now()
@@ -169,9 +139,8 @@ func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
 func (l *Loop) decide() (decision *plan.Plan, fresh bool, priorityConfig *corev1.ConfigMap) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// Read under the lock, or a removal could end in between and look abandoned.
-	groups := l.Cloud.NodeGroups()
-	input, now := l.observe(groups), time.Now()
+	input, groups := l.observe()
+	now := time.Now()
 	if request := l.Snapshots.Take(); request != nil {
 		request <- debugsnapshot.Of(l.Cluster, input, l.checkpoint, now)
 	}
@@ -182,43 +151,25 @@ func (l *Loop) decide() (decision *plan.Plan, fresh bool, priorityConfig *corev1
 	return decision, fresh, l.Cluster.View.ConfigMaps[cluster.Key{Namespace: l.Options.Kube.Namespace, Name: wellknown.PriorityConfigMap}]
 }
 
-// observe brings the view up to date. The caller holds mu.
-func (l *Loop) observe(groups []cloud.NodeGroup) decide.Input {
+// observe brings the view up to date, and returns the node groups also as Azure has them. The caller holds mu.
+func (l *Loop) observe() (input decide.Input, groups []cloud.NodeGroup) {
+	// In the other order, a deletion could end in between and look abandoned.
+	input.Deleting = l.actuator.Deleting()
+	groups = l.Cloud.NodeGroups()
 	l.Cluster.Apply(l.Queue.Take())
-	input := decide.Input{Groups: groups, Deleting: maps.Clone(l.running)}
-	if l.NodeGroupAPI != nil {
+	if input.Groups = groups; l.NodeGroupAPI != nil {
 		input.Groups, input.Requested = l.NodeGroupAPI.Adjust(groups)
 	}
-	return input
+	return input, groups
 }
 
-func (l *Loop) remember(change func(*checkpoint.Checkpoint)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.record(change)
-}
-
-func (l *Loop) publish(ctx context.Context) {
-	if !l.Options.Report.WriteStatus {
-		return
-	}
-	l.mu.Lock()
-	memory := l.checkpoint
-	l.mu.Unlock()
-	if err := l.Report.WriteStatus(ctx, l.plan, memory); err != nil && ctx.Err() == nil {
-		klog.FromContext(ctx).Error(err, "Could not write the status")
-		l.Report.Metrics.Failed("apiCallError")
-	}
-	l.published = time.Now()
-}
-
-// minPause keeps a stream of pending pods from turning into a stream of passes.
+// minPause keeps a stream of pending pods from turning into a stream of iterations.
 const minPause = 250 * time.Millisecond
 
-// wait returns after the scan interval or, with frequent loops, as soon as there is news.
-func (l *Loop) wait(ctx context.Context, again bool, lastIteration time.Duration) {
+// awaitNextIteration returns after the scan interval or, with frequent loops, as soon as there is news.
+func (l *Loop) awaitNextIteration(ctx context.Context, again bool, lastIteration time.Duration) {
 	interval := l.Options.Loop.ScanInterval
-	var podWaiting, operationEnded, removalEnded <-chan struct{}
+	var podPending, cloudChanged, actuatorChanged <-chan struct{}
 	if l.Options.Loop.Frequent {
 		if again {
 			interval = 0
@@ -226,31 +177,19 @@ func (l *Loop) wait(ctx context.Context, again bool, lastIteration time.Duration
 			interval = min(interval, time.Until(l.plan.ValidUntil))
 		}
 		pause := min(max(minPause, min(lastIteration, time.Second)), l.Options.Loop.ScanInterval)
-		l.pause(ctx, pause)
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
 		interval -= pause
-		podWaiting, operationEnded, removalEnded = l.Queue.PodPending(), l.Cloud.Changed(), l.ended
+		podPending, cloudChanged, actuatorChanged = l.Queue.PodPending(), l.Cloud.Changed(), l.actuator.Changed()
 	}
-	timer := time.NewTimer(interval)
-	defer timer.Stop()
 	select {
-	case <-timer.C:
-	case <-podWaiting:
-	case <-operationEnded:
-	case <-removalEnded:
+	case <-time.After(interval):
+	case <-podPending:
+	case <-cloudChanged:
+	case <-actuatorChanged:
 	case <-l.Snapshots.Waiting():
 	case <-ctx.Done():
 	}
-}
-
-func (l *Loop) pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
-
-// record is remember for a caller that holds mu.
-func (l *Loop) record(change func(*checkpoint.Checkpoint)) {
-	l.checkpoint = l.checkpoint.Clone()
-	change(l.checkpoint)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -131,32 +133,31 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 // that is forbidden would otherwise hang the start while the health check passes.
 func (a *autoscaler) checkPermissions(ctx context.Context) error {
 	logger := klog.FromContext(ctx)
-	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 10*time.Second) {
-		attempt, cancel := context.WithTimeout(ctx, 30*time.Second)
-		missing, err := watch.MissingPermissions(attempt, a.direct, watch.Permissions(a.opts, a.kinds))
-		cancel()
-		if err == nil {
-			var required []string
-			for _, permission := range missing {
-				if permission.Without == "" {
-					required = append(required, permission.String())
-				} else {
-					logger.Error(nil, "An optional permission is missing", "permission", permission.String(), "effect", permission.Without)
-				}
-			}
-			if len(required) > 0 {
-				return fmt.Errorf("the service account lacks permission to %s; add that to its role", strings.Join(required, ", "))
-			}
-			a.kinds = watch.Readable(a.kinds, missing)
-			return nil
+	var missing []watch.Permission
+	pauses := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Steps: math.MaxInt, Cap: 10 * time.Second}.DelayFunc()
+	// This fails only when ctx ends, and then nothing is known to be missing.
+	_ = pauses.Until(ctx, true, true, func(ctx context.Context) (_ bool, err error) {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		if missing, err = watch.MissingPermissions(ctx, a.direct, watch.Permissions(a.opts, a.kinds)); err != nil {
+			missing = nil
+			logger.Error(err, "The API server does not answer; trying again")
 		}
-		logger.Error(err, "The API server does not answer; trying again")
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return nil
+		return err == nil, nil
+	})
+	var required []string
+	for _, permission := range missing {
+		if permission.Without == "" {
+			required = append(required, permission.String())
+		} else {
+			logger.Error(nil, "An optional permission is missing", "permission", permission.String(), "effect", permission.Without)
 		}
 	}
+	if len(required) > 0 {
+		return fmt.Errorf("the service account lacks permission to %s; add that to its role", strings.Join(required, ", "))
+	}
+	a.kinds = watch.Readable(a.kinds, missing)
+	return nil
 }
 
 // lead runs the loop until ctx ends.

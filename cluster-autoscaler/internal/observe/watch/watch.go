@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -73,23 +75,20 @@ const refusedRetry = time.Minute
 // outlastingRefusal does without the kind while the API server forbids it or does not serve it.
 // The reflector never sees such an error, which it would log for ever.
 func (s *queueStore) outlastingRefusal(list cache.ListWithContextFunc) cache.ListWithContextFunc {
-	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		for first := true; ; first = false {
-			objects, err := list(ctx, options)
-			if !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-				return objects, err
+	return func(ctx context.Context, options metav1.ListOptions) (objects runtime.Object, err error) {
+		var reportOnce sync.Once
+		stopped := wait.PollUntilContextCancel(ctx, refusedRetry, true, func(ctx context.Context) (bool, error) {
+			if objects, err = list(ctx, options); !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+				return true, nil
 			}
-			if first {
+			reportOnce.Do(func() {
 				klog.FromContext(ctx).Error(err, "An optional resource cannot be listed; decisions do without it", "resource", s.kind.Resource)
 				s.queue.Unreadable(s.kind)
 				s.once.Do(func() { close(s.listed) })
-			}
-			select {
-			case <-time.After(refusedRetry):
-			case <-ctx.Done():
-				return nil, context.Cause(ctx)
-			}
-		}
+			})
+			return false, nil
+		})
+		return objects, cmp.Or(stopped, err)
 	}
 }
 

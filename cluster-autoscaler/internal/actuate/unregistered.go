@@ -5,21 +5,50 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
 var errHasNode = errors.New("it has a node after all")
 
-// DeleteInstances deletes one group's machines that have no node, and reports whether all of them went.
-func (a *Actuator) DeleteInstances(ctx context.Context, group string, deletions []plan.InstanceDeletion) (done bool) {
+// startInstanceDeletions deletes instances that have no node. Each node group has one call under way at most.
+func (a *Actuator) startInstanceDeletions(ctx context.Context, deletions []plan.InstanceDeletion) {
+	byGroup := map[string][]plan.InstanceDeletion{}
+	for _, deletion := range deletions {
+		if _, busy := a.deletingInstances.Load(deletion.Group); !busy {
+			byGroup[deletion.Group] = append(byGroup[deletion.Group], deletion)
+		}
+	}
+	if len(byGroup) == 0 {
+		return
+	}
+	// The budget that they use is stored first, or each crash would renew it.
+	a.State.Persist(ctx)
+	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
+		a.deletingInstances.Store(group, true)
+		a.background.Go(func() {
+			if !a.deleteInstances(ctx, group, byGroup[group]) {
+				a.State.Update(func(c *checkpoint.Checkpoint) { c.RecordInstanceDeletionFailed(group, time.Now()) })
+			}
+			a.deletingInstances.Delete(group)
+			a.signalChange()
+		})
+	}
+}
+
+// deleteInstances deletes one node group's instances that have no node, and reports whether all of them went.
+func (a *Actuator) deleteInstances(ctx context.Context, group string, deletions []plan.InstanceDeletion) (done bool) {
 	var ids []string
 	for _, deletion := range deletions {
 		ids = append(ids, deletion.Instance.ProviderID)
@@ -45,7 +74,7 @@ func (a *Actuator) DeleteInstances(ctx context.Context, group string, deletions 
 	return err == nil && len(kept) == 0
 }
 
-// knownNodes returns the provider IDs' keys and the names of all nodes. These machines get no drain,
+// knownNodes returns the provider IDs' keys and the names of all nodes. These instances get no drain,
 // so the API server is asked too: a stalled watch would make every new node look absent.
 func (a *Actuator) knownNodes(ctx context.Context) (map[string]bool, error) {
 	known := map[string]bool{}
@@ -59,7 +88,7 @@ func (a *Actuator) knownNodes(ctx context.Context) (map[string]bool, error) {
 		note(object.(*corev1.Node))
 		return nil
 	})
-	for _, node := range a.Rechecker.Nodes() {
+	for _, node := range a.State.Nodes() {
 		note(node)
 	}
 	delete(known, "")

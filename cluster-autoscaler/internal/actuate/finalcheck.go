@@ -18,15 +18,15 @@ import (
 )
 
 const (
-	// checkTimeout bounds the reads of a last look, and maxLookAge the whole of it, which a long
+	// checkTimeout bounds the reads of a final check, and maxCheckAge the whole of it, which a long
 	// decision or a pause of the process can add to.
 	checkTimeout = 10 * time.Second
 	maxCheckAge  = 15 * time.Second
-	// parallelChecks bounds the requests of one last look that are in flight.
+	// parallelChecks bounds the requests of one final check that are in flight.
 	parallelChecks = 16
 )
 
-// nodeCheck is the last look at one node.
+// nodeCheck is the final check of one node.
 type nodeCheck struct {
 	plan.Drained
 	// watched and watchedPods are what the watch showed before the API server was asked.
@@ -43,7 +43,7 @@ func (a *Actuator) finalCheck(ctx context.Context, deletions []plan.NodeDeletion
 	for i, deletion := range deletions {
 		c := &checks[i]
 		c.NodeDeletion, c.objection = deletion, fmt.Errorf("the API server did not answer within %s", checkTimeout)
-		c.watched, c.watchedPods = a.Rechecker.Node(deletion.Node)
+		c.watched, c.watchedPods = a.State.Node(deletion.Node)
 	}
 	reading, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
@@ -55,20 +55,20 @@ func (a *Actuator) finalCheck(ctx context.Context, deletions []plan.NodeDeletion
 	for _, c := range checks {
 		drained = append(drained, c.Drained)
 	}
-	reasons := a.Rechecker.RecheckDrained(drained)
+	reasons := a.State.RecheckDrained(drained)
 	for i := range checks {
 		c := &checks[i]
 		if reason := reasons[c.Node]; c.objection == nil && reason != nil {
 			c.objection = errors.New(reason.Message)
 		}
 		if c.objection == nil {
-			c.objection = c.changed(a.Rechecker.Node(c.Node))
+			c.objection = c.changed(a.State.Node(c.Node))
 		}
 	}
 	objections, took := map[string]error{}, time.Since(start)
 	for _, c := range checks {
 		if c.objection == nil && took > maxCheckAge {
-			c.objection = fmt.Errorf("the last look at the node took %s, and is out of date", took.Round(time.Second))
+			c.objection = fmt.Errorf("the final check of the node took %s, and is out of date", took.Round(time.Second))
 		}
 		if c.objection != nil {
 			objections[cloud.Key(c.ProviderID)] = c.objection
@@ -88,7 +88,7 @@ func (a *Actuator) readDrained(ctx context.Context, name string) ([]*cluster.Pod
 	return a.podsOn(ctx, a.Unlimited, name)
 }
 
-// abortedByUser says what someone has done to the node to call its removal off, or returns nil.
+// abortedByUser says what someone has done to the node to call its deletion off, or returns nil.
 func abortedByUser(node *corev1.Node) error {
 	switch {
 	case node.Annotations[wellknown.ScaleDownDisabled] == "true":
@@ -99,7 +99,7 @@ func abortedByUser(node *corev1.Node) error {
 	return nil
 }
 
-// changed says what the watch has delivered during the look that keeps the node. What it showed
+// changed says what the watch has delivered during the check that keeps the node. What it showed
 // before is older than the API server's answer, and says nothing.
 func (c *nodeCheck) changed(node *corev1.Node, pods []*cluster.Pod) error {
 	if node != nil && c.watched != nil && abortedByUser(c.watched) == nil {

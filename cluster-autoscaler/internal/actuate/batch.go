@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
@@ -22,14 +24,14 @@ const (
 	busyRetry   = 5 * time.Second
 )
 
-// batcher gathers one group's deletes into few calls: Azure allows a scale set only a few
+// batcher gathers one node group's deletes into few calls: Azure allows a scale set only a few
 // writes a minute, and a pool only one at a time.
 type batcher struct {
 	actuator *Actuator
 	group    string
-	// expected counts the removals of empty nodes that have yet to get here.
+	// expected counts the deletions of empty nodes that have yet to get here.
 	expected atomic.Int32
-	// turn is held by the removal that makes the call for all.
+	// turn is held by the deletion that makes the call for all.
 	turn chan struct{}
 
 	mu      sync.Mutex
@@ -37,20 +39,17 @@ type batcher struct {
 }
 
 type request struct {
-	removal plan.NodeDeletion
-	result  chan error
+	deletion plan.NodeDeletion
+	result   chan error
 }
 
 func (a *Actuator) batcherOf(group string) *batcher {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.batches == nil {
-		a.batches = map[string]*batcher{}
+	if a.batchers[group] == nil {
+		a.batchers[group] = &batcher{actuator: a, group: group, turn: make(chan struct{}, 1)}
 	}
-	if a.batches[group] == nil {
-		a.batches[group] = &batcher{actuator: a, group: group, turn: make(chan struct{}, 1)}
-	}
-	return a.batches[group]
+	return a.batchers[group]
 }
 
 func (b *batcher) expect(soon bool) (arrived func()) {
@@ -81,9 +80,9 @@ func (b *batcher) delete(ctx context.Context, deletion plan.NodeDeletion, arrive
 	}
 	end := time.Now().Add(maxBatchWait)
 	sleep(ctx, b.actuator.Drain.BatchInterval)
-	for b.expected.Load() > 0 && time.Now().Before(end) && sleep(ctx, 100*time.Millisecond) {
-		continue
-	}
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Until(end), true, func(context.Context) (bool, error) {
+		return b.expected.Load() == 0, nil
+	})
 	b.mu.Lock()
 	requests := b.waiting
 	b.waiting = nil
@@ -92,7 +91,7 @@ func (b *batcher) delete(ctx context.Context, deletion plan.NodeDeletion, arrive
 	return <-own.result
 }
 
-// send answers every request. Each attempt takes the last look anew.
+// send answers every request. Each attempt makes the final check anew.
 func (b *batcher) send(ctx context.Context, requests []*request) {
 	a := b.actuator
 	var err error
@@ -100,7 +99,7 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 		var ids []string
 		deletions := map[string]plan.NodeDeletion{}
 		for _, r := range requests {
-			ids, deletions[cloud.Key(r.removal.ProviderID)] = append(ids, r.removal.ProviderID), r.removal
+			ids, deletions[cloud.Key(r.deletion.ProviderID)] = append(ids, r.deletion.ProviderID), r.deletion
 		}
 		var kept map[string]error
 		kept, err = a.deleteChecked(ctx, b.group, ids, func(ctx context.Context, keys []string) map[string]error {
@@ -111,7 +110,7 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 			return a.finalCheck(ctx, standing)
 		})
 		requests = slices.DeleteFunc(requests, func(r *request) bool {
-			objection := kept[cloud.Key(r.removal.ProviderID)]
+			objection := kept[cloud.Key(r.deletion.ProviderID)]
 			if objection != nil {
 				r.result <- objection
 			}
@@ -126,16 +125,16 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 		}
 	}
 	if cloud.ClassOf(err) == cloud.Unreachable {
-		err = fmt.Errorf("%w: %w", ErrUnconfirmed, err)
+		err = fmt.Errorf("%w: %w", errUnconfirmed, err)
 	} else if err != nil {
-		err = fmt.Errorf("delete the machine: %w", err)
+		err = fmt.Errorf("delete the instance: %w", err)
 	}
 	for _, r := range requests {
 		r.result <- err
 	}
 }
 
-// deleteChecked deletes the machines that check has nothing against at the last moment, and
+// deleteChecked deletes the instances that check has nothing against at the last moment, and
 // returns what it had against the others. Both go by the keys of the provider IDs.
 func (a *Actuator) deleteChecked(ctx context.Context, group string, ids []string, check func(context.Context, []string) map[string]error) (map[string]error, error) {
 	// The provider may check again in the background, after this has returned.

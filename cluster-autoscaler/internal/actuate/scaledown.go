@@ -1,0 +1,147 @@
+package actuate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+)
+
+// aborted is the error of a deletion that a recheck stopped before any pod was evicted.
+type aborted struct{ *why.Reason }
+
+func (a aborted) Error() string { return a.Message }
+
+// errUnconfirmed marks a delete that Azure may have accepted. The node then stays tainted until a
+// later decision has seen what became of its instance.
+var errUnconfirmed = errors.New("the delete may or may not have been accepted")
+
+// lateDelete is how long Azure may take to show a delete that it did not answer.
+const lateDelete = 30 * time.Second
+
+// startNodeDeletions announces all deletions before it starts any, which lets one call delete a node
+// group's empty nodes together.
+func (a *Actuator) startNodeDeletions(ctx context.Context, deletions []plan.NodeDeletion) {
+	if len(deletions) == 0 {
+		return
+	}
+	start, arrivals := time.Now(), make([]func(), len(deletions))
+	a.State.Update(func(c *checkpoint.Checkpoint) {
+		for i, deletion := range deletions {
+			arrivals[i] = a.batcherOf(deletion.Group).expect(deletion.Empty)
+			c.ScaleDown.RecordDeletionStarted(deletion.Group, start)
+			a.setDeleting(deletion, true)
+		}
+	})
+	for i, deletion := range deletions {
+		node, _ := a.State.Node(deletion.Node)
+		a.background.Go(func() {
+			err := a.deleteOrUntaint(ctx, deletion, arrivals[i])
+			if ctx.Err() == nil {
+				a.Report.NodeDeletionEnded(ctx, deletion, node, time.Since(start), err)
+				a.endNodeDeletion(deletion, err)
+			}
+		})
+	}
+}
+
+func (a *Actuator) endNodeDeletion(deletion plan.NodeDeletion, err error) {
+	if err == nil || errors.Is(err, errUnconfirmed) {
+		a.setDeleting(deletion, false)
+	} else {
+		a.State.Update(func(c *checkpoint.Checkpoint) {
+			_, byRecheck := errors.AsType[aborted](err)
+			c.ScaleDown.RecordDeletionFailed(deletion.Node, deletion.Group, byRecheck, time.Now())
+			a.setDeleting(deletion, false)
+		})
+	}
+	// The next decision resumes an unconfirmed deletion, but need not hurry to a server that did not
+	// answer. It would also resume a failed one for as long as a lagging watch shows the taint.
+	if err == nil || !errors.Is(err, errUnconfirmed) && !deletion.Resumed {
+		a.signalChange()
+	}
+}
+
+func (a *Actuator) setDeleting(deletion plan.NodeDeletion, underWay bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if underWay {
+		a.deleting[deletion.Node] = deletion
+	} else {
+		delete(a.deleting, deletion.Node)
+	}
+	a.Report.Metrics.SetPendingDeletions(len(a.deleting))
+}
+
+// deleteOrUntaint deletes the node, or else gives it back to the scheduler. arrived tells the
+// batcher to wait for this node no longer.
+func (a *Actuator) deleteOrUntaint(ctx context.Context, deletion plan.NodeDeletion, arrived func()) error {
+	start := time.Now()
+	err := a.deleteNode(ctx, deletion, arrived)
+	arrived()
+	// After a lost Lease or a signal the next leader decides, so nothing more is written.
+	if err == nil || ctx.Err() != nil || errors.Is(err, errUnconfirmed) {
+		return err
+	}
+	if errors.Is(err, errUndone) || errors.Is(err, errGone) {
+		return aborted{why.Because(why.NotManaged, "%v", err)}
+	}
+	// A delete that got no answer, or that went out just before a crash, can still land. A node
+	// that had been untainted by then would lose every pod that the scheduler gave it.
+	if deletion.Resumed && !sleep(ctx, time.Until(start.Add(lateDelete))) {
+		return err
+	}
+	if _, untaintErr := a.untaint(ctx, deletion.Node); untaintErr != nil {
+		klog.FromContext(ctx).Error(untaintErr, "Could not untaint the node yet", "node", deletion.Node)
+	}
+	return err
+}
+
+func (a *Actuator) deleteNode(ctx context.Context, deletion plan.NodeDeletion, arrived func()) error {
+	if err := a.markToBeDeleted(ctx, deletion); err != nil {
+		return fmt.Errorf("taint the node: %w", err)
+	}
+	a.Report.NodeDeletionStarted(ctx, deletion)
+	// The scheduler may still bind pods that it placed before it saw the taint.
+	if !sleep(ctx, a.Drain.DelayAfterTaint) {
+		return ctx.Err()
+	}
+
+	pods, err := a.podsOn(ctx, a.Client, deletion.Node)
+	if err != nil {
+		return err
+	}
+	evict, stop := a.State.Recheck(deletion, pods)
+	if stop != nil {
+		return aborted{stop}
+	}
+	if err := a.drain(ctx, deletion, evict, pods); err != nil {
+		return err
+	}
+	if a.awaitDeletionDelay(ctx, deletion.Node); ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return a.batcherOf(deletion.Group).delete(ctx, deletion, arrived)
+}
+
+// awaitDeletionDelay gives other controllers the time that their annotations ask for, up to a limit.
+func (a *Actuator) awaitDeletionDelay(ctx context.Context, name string) {
+	if a.Drain.DeletionDelayTimeout <= 0 {
+		return
+	}
+	_ = wait.PollUntilContextTimeout(ctx, pollInterval, a.Drain.DeletionDelayTimeout, true, func(ctx context.Context) (bool, error) {
+		node, err := a.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		return err == nil && !lo.SomeBy(lo.Keys(node.Annotations), func(key string) bool { return strings.HasPrefix(key, wellknown.DelayDeletionPrefix) }), nil
+	})
+}

@@ -1,0 +1,63 @@
+package loop
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/report"
+)
+
+// restoreCheckpoint takes over the last leader's timers. It insists on an answer, since deciding
+// without them could scale up twice or cut a delay short.
+func (l *Loop) restoreCheckpoint(ctx context.Context) {
+	if !l.Options.Report.WriteStatus {
+		return
+	}
+	logger := klog.FromContext(ctx)
+	var stored *corev1.ConfigMap
+	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (_ bool, err error) {
+		if stored, err = report.FetchStatus(ctx, l.Client, l.Options); err != nil {
+			logger.Error(err, "Could not read the status ConfigMap; trying again")
+		}
+		return err == nil, nil
+	})
+	if err != nil {
+		return
+	}
+	if restored, err := checkpoint.Load(stored, time.Now()); err != nil {
+		logger.Error(err, "Timers start over")
+	} else if restored != nil {
+		l.update(func(c *checkpoint.Checkpoint) { *c = *restored })
+	}
+	if err := l.Report.WriteStatus(ctx, nil, nil); err != nil {
+		logger.Error(err, "Could not write the status")
+	}
+}
+
+// update replaces the checkpoint by a changed copy, since the old one may be being written out.
+func (l *Loop) update(change func(*checkpoint.Checkpoint)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.checkpoint = l.checkpoint.Clone()
+	change(l.checkpoint)
+}
+
+// publish writes the status, and the checkpoint with it.
+func (l *Loop) publish(ctx context.Context) {
+	if !l.Options.Report.WriteStatus {
+		return
+	}
+	l.mu.Lock()
+	current := l.checkpoint
+	l.mu.Unlock()
+	if err := l.Report.WriteStatus(ctx, l.plan, current); err != nil && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, "Could not write the status")
+		l.Report.Metrics.Failed("apiCallError")
+	}
+	l.published = time.Now()
+}
