@@ -3,10 +3,12 @@ package azure
 import (
 	"cmp"
 	"context"
-	"slices"
+
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 )
 
@@ -29,44 +31,42 @@ func (p *Provider) CheckAccess(ctx context.Context) []Access {
 	ctx, cancel := context.WithTimeout(ctx, skuTimeout)
 	defer cancel()
 
-	var uniform, flexible *scaleSet
+	docs := map[cloud.Kind]*backend.Resource{}
 	var sets, pools, wantsPools bool
 	var location string
 	p.locked(func() {
-		sets, pools, location = p.needsSets(), p.managesPools(), p.location()
-		wantsPools = p.cfg.VMsPools && p.cfg.Discovery != nil || p.cfg.KnowsCluster() && slices.ContainsFunc(p.groups, isAKSScaleSet)
+		sets, pools, wantsPools, location = p.needsScaleSets(), p.manages(p.pools), p.wantsPools(), p.location()
 		for _, r := range p.managed() {
-			if r.found() && !r.isPool && kindOf(r.set) == cloud.FlexibleScaleSet {
-				flexible = r.set
-			} else if r.found() && !r.isPool {
-				uniform = r.set
+			if r.found() {
+				docs[r.doc.Model.Kind] = r.doc
 			}
 		}
 	})
+	uniform, flexible := docs[cloud.UniformScaleSet], docs[cloud.FlexibleScaleSet]
 
 	var results []Access
 	nodes := "resource group " + p.cfg.ResourceGroup
 	if sets {
-		listed, err := p.client.scaleSets(ctx)
+		listed, err := p.scaleSets.backend.List(ctx)
 		if err == nil && len(listed) == 0 && cmp.Or(uniform, flexible) != nil {
 			err = arm.Errorf(cloud.Forbidden, "Azure lists no scale set, although there are some")
 		}
 		results = append(results, Access{Action: "Microsoft.Compute/virtualMachineScaleSets/read", Scope: nodes, Err: err})
 	}
 	if uniform != nil {
-		_, err := p.listMembers(ctx, uniform)
+		_, err := p.scaleSets.backend.Instances(ctx, uniform)
 		results = append(results, Access{Action: "Microsoft.Compute/virtualMachineScaleSets/virtualMachines/read", Scope: nodes, Err: err})
 	}
 	if flexible != nil || pools {
-		_, err := p.listMembers(ctx, flexible)
+		_, err := lo.Ternary(flexible != nil, p.scaleSets, p.pools).backend.Instances(ctx, flexible)
 		results = append(results, Access{Action: "Microsoft.Compute/virtualMachines/read", Scope: nodes, Err: err})
 	}
 	if pools || wantsPools {
-		_, err := p.client.agentPools(ctx)
+		_, err := p.pools.backend.List(ctx)
 		results = append(results, Access{Action: "Microsoft.ContainerService/managedClusters/agentPools/read", Scope: "AKS cluster " + p.cfg.ClusterName, Optional: !p.cfg.VMsPools, Err: err})
 	}
 	if location != "" {
-		_, err := sku.List(ctx, p.client.Client, location)
+		_, err := sku.List(ctx, p.client, location)
 		results = append(results, Access{Action: "Microsoft.Compute/skus/read", Scope: "the subscription", Optional: len(p.cfg.FileSKUs) > 0, Err: err})
 	}
 	return results

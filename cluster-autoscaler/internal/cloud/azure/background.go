@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"k8s.io/klog/v2"
-
-	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 // spawn starts work that outlives the call. The caller holds mu.
@@ -23,15 +21,9 @@ type task struct {
 	done           chan struct{}
 }
 
-// taskKey names a task by its call and, unless that covers them all, its resource.
-type taskKey struct {
-	call     arm.Call
-	resource *armResource
-}
-
-// runTask starts work unless the same is under way, and returns once it has ended or has taken
-// longer than wait. What an overdue task finds is announced through Changed.
-func (p *Provider) runTask(ctx context.Context, key taskKey, wait, timeout time.Duration, work func(context.Context)) {
+// runTask starts work unless that for the same key, which names what is read, is under way. It
+// returns once the work has ended or has taken longer than wait. Changed announces a late result.
+func (p *Provider) runTask(ctx context.Context, key any, wait, timeout time.Duration, work func(context.Context)) {
 	clock := p.deps.Clock
 	var t *task
 	p.locked(func() {
@@ -58,10 +50,10 @@ func (p *Provider) runTask(ctx context.Context, key taskKey, wait, timeout time.
 	}
 }
 
-func (p *Provider) endTask(key taskKey, t *task) {
+func (p *Provider) endTask(key any, t *task) {
 	delete(p.tasks, key)
 	close(t.done)
-	if now := p.deps.Clock.Now(); !now.Before(t.overdue) && p.publish(now, p.skuList.at) {
+	if now := p.deps.Clock.Now(); !now.Before(t.overdue) && p.publish(now) {
 		p.signal()
 	}
 }

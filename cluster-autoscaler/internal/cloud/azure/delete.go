@@ -4,25 +4,18 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
-	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
-	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
 	"github.com/samber/lo"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
 )
 
 // deleteRetries is how often a delete is sent again after a later write preempted it.
 const deleteRetries = 3
-
-// isolatedSizes refuse a force delete. Azure's refusal covers any that are missing here.
-var isolatedSizes = strings.Fields(`e80is_v4 e80ids_v4 e104i_v5 e104is_v5 e104id_v5 e104ids_v5
-	m192is_v2 m192ims_v2 m192ids_v2 m192idms_v2 f72s_v2 m128ms`)
 
 // DeleteInstances implements cloud.Provider.
 func (p *Provider) DeleteInstances(ctx context.Context, groupID string, providerIDs []string, confirm cloud.Confirm) error {
@@ -99,14 +92,14 @@ func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member, c
 	if len(victims) == 0 {
 		return nil, nil, err
 	}
-	var name string
-	var force bool
-	p.locked(func() { name, force = g.resource.azureName(), p.mayForce(g.resource.set) })
+	var doc *backend.Resource
+	p.locked(func() { doc = g.resource.doc })
+	force := p.cfg.ForceDelete && !p.cfg.OldAPIs && doc.CanForceDelete
 	post := func(force bool) (*arm.Operation, *cloud.Error) {
 		if victims = confirmed(ctx, victims, confirm); len(victims) == 0 {
 			return nil, nil
 		}
-		return p.postDelete(ctx, g.resource.isPool, name, victims, force)
+		return g.resource.list.backend.Delete(ctx, doc, lo.Map(victims, func(m member, _ int) *string { return &m.Name }), force)
 	}
 	op, err := post(force)
 	if err != nil && force && err.Code == "OperationNotAllowed" && err.Class == cloud.Invalid {
@@ -128,31 +121,6 @@ func (p *Provider) sendDelete(ctx context.Context, g *group, victims []member, c
 		}
 	}
 	return nil, nil, err
-}
-
-func (p *Provider) mayForce(set *scaleSet) bool {
-	if set == nil || !p.cfg.ForceDelete || p.cfg.OldAPIs {
-		return false
-	}
-	size := strings.TrimPrefix(strings.ToLower(lo.FromPtr(lo.FromPtr(set.SKU).Name)), "standard_")
-	return lo.FromPtr(set.Properties).HostGroup == nil && !slices.Contains(isolatedSizes, size)
-}
-
-func (p *Provider) postDelete(ctx context.Context, isPool bool, name string, victims []member, force bool) (*arm.Operation, *cloud.Error) {
-	var names []*string
-	for _, m := range victims {
-		names = append(names, new(m.Name))
-	}
-	if isPool {
-		return arm.Begin(ctx, p.client.Client, arm.DeleteMachines, name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcontainerservice.AgentPoolsClientDeleteMachinesResponse], error) {
-			return sdk.Pools.BeginDeleteMachines(ctx, p.cfg.ClusterResourceGroup, p.cfg.ClusterName, name, armcontainerservice.AgentPoolDeleteMachinesParameter{MachineNames: names}, nil)
-		})
-	}
-	// Old API versions refuse the parameter even when it is false.
-	opts := &armcompute.VirtualMachineScaleSetsClientBeginDeleteInstancesOptions{ForceDeletion: lo.Ternary(force, &force, nil)}
-	return arm.Begin(ctx, p.client.Client, arm.DeleteInstances, name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientDeleteInstancesResponse], error) {
-		return sdk.ScaleSets.BeginDeleteInstances(ctx, p.cfg.ResourceGroup, name, armcompute.VirtualMachineScaleSetVMInstanceRequiredIDs{InstanceIDs: names}, opts)
-	})
 }
 
 // acceptDelete records the write. The caller holds mu.

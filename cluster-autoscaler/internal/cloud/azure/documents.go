@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/scaleset"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/vmspool"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
@@ -66,7 +66,7 @@ func checkKinds(found *offline.Contents, cfg *config.Config) error {
 			return fmt.Errorf("--nodes names %s, but no file lists agent pools: add the output of %s", d.ID, listPools)
 		}
 	}
-	if len(found.ScaleSets) == 0 && !slices.ContainsFunc(found.Pools, isVMsPool) {
+	if len(found.ScaleSets) == 0 && !slices.ContainsFunc(found.Pools, vmspool.IsVMsPool) {
 		return fmt.Errorf("no file lists scale sets or VMs pools: add the output of %s or %s", listSets, listPools)
 	}
 	return nil
@@ -75,12 +75,10 @@ func checkKinds(found *offline.Contents, cfg *config.Config) error {
 // inventoryOf takes the documents as the live provider takes its first refresh.
 func inventoryOf(found *offline.Contents, cfg *config.Config) *inventory {
 	now := time.Unix(1, 0)
-	inv := new(newInventory(cfg))
-	inv.takeSets(found.ScaleSets)
-	inv.takePools(found.Pools)
+	inv := new(newInventory(cfg, nil))
+	inv.setList(inv.scaleSets, scaleset.Describe(found.ScaleSets), now)
+	inv.setList(inv.pools, vmspool.Describe(found.Pools), now)
 	inv.liveSKUs = sku.NewCatalog(found.SKUs)
-	inv.setList.succeed(now)
-	inv.poolList.succeed(now)
 	for _, vm := range found.VMs {
 		inv.seenLocation = cmp.Or(inv.seenLocation, arm.RegionName(vm.Location))
 	}
@@ -89,23 +87,14 @@ func inventoryOf(found *offline.Contents, cfg *config.Config) *inventory {
 	}
 	inv.regroup(now)
 	for _, r := range inv.resources {
-		r.observeMembers(membersOf(found, r), now, cfg)
+		var listed []backend.Instance
+		if r.list == inv.pools {
+			listed = vmspool.InstancesOf(found.VMs)
+		} else if r.doc != nil {
+			listed = scaleset.InstancesAmong(r.doc, found.ScaleSetVMs, found.VMs)
+		}
+		r.observeMembers(listed, now, cfg)
 	}
-	inv.publish(now, now)
+	inv.publish(now)
 	return inv
-}
-
-func membersOf(found *offline.Contents, r *armResource) (members []member) {
-	setID := lo.FromPtr(lo.FromPtr(r.set).ID)
-	for _, vm := range found.ScaleSetVMs {
-		if setID != "" && arm.HasPrefixFold(vm.ID, setID+"/") {
-			members = append(members, uniformMember(r.set, vm))
-		}
-	}
-	for _, vm := range found.VMs {
-		if r.isPool || setID != "" && strings.EqualFold(lo.FromPtr(vm.Properties.VirtualMachineScaleSet).ID, setID) {
-			members = append(members, vmMember(vm))
-		}
-	}
-	return members
 }

@@ -87,11 +87,11 @@ func (f *fleet) observe(members []member, cfg *config.Config) bool {
 		before := previous[m.identity()]
 		if before == nil {
 			f.owed = max(f.owed-1, 0)
-			m.newborn = f.listed || m.provisioning == "creating"
+			m.newborn = f.listed || m.Provisioning == "creating"
 		} else {
 			m.newborn = before.newborn
 		}
-		m.newborn = m.newborn && m.provisioning != "succeeded"
+		m.newborn = m.newborn && m.Provisioning != "succeeded"
 		m.judge(before, f.shortage, cfg)
 	}
 	f.members, f.listed = members, true
@@ -105,7 +105,7 @@ func (f *fleet) recount() bool {
 	f.departed = lo.CountBy(lo.Values(f.deletes), func(d deletion) bool { return !d.failed })
 	instances := make([]cloud.Instance, len(f.members))
 	for i := range f.members {
-		instance := f.members[i].Instance
+		instance := f.members[i].Instance.Instance
 		d, named := f.deletes[f.members[i].identity()]
 		if named && !d.failed {
 			instance.State, instance.Err = cloud.Deleting, nil

@@ -8,14 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
-	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
-	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
 	"github.com/samber/lo"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
 )
 
 // growAttempts allows for a stale ETag or two, and for both quotas that an increase draws on.
@@ -71,17 +69,18 @@ func (p *Provider) growResource(ctx context.Context, r *armResource, batch []*gr
 			if err = p.readFresh(ctx, r); err != nil {
 				return err
 			}
-			var send func() (*arm.Operation, *cloud.Error)
+			var doc *backend.Resource
+			var counts map[string]int
+			var ifMatch *string
 			p.locked(func() {
-				if batch = p.planGrowth(batch); len(batch) > 0 {
-					send = p.prepareResize(ctx, r, batch)
-				}
+				batch = p.planGrowth(batch)
+				doc, counts, ifMatch = r.doc, r.countsAfter(batch), lo.EmptyableToPtr(r.etag)
 			})
-			if send == nil {
+			if len(batch) == 0 {
 				return nil
 			}
 			var op *arm.Operation
-			op, err = send()
+			op, err = r.list.backend.Resize(ctx, doc, counts, ifMatch)
 			sent = true
 			switch {
 			case err == nil, err.Class == cloud.Unreachable && p.wasResized(ctx, r, batch, err):
@@ -148,51 +147,14 @@ func fitQuota(batch []*growth, err *cloud.Error) (fits bool) {
 	return fits
 }
 
-// prepareResize builds the write from the present documents. The caller holds mu.
-func (p *Provider) prepareResize(ctx context.Context, r *armResource, batch []*growth) func() (*arm.Operation, *cloud.Error) {
-	name, ifMatch := r.azureName(), lo.Ternary(r.etag == "", nil, new(r.etag))
-	if !r.isPool {
-		// Azure keeps whatever the body leaves out.
-		body := scaleSet{
-			Location: r.set.Location, ExtendedLocation: r.set.ExtendedLocation,
-			SKU: &armcompute.SKU{Name: r.set.SKU.Name, Tier: r.set.SKU.Tier, Capacity: new(int64(batch[0].goal))},
-		}
-		return func() (*arm.Operation, *cloud.Error) {
-			return arm.Begin(ctx, p.client.Client, arm.ResizeScaleSet, name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientCreateOrUpdateResponse], error) {
-				return sdk.ScaleSets.BeginCreateOrUpdate(ctx, p.cfg.ResourceGroup, name, body, &armcompute.VirtualMachineScaleSetsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch})
-			})
-		}
-	}
-	body := resizedPool(r, batch)
-	return func() (*arm.Operation, *cloud.Error) {
-		return arm.Begin(ctx, p.client.Client, arm.ResizePool, name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcontainerservice.AgentPoolsClientCreateOrUpdateResponse], error) {
-			return sdk.Pools.BeginCreateOrUpdate(ctx, p.cfg.ClusterResourceGroup, p.cfg.ClusterName, name, body, &armcontainerservice.AgentPoolsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch})
-		})
-	}
-}
-
-// resizedPool is the whole pool as it was just read, since AKS may drop what a PUT leaves out.
-// The other sizes get the count that they really have, so that none gains or loses a VM.
-func resizedPool(r *armResource, batch []*growth) agentPool {
-	counts := map[string]int{}
-	for size, f := range r.fleets {
-		counts[size] = max(f.capacity, f.live, f.target(), f.profile.floor())
-	}
+// countsAfter gives the sizes outside the batch the count that they really have, so that none gains
+// or loses a VM.
+func (r *armResource) countsAfter(batch []*growth) map[string]int {
+	counts := lo.MapValues(r.fleets, func(f *fleet, _ string) int { return max(f.capacity, f.live, f.target(), f.profile.floor()) })
 	for _, g := range batch {
 		counts[strings.ToLower(g.group.VMSize)] = g.goal
 	}
-	var scale armcontainerservice.ScaleProfile
-	for _, profile := range scaleProfiles(r.pool) {
-		size := strings.ToLower(lo.FromPtr(profile.Size))
-		scale.Manual = append(scale.Manual, &armcontainerservice.ManualScaleProfile{Size: profile.Size, Count: new(int32(counts[size]))})
-		counts[size] = 0
-	}
-	properties := *r.pool.Properties
-	properties.VirtualMachinesProfile = &armcontainerservice.VirtualMachinesProfile{Scale: &scale}
-	// These describe the pool and do not configure it.
-	properties.Count, properties.VirtualMachineNodesStatus, properties.Status = nil, nil, nil
-	properties.ProvisioningState, properties.ETag, properties.CurrentOrchestratorVersion = nil, nil, nil
-	return agentPool{Properties: &properties}
+	return counts
 }
 
 // wasResized looks for the effect of a write that got no answer.
@@ -217,7 +179,7 @@ func (p *Provider) wasResized(ctx context.Context, r *armResource, batch []*grow
 func (p *Provider) acceptGrowth(ctx context.Context, r *armResource, batch []*growth, op *arm.Operation) {
 	if op != nil {
 		r.supersede(op.ETag, p.deps.Clock.Now())
-		r.busy = r.isPool
+		r.busy = r.doc.Exclusive
 	}
 	var fleets []*fleet
 	for _, g := range batch {

@@ -13,21 +13,21 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/nodetemplate"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/scaleset"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/vmspool"
 )
 
 // inventory turns Azure's documents into groups. It does no I/O, so that the live provider and
 // FromDocuments share it.
 type inventory struct {
-	cfg *config.Config
-	// sets and pools are the latest lists, by lower-case name.
-	sets              map[string]*scaleSet
-	pools             map[string]*agentPool
-	setList, poolList reading
-	liveSKUs          sku.Catalog
-	fileSKUs          sku.Catalog
+	cfg                *config.Config
+	scaleSets, pools   *resourceList
+	liveSKUs, fileSKUs sku.Catalog
+	skuList            reading
 	// seenLocation stands in for a location that is not configured.
 	seenLocation string
 
@@ -39,9 +39,19 @@ type inventory struct {
 	warnings []string
 }
 
+// resourceList is the latest list of one backend.
+type resourceList struct {
+	backend backend.Backend
+	// kind and scope say what is listed and where, for logs.
+	kind, scope string
+	// docs are by lower-case name.
+	docs map[string]*backend.Resource
+	read reading
+}
+
 type resourceKey struct {
-	name   string
-	isPool bool
+	list *resourceList
+	name string
 }
 
 // group is a managed group.
@@ -59,14 +69,17 @@ type group struct {
 }
 
 type sources struct {
-	set                 *scaleSet
-	pool                *agentPool
+	doc                 *backend.Resource
 	poolsRead, skusRead time.Time
 	location            string
 }
 
-func newInventory(cfg *config.Config) inventory {
-	return inventory{cfg: cfg, fileSKUs: sku.NewCatalog(cfg.FileSKUs), resources: map[resourceKey]*armResource{}, warned: map[string]bool{}}
+func newInventory(cfg *config.Config, client *arm.Client) inventory {
+	return inventory{
+		cfg: cfg, fileSKUs: sku.NewCatalog(cfg.FileSKUs), resources: map[resourceKey]*armResource{}, warned: map[string]bool{},
+		scaleSets: &resourceList{backend: scaleset.New(client), kind: "scale sets", scope: cfg.ResourceGroup},
+		pools:     &resourceList{backend: vmspool.New(client), kind: "agent pools", scope: cfg.ClusterName},
+	}
 }
 
 // warn queues a warning, unless it has been given before.
@@ -79,38 +92,13 @@ func (inv *inventory) warn(format string, args ...any) {
 
 func (inv *inventory) location() string { return cmp.Or(inv.cfg.Location, inv.seenLocation) }
 
-func byName[T any](docs []*T, name func(*T) *string) map[string]*T {
-	named := make(map[string]*T, len(docs))
+func (inv *inventory) setList(list *resourceList, docs []*backend.Resource, began time.Time) {
+	list.docs = lo.KeyBy(docs, func(doc *backend.Resource) string { return strings.ToLower(doc.Name) })
+	delete(list.docs, "")
 	for _, doc := range docs {
-		if key := strings.ToLower(lo.FromPtr(name(doc))); key != "" {
-			named[key] = doc
-		}
+		inv.seenLocation = cmp.Or(inv.seenLocation, doc.Model.Location)
 	}
-	return named
-}
-
-func (inv *inventory) takeSets(sets []*scaleSet) {
-	inv.sets = byName(sets, func(set *scaleSet) *string { return set.Name })
-	for _, set := range sets {
-		inv.seenLocation = cmp.Or(inv.seenLocation, arm.RegionName(lo.FromPtr(set.Location)))
-	}
-}
-
-func (inv *inventory) takePools(pools []*agentPool) {
-	inv.pools = byName(pools, func(pool *agentPool) *string { return pool.Name })
-}
-
-// observeListed gives a resource its entry of the latest list.
-func (inv *inventory) observeListed(r *armResource, now time.Time) {
-	name := strings.ToLower(r.name)
-	switch {
-	case r.isPool && inv.pools[name] != nil:
-		r.observePool(inv.pools[name], now)
-	case !r.isPool && inv.sets[name] != nil:
-		r.observeSet(inv.sets[name], now)
-	default:
-		r.missing = true
-	}
+	list.read.succeed(began)
 }
 
 // discover returns the groups that --nodes names, and then those whose tags match.
@@ -131,14 +119,10 @@ func (inv *inventory) discover() []config.NodeGroupSpec {
 			found = append(found, config.NodeGroupSpec{ID: id, Name: name, VMSize: size, Min: low, Max: high})
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(inv.sets)) {
-		add(lo.FromPtr(inv.sets[name].Name), "", arm.TagsOf(inv.sets[name].Tags))
-	}
-	for _, name := range slices.Sorted(maps.Keys(inv.pools)) {
-		pool := inv.pools[name]
-		for _, profile := range scaleProfiles(pool) {
-			if inv.cfg.VMsPools && lo.FromPtr(profile.Size) != "" {
-				add(lo.FromPtr(pool.Name), *profile.Size, arm.TagsOf(lo.FromPtr(pool.Properties).Tags))
+	for _, docs := range []map[string]*backend.Resource{inv.scaleSets.docs, lo.Ternary(inv.cfg.VMsPools, inv.pools.docs, nil)} {
+		for _, name := range slices.Sorted(maps.Keys(docs)) {
+			for _, size := range docs[name].VMSizes {
+				add(docs[name].Name, size, docs[name].Model.Tags)
 			}
 		}
 	}
@@ -150,11 +134,11 @@ func (inv *inventory) regroup(now time.Time) {
 	resources := map[resourceKey]*armResource{}
 	var groups []*group
 	for _, d := range inv.discover() {
-		key := resourceKey{strings.ToLower(d.Name), d.VMSize != ""}
+		key := resourceKey{lo.Ternary(d.VMSize == "", inv.scaleSets, inv.pools), strings.ToLower(d.Name)}
 		r := cmp.Or(resources[key], inv.resources[key])
 		if r == nil {
-			r = newResource(d.Name, key.isPool)
-			inv.observeListed(r, now)
+			r = newResource(d.Name, key.list)
+			r.observe(key.list.docs[key.name], now)
 		}
 		resources[key] = r
 		g := inv.group(d.ID)
@@ -173,19 +157,14 @@ func (inv *inventory) group(id string) *group {
 }
 
 // remodel rebuilds the group's template if what it is made from has changed.
-func (inv *inventory) remodel(g *group, skusRead time.Time) {
+func (inv *inventory) remodel(g *group) {
 	r := g.resource
-	from := sources{r.set, r.pool, inv.poolList.at, skusRead, inv.location()}
-	if from == g.built || r.set == nil && r.pool == nil {
+	from := sources{r.doc, inv.pools.read.at, inv.skuList.at, inv.location()}
+	if from == g.built || r.doc == nil {
 		return
 	}
 	g.built = from
-	var m nodetemplate.Model
-	if r.isPool {
-		m = poolModel(r.pool, g.VMSize, inv.location())
-	} else {
-		m = scaleSetModel(r.set, inv.pools)
-	}
+	m := r.list.backend.Model(r.doc, g.VMSize, inv.location(), inv.pools.docs)
 	m.SKU = cmp.Or(inv.liveSKUs.Find(m.VMSize, m.Location), inv.fileSKUs.Find(m.VMSize, m.Location))
 	if !reflect.DeepEqual(m, g.model) {
 		g.model = m
@@ -197,41 +176,28 @@ func (inv *inventory) remodel(g *group, skusRead time.Time) {
 func (inv *inventory) unfit(g *group) *cloud.Error {
 	r := g.resource
 	switch {
-	case !r.found() && r.isPool:
+	case !r.found() && r.list == inv.pools:
 		return arm.Errorf(cloud.NotFound, "the AKS cluster has no agent pool %s", r.name)
-	case !r.found() && inv.pools[strings.ToLower(r.name)] != nil:
+	case !r.found() && inv.pools.docs[strings.ToLower(r.name)] != nil:
 		return arm.Errorf(cloud.NotFound, "%s is an agent pool: name its scale set, or POOL/SIZE for a VMs pool", r.name)
 	case !r.found():
 		return arm.Errorf(cloud.NotFound, "the resource group has no scale set %s", r.name)
-	case !r.isPool && lo.FromPtr(r.set.SKU).Capacity == nil:
-		return arm.Errorf(cloud.Invalid, "scale set %s has no capacity to set", r.name)
-	case !r.isPool && kindOf(r.set) == cloud.FlexibleScaleSet && !inv.cfg.Flexible:
+	case r.doc.Unsupported != nil:
+		return r.doc.Unsupported
+	case r.doc.Model.Kind == cloud.FlexibleScaleSet && !inv.cfg.Flexible:
 		return arm.Errorf(cloud.Invalid, "scale set %s is Flexible: set AZURE_ENABLE_VMSS_FLEX=true (enableVmssFlex in the file)", r.name)
-	case !r.isPool:
-		return nil
-	case !isVMsPool(r.pool):
-		return arm.Errorf(cloud.Invalid, "agent pool %s is not a VMs pool: name its scale set instead", r.name)
-	case scaleOf(r.pool).Autoscale != nil || lo.FromPtr(lo.FromPtr(r.pool.Properties).EnableAutoScaling):
-		return arm.Errorf(cloud.Invalid, "AKS's own autoscaler scales agent pool %s: give it manual scale profiles", r.name)
+	case !arm.Is(&g.VMSize, r.doc.VMSizes...):
+		return arm.Errorf(cloud.NotFound, "agent pool %s has no scale profile of size %s", r.name, g.VMSize)
 	}
-	for _, profile := range scaleProfiles(r.pool) {
-		if strings.EqualFold(lo.FromPtr(profile.Size), g.VMSize) {
-			return nil
-		}
-	}
-	return arm.Errorf(cloud.NotFound, "agent pool %s has no scale profile of size %s", r.name, g.VMSize)
+	return nil
 }
 
 var errNotRead = &cloud.Error{Class: cloud.Unreachable, Message: "the group has not been read from Azure yet"}
 
-func (inv *inventory) listOf(r *armResource) *reading {
-	return lo.Ternary(r.isPool, &inv.poolList, &inv.setList)
-}
-
 // trouble says why the group is set aside, if it is.
 func (inv *inventory) trouble(g *group, now time.Time) *cloud.Error {
 	r := g.resource
-	list := inv.listOf(r)
+	list := &r.list.read
 	// Only its own GET can say that a resource is not there.
 	if !r.found() && r.sizeRead.at.IsZero() && (r.unlisted || list.at.IsZero()) {
 		return cmp.Or(list.err, r.sizeRead.err, errNotRead)
@@ -249,10 +215,10 @@ func (inv *inventory) trouble(g *group, now time.Time) *cloud.Error {
 }
 
 // publish renews the answer of Groups. It shares all that is unchanged with the last one.
-func (inv *inventory) publish(now, skusRead time.Time) (changed bool) {
+func (inv *inventory) publish(now time.Time) (changed bool) {
 	groups := make([]cloud.NodeGroup, len(inv.groups))
 	for i, g := range inv.groups {
-		inv.remodel(g, skusRead)
+		inv.remodel(g)
 		g.err = keep(g.err, inv.trouble(g, now))
 		groups[i] = cloud.NodeGroup{
 			ID: g.ID, AzureID: g.model.AzureID, Kind: g.model.Kind, VMSize: cmp.Or(g.model.VMSize, g.VMSize), Spot: g.model.Spot,

@@ -53,7 +53,7 @@ func (d Deps) withDefaults() Deps {
 // Provider is the Azure side of the autoscaler.
 type Provider struct {
 	deps    Deps
-	client  *client
+	client  *arm.Client
 	changed chan struct{}
 
 	life       context.Context
@@ -63,8 +63,7 @@ type Provider struct {
 	// mu guards the rest. It is never held during a call to Azure.
 	mu sync.Mutex
 	inventory
-	skuList reading
-	tasks   map[taskKey]*task
+	tasks map[any]*task
 	// refreshed is true once the first refresh has returned.
 	refreshed bool
 	// tick orders reads and writes, which a clock cannot do when they fall in one instant.
@@ -80,7 +79,7 @@ func New(cfg *config.Config, deps Deps) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Provider{deps: deps, client: c, changed: make(chan struct{}, 1), tasks: map[taskKey]*task{}, inventory: newInventory(cfg)}
+	p := &Provider{deps: deps, client: c, changed: make(chan struct{}, 1), tasks: map[any]*task{}, inventory: newInventory(cfg, c)}
 	p.life, p.end = context.WithCancel(context.Background())
 	p.update(func() { p.regroup(deps.Clock.Now()) })
 	return p, nil
@@ -103,7 +102,7 @@ func (p *Provider) NodeGroups() []cloud.NodeGroup {
 func (p *Provider) Discovered() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.cfg.Discovery == nil || p.sets != nil && (!p.cfg.VMsPools || p.pools != nil)
+	return p.cfg.Discovery == nil || p.scaleSets.docs != nil && (!p.cfg.VMsPools || p.pools.docs != nil)
 }
 
 // Changed implements cloud.Provider.
@@ -126,7 +125,7 @@ func (p *Provider) locked(do func()) {
 func (p *Provider) update(change func()) {
 	p.locked(func() {
 		change()
-		p.publish(p.deps.Clock.Now(), p.skuList.at)
+		p.publish(p.deps.Clock.Now())
 	})
 }
 
@@ -160,7 +159,7 @@ func asError(err *cloud.Error) error {
 	return err
 }
 
-func newClient(cfg *config.Config, deps Deps) (_ *client, err error) {
+func newClient(cfg *config.Config, deps Deps) (_ *arm.Client, err error) {
 	opts := cfg.Options
 	opts.Clock, opts.Transport, opts.Credential, opts.MayWrite = deps.Clock, deps.Transport, deps.Credential, deps.MayWrite
 	if opts.Credential == nil {
@@ -168,5 +167,5 @@ func newClient(cfg *config.Config, deps Deps) (_ *client, err error) {
 			return nil, err
 		}
 	}
-	return &client{arm.NewClient(opts, deps.Registerer)}, nil
+	return arm.NewClient(opts, deps.Registerer), nil
 }

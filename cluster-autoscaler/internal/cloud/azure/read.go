@@ -3,14 +3,13 @@ package azure
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
 )
 
 // beginRead returns the tick for outdated. The caller holds mu.
@@ -28,22 +27,37 @@ func (p *Provider) failRead(ctx context.Context, read *reading, err *cloud.Error
 	klog.FromContext(ctx).V(lo.Ternary(read.failures == 1, 0, 2)).Info("Cannot read from Azure; will retry", "what", what, "of", name, "class", err.Class, "err", err)
 }
 
-// readSize reads one resource. A writer's own read always counts.
-func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time, asWriter bool) (err *cloud.Error) {
-	var name string
-	var tick uint64
-	p.locked(func() { name, tick = r.azureName(), p.beginRead() })
-	var set *scaleSet
-	var pool *agentPool
-	if r.isPool {
-		pool, err = p.client.agentPool(ctx, name)
-	} else if set, err = p.client.scaleSet(ctx, name); asWriter && err != nil && err.Class == cloud.Throttled {
-		// The list draws on a far larger bucket.
-		sets, _ := p.client.scaleSets(ctx)
-		if i := slices.IndexFunc(sets, func(set *scaleSet) bool { return lo.FromPtr(set.Name) == name }); i >= 0 {
-			set, err = sets[i], nil
+// readList lists the resources of one backend, and discovers node groups among them.
+func (p *Provider) readList(ctx context.Context, list *resourceList, tick uint64, began time.Time) {
+	docs, err := list.backend.List(ctx)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		p.failRead(ctx, &list.read, err, list.kind, list.scope)
+		return
+	}
+	before := list.docs
+	p.setList(list, docs, began)
+	p.keepUnlisted(list, before)
+	for key, r := range p.resources {
+		switch {
+		case r.list != list || r.unlisted || r.sized > tick:
+		case r.outdated(tick):
+			list.read.wanted = true
+		default:
+			r.sized = tick
+			r.observe(list.docs[key.name], began)
 		}
 	}
+	p.regroup(began)
+}
+
+// readSize reads one resource. A writer's own read always counts.
+func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time, asWriter bool) *cloud.Error {
+	var name string
+	var tick uint64
+	p.locked(func() { name, tick = cmp.Or(lo.FromPtr(r.doc).Name, r.name), p.beginRead() })
+	doc, err := r.list.backend.Get(ctx, name, asWriter)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -55,28 +69,26 @@ func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time
 	case err != nil:
 		p.failRead(ctx, &r.sizeRead, err, "size", name)
 		return err
-	case r.isPool:
-		r.observePool(pool, began)
 	default:
-		p.seenLocation = cmp.Or(p.seenLocation, arm.RegionName(lo.FromPtr(set.Location)))
-		r.observeSet(set, began)
+		p.seenLocation = cmp.Or(p.seenLocation, doc.Model.Location)
+		r.observe(doc, began)
 	}
 	r.sized = tick
 	r.sizeRead.succeed(began)
 	if r.unlisted {
-		p.relist(r)
+		r.relist()
 		p.regroup(began)
 	}
 	return err
 }
 
-// readMembers lists the VMs of one scale set or of any number of pools.
+// readMembers lists the VMs of one resource, or of several that share a list.
 func (p *Provider) readMembers(ctx context.Context, resources []*armResource, began time.Time, asWriter bool) *cloud.Error {
-	var set *scaleSet
+	var doc *backend.Resource
 	var tick uint64
-	p.locked(func() { set, tick = resources[0].set, p.beginRead() })
+	p.locked(func() { doc, tick = resources[0].doc, p.beginRead() })
 	start := p.deps.Clock.Now()
-	members, err := p.listMembers(ctx, set)
+	members, err := resources[0].list.backend.Instances(ctx, doc)
 	took := p.deps.Clock.Since(start)
 	for _, r := range resources {
 		var contradicted bool
@@ -88,9 +100,7 @@ func (p *Provider) readMembers(ctx context.Context, resources []*armResource, be
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(members) > 0 {
-		p.seenLocation = cmp.Or(p.seenLocation, members[0].location)
-	}
+	p.seenLocation = cmp.Or(p.seenLocation, lo.FirstOrEmpty(members).Location)
 	failure := err
 	for _, r := range resources {
 		switch {
@@ -110,20 +120,4 @@ func (p *Provider) readMembers(ctx context.Context, resources []*armResource, be
 		}
 	}
 	return failure
-}
-
-// listMembers lists the VMs of the scale set or, if it is nil, those of the resource group.
-func (p *Provider) listMembers(ctx context.Context, set *scaleSet) (members []member, _ *cloud.Error) {
-	if set != nil && kindOf(set) == cloud.UniformScaleSet {
-		vms, err := p.client.ScaleSetVMs(ctx, lo.FromPtr(set.Name))
-		for _, vm := range vms {
-			members = append(members, uniformMember(set, vm))
-		}
-		return members, err
-	}
-	vms, err := p.client.VMs(ctx, lo.FromPtr(lo.FromPtr(set).ID))
-	for _, vm := range vms {
-		members = append(members, vmMember(vm))
-	}
-	return members, err
 }

@@ -50,11 +50,11 @@ func (p *Provider) Refresh(ctx context.Context) error {
 func (p *Provider) RefreshFully(ctx context.Context) error { return asError(p.refresh(ctx, fullWaits)) }
 
 func (p *Provider) refresh(ctx context.Context, w waits) (fault *cloud.Error) {
-	p.runTask(ctx, taskKey{}, w.all, time.Hour, func(ctx context.Context) {
+	p.runTask(ctx, p, w.all, time.Hour, func(ctx context.Context) {
 		// Each step may show that the next has more to read.
 		now := p.deps.Clock.Now()
-		p.refreshSets(ctx, now, w.read)
-		p.refreshPools(ctx, now, w.read)
+		p.refreshList(ctx, p.scaleSets, p.scaleSetsDue, now, w.read)
+		p.refreshList(ctx, p.pools, p.poolsDue, now, w.read)
 		p.refreshSizes(ctx, now, w.read)
 		p.refreshMembers(ctx, now, w.read)
 		p.refreshSKUs(ctx, now, min(w.read, slowRead))
@@ -69,21 +69,25 @@ func (p *Provider) refresh(ctx context.Context, w waits) (fault *cloud.Error) {
 	return fault
 }
 
-func (p *Provider) needsSets() bool {
-	return p.cfg.Discovery != nil || slices.ContainsFunc(p.groups, func(g *group) bool { return !g.resource.isPool })
+func (p *Provider) needsScaleSets() bool { return p.cfg.Discovery != nil || p.manages(p.scaleSets) }
+
+func (p *Provider) manages(list *resourceList) bool {
+	return slices.ContainsFunc(p.groups, func(g *group) bool { return g.resource.list == list })
 }
 
-func (p *Provider) managesPools() bool {
-	return slices.ContainsFunc(p.groups, func(g *group) bool { return g.resource.isPool })
+// wantsPools reports whether the agent pools could add node groups, or describe AKS's scale sets.
+func (p *Provider) wantsPools() bool {
+	return p.cfg.VMsPools && p.cfg.Discovery != nil ||
+		p.cfg.KnowsCluster() && slices.ContainsFunc(p.groups, func(g *group) bool { return g.resource.doc != nil && g.resource.doc.Model.AKS })
 }
 
 // commonFault is the failure of every list that the groups come from.
 func (p *Provider) commonFault() *cloud.Error {
-	sets, pools := p.needsSets(), p.managesPools()
-	if sets && p.setList.fault() == nil || pools && p.poolList.fault() == nil {
+	sets, pools := p.needsScaleSets(), p.manages(p.pools)
+	if sets && p.scaleSets.read.fault() == nil || pools && p.pools.read.fault() == nil {
 		return nil
 	}
-	return lo.Ternary(sets, p.setList.fault(), lo.Ternary(pools, p.poolList.fault(), nil))
+	return lo.Ternary(sets, p.scaleSets.read.fault(), lo.Ternary(pools, p.pools.read.fault(), nil))
 }
 
 // managed returns the resources in the order of their groups.
@@ -93,82 +97,37 @@ func (p *Provider) managed() []*armResource {
 
 // listInterval is short while a group changes. Its size then comes from the list as well,
 // which spares the small bucket of the resource's own GET for the writes.
-func (p *Provider) listInterval(pools bool, now time.Time) time.Duration {
+func (p *Provider) listInterval(list *resourceList, now time.Time) time.Duration {
 	interval := p.cfg.ListTTL
 	for _, r := range p.resources {
-		if r.isPool == pools && r.found() && !r.membersRead.at.IsZero() && r.changing() {
+		if r.list == list && r.found() && !r.membersRead.at.IsZero() && r.changing() {
 			interval = min(interval, r.pace(now))
 		}
 	}
 	return interval
 }
 
-func (p *Provider) refreshSets(ctx context.Context, now time.Time, wait time.Duration) {
+func (p *Provider) scaleSetsDue(now time.Time) bool {
+	return p.needsScaleSets() && p.scaleSets.read.due(now, p.listInterval(p.scaleSets, now))
+}
+
+func (p *Provider) poolsDue(now time.Time) bool {
+	read := &p.pools.read
+	if p.manages(p.pools) {
+		return read.due(now, p.listInterval(p.pools, now))
+	}
+	// The list only adds to what is known, and the identity may lack the right to it.
+	slow := max(p.cfg.ListTTL, p.cfg.InstancesTTL)
+	refused := read.err != nil && read.err.Class == cloud.Forbidden
+	return p.wantsPools() && read.due(lo.Ternary(refused, now.Add(-slow), now), slow)
+}
+
+func (p *Provider) refreshList(ctx context.Context, list *resourceList, isDue func(time.Time) bool, now time.Time, wait time.Duration) {
 	var due bool
 	var tick uint64
-	p.locked(func() { due, tick = p.needsSets() && p.setList.due(now, p.listInterval(false, now)), p.beginRead() })
-	if due {
-		p.runTask(ctx, taskKey{call: arm.ListScaleSets}, wait, readTimeout, func(ctx context.Context) {
-			sets, err := p.client.scaleSets(ctx)
-			p.takeList(ctx, false, err, tick, now, func() { p.takeSets(sets) })
-		})
+	if p.locked(func() { due, tick = isDue(now), p.beginRead() }); due {
+		p.runTask(ctx, list, wait, readTimeout, func(ctx context.Context) { p.readList(ctx, list, tick, now) })
 	}
-}
-
-func (p *Provider) refreshPools(ctx context.Context, now time.Time, wait time.Duration) {
-	var due bool
-	var tick uint64
-	p.locked(func() {
-		tick = p.beginRead()
-		switch {
-		case p.managesPools():
-			due = p.poolList.due(now, p.listInterval(true, now))
-		case p.cfg.VMsPools && p.cfg.Discovery != nil, p.cfg.KnowsCluster() && slices.ContainsFunc(p.groups, isAKSScaleSet):
-			// The list only adds to what is known, and the identity may lack the right to it.
-			slow := max(p.cfg.ListTTL, p.cfg.InstancesTTL)
-			refused := p.poolList.err != nil && p.poolList.err.Class == cloud.Forbidden
-			due = p.poolList.due(lo.Ternary(refused, now.Add(-slow), now), slow)
-		}
-	})
-	if due {
-		p.runTask(ctx, taskKey{call: arm.ListPools}, wait, readTimeout, func(ctx context.Context) {
-			pools, err := p.client.agentPools(ctx)
-			p.takeList(ctx, true, err, tick, now, func() { p.takePools(pools) })
-		})
-	}
-}
-
-func isAKSScaleSet(g *group) bool {
-	if g.resource.set == nil {
-		return false
-	}
-	_, byAKS := poolNameOf(arm.TagsOf(g.resource.set.Tags))
-	return byAKS
-}
-
-func (p *Provider) takeList(ctx context.Context, pools bool, err *cloud.Error, tick uint64, began time.Time, take func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	list := lo.Ternary(pools, &p.poolList, &p.setList)
-	if err != nil {
-		p.failRead(ctx, list, err, lo.Ternary(pools, "agent pools", "scale sets"), lo.Ternary(pools, p.cfg.ClusterName, p.cfg.ResourceGroup))
-		return
-	}
-	poolsBefore := p.pools
-	take()
-	p.keepUnlisted(pools, poolsBefore)
-	list.succeed(began)
-	for _, r := range p.resources {
-		switch {
-		case r.isPool != pools || r.unlisted || r.sized > tick:
-		case r.outdated(tick):
-			list.wanted = true
-		default:
-			r.sized = tick
-			p.observeListed(r, began)
-		}
-	}
-	p.regroup(began)
 }
 
 func (p *Provider) refreshSizes(ctx context.Context, now time.Time, wait time.Duration) {
@@ -176,9 +135,8 @@ func (p *Provider) refreshSizes(ctx context.Context, now time.Time, wait time.Du
 	p.locked(func() {
 		for _, r := range p.managed() {
 			if !r.writing && p.sizeDue(r, now) {
-				key := taskKey{lo.Ternary(r.isPool, arm.GetPool, arm.GetScaleSet), r}
 				jobs = append(jobs, func() {
-					p.runTask(ctx, key, wait, readTimeout, func(ctx context.Context) { _ = p.readSize(ctx, r, now, false) })
+					p.runTask(ctx, &r.sizeRead, wait, readTimeout, func(ctx context.Context) { _ = p.readSize(ctx, r, now, false) })
 				})
 			}
 		}
@@ -193,21 +151,21 @@ const busiestGet = 10 * time.Second
 func (p *Provider) sizeDue(r *armResource, now time.Time) bool {
 	// Evictions come unannounced. Without some slack, a refresh that comes a moment early would
 	// wait for the next.
-	if r.found() && (r.doubt != nil || r.spot()) && r.sizeRead.due(now, p.cfg.SpotPeriod*49/50) {
+	if r.found() && (r.doubt != nil || r.doc.Model.Spot) && r.sizeRead.due(now, p.cfg.SpotPeriod*49/50) {
 		return true
 	}
 	every := min(p.cfg.ListTTL, patience/2)
 	if r.changing() {
 		every = min(every, max(r.pace(now), busiestGet))
 	}
-	listing := p.tasks[taskKey{call: lo.Ternary(r.isPool, arm.ListPools, arm.ListScaleSets)}]
+	listing := p.tasks[r.list]
 	slow := listing != nil && p.deps.Clock.Since(listing.began) >= slowRead
-	return (r.unlisted || slow || p.listOf(r).err != nil) && r.sizeRead.due(now, every)
+	return (r.unlisted || slow || r.list.read.err != nil) && r.sizeRead.due(now, every)
 }
 
 func (p *Provider) membersInterval(r *armResource, now time.Time) time.Duration {
 	interval := p.cfg.InstancesTTL - r.early
-	if r.evictsInPlace() {
+	if r.doc.EvictsInPlace {
 		interval = min(interval, p.cfg.SpotPeriod*49/50)
 	}
 	if r.changing() {
@@ -219,26 +177,26 @@ func (p *Provider) membersInterval(r *armResource, now time.Time) time.Duration 
 func (p *Provider) refreshMembers(ctx context.Context, now time.Time, wait time.Duration) {
 	var jobs []func()
 	p.locked(func() {
-		read := func(key taskKey, resources ...*armResource) {
+		read := func(key any, resources ...*armResource) {
 			jobs = append(jobs, func() {
 				p.runTask(ctx, key, wait, readTimeout, func(ctx context.Context) { _ = p.readMembers(ctx, resources, now, false) })
 			})
 		}
-		var pools []*armResource
-		poolsDue := false
+		var shared []*armResource
+		sharedDue := false
 		for _, r := range p.managed() {
 			if r.writing || !slices.ContainsFunc(p.groups, func(g *group) bool { return g.resource == r && p.unfit(g) == nil }) {
 				continue
 			}
 			due := r.membersRead.due(now, p.membersInterval(r, now))
-			if r.isPool {
-				pools, poolsDue = append(pools, r), poolsDue || due
+			if r.doc.SharedInstanceList {
+				shared, sharedDue = append(shared, r), sharedDue || due
 			} else if due {
-				read(taskKey{arm.ListInstances, r}, r)
+				read(&r.membersRead, r)
 			}
 		}
-		if poolsDue {
-			read(taskKey{call: arm.ListVMs}, pools...)
+		if sharedDue {
+			read(arm.ListVMs, shared...)
 		}
 	})
 	p.inParallel(jobs)

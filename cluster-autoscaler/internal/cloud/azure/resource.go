@@ -10,16 +10,16 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 )
 
 // armResource is what one write changes: a scale set, or a VMs pool with all its sizes.
 type armResource struct {
-	name   string
-	isPool bool
-	// set or pool is the last document seen, and missing says that it has gone since.
-	set     *scaleSet
-	pool    *agentPool
+	name string
+	list *resourceList
+	// doc is what the last read showed, and missing says that the resource has gone since.
+	doc     *backend.Resource
 	missing bool
 	// unlisted is true if the latest list of all lacks it.
 	unlisted bool
@@ -59,25 +59,16 @@ type armResource struct {
 	quietSince time.Time
 }
 
-func newResource(name string, isPool bool) *armResource {
-	return &armResource{name: name, isPool: isPool, fleets: map[string]*fleet{}, superseded: map[string]time.Time{}, turn: make(chan struct{}, 1)}
+func newResource(name string, list *resourceList) *armResource {
+	return &armResource{name: name, list: list, fleets: map[string]*fleet{}, superseded: map[string]time.Time{}, turn: make(chan struct{}, 1)}
 }
 
-func (r *armResource) found() bool { return !r.missing && (r.set != nil || r.pool != nil) }
+func (r *armResource) found() bool { return !r.missing && r.doc != nil }
+
+func (r *armResource) owns(m backend.Instance) bool { return strings.EqualFold(m.Resource, r.name) }
 
 // standsIn reports whether the resource's own GET is recent enough to do without the list of all.
 func (r *armResource) standsIn(now time.Time) bool { return now.Sub(r.sizeRead.at) < patience }
-
-// azureName is the name as Azure spells it.
-func (r *armResource) azureName() string {
-	if r.pool != nil {
-		return lo.FromPtr(r.pool.Name)
-	}
-	if r.set != nil {
-		return lo.FromPtr(r.set.Name)
-	}
-	return r.name
-}
 
 func (r *armResource) fleet(size string) *fleet {
 	size = strings.ToLower(size)
@@ -88,7 +79,7 @@ func (r *armResource) fleet(size string) *fleet {
 }
 
 func (r *armResource) any(test func(*fleet) bool) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(r.fleets)), test)
+	return slices.ContainsFunc(lo.Values(r.fleets), test)
 }
 
 // changing reports whether the resource should be read more often than an idle one.
@@ -101,18 +92,6 @@ func (r *armResource) changing() bool {
 // that a VM that is stuck costs little.
 func (r *armResource) pace(now time.Time) time.Duration {
 	return max(2*time.Second, now.Sub(r.lastChange)/10)
-}
-
-func (r *armResource) spot() bool {
-	if r.pool != nil {
-		return isSpot(string(lo.FromPtr(lo.FromPtr(r.pool.Properties).ScaleSetPriority)))
-	}
-	return r.set != nil && isSpot(string(lo.FromPtr(profileOf(r.set).Priority)))
-}
-
-// evictsInPlace reports whether an eviction leaves the size alone, so that only a list shows it.
-func (r *armResource) evictsInPlace() bool {
-	return r.set != nil && r.spot() && !strings.EqualFold(string(lo.FromPtr(profileOf(r.set).EvictionPolicy)), "Delete")
 }
 
 func (r *armResource) lags(etag string, now time.Time) bool {
@@ -131,50 +110,40 @@ func (r *armResource) supersede(etag string, now time.Time) {
 	}
 }
 
-func (r *armResource) observeSet(set *scaleSet, now time.Time) {
-	f, capacity := r.fleet(""), int(lo.FromPtr(lo.FromPtr(set.SKU).Capacity))
-	if r.lags(lo.FromPtr(set.Etag), now) && capacity < f.capacity {
+// observe takes what a read showed. doc is nil if the resource was not there.
+func (r *armResource) observe(doc *backend.Resource, now time.Time) {
+	if doc == nil {
+		r.missing = true
 		return
 	}
-	r.set, r.etag = set, lo.FromPtr(set.Etag)
-	r.setCapacity(f, capacity, now)
-	r.reappear()
-}
-
-func (r *armResource) observePool(pool *agentPool, now time.Time) {
-	properties := lo.FromPtr(pool.Properties)
-	etag := lo.FromPtr(properties.ETag)
-	if r.lags(etag, now) {
+	if r.lags(doc.ETag, now) && (!doc.ExactCount || doc.Requested[""] < r.fleet("").capacity) {
 		return
 	}
-	busy := !slices.Contains([]string{"succeeded", "failed", "canceled", ""}, strings.ToLower(lo.FromPtr(properties.ProvisioningState)))
-	if r.pool == nil || etag != r.etag || busy != r.busy {
-		r.revised, r.lastChange = now, now
-	}
-	r.pool, r.etag, r.busy = pool, etag, busy
-	r.reappear()
-
-	asked, existing := map[string]int{}, map[string]int{}
-	for _, profile := range scaleProfiles(pool) {
-		r.fleet(lo.FromPtr(profile.Size))
-		asked[strings.ToLower(lo.FromPtr(profile.Size))] += int(lo.FromPtr(profile.Count))
-	}
-	for _, status := range lo.Compact(properties.VirtualMachineNodesStatus) {
-		existing[strings.ToLower(lo.FromPtr(status.Size))] += int(lo.FromPtr(status.Count))
-	}
-	// AKS may leave a profile's count alone when a VM is deleted or evicted. The count is
-	// believed only while VMs may be on their way.
-	arriving := busy && !r.any(func(f *fleet) bool { return f.deleting > 0 }) || len(existing) == 0 && now.Sub(r.revised) < settleTime
-	for size, f := range r.fleets {
-		r.setCapacity(f, max(existing[size], lo.Ternary(arriving, asked[size], 0)), now)
-		f.profile.observe(asked[size], existing[size], len(existing) > 0 && !busy)
-		f.profile.reconcile(f.live, f.owed)
-	}
-}
-
-func (r *armResource) reappear() {
 	if r.missing {
 		r.missing, r.membersRead = false, reading{}
+	}
+	if doc.ExactCount {
+		r.setCapacity(r.fleet(""), doc.Requested[""], now)
+	} else {
+		r.observeProfiles(doc, now)
+	}
+	r.doc, r.etag, r.busy = doc, doc.ETag, doc.Busy
+}
+
+// observeProfiles estimates capacities from counts that are not exact: AKS may leave that of a scale
+// profile alone when a VM is deleted or evicted. It is believed only while VMs may be on their way.
+func (r *armResource) observeProfiles(doc *backend.Resource, now time.Time) {
+	if r.doc == nil || doc.ETag != r.etag || doc.Busy != r.busy {
+		r.revised, r.lastChange = now, now
+	}
+	for size := range doc.Requested {
+		r.fleet(size)
+	}
+	arriving := doc.Busy && !r.any(func(f *fleet) bool { return f.deleting > 0 }) || len(doc.Existing) == 0 && now.Sub(r.revised) < settleTime
+	for size, f := range r.fleets {
+		r.setCapacity(f, max(doc.Existing[size], lo.Ternary(arriving, doc.Requested[size], 0)), now)
+		f.profile.observe(doc.Requested[size], doc.Existing[size], len(doc.Existing) > 0 && !doc.Busy)
+		f.profile.reconcile(f.live, f.owed)
 	}
 }
 
@@ -187,16 +156,13 @@ func (r *armResource) setCapacity(f *fleet, capacity int, now time.Time) {
 	}
 }
 
-// observeMembers takes a list that began at the given time. For a pool it is that of all VMs.
-func (r *armResource) observeMembers(members []member, began time.Time, cfg *config.Config) {
-	bySize := map[string][]member{"": members}
-	if r.isPool {
-		clear(bySize)
-		for _, m := range members {
-			if strings.EqualFold(m.pool, r.name) {
-				r.fleet(m.size)
-				bySize[m.size] = append(bySize[m.size], m)
-			}
+// observeMembers takes a list that began at the given time, which may hold other resources' VMs too.
+func (r *armResource) observeMembers(listed []backend.Instance, began time.Time, cfg *config.Config) {
+	bySize := map[string][]member{}
+	for _, m := range listed {
+		if r.owns(m) {
+			r.fleet(m.VMSize)
+			bySize[m.VMSize] = append(bySize[m.VMSize], member{Instance: m})
 		}
 	}
 	for size, f := range r.fleets {
@@ -207,7 +173,7 @@ func (r *armResource) observeMembers(members []member, began time.Time, cfg *con
 		if r.operations == 0 && began.Sub(r.quietSince) >= settleTime {
 			f.owed = 0
 		}
-		f.profile.vacant = len(bySize) == 0 && r.succeeded()
+		f.profile.vacant = len(bySize) == 0 && r.doc != nil && r.doc.Succeeded
 		f.profile.reconcile(f.live, f.owed)
 	}
 	r.membersRead.succeed(began)

@@ -26,7 +26,7 @@ func (p *Provider) skusDue(now time.Time) bool {
 		return read.due(now.Add(-min(now.Sub(read.failingSince)/2, skuMissTTL)), 0)
 	}
 	for _, g := range p.groups {
-		p.remodel(g, p.skuList.at)
+		p.remodel(g)
 		// "Mix" is what a scale set of several sizes says, and no list will have it.
 		if size := g.model.VMSize; size != "" && size != "Mix" && p.liveSKUs.Find(size, "") == nil {
 			return p.skuList.due(now, skuMissTTL)
@@ -42,8 +42,8 @@ func (p *Provider) refreshSKUs(ctx context.Context, now time.Time, wait time.Dur
 	if p.locked(func() { due, location = p.skusDue(now), p.location() }); !due {
 		return
 	}
-	p.runTask(ctx, taskKey{call: arm.ListSKUs}, wait, skuTimeout, func(ctx context.Context) {
-		skus, err := sku.List(ctx, p.client.Client, location)
+	p.runTask(ctx, &p.skuList, wait, skuTimeout, func(ctx context.Context) {
+		skus, err := sku.List(ctx, p.client, location)
 		p.locked(func() {
 			if err != nil {
 				p.failRead(ctx, &p.skuList, err, "VM sizes", location)
@@ -71,6 +71,6 @@ func ListSKUs(ctx context.Context, configFile, location string, getenv func(stri
 	}
 	ctx, cancel := context.WithTimeout(ctx, skuTimeout)
 	defer cancel()
-	skus, failure := sku.List(ctx, c.Client, location)
+	skus, failure := sku.List(ctx, c, location)
 	return skus, asError(failure)
 }

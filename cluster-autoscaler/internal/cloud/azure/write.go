@@ -80,7 +80,7 @@ func (p *Provider) follow(ctx context.Context, r *armResource, wait func(context
 			record(failure, now)
 			r.operations--
 			r.quietSince, r.lastChange = now, now
-			r.membersRead.wanted, p.listOf(r).wanted = true, true
+			r.membersRead.wanted, r.list.read.wanted = true, true
 			p.touch(r)
 		})
 		p.signal()

@@ -1,6 +1,7 @@
 package arm
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -60,4 +61,17 @@ func ZoneLabel(location, zone string) string {
 		return ""
 	}
 	return location + "-" + zone
+}
+
+// Is reports whether an optional field of the SDK holds one of the values, in any letter case.
+func Is[Text ~string](field *Text, values ...string) bool {
+	return slices.ContainsFunc(values, func(value string) bool { return strings.EqualFold(string(lo.FromPtr(field)), value) })
+}
+
+// PoolName returns the node pool that the tags name, and whether it is one of AKS.
+func (t Tags) PoolName() (name string, byAKS bool) {
+	if name, byAKS = t.Get("aks-managed-poolName"); !byAKS {
+		name, _ = t.Get("poolName")
+	}
+	return name, byAKS
 }

@@ -1,0 +1,89 @@
+package vmspool
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+	"github.com/samber/lo"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/nodetemplate"
+)
+
+type agentPool = armcontainerservice.AgentPool
+
+// Describe reads Azure's documents of agent pools.
+func Describe(pools []*agentPool) []*backend.Resource {
+	return lo.Map(pools, func(pool *agentPool, _ int) *backend.Resource { return describe(pool) })
+}
+
+func describe(pool *agentPool) *backend.Resource {
+	properties := lo.FromPtr(pool.Properties)
+	r := &backend.Resource{
+		Name: lo.FromPtr(pool.Name), ETag: lo.FromPtr(properties.ETag), Document: pool, Model: modelOf(pool),
+		Requested: map[string]int{}, Existing: map[string]int{}, Exclusive: true, SharedInstanceList: true,
+		Succeeded: arm.Is(properties.ProvisioningState, "Succeeded"),
+		Busy:      !arm.Is(properties.ProvisioningState, "Succeeded", "Failed", "Canceled", ""),
+	}
+	for _, profile := range lo.Compact(scaleOf(pool).Manual) {
+		r.Requested[strings.ToLower(lo.FromPtr(profile.Size))] += int(lo.FromPtr(profile.Count))
+		if size := lo.FromPtr(profile.Size); size != "" {
+			r.VMSizes = append(r.VMSizes, size)
+		}
+	}
+	for _, status := range lo.Compact(properties.VirtualMachineNodesStatus) {
+		r.Existing[strings.ToLower(lo.FromPtr(status.Size))] += int(lo.FromPtr(status.Count))
+	}
+	switch {
+	case !IsVMsPool(pool):
+		r.Unsupported = arm.Errorf(cloud.Invalid, "agent pool %s is not a VMs pool: name its scale set instead", r.Name)
+	case scaleOf(pool).Autoscale != nil || lo.FromPtr(properties.EnableAutoScaling):
+		r.Unsupported = arm.Errorf(cloud.Invalid, "AKS's own autoscaler scales agent pool %s: give it manual scale profiles", r.Name)
+	}
+	return r
+}
+
+func modelOf(pool *agentPool) nodetemplate.Model {
+	properties := lo.FromPtr(pool.Properties)
+	return nodetemplate.Model{
+		Kind:          cloud.VMsPool,
+		AzureID:       strings.ToLower(lo.FromPtr(pool.ID)),
+		Zones:         slices.Sorted(slices.Values(lo.FromSlicePtr(lo.Compact(properties.AvailabilityZones)))),
+		Spot:          arm.Is(properties.ScaleSetPriority, "Spot", "Low"),
+		Windows:       arm.Is(properties.OSType, "Windows"),
+		Tags:          arm.TagsOf(properties.Tags),
+		MaxPods:       int(lo.FromPtr(properties.MaxPods)),
+		OSDiskGB:      int(lo.FromPtr(properties.OSDiskSizeGB)),
+		EphemeralDisk: arm.Is(properties.OSDiskType, "Ephemeral"),
+		// A pool does not say where its ephemeral OS disk lives, so the NVMe may not be free.
+		OSDiskOnNVMe: arm.Is(properties.OSDiskType, "Ephemeral"),
+		AKS:          true,
+		PoolName:     lo.FromPtr(pool.Name),
+		Pool: nodetemplate.PoolSettings{
+			Mode: strings.ToLower(string(lo.FromPtr(properties.Mode))), OSSKU: string(lo.FromPtr(properties.OSSKU)), FIPS: lo.FromPtr(properties.EnableFIPS),
+			Labels: arm.TagsOf(properties.NodeLabels), Taints: lo.FromSlicePtr(lo.Compact(properties.NodeTaints)),
+		},
+	}
+}
+
+func scaleOf(pool *agentPool) armcontainerservice.ScaleProfile {
+	return lo.FromPtr(lo.FromPtr(lo.FromPtr(pool.Properties).VirtualMachinesProfile).Scale)
+}
+
+// IsVMsPool tells a VMs pool from an agent pool that is backed by a scale set.
+func IsVMsPool(pool *agentPool) bool {
+	return lo.FromPtr(lo.FromPtr(pool.Properties).Type) == armcontainerservice.AgentPoolTypeVirtualMachines || len(lo.Compact(scaleOf(pool).Manual)) > 0
+}
+
+// InstancesOf reads the VMs of a resource group. Those of a scale set belong to no pool.
+func InstancesOf(vms []*arm.VM) []backend.Instance {
+	return lo.Map(vms, func(vm *arm.VM, _ int) backend.Instance {
+		pool, _ := arm.TagsOf(vm.Tags).PoolName()
+		instance := backend.NewInstance(vm, lo.Ternary(vm.Properties.VirtualMachineScaleSet == nil, pool, ""), vm.Location)
+		instance.VMSize = strings.ToLower(vm.Properties.HardwareProfile.VMSize)
+		return instance
+	})
+}

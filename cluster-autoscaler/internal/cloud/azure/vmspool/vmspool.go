@@ -1,0 +1,80 @@
+// Package vmspool is the backend for AKS VMs pools, in which each VM size is a node group. It lists
+// the other agent pools too, since they describe the nodes of AKS's scale sets.
+package vmspool
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+	"github.com/samber/lo"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/nodetemplate"
+)
+
+type pools struct{ client *arm.Client }
+
+// New returns the backend.
+func New(client *arm.Client) backend.Backend { return pools{client} }
+
+func (b pools) List(ctx context.Context) ([]*backend.Resource, *cloud.Error) {
+	type page = armcontainerservice.AgentPoolsClientListResponse
+	open := func(sdk *arm.SDK) *runtime.Pager[page] {
+		return sdk.Pools.NewListPager(b.client.ClusterResourceGroup, b.client.ClusterName, nil)
+	}
+	listed, err := arm.List(ctx, b.client, arm.ListPools, "", open, func(p page) []*agentPool { return p.Value })
+	return Describe(listed), err
+}
+
+func (b pools) Get(ctx context.Context, name string, _ bool) (r *backend.Resource, err *cloud.Error) {
+	err = b.client.Do(ctx, arm.GetPool, name, func(ctx context.Context, sdk *arm.SDK) error {
+		answer, err := sdk.Pools.Get(ctx, b.client.ClusterResourceGroup, b.client.ClusterName, name, nil)
+		r = describe(&answer.AgentPool)
+		return cmp.Or(err, lo.Ternary(answer.Name == nil, arm.ErrEmptyReply, nil))
+	})
+	return r, err
+}
+
+func (b pools) Instances(ctx context.Context, _ *backend.Resource) ([]backend.Instance, *cloud.Error) {
+	vms, err := b.client.VMs(ctx, "")
+	return InstancesOf(vms), err
+}
+
+// Resize sends the whole pool as it was read, since AKS may drop what a PUT leaves out.
+func (b pools) Resize(ctx context.Context, r *backend.Resource, counts map[string]int, ifMatch *string) (*arm.Operation, *cloud.Error) {
+	pool, left := r.Document.(*agentPool), maps.Clone(counts)
+	var scale armcontainerservice.ScaleProfile
+	for _, profile := range lo.Compact(scaleOf(pool).Manual) {
+		size := strings.ToLower(lo.FromPtr(profile.Size))
+		scale.Manual = append(scale.Manual, &armcontainerservice.ManualScaleProfile{Size: profile.Size, Count: new(int32(left[size]))})
+		left[size] = 0
+	}
+	properties := *pool.Properties
+	properties.VirtualMachinesProfile = &armcontainerservice.VirtualMachinesProfile{Scale: &scale}
+	// These describe the pool and do not configure it.
+	properties.Count, properties.VirtualMachineNodesStatus, properties.Status = nil, nil, nil
+	properties.ProvisioningState, properties.ETag, properties.CurrentOrchestratorVersion = nil, nil, nil
+	opts := &armcontainerservice.AgentPoolsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch}
+	return arm.Begin(ctx, b.client, arm.ResizePool, r.Name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcontainerservice.AgentPoolsClientCreateOrUpdateResponse], error) {
+		return sdk.Pools.BeginCreateOrUpdate(ctx, b.client.ClusterResourceGroup, b.client.ClusterName, r.Name, agentPool{Properties: &properties}, opts)
+	})
+}
+
+func (b pools) Delete(ctx context.Context, r *backend.Resource, names []*string, _ bool) (*arm.Operation, *cloud.Error) {
+	return arm.Begin(ctx, b.client, arm.DeleteMachines, r.Name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcontainerservice.AgentPoolsClientDeleteMachinesResponse], error) {
+		return sdk.Pools.BeginDeleteMachines(ctx, b.client.ClusterResourceGroup, b.client.ClusterName, r.Name, armcontainerservice.AgentPoolDeleteMachinesParameter{MachineNames: names}, nil)
+	})
+}
+
+func (pools) Model(r *backend.Resource, vmSize, location string, _ map[string]*backend.Resource) nodetemplate.Model {
+	m := r.Model
+	m.Location = location
+	m.VMSize = lo.FindOrElse(r.VMSizes, vmSize, func(spelling string) bool { return strings.EqualFold(spelling, vmSize) })
+	return m
+}
