@@ -37,7 +37,13 @@ func (p *Provider) runTask(ctx context.Context, key any, wait, timeout time.Dura
 			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			work(ctx)
-			p.locked(func() { p.endTask(key, t) })
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			delete(p.tasks, key)
+			close(t.done)
+			if now := clock.Now(); !now.Before(t.overdue) && p.publish(now) {
+				p.signal()
+			}
 		})
 	})
 	timer := clock.NewTimer(t.overdue.Sub(clock.Now()))
@@ -47,13 +53,5 @@ func (p *Provider) runTask(ctx context.Context, key any, wait, timeout time.Dura
 	case <-timer.C():
 	case <-ctx.Done():
 	case <-p.life.Done():
-	}
-}
-
-func (p *Provider) endTask(key any, t *task) {
-	delete(p.tasks, key)
-	close(t.done)
-	if now := p.deps.Clock.Now(); !now.Before(t.overdue) && p.publish(now) {
-		p.signal()
 	}
 }

@@ -26,7 +26,7 @@ func (p *Provider) DeleteInstances(ctx context.Context, groupID string, provider
 	if err != nil || len(victims) == 0 {
 		return asError(err)
 	}
-	return asError(p.asWriter(ctx, g.resource, func(ctx context.Context) *cloud.Error {
+	return asError(p.asWriter(ctx, g.resource, writeTimeout, func(ctx context.Context) *cloud.Error {
 		// Another caller may have got there while this one waited for its turn.
 		p.locked(func() { victims = slices.DeleteFunc(victims, g.fleet.isDeleting) })
 		op, named, err := p.sendDelete(ctx, g, victims, confirm)
@@ -150,7 +150,7 @@ func (p *Provider) awaitDelete(ctx context.Context, g *group, victims []member, 
 	}
 	failure := p.client.Await(ctx, op)
 	for retries := 0; failure != nil && failure.Class == cloud.Preempted && retries < deleteRetries; retries++ {
-		failure = p.asWriter(ctx, g.resource, func(ctx context.Context) (err *cloud.Error) {
+		failure = p.asWriter(ctx, g.resource, writeTimeout, func(ctx context.Context) (err *cloud.Error) {
 			op, _, err = p.sendDelete(ctx, g, victims, allOrNone)
 			return cmp.Or(calledOff, err)
 		})

@@ -133,9 +133,7 @@ func (f *fleet) recordGrowth(to int) {
 }
 
 func (f *fleet) recordDeletes(victims []member, d deletion) {
-	if f.held = 0; f.deletes == nil {
-		f.deletes = map[identity]deletion{}
-	}
+	f.held = 0
 	for i := range victims {
 		f.deletes[victims[i].identity()] = d
 	}

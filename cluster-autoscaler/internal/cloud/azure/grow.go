@@ -63,7 +63,7 @@ func (p *Provider) IncreaseSize(ctx context.Context, increases []cloud.Increase)
 // growResource makes one write for the batch, and fills in the outcomes.
 func (p *Provider) growResource(ctx context.Context, r *armResource, batch []*growth) {
 	sent := false
-	err := p.asWriterWithin(ctx, r, cmp.Or(batch[0].Timeout, writeTimeout), func(ctx context.Context) (err *cloud.Error) {
+	err := p.asWriter(ctx, r, cmp.Or(batch[0].Timeout, writeTimeout), func(ctx context.Context) (err *cloud.Error) {
 		for range growAttempts {
 			sent = false
 			if err = p.readFresh(ctx, r); err != nil {

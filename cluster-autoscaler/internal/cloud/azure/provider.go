@@ -6,7 +6,9 @@
 package azure
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 
@@ -20,6 +22,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 )
+
+const defaultParallel = 8
 
 // Deps are a provider's links to the world. All are optional.
 type Deps struct {
@@ -35,19 +39,6 @@ type Deps struct {
 	Rand *rand.Rand
 	// Parallel is how many resources are read or written at once. At 1, calls keep one order.
 	Parallel int
-}
-
-func (d Deps) withDefaults() Deps {
-	if d.Clock == nil {
-		d.Clock = clock.RealClock{}
-	}
-	if d.Rand == nil {
-		d.Rand = rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
-	}
-	if d.Parallel <= 0 {
-		d.Parallel = 8
-	}
-	return d
 }
 
 // Provider is the Azure side of the autoscaler.
@@ -73,12 +64,18 @@ type Provider struct {
 var _ cloud.Provider = (*Provider)(nil)
 
 // New returns a provider that has not called Azure yet. Close it when done.
-func New(cfg *config.Config, deps Deps) (*Provider, error) {
-	deps = deps.withDefaults()
-	c, err := newClient(cfg, deps)
-	if err != nil {
-		return nil, err
+func New(cfg *config.Config, deps Deps) (_ *Provider, err error) {
+	deps.Clock = cmp.Or[clock.Clock](deps.Clock, clock.RealClock{})
+	deps.Rand = cmp.Or(deps.Rand, rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())))
+	deps.Parallel = cmp.Or(max(deps.Parallel, 0), defaultParallel)
+	if deps.Credential == nil {
+		if deps.Credential, err = cfg.NewCredential(deps.Transport); err != nil {
+			return nil, fmt.Errorf("set up the %s: %w", cfg.Identity, err)
+		}
 	}
+	opts := cfg.Options
+	opts.Clock, opts.Transport, opts.Credential, opts.MayWrite = deps.Clock, deps.Transport, deps.Credential, deps.MayWrite
+	c := arm.NewClient(opts, deps.Registerer)
 	p := &Provider{deps: deps, client: c, changed: make(chan struct{}, 1), tasks: map[any]*task{}, inventory: newInventory(cfg, c)}
 	p.life, p.end = context.WithCancel(context.Background())
 	p.update(func() { p.regroup(deps.Clock.Now()) })
@@ -141,31 +138,10 @@ func (p *Provider) inParallel(jobs []func()) {
 	_ = running.Wait()
 }
 
-// acquire waits for a turn, which the caller gives back by receiving from the channel.
-func acquire(ctx context.Context, turn chan struct{}) *cloud.Error {
-	select {
-	case turn <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return arm.Errorf(cloud.Conflict, "gave up waiting for an earlier call to Azure: %v", ctx.Err())
-	}
-}
-
 // asError keeps a nil *cloud.Error from becoming an error that is not nil.
 func asError(err *cloud.Error) error {
 	if err == nil {
 		return nil
 	}
 	return err
-}
-
-func newClient(cfg *config.Config, deps Deps) (_ *arm.Client, err error) {
-	opts := cfg.Options
-	opts.Clock, opts.Transport, opts.Credential, opts.MayWrite = deps.Clock, deps.Transport, deps.Credential, deps.MayWrite
-	if opts.Credential == nil {
-		if opts.Credential, err = cfg.NewCredential(deps.Transport); err != nil {
-			return nil, err
-		}
-	}
-	return arm.NewClient(opts, deps.Registerer), nil
 }

@@ -12,8 +12,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
 )
 
-// beginRead returns the tick for outdated. The caller holds mu.
-func (p *Provider) beginRead() uint64 {
+// nextTick marks the start of a read or the end of a write. The caller holds mu.
+func (p *Provider) nextTick() uint64 {
 	p.tick++
 	return p.tick
 }
@@ -56,7 +56,7 @@ func (p *Provider) readList(ctx context.Context, list *resourceList, tick uint64
 func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time, asWriter bool) *cloud.Error {
 	var name string
 	var tick uint64
-	p.locked(func() { name, tick = cmp.Or(lo.FromPtr(r.doc).Name, r.name), p.beginRead() })
+	p.locked(func() { name, tick = cmp.Or(lo.FromPtr(r.doc).Name, r.name), p.nextTick() })
 	doc, err := r.list.backend.Get(ctx, name, asWriter)
 
 	p.mu.Lock()
@@ -86,7 +86,7 @@ func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time
 func (p *Provider) readMembers(ctx context.Context, resources []*armResource, began time.Time, asWriter bool) *cloud.Error {
 	var doc *backend.Resource
 	var tick uint64
-	p.locked(func() { doc, tick = resources[0].doc, p.beginRead() })
+	p.locked(func() { doc, tick = resources[0].doc, p.nextTick() })
 	start := p.deps.Clock.Now()
 	members, err := resources[0].list.backend.Instances(ctx, doc)
 	took := p.deps.Clock.Since(start)

@@ -125,7 +125,7 @@ func (p *Provider) poolsDue(now time.Time) bool {
 func (p *Provider) refreshList(ctx context.Context, list *resourceList, isDue func(time.Time) bool, now time.Time, wait time.Duration) {
 	var due bool
 	var tick uint64
-	if p.locked(func() { due, tick = isDue(now), p.beginRead() }); due {
+	if p.locked(func() { due, tick = isDue(now), p.nextTick() }); due {
 		p.runTask(ctx, list, wait, readTimeout, func(ctx context.Context) { p.readList(ctx, list, tick, now) })
 	}
 }

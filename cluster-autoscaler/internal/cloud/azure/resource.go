@@ -73,7 +73,7 @@ func (r *armResource) standsIn(now time.Time) bool { return now.Sub(r.sizeRead.a
 func (r *armResource) fleet(size string) *fleet {
 	size = strings.ToLower(size)
 	if r.fleets[size] == nil {
-		r.fleets[size] = &fleet{listed: !r.membersRead.at.IsZero()}
+		r.fleets[size] = &fleet{deletes: map[identity]deletion{}, listed: !r.membersRead.at.IsZero()}
 	}
 	return r.fleets[size]
 }

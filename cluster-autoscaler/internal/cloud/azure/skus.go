@@ -65,12 +65,13 @@ func ListSKUs(ctx context.Context, configFile, location string, getenv func(stri
 	if location = cmp.Or(arm.RegionName(location), cfg.Location); location == "" {
 		return nil, errors.New("no location: pass --location, or set LOCATION (location in the --cloud-config file)")
 	}
-	c, err := newClient(cfg, deps.withDefaults())
+	p, err := New(cfg, deps)
 	if err != nil {
 		return nil, err
 	}
+	defer p.Close()
 	ctx, cancel := context.WithTimeout(ctx, skuTimeout)
 	defer cancel()
-	skus, failure := sku.List(ctx, c, location)
+	skus, failure := sku.List(ctx, p.client, location)
 	return skus, asError(failure)
 }

@@ -13,35 +13,24 @@ import (
 
 const writeTimeout = time.Minute
 
-// asWriter runs write with the resource to itself, and shows the result in Groups.
-func (p *Provider) asWriter(ctx context.Context, r *armResource, write func(context.Context) *cloud.Error) *cloud.Error {
-	return p.asWriterWithin(ctx, r, writeTimeout, write)
-}
-
-// asWriterWithin is asWriter with a time-out for the wait for its turn and for each request. A
-// group that Azure is known to list slowly gets longer, or it could never be written.
-func (p *Provider) asWriterWithin(ctx context.Context, r *armResource, step time.Duration, write func(context.Context) *cloud.Error) *cloud.Error {
+// asWriter runs write with the resource to itself, and shows the result in NodeGroups. step bounds
+// the wait for the lock and each request. A node group that Azure is known to list slowly gets
+// longer, or it could never be written.
+func (p *Provider) asWriter(ctx context.Context, r *armResource, step time.Duration, write func(context.Context) *cloud.Error) *cloud.Error {
 	p.locked(func() { step = max(step, 2*r.listTook) })
 	ctx, cancel := context.WithTimeout(policy.WithRetryOptions(ctx, policy.RetryOptions{MaxRetries: -1, TryTimeout: step}), writeTimeout)
 	defer cancel()
 	waiting, stopWaiting := context.WithTimeout(ctx, step)
 	defer stopWaiting()
-	if err := acquire(waiting, r.turn); err != nil {
-		return err
+	select {
+	case r.turn <- struct{}{}:
+	case <-waiting.Done():
+		return arm.Errorf(cloud.Conflict, "gave up waiting for an earlier call to Azure: %v", waiting.Err())
 	}
 	defer func() { <-r.turn }()
 	p.locked(func() { r.writing = true })
-	defer p.update(func() {
-		r.writing = false
-		p.touch(r)
-	})
+	defer p.update(func() { r.writing, r.touched = false, p.nextTick() })
 	return write(ctx)
-}
-
-// touch throws away the reads of the resource that are under way. The caller holds mu.
-func (p *Provider) touch(r *armResource) {
-	p.tick++
-	r.touched = p.tick
 }
 
 // readFresh is a writer's read of the size and the members.
@@ -81,7 +70,7 @@ func (p *Provider) follow(ctx context.Context, r *armResource, wait func(context
 			r.operations--
 			r.quietSince, r.lastChange = now, now
 			r.membersRead.wanted, r.list.read.wanted = true, true
-			p.touch(r)
+			r.touched = p.nextTick()
 		})
 		p.signal()
 	})

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -29,6 +30,7 @@ const (
 type Config struct {
 	arm.Options
 	Selection
+	Identity                               identityKind
 	Location                               string
 	ListTTL, InstancesTTL, InstancesJitter time.Duration
 	SpotPeriod                             time.Duration
@@ -46,7 +48,6 @@ type Config struct {
 	managedIdentity, workloadIdentity   bool
 	userAssignedIdentity                string
 
-	identity identityKind
 	// sources says where each setting that is not at its default came from, by its name.
 	sources  map[string]string
 	warnings []string
@@ -213,11 +214,9 @@ func (c *Config) read(s setting, file configFile, getenv func(string) string) (s
 }
 
 func zeroMeansDefault(into any) bool {
-	switch into := into.(type) {
-	case *seconds:
-		return *into == 0
-	case *period:
-		return *into == 0
+	switch into.(type) {
+	case *seconds, *period:
+		return reflect.ValueOf(into).Elem().IsZero()
 	}
 	return false
 }
@@ -244,7 +243,7 @@ func (c *Config) readRateLimit(limit *arm.RateLimit, file configFile, key string
 
 // LogSettings logs the effective settings and their sources, without secrets.
 func (c *Config) LogSettings(logger klog.Logger) {
-	pairs := []any{"identity", string(c.identity)}
+	pairs := []any{"identity", string(c.Identity)}
 	for _, section := range c.sections() {
 		for _, s := range section.settings {
 			if source := c.sources[s.name()]; source != "" || s.byDefault != "" || s.name() == periodKey {

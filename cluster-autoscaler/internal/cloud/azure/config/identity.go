@@ -74,27 +74,27 @@ func (c *Config) chooseIdentity() error {
 	case c.workloadIdentity && c.managedIdentity:
 		return fmt.Errorf("%s and %s are both true; choose one identity", c.sources["useManagedIdentityExtension"], c.sources["useFederatedWorkloadIdentityExtension"])
 	case c.workloadIdentity, c.sources["aadFederatedTokenFile"] == "variable "+federatedTokenVariable:
-		c.identity = workloadIdentity
+		c.Identity = workloadIdentity
 	case c.managedIdentity:
-		c.identity = managedIdentity
+		c.Identity = managedIdentity
 		return nil
 	case cli:
-		c.identity = azureCLI
+		c.Identity = azureCLI
 		return nil
 	case c.clientSecret != "":
-		c.identity, c.Secret = clientSecret, string(c.clientSecret)
+		c.Identity, c.Secret = clientSecret, string(c.clientSecret)
 	case c.certificateFile != "":
-		c.identity = clientCertificate
+		c.Identity = clientCertificate
 	default:
 		return errors.New("no Azure credential: set one of AZURE_FEDERATED_TOKEN_FILE, ARM_USE_MANAGED_IDENTITY_EXTENSION=true, " +
 			"ARM_CLIENT_SECRET and ARM_CLIENT_CERT_PATH, or its key in the --cloud-config file")
 	}
 	switch {
 	case c.tenant == "":
-		return fmt.Errorf("a %s needs ARM_TENANT_ID (tenantId in the --cloud-config file)", c.identity)
+		return fmt.Errorf("a %s needs ARM_TENANT_ID (tenantId in the --cloud-config file)", c.Identity)
 	case c.clientID == "":
-		return fmt.Errorf("a %s needs ARM_CLIENT_ID (aadClientId in the --cloud-config file)", c.identity)
-	case c.identity == workloadIdentity && c.federatedTokenFile == "":
+		return fmt.Errorf("a %s needs ARM_CLIENT_ID (aadClientId in the --cloud-config file)", c.Identity)
+	case c.Identity == workloadIdentity && c.federatedTokenFile == "":
 		return errors.New("a workload identity needs AZURE_FEDERATED_TOKEN_FILE, which its webhook sets on pods labelled azure.workload.identity/use=true")
 	}
 	return nil
@@ -102,18 +102,10 @@ func (c *Config) chooseIdentity() error {
 
 // NewCredential builds the one credential that every client uses. It logs in on first use.
 func (c *Config) NewCredential(transport policy.Transporter) (azcore.TokenCredential, error) {
-	credential, err := c.credential(transport)
-	if err != nil {
-		return nil, fmt.Errorf("set up the %s: %w", c.identity, err)
-	}
-	return credential, nil
-}
-
-func (c *Config) credential(transport policy.Transporter) (azcore.TokenCredential, error) {
 	client := azcore.ClientOptions{Cloud: c.Cloud, Transport: transport, Retry: policy.RetryOptions{MaxRetries: 1, RetryDelay: 200 * time.Millisecond, MaxRetryDelay: time.Second}}
 	// A private cloud cannot ask the public one about its login host.
 	private := c.onStack()
-	switch c.identity {
+	switch c.Identity {
 	case workloadIdentity:
 		return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{
 			ClientOptions: client, DisableInstanceDiscovery: private, TenantID: c.tenant, ClientID: c.clientID, TokenFilePath: c.federatedTokenFile,

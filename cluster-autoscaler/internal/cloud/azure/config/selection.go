@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
@@ -35,18 +37,16 @@ type Discovery struct {
 
 func parseSelection(opts options.Cloud) (Selection, error) {
 	var s Selection
-	seen := map[string]NodeGroupSpec{}
 	for _, flag := range opts.Nodes {
 		d, err := parseSpec(flag)
 		if err != nil {
 			return s, fmt.Errorf("--nodes=%s: %w; the form is MIN:MAX:SCALESET or MIN:MAX:POOL/SIZE", flag, err)
 		}
-		earlier, repeated := seen[strings.ToLower(d.ID)]
+		earlier, repeated := lo.Find(s.Specs, func(other NodeGroupSpec) bool { return strings.EqualFold(other.ID, d.ID) })
 		if repeated && (earlier.Min != d.Min || earlier.Max != d.Max) {
 			return s, fmt.Errorf("--nodes=%s: %s is already given with other bounds", flag, d.ID)
 		}
 		if !repeated {
-			seen[strings.ToLower(d.ID)] = d
 			s.Specs = append(s.Specs, d)
 		}
 	}
@@ -73,12 +73,12 @@ func parseSpec(flag string) (d NodeGroupSpec, err error) {
 		return d, err
 	}
 	d.ID = strings.TrimSpace(parts[2])
-	name, size, isPool := strings.Cut(d.ID, "/")
+	name, size, hasSize := strings.Cut(d.ID, "/")
 	d.Name, d.VMSize = name, size
 	switch {
 	case d.Max < d.Min:
 		return d, errors.New("MAX is below MIN")
-	case name == "" || isPool && size == "" || strings.ContainsAny(name+size, "/ \t,"):
+	case name == "" || hasSize && size == "" || strings.ContainsAny(name+size, "/ \t,"):
 		return d, fmt.Errorf("%q is not the name of a group", d.ID)
 	}
 	return d, nil

@@ -2,8 +2,10 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"net/url"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -90,7 +92,14 @@ func (c *Config) sections() []section {
 			{"enableDetailedCSEMessage", "AZURE_ENABLE_DETAILED_CSE_MESSAGE", &c.ExtensionErrors, "false", "Treat a VM whose `vmssCSE` extension failed as failed, with that message"},
 			{"enableLabelPredictionsOnTemplate", "AZURE_ENABLE_LABEL_PREDICTIONS_ON_TEMPLATE", &c.PredictLabels, "true", "Give templates the labels that AKS adds"},
 		}},
-		{"Rate limits and backoff", c.pacingSettings()},
+		{"Rate limits and backoff", append(rateLimitSettings(&c.RateLimit),
+			setting{"cloudProviderBackoff", "ENABLE_BACKOFF", &c.Backoff.Enabled, "false",
+				"Space out the retries of a failed read as below. Otherwise the wait doubles from 1 s to 16 s, and the `BACKOFF_` variables are not read"},
+			setting{"cloudProviderBackoffRetries", "BACKOFF_RETRIES", &c.Backoff.Steps, "6", "Failures in a row after which the wait stops growing"},
+			setting{"cloudProviderBackoffDuration", "BACKOFF_DURATION", (*seconds)(&c.Backoff.First), "5", "The first wait"},
+			setting{"cloudProviderBackoffExponent", "BACKOFF_EXPONENT", &c.Backoff.Factor, "1.5", "Each wait is this many times the last"},
+			setting{"cloudProviderBackoffJitter", "BACKOFF_JITTER", &c.Backoff.Jitter, "1", "Each wait grows by up to this share of itself, at random"},
+		)},
 		{"Accepted without effect", []setting{
 			{"enableDynamicInstanceList", "AZURE_ENABLE_DYNAMIC_INSTANCE_LIST", ignored{new(bool)}, "", "VM sizes are always read from Azure"},
 			{"enableVMSSEtag", "AZURE_ENABLE_VMSS_ETAG", ignored{new(bool)}, "", "Every resize sends `If-Match`"},
@@ -101,17 +110,6 @@ func (c *Config) sections() []section {
 			{"maxDeploymentsCount", "AZURE_MAX_DEPLOYMENT_COUNT", ignored{new(int)}, "", standardOnly},
 		}},
 	}
-}
-
-func (c *Config) pacingSettings() []setting {
-	return append(rateLimitSettings(&c.RateLimit),
-		setting{"cloudProviderBackoff", "ENABLE_BACKOFF", &c.Backoff.Enabled, "false",
-			"Space out the retries of a failed read as below. Otherwise the wait doubles from 1 s to 16 s, and the `BACKOFF_` variables are not read"},
-		setting{"cloudProviderBackoffRetries", "BACKOFF_RETRIES", &c.Backoff.Steps, "6", "Failures in a row after which the wait stops growing"},
-		setting{"cloudProviderBackoffDuration", "BACKOFF_DURATION", (*seconds)(&c.Backoff.First), "5", "The first wait"},
-		setting{"cloudProviderBackoffExponent", "BACKOFF_EXPONENT", &c.Backoff.Factor, "1.5", "Each wait is this many times the last"},
-		setting{"cloudProviderBackoffJitter", "BACKOFF_JITTER", &c.Backoff.Jitter, "1", "Each wait grows by up to this share of itself, at random"},
-	)
 }
 
 func rateLimitSettings(r *arm.RateLimit) []setting {
@@ -150,8 +148,6 @@ func form(into any) string {
 	return "text"
 }
 
-var errForm = errors.New("not of the right form")
-
 // parse reads text into the field.
 func parse(into any, text string) (err error) {
 	valid := true
@@ -189,7 +185,7 @@ func parse(into any, text string) (err error) {
 		return parse(into.as, text)
 	}
 	if err != nil || !valid {
-		return errForm
+		return errors.New("not of the right form")
 	}
 	return nil
 }
@@ -203,20 +199,14 @@ func isNanoseconds(text string) bool {
 // show returns a field's value as it may be logged.
 func show(into any) string {
 	switch into := into.(type) {
-	case *string:
-		return *into
+	case *string, *bool, *int, *float64:
+		return fmt.Sprint(reflect.ValueOf(into).Elem())
 	case *secret:
 		return "<hidden>"
 	case *baseURL:
 		if parsed, err := url.Parse(string(*into)); err == nil {
 			return parsed.Scheme + "://" + parsed.Host + parsed.Path
 		}
-	case *bool:
-		return strconv.FormatBool(*into)
-	case *int:
-		return strconv.Itoa(*into)
-	case *float64:
-		return strconv.FormatFloat(*into, 'g', -1, 64)
 	case *seconds:
 		return time.Duration(*into).String()
 	case *period:

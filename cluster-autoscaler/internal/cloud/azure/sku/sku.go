@@ -82,9 +82,7 @@ func skuOf(entry *armcompute.ResourceSKU) SKU {
 	if strings.EqualFold(capabilities["cpuarchitecturetype"], "Arm64") {
 		s.Architecture = "arm64"
 	}
-	if locations := lo.FromSlicePtr(lo.Compact(entry.Locations)); len(locations) > 0 {
-		s.Location = strings.ToLower(locations[0])
-	}
+	s.Location = strings.ToLower(lo.FromPtr(lo.CoalesceOrEmpty(entry.Locations...)))
 	for _, info := range lo.Compact(entry.LocationInfo) {
 		s.Zones = append(s.Zones, lo.FromSlicePtr(lo.Compact(info.Zones))...)
 	}
