@@ -13,7 +13,7 @@ import (
 // Provider reads and resizes node groups. It is safe for concurrent use, and no method waits
 // for a long-running operation to end.
 type Provider interface {
-	// Refresh re-reads whatever has expired. A fault in one group goes to that group's Err.
+	// Refresh re-reads whatever has expired. A fault in one node group goes to its Err.
 	// The returned error is a fault common to all; NodeGroups stays valid after it. A slow read
 	// goes on in the background, and Changed signals what it finds.
 	Refresh(ctx context.Context) error
@@ -28,8 +28,8 @@ type Provider interface {
 
 	// DeleteInstances removes the named instances, which lowers the target, and returns once Azure has
 	// accepted. Instances that are gone or already deleting are skipped. The caller is
-	// responsible for the group's minimum. confirm may be nil.
-	DeleteInstances(ctx context.Context, groupID string, providerIDs []string, confirm Confirm) error
+	// responsible for the node group's minimum. confirm may be nil.
+	DeleteInstances(ctx context.Context, nodeGroupID string, providerIDs []string, confirm Confirm) error
 
 	// Changed signals, without queueing, that a background operation has ended.
 	Changed() <-chan struct{}
@@ -40,14 +40,14 @@ type Provider interface {
 // repeats in the background, after DeleteInstances has returned.
 type Confirm func(ctx context.Context, providerIDs []string) []string
 
-// Increase asks for a group that was seen at target From to reach To. If a fresh read shows To
+// Increase asks for a node group that was seen at target From to reach To. If a fresh read shows To
 // or more, nothing is written, so repeating an increase is harmless. If it shows less than
-// From, the group grows by To-From.
+// From, the node group is increased by To-From.
 type Increase struct {
 	NodeGroupID string
 	From, To    int
 	// Timeout, if set, gives up early on any one step that hangs: a request to Azure, or the wait
-	// for an earlier write. It is for a caller that has other groups to turn to.
+	// for an earlier write. It is for a caller that has other node groups to turn to.
 	Timeout time.Duration
 }
 
@@ -63,10 +63,10 @@ type Outcome struct {
 // InDoubt reports whether the write got no clear answer, so that Azure may yet carry it out.
 func (o Outcome) InDoubt() bool { return o.Err != nil && o.Err.Class == Unreachable && !o.Unsent }
 
-// Kind is the Azure resource behind a group.
+// Kind is the Azure resource behind a node group.
 type Kind string
 
-// The kinds of group.
+// The kinds of node group.
 const (
 	UniformScaleSet  Kind = "Uniform"
 	FlexibleScaleSet Kind = "Flexible"
@@ -75,7 +75,7 @@ const (
 
 // NodeGroup is a set of like instances with one target size.
 type NodeGroup struct {
-	// ID names the group in status, events, metrics and the priority expander.
+	// ID names the node group in status, events, metrics and the priority expander.
 	ID      string `json:"id"`
 	AzureID string `json:"azureID,omitempty"`
 	Kind    Kind   `json:"kind,omitempty"`
@@ -84,16 +84,16 @@ type NodeGroup struct {
 
 	Min int `json:"min"`
 	Max int `json:"max"`
-	// Target is how many instances the group has or is creating, those being deleted aside.
+	// Target is how many instances the node group has or is creating, those being deleted aside.
 	// It includes failed and stopped ones.
 	Target    int        `json:"target"`
 	Instances []Instance `json:"instances,omitempty"`
-	// InstancesUnknown is set on a group from files that do not list its VMs. Its Nodes are then
+	// InstancesUnknown is set on a node group from files that do not list its VMs. Its Nodes are then
 	// those whose provider ID starts with "azure://" + AzureID + "/" (Uniform), whose VM name
 	// starts with the scale set's name and "_" (Flexible), or with its pool label and size.
 	InstancesUnknown bool `json:"instancesUnknown,omitempty"`
 
-	// Err sets the group aside: it was not found, or its size or members are unknown. Target
+	// Err sets the node group aside: it was not found, or its size or instances are unknown. Target
 	// and Instances then hold the last known values, if any.
 	Err *Error `json:"error,omitempty"`
 
@@ -105,12 +105,12 @@ type NodeGroup struct {
 	DeleteFailure   *Failure `json:"deleteFailure,omitempty"`
 }
 
-// Template is what the group's configuration says that a new node will look like.
+// Template is what the node group's configuration says that a new node will look like.
 type Template struct {
 	// Nodes has one entry for each zone in which Azure may put a new instance, in zone order.
-	// They differ only in their zone labels. It is empty only when the group has an Err.
+	// They differ only in their zone labels. It is empty only when the node group has an Err.
 	Nodes []*corev1.Node `json:"nodes,omitempty"`
-	// SizeErr says why Nodes lack CPU and memory. A live node of the group can stand in.
+	// SizeErr says why Nodes lack CPU and memory. A live node of the node group can stand in.
 	SizeErr *Error `json:"sizeError,omitempty"`
 	// Declared lists the resources that tags set, which outrank what live nodes report.
 	Declared []corev1.ResourceName `json:"declared,omitempty"`
@@ -125,7 +125,7 @@ type Template struct {
 	LocalStorage map[string]string `json:"localStorage,omitempty"`
 }
 
-// TemplateTagPrefix begins the names of the tags that describe a group's next node.
+// TemplateTagPrefix begins the names of the tags that describe a node group's next node.
 const TemplateTagPrefix = "k8s.io_cluster-autoscaler_node-template_"
 
 // ResourceTag returns the name of the tag that declares a resource.
@@ -133,7 +133,7 @@ func ResourceTag(name corev1.ResourceName) string {
 	return TemplateTagPrefix + "resources_" + strings.ReplaceAll(string(name), "/", "_")
 }
 
-// Overrides are a group's own scale-down settings. Nil means the flag's value.
+// Overrides are a node group's own scale-down settings. Nil means the flag's value.
 type Overrides struct {
 	UtilizationThreshold    *float64       `json:"utilizationThreshold,omitempty"`
 	GPUUtilizationThreshold *float64       `json:"gpuUtilizationThreshold,omitempty"`

@@ -24,9 +24,9 @@ type Access struct {
 	Err *cloud.Error
 }
 
-// CheckAccess tries each read that the configured groups need. Writes cannot be tried.
+// CheckAccess tries each read that the configured node groups need. Writes cannot be tried.
 func (p *Provider) CheckAccess(ctx context.Context) []Access {
-	// A refresh finds the groups. Its faults show up again below, one by one.
+	// A refresh finds the node groups. Its faults show up again below, one by one.
 	_ = p.RefreshFully(ctx)
 	ctx, cancel := context.WithTimeout(ctx, skuTimeout)
 	defer cancel()

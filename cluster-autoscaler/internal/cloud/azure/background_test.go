@@ -68,7 +68,7 @@ func TestRefreshFullyWaitsForSlowReads(t *testing.T) {
 	})
 }
 
-func TestAGroupThatIsAlwaysListedSlowlyStillGrows(t *testing.T) {
+func TestANodeGroupThatIsAlwaysListedSlowlyStillScalesUp(t *testing.T) {
 	simulateWith(t, armsim.Options{}, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2})
 		r.sim.Inject(armsim.Fault{Routes: on(armsim.ListInstances), Hang: 25 * time.Second})
@@ -83,7 +83,7 @@ func TestAnIncreaseGivesUpOnADeleteThatHangs(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2})
 		r.start("0:9:a")
 		r.sim.Inject(armsim.Fault{Routes: on(armsim.DeleteInstances), Hang: armsim.Forever})
-		go func() { _ = r.DeleteInstances(r.ctx, "a", r.machines("a")[:1], nil) }()
+		go func() { _ = r.DeleteInstances(r.ctx, "a", r.instances("a")[:1], nil) }()
 		r.run(time.Second)
 		began := time.Now()
 		outcome := r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: "a", From: 2, To: 3, Timeout: 15 * time.Second}})[0]

@@ -16,14 +16,14 @@ func TestNoCallComesBetweenAConfirmationAndItsDelete(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3})
 		r.start("0:9:a")
-		ids, before := r.machines("a"), 0
+		ids, before := r.instances("a"), 0
 		require.NoError(r, r.DeleteInstances(r.ctx, "a", ids[:2], func(context.Context, []string) []string {
 			before = len(r.sim.Calls())
 			return r.ids("a", cloud.Running)[1:2]
 		}))
 		assert.Equal(r, armsim.DeleteInstances, r.sim.Calls()[before].Route)
 		r.run(time.Minute)
-		assert.Equal(r, []string{ids[0], ids[2]}, r.machines("a"))
+		assert.Equal(r, []string{ids[0], ids[2]}, r.instances("a"))
 		assert.Equal(r, 2, r.group("a").Target)
 	})
 }
@@ -34,7 +34,7 @@ func TestAPreemptedDeleteIsConfirmedAnew(t *testing.T) {
 		r.start("0:9:a")
 		r.sim.FailOperations(armsim.OperationFailure{Delete: true, Times: 1, Error: armsim.Preempted})
 		start := time.Now()
-		require.NoError(r, r.DeleteInstances(r.ctx, "a", r.machines("a")[:2], func(_ context.Context, ids []string) []string {
+		require.NoError(r, r.DeleteInstances(r.ctx, "a", r.instances("a")[:2], func(_ context.Context, ids []string) []string {
 			if time.Since(start) > 0 {
 				return ids[1:]
 			}
@@ -58,6 +58,6 @@ func TestARepeatedDeleteWithoutAnAnswerIsNotTakenToHaveFailed(t *testing.T) {
 			r.run(time.Second)
 			require.Nil(r, r.group("a").DeleteFailure)
 		}
-		assert.Len(r, r.machines("a"), 2)
+		assert.Len(r, r.instances("a"), 2)
 	})
 }

@@ -18,10 +18,10 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
-// FromDocuments builds groups from the output of `az vmss list`, `az aks nodepool list`,
+// FromDocuments builds node groups from the output of `az vmss list`, `az aks nodepool list`,
 // `az vm list-skus`, `az vmss list-instances` and `az vm list`, or from ARM's own answers.
 // It needs no credential and no variable.
-func FromDocuments(opts options.Cloud, docs []offline.Document) (groups []cloud.NodeGroup, warnings []string, err error) {
+func FromDocuments(opts options.Cloud, docs []offline.Document) (nodeGroups []cloud.NodeGroup, warnings []string, err error) {
 	cfg, err := config.ForDocuments(opts)
 	if err != nil {
 		return nil, nil, err
@@ -40,17 +40,17 @@ func FromDocuments(opts options.Cloud, docs []offline.Document) (groups []cloud.
 	}
 
 	inv := inventoryOf(found, cfg)
-	groups = inv.published
-	for i, g := range inv.groups {
-		groups[i].InstancesUnknown = groups[i].Target > 0 && len(g.fleet.members) == 0
+	nodeGroups = inv.published
+	for i, g := range inv.nodeGroups {
+		nodeGroups[i].InstancesUnknown = nodeGroups[i].Target > 0 && len(g.state.instances) == 0
 		if g.template.SizeErr != nil && len(found.SKUs)+len(cfg.FileSKUs) == 0 {
-			inv.warn("no file lists VM sizes, so an empty group cannot grow: add the output of `az vm list-skus --location %s --resource-type virtualMachines -o json`", cmp.Or(inv.location(), "LOCATION"))
+			inv.warn("no file lists VM sizes, so an empty node group cannot scale up: add the output of `az vm list-skus --location %s --resource-type virtualMachines -o json`", cmp.Or(inv.location(), "LOCATION"))
 		}
 	}
-	if len(groups) == 0 {
+	if len(nodeGroups) == 0 {
 		inv.warn("no scale set or VMs pool is selected: pass --nodes or --node-group-auto-discovery, or tag them with min and max")
 	}
-	return groups, append(found.Warnings, inv.warnings...), nil
+	return nodeGroups, append(found.Warnings, inv.warnings...), nil
 }
 
 func checkKinds(found *offline.Contents, cfg *config.Config) error {
@@ -85,7 +85,7 @@ func inventoryOf(found *offline.Contents, cfg *config.Config) *inventory {
 	for _, size := range slices.Concat(found.SKUs, cfg.FileSKUs) {
 		inv.seenLocation = cmp.Or(inv.seenLocation, size.Location)
 	}
-	inv.regroup(now)
+	inv.syncNodeGroups(now)
 	for _, r := range inv.resources {
 		var listed []backend.Instance
 		if r.list == inv.pools {
@@ -93,7 +93,7 @@ func inventoryOf(found *offline.Contents, cfg *config.Config) *inventory {
 		} else if r.doc != nil {
 			listed = scaleset.InstancesAmong(r.doc, found.ScaleSetVMs, found.VMs)
 		}
-		r.observeMembers(listed, now, cfg)
+		r.observeInstances(listed, now, cfg)
 	}
 	inv.publish(now)
 	return inv

@@ -45,23 +45,23 @@ func (r *armResource) relist() {
 // before it is taken to have none. AKS may leave the count as it is when the last VM goes.
 const emptyPoolTime = 10 * time.Minute
 
-var errNoMembers = arm.Errorf(cloud.Unreachable, "Azure lists no VM of the group, although its size is above 0")
+var errNoInstances = arm.Errorf(cloud.Unreachable, "Azure lists no VM of the group, although its size is above 0")
 
 // contradicts reports whether the list has no VM of the resource, although it should have some.
 func (r *armResource) contradicts(listed []backend.Instance, now time.Time) bool {
 	if slices.ContainsFunc(listed, r.owns) {
 		return false
 	}
-	longEmpty := r.membersRead.err == errNoMembers && now.Sub(r.membersRead.failingSince) >= emptyPoolTime
-	return r.any(func(f *fleet) bool {
-		size := f.capacity
+	longEmpty := r.instancesRead.err == errNoInstances && now.Sub(r.instancesRead.failingSince) >= emptyPoolTime
+	return r.anyState(func(s *nodeGroupState) bool {
+		size := s.capacity
 		if !r.doc.ExactCount {
-			size = max(f.profile.running, lo.Ternary(longEmpty || f.profile.vacant, 0, f.profile.floor()))
+			size = max(s.profile.existing, lo.Ternary(longEmpty || s.profile.vacant, 0, s.profile.floor()))
 		}
-		if f.live > 0 {
+		if s.live > 0 {
 			return size > 0
 		}
 		// The first VMs of a write take a moment to be listed, and those of a failed one may never be.
-		return size > f.deleting+f.departed && f.owed == 0 && r.operations == 0 && r.doc.Succeeded
+		return size > s.deleting+s.recentlyDeleted && s.upcoming == 0 && r.operations == 0 && r.doc.Succeeded
 	})
 }

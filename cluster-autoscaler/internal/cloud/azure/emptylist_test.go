@@ -34,10 +34,10 @@ func TestAPoolWithoutAStatusIsNeverWrittenALowerCount(t *testing.T) {
 						r.sim.Inject(lie)
 					}
 					r.run(wait)
-					r.grow(small, 1)
+					r.increase(small, 1)
 					assert.Empty(r, r.sim.Lost())
-					assert.Len(r, r.machines(small), test.wantSmall)
-					assert.Len(r, r.machines(large), 3)
+					assert.Len(r, r.instances(small), test.wantSmall)
+					assert.Len(r, r.instances(large), 3)
 				})
 			})
 		}
@@ -51,12 +51,12 @@ func TestAPoolWithoutAStatusKeepsTheVMsThatAreNotListedYet(t *testing.T) {
 		r.start("0:9:" + small)
 		r.sim.Resize(large, 5)
 		r.run(3 * time.Minute)
-		r.mustGrow(small, 1)
+		r.mustIncrease(small, 1)
 		assert.Empty(r, r.sim.Lost())
 	})
 }
 
-func TestAnEmptiedPoolWhoseCountStaysGrowsAgain(t *testing.T) {
+func TestAnEmptiedPoolWhoseCountStaysScalesUpAgain(t *testing.T) {
 	for _, restart := range []bool{false, true} {
 		simulateWith(t, armsim.Options{Timing: usualTiming, Quirks: armsim.Quirks{PoolDeleteKeepsCount: true}}, func(r *rig) {
 			r.sim.AddPool(armsim.Pool{Name: "pool", Sizes: []armsim.PoolSize{{Size: d2, Count: 3}}})
@@ -71,8 +71,8 @@ func TestAnEmptiedPoolWhoseCountStaysGrowsAgain(t *testing.T) {
 				r.run(11 * time.Minute)
 			}
 			require.Nil(r, r.group(small).Err)
-			assert.Equal(r, cloud.Outcome{Added: want}, r.grow(small, 1))
-			assert.Len(r, r.machines(small), want)
+			assert.Equal(r, cloud.Outcome{Added: want}, r.increase(small, 1))
+			assert.Len(r, r.instances(small), want)
 		})
 	}
 }
@@ -122,7 +122,7 @@ func TestAnEmptyListOfVMsIsNotBelieved(t *testing.T) {
 					r.sim.AddPool(twoSizes())
 					r.start("0:9:" + id)
 					r.sim.Inject(lie)
-					require.Error(r, r.DeleteInstances(r.ctx, id, r.machines(id)[:1], nil), "nothing was deleted")
+					require.Error(r, r.DeleteInstances(r.ctx, id, r.instances(id)[:1], nil), "nothing was deleted")
 					r.run(3 * time.Minute)
 					assert.NotNil(r, r.group(id).Err)
 					assert.Len(r, r.group(id).Instances, 2)

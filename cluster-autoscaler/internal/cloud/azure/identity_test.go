@@ -113,7 +113,7 @@ func TestAWrongSecretIsForbiddenAndNotRepeated(t *testing.T) {
 	assert.NotContains(t, err.Error(), "wr0ng")
 }
 
-func TestTheSubscriptionCanComeFromTheMachine(t *testing.T) {
+func TestTheSubscriptionCanComeFromInstanceMetadata(t *testing.T) {
 	sent, err := logIn(t, armsim.Options{}, variables{"ARM_SUBSCRIPTION_ID": "", "AZURE_CLUSTER_AUTOSCALER_USER_AGENT_SUFFIX": "-of-a-team"})
 	require.NoError(t, err)
 	assert.Equal(t, 1, strings.Count(sent, "/metadata/instance/"))

@@ -21,19 +21,19 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/vmspool"
 )
 
-// inventory turns Azure's documents into groups. It does no I/O, so that the live provider and
+// inventory turns Azure's documents into node groups. It does no I/O, so that the live provider and
 // FromDocuments share it.
 type inventory struct {
 	cfg                *config.Config
 	scaleSets, pools   *resourceList
 	liveSKUs, fileSKUs sku.Catalog
-	skuList            reading
+	skuList            readState
 	// seenLocation stands in for a location that is not configured.
 	seenLocation string
 
-	resources map[resourceKey]*armResource
-	groups    []*group
-	published []cloud.NodeGroup
+	resources  map[resourceKey]*armResource
+	nodeGroups []*nodeGroup
+	published  []cloud.NodeGroup
 
 	warned   map[string]bool
 	warnings []string
@@ -46,7 +46,7 @@ type resourceList struct {
 	kind, scope string
 	// docs are by lower-case name.
 	docs map[string]*backend.Resource
-	read reading
+	read readState
 }
 
 type resourceKey struct {
@@ -54,21 +54,21 @@ type resourceKey struct {
 	name string
 }
 
-// group is a managed group.
-type group struct {
+// nodeGroup is one managed node group: its spec, the resource behind it, and its template.
+type nodeGroup struct {
 	config.NodeGroupSpec
 	resource *armResource
-	fleet    *fleet
+	state    *nodeGroupState
 
-	// built is what the model was last made from.
-	built     sources
+	// builtFrom is what the model was last made from.
+	builtFrom templateSources
 	model     nodetemplate.Model
 	template  cloud.Template
 	overrides cloud.Overrides
 	err       *cloud.Error
 }
 
-type sources struct {
+type templateSources struct {
 	doc                 *backend.Resource
 	poolsRead, skusRead time.Time
 	location            string
@@ -101,7 +101,7 @@ func (inv *inventory) setList(list *resourceList, docs []*backend.Resource, bega
 	list.read.succeed(began)
 }
 
-// discover returns the groups that --nodes names, and then those whose tags match.
+// discover returns the node groups that --nodes names, and then those whose tags match.
 func (inv *inventory) discover() []config.NodeGroupSpec {
 	found := slices.Clone(inv.cfg.Specs)
 	d := inv.cfg.Discovery
@@ -129,10 +129,10 @@ func (inv *inventory) discover() []config.NodeGroupSpec {
 	return found
 }
 
-// regroup brings the set of managed groups in line with the latest lists.
-func (inv *inventory) regroup(now time.Time) {
+// syncNodeGroups brings the set of managed node groups in line with the latest lists.
+func (inv *inventory) syncNodeGroups(now time.Time) {
 	resources := map[resourceKey]*armResource{}
-	var groups []*group
+	var nodeGroups []*nodeGroup
 	for _, d := range inv.discover() {
 		key := resourceKey{lo.Ternary(d.VMSize == "", inv.scaleSets, inv.pools), strings.ToLower(d.Name)}
 		r := cmp.Or(resources[key], inv.resources[key])
@@ -141,29 +141,29 @@ func (inv *inventory) regroup(now time.Time) {
 			r.observe(key.list.docs[key.name], now)
 		}
 		resources[key] = r
-		g := inv.group(d.ID)
+		g := inv.nodeGroup(d.ID)
 		if g == nil {
-			g = &group{resource: r, fleet: r.fleet(d.VMSize)}
+			g = &nodeGroup{resource: r, state: r.stateOf(d.VMSize)}
 		}
 		g.NodeGroupSpec = d
-		groups = append(groups, g)
+		nodeGroups = append(nodeGroups, g)
 	}
-	slices.SortFunc(groups, func(a, b *group) int { return strings.Compare(a.ID, b.ID) })
-	inv.resources, inv.groups = resources, groups
+	slices.SortFunc(nodeGroups, func(a, b *nodeGroup) int { return strings.Compare(a.ID, b.ID) })
+	inv.resources, inv.nodeGroups = resources, nodeGroups
 }
 
-func (inv *inventory) group(id string) *group {
-	return lo.FindOrElse(inv.groups, nil, func(g *group) bool { return strings.EqualFold(g.ID, id) })
+func (inv *inventory) nodeGroup(id string) *nodeGroup {
+	return lo.FindOrElse(inv.nodeGroups, nil, func(g *nodeGroup) bool { return strings.EqualFold(g.ID, id) })
 }
 
-// remodel rebuilds the group's template if what it is made from has changed.
-func (inv *inventory) remodel(g *group) {
+// updateTemplate rebuilds the node group's template if what it is made from has changed.
+func (inv *inventory) updateTemplate(g *nodeGroup) {
 	r := g.resource
-	from := sources{r.doc, inv.pools.read.at, inv.skuList.at, inv.location()}
-	if from == g.built || r.doc == nil {
+	from := templateSources{r.doc, inv.pools.read.at, inv.skuList.at, inv.location()}
+	if from == g.builtFrom || r.doc == nil {
 		return
 	}
-	g.built = from
+	g.builtFrom = from
 	m := r.list.backend.Model(r.doc, g.VMSize, inv.location(), inv.pools.docs)
 	m.SKU = cmp.Or(inv.liveSKUs.Find(m.VMSize, m.Location), inv.fileSKUs.Find(m.VMSize, m.Location))
 	if !reflect.DeepEqual(m, g.model) {
@@ -172,8 +172,8 @@ func (inv *inventory) remodel(g *group) {
 	}
 }
 
-// unfit says why the group cannot be managed as it is configured.
-func (inv *inventory) unfit(g *group) *cloud.Error {
+// configError says why the node group cannot be managed as it is configured.
+func (inv *inventory) configError(g *nodeGroup) *cloud.Error {
 	r := g.resource
 	switch {
 	case !r.found() && r.list == inv.pools:
@@ -194,40 +194,40 @@ func (inv *inventory) unfit(g *group) *cloud.Error {
 
 var errNotRead = &cloud.Error{Class: cloud.Unreachable, Message: "the group has not been read from Azure yet"}
 
-// trouble says why the group is set aside, if it is.
-func (inv *inventory) trouble(g *group, now time.Time) *cloud.Error {
+// nodeGroupError says why the node group is set aside, if it is.
+func (inv *inventory) nodeGroupError(g *nodeGroup, now time.Time) *cloud.Error {
 	r := g.resource
 	list := &r.list.read
 	// Only its own GET can say that a resource is not there.
 	if !r.found() && r.sizeRead.at.IsZero() && (r.unlisted || list.at.IsZero()) {
 		return cmp.Or(list.err, r.sizeRead.err, errNotRead)
 	}
-	if err := cmp.Or(inv.unfit(g), r.membersRead.unknown(now), r.doubt); err != nil {
+	if err := cmp.Or(inv.configError(g), r.instancesRead.unknown(now), r.unconfirmedWrite); err != nil {
 		return err
 	}
-	if err := lo.Ternary(r.unlisted, &r.sizeRead, list).unknown(now); err != nil && !r.standsIn(now) {
+	if err := lo.Ternary(r.unlisted, &r.sizeRead, list).unknown(now); err != nil && !r.hasRecentGet(now) {
 		return err
 	}
-	if r.membersRead.at.IsZero() {
+	if r.instancesRead.at.IsZero() {
 		return errNotRead
 	}
 	return nil
 }
 
-// publish renews the answer of Groups. It shares all that is unchanged with the last one.
+// publish renews the answer of NodeGroups. It shares all that is unchanged with the last one.
 func (inv *inventory) publish(now time.Time) (changed bool) {
-	groups := make([]cloud.NodeGroup, len(inv.groups))
-	for i, g := range inv.groups {
-		inv.remodel(g)
-		g.err = keep(g.err, inv.trouble(g, now))
-		groups[i] = cloud.NodeGroup{
+	nodeGroups := make([]cloud.NodeGroup, len(inv.nodeGroups))
+	for i, g := range inv.nodeGroups {
+		inv.updateTemplate(g)
+		g.err = reuseIfEqual(g.err, inv.nodeGroupError(g, now))
+		nodeGroups[i] = cloud.NodeGroup{
 			ID: g.ID, AzureID: g.model.AzureID, Kind: g.model.Kind, VMSize: cmp.Or(g.model.VMSize, g.VMSize), Spot: g.model.Spot,
-			Min: g.Min, Max: g.Max, Target: g.fleet.shownTarget(), Instances: g.fleet.instances, Err: g.err,
-			Template: g.template, Overrides: g.overrides, IncreaseFailure: g.fleet.growFailure, DeleteFailure: g.fleet.deleteFailure,
+			Min: g.Min, Max: g.Max, Target: g.state.shownTarget(), Instances: g.state.published, Err: g.err,
+			Template: g.template, Overrides: g.overrides, IncreaseFailure: g.state.increaseFailure, DeleteFailure: g.state.deleteFailure,
 		}
 	}
-	if changed = !slices.EqualFunc(groups, inv.published, identical); changed {
-		inv.published = groups
+	if changed = !slices.EqualFunc(nodeGroups, inv.published, identical); changed {
+		inv.published = nodeGroups
 	}
 	return changed
 }

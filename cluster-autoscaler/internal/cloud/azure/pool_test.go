@@ -20,7 +20,7 @@ func twoSizes() armsim.Pool {
 	}
 }
 
-func TestGrowingOneSizeKeepsTheRestOfThePool(t *testing.T) {
+func TestIncreasingOneSizeKeepsTheRestOfThePool(t *testing.T) {
 	simulateWith(t, armsim.Options{Timing: usualTiming, Quirks: armsim.Quirks{SucceededWithError: true}}, func(r *rig) {
 		r.sim.AddPool(twoSizes())
 		r.start("0:9:" + small)
@@ -28,26 +28,26 @@ func TestGrowingOneSizeKeepsTheRestOfThePool(t *testing.T) {
 		r.sim.SetPoolLabel("pool", "added", "later")
 		settings := r.sim.PoolSettings("pool")
 
-		r.mustGrow(small, 2)
-		assert.Equal(r, cloud.Conflict, classOf(r.grow(small, 1).Err), "the pool is busy")
+		r.mustIncrease(small, 2)
+		assert.Equal(r, cloud.Conflict, classOf(r.increase(small, 1).Err), "the pool is busy")
 		r.run(time.Minute)
 		assert.Equal(r, settings, r.sim.PoolSettings("pool"))
-		assert.Len(r, r.machines(small), 4)
-		assert.Len(r, r.machines(large), 5)
+		assert.Len(r, r.instances(small), 4)
+		assert.Len(r, r.instances(large), 5)
 		assert.Len(r, r.calls(armsim.PutPool), 1)
 		assert.Nil(r, r.group(small).IncreaseFailure)
 	})
 }
 
-func TestAPoolWhoseCountOutlivesADeleteDoesNotBuyTheVMsAgain(t *testing.T) {
+func TestAPoolWhoseCountOutlivesADeleteDoesNotCreateTheVMsAgain(t *testing.T) {
 	simulateWith(t, armsim.Options{Timing: usualTiming, Quirks: armsim.Quirks{PoolDeleteKeepsCount: true}}, func(r *rig) {
 		r.sim.AddPool(twoSizes())
 		r.start("0:9:"+small, "0:9:"+large)
 		r.mustDelete(large, 3)
 		r.run(3 * time.Minute)
 		assert.Zero(r, r.group(large).Target)
-		r.mustGrow(small, 1)
-		assert.Empty(r, r.machines(large))
+		r.mustIncrease(small, 1)
+		assert.Empty(r, r.instances(large))
 	})
 }
 
@@ -60,7 +60,7 @@ func TestTwoSizesShareWhatTheQuotaLeaves(t *testing.T) {
 		assert.Equal(r, cloud.Outcome{Added: 2}, outcomes[0])
 		assert.Equal(r, 1, outcomes[1].Added)
 		assert.Equal(r, cloud.Quota, classOf(outcomes[1].Err))
-		assert.Len(r, r.machines(large), 4)
+		assert.Len(r, r.instances(large), 4)
 	})
 }
 
@@ -69,7 +69,7 @@ func TestAPoolThatFindsNoCapacityReportsItsFailedVMs(t *testing.T) {
 		r.sim.AddPool(twoSizes())
 		r.start("0:9:"+small, "0:9:"+large)
 		r.sim.FailOperations(armsim.OperationFailure{Error: armsim.AllocationFailed, Spare: 1})
-		r.mustGrow(small, 3)
+		r.mustIncrease(small, 3)
 		r.run(45 * time.Second)
 		assert.Len(r, r.ids(small, cloud.Failed), 2)
 		assert.Len(r, r.ids(small, cloud.Running), 3)
@@ -94,11 +94,11 @@ func TestASpotPoolSeesEvictions(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.sim.AddPool(armsim.Pool{Name: "pool", Spot: true, Sizes: []armsim.PoolSize{{Size: d2, Count: 1}}})
 		r.start("0:9:" + small)
-		require.True(r, r.sim.Evict(r.machines(small)[0]))
+		require.True(r, r.sim.Evict(r.instances(small)[0]))
 		r.run(30 * time.Second)
 		assert.Zero(r, r.group(small).Target)
-		r.mustGrow(small, 2)
-		assert.Len(r, r.machines(small), 2)
+		r.mustIncrease(small, 2)
+		assert.Len(r, r.instances(small), 2)
 	})
 }
 
@@ -121,7 +121,7 @@ func TestGroupsThatCannotBeManagedSayWhy(t *testing.T) {
 		for id, reason := range want {
 			require.NotNil(r, r.group(id).Err, id)
 			assert.Contains(r, r.group(id).Err.Message, reason)
-			assert.NotNil(r, r.grow(id, 1).Err)
+			assert.NotNil(r, r.increase(id, 1).Err)
 		}
 		assert.Nil(r, r.group(small).Err)
 		assert.Empty(r, r.sim.Writes())

@@ -42,7 +42,7 @@ func TestNoVMIsEverLost(t *testing.T) {
 }
 
 func storm(r *rig, random *rand.Rand) {
-	// Most steps go to one group, so that they meet.
+	// Most steps go to one node group, so that they meet.
 	ids := []string{"uniform", "flex", "spot", small, large}
 	favourite := ids[random.IntN(len(ids))]
 	r.sim.AddScaleSet(armsim.ScaleSet{Name: "uniform", Size: d2, Capacity: 4})
@@ -72,19 +72,19 @@ func storm(r *rig, random *rand.Rand) {
 					return strings.Contains(c.Body, fmt.Sprint(`"capacity":`, write.To)) || strings.Contains(c.Body, fmt.Sprint(`"count":`, write.To))
 				})
 				if write.Group == g.ID && ours {
-					require.LessOrEqual(r, write.To, to, "bought more than was asked for")
+					require.LessOrEqual(r, write.To, to, "added more than was asked for")
 				}
 			}
 		case 3, 4:
-			var victims []string
+			var toDelete []string
 			for _, i := range random.Perm(len(g.Instances))[:min(len(g.Instances), 1+random.IntN(3))] {
-				victims = append(victims, g.Instances[i].ProviderID)
+				toDelete = append(toDelete, g.Instances[i].ProviderID)
 				meant[g.Instances[i].ProviderID] = true
 			}
-			_ = r.DeleteInstances(r.ctx, g.ID, victims, nil)
+			_ = r.DeleteInstances(r.ctx, g.ID, toDelete, nil)
 		case 5:
-			if machines := r.machines(g.ID); len(machines) > 0 {
-				r.sim.Evict(machines[random.IntN(len(machines))])
+			if instances := r.instances(g.ID); len(instances) > 0 {
+				r.sim.Evict(instances[random.IntN(len(instances))])
 			}
 		case 6:
 			r.sim.Resize(g.ID, max(0, r.sim.Capacity(g.ID)+random.IntN(6)-1))
@@ -127,21 +127,21 @@ func storm(r *rig, random *rand.Rand) {
 			listed = append(listed, instance.ProviderID)
 		}
 		require.Nil(r, g.Err, g.ID)
-		require.ElementsMatch(r, r.machines(g.ID), listed, "the cache catches up with %s", g.ID)
+		require.ElementsMatch(r, r.instances(g.ID), listed, "the cache catches up with %s", g.ID)
 		require.Equal(r, len(listed), g.Target, g.ID)
 		require.False(r, slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool { return i.State == cloud.Deleting || i.State == cloud.Creating }), g.ID)
 	}
 
 	// A provider that refused every write would lose no VM either.
 	for _, id := range ids {
-		size := len(r.machines(id))
-		r.mustGrow(id, 1)
+		size := len(r.instances(id))
+		r.mustIncrease(id, 1)
 		r.rest(90 * time.Second)
-		require.Len(r, r.machines(id), size+1, id)
-		victim := r.mustDelete(id, 1)[0]
+		require.Len(r, r.instances(id), size+1, id)
+		toDelete := r.mustDelete(id, 1)[0]
 		r.rest(time.Minute)
-		require.Len(r, r.machines(id), size, id)
-		require.NotContains(r, r.machines(id), victim)
+		require.Len(r, r.instances(id), size, id)
+		require.NotContains(r, r.instances(id), toDelete)
 	}
 	require.Empty(r, r.sim.Lost())
 }

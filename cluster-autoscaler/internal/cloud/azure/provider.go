@@ -1,8 +1,8 @@
 // Package azure implements cloud.Provider on scale sets and AKS VMs pools.
 //
-// Reading flows one way: client fetches Azure's documents, inventory sorts them into groups,
-// fleet counts each group's machines, and model predicts its next node. Grow and Delete are
-// the only writers. Each reads afresh before it writes, and leaves the rest to a poller.
+// It caches what the backends read, and decides what is safe to write. inventory sorts Azure's
+// resources into node groups, and nodeGroupState tracks the size and instances of each. IncreaseSize and
+// DeleteInstances are the only writers. Each reads afresh first, and polls in the background.
 package azure
 
 import (
@@ -25,7 +25,7 @@ import (
 
 const defaultParallel = 8
 
-// Deps are a provider's links to the world. All are optional.
+// Deps are a provider's dependencies. All are optional.
 type Deps struct {
 	Clock clock.Clock
 	// Transport carries ARM calls and logins.
@@ -78,7 +78,7 @@ func New(cfg *config.Config, deps Deps) (_ *Provider, err error) {
 	c := arm.NewClient(opts, deps.Registerer)
 	p := &Provider{deps: deps, client: c, changed: make(chan struct{}, 1), tasks: map[any]*task{}, inventory: newInventory(cfg, c)}
 	p.life, p.end = context.WithCancel(context.Background())
-	p.update(func() { p.regroup(deps.Clock.Now()) })
+	p.update(func() { p.syncNodeGroups(deps.Clock.Now()) })
 	return p, nil
 }
 
@@ -95,7 +95,7 @@ func (p *Provider) NodeGroups() []cloud.NodeGroup {
 	return p.published
 }
 
-// Discovered reports whether Groups is complete: every list that discovery reads has been read.
+// Discovered reports whether NodeGroups is complete: every list that discovery reads has been read.
 func (p *Provider) Discovered() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -118,7 +118,7 @@ func (p *Provider) locked(do func()) {
 	do()
 }
 
-// update makes a change and shows it in Groups.
+// update makes a change and shows it in NodeGroups.
 func (p *Provider) update(change func()) {
 	p.locked(func() {
 		change()

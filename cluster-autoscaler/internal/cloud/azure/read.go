@@ -19,10 +19,10 @@ func (p *Provider) nextTick() uint64 {
 }
 
 // outdated reports whether a write may have overtaken the read that began at the tick.
-func (r *armResource) outdated(tick uint64) bool { return r.writing || r.touched > tick }
+func (r *armResource) outdated(tick uint64) bool { return r.writing || r.writeTick > tick }
 
 // failRead notes a failure, and logs the first of a run. The caller holds mu.
-func (p *Provider) failRead(ctx context.Context, read *reading, err *cloud.Error, what, name string) {
+func (p *Provider) failRead(ctx context.Context, read *readState, err *cloud.Error, what, name string) {
 	read.fail(err, p.deps.Clock.Now(), p.cfg.Backoff, p.deps.Rand.Float64())
 	klog.FromContext(ctx).V(lo.Ternary(read.failures == 1, 0, 2)).Info("Cannot read from Azure; will retry", "what", what, "of", name, "class", err.Class, "err", err)
 }
@@ -41,15 +41,15 @@ func (p *Provider) readList(ctx context.Context, list *resourceList, tick uint64
 	p.keepUnlisted(list, before)
 	for key, r := range p.resources {
 		switch {
-		case r.list != list || r.unlisted || r.sized > tick:
+		case r.list != list || r.unlisted || r.sizeTick > tick:
 		case r.outdated(tick):
 			list.read.wanted = true
 		default:
-			r.sized = tick
+			r.sizeTick = tick
 			r.observe(list.docs[key.name], began)
 		}
 	}
-	p.regroup(began)
+	p.syncNodeGroups(began)
 }
 
 // readSize reads one resource. A writer's own read always counts.
@@ -62,7 +62,7 @@ func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case !asWriter && (r.outdated(tick) || r.sized > tick):
+	case !asWriter && (r.outdated(tick) || r.sizeTick > tick):
 		return nil
 	case err != nil && err.Class == cloud.NotFound:
 		r.missing = true
@@ -73,26 +73,26 @@ func (p *Provider) readSize(ctx context.Context, r *armResource, began time.Time
 		p.seenLocation = cmp.Or(p.seenLocation, doc.Model.Location)
 		r.observe(doc, began)
 	}
-	r.sized = tick
+	r.sizeTick = tick
 	r.sizeRead.succeed(began)
 	if r.unlisted {
 		r.relist()
-		p.regroup(began)
+		p.syncNodeGroups(began)
 	}
 	return err
 }
 
-// readMembers lists the VMs of one resource, or of several that share a list.
-func (p *Provider) readMembers(ctx context.Context, resources []*armResource, began time.Time, asWriter bool) *cloud.Error {
+// readInstances lists the VMs of one resource, or of several that share a list.
+func (p *Provider) readInstances(ctx context.Context, resources []*armResource, began time.Time, asWriter bool) *cloud.Error {
 	var doc *backend.Resource
 	var tick uint64
 	p.locked(func() { doc, tick = resources[0].doc, p.nextTick() })
 	start := p.deps.Clock.Now()
-	members, err := resources[0].list.backend.Instances(ctx, doc)
+	instances, err := resources[0].list.backend.Instances(ctx, doc)
 	took := p.deps.Clock.Since(start)
 	for _, r := range resources {
 		var contradicted bool
-		if p.locked(func() { contradicted = err == nil && r.contradicts(members, began) }); contradicted {
+		if p.locked(func() { contradicted = err == nil && r.contradicts(instances, began) }); contradicted {
 			// Its last VM may have gone since its size was read.
 			_ = p.readSize(ctx, r, began, asWriter)
 		}
@@ -100,22 +100,22 @@ func (p *Provider) readMembers(ctx context.Context, resources []*armResource, be
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.seenLocation = cmp.Or(p.seenLocation, lo.FirstOrEmpty(members).Location)
+	p.seenLocation = cmp.Or(p.seenLocation, lo.FirstOrEmpty(instances).Location)
 	failure := err
 	for _, r := range resources {
 		switch {
 		case !asWriter && r.outdated(tick):
 		case err != nil:
-			p.failRead(ctx, &r.membersRead, err, "VMs", r.name)
-		case r.contradicts(members, began):
-			failure = errNoMembers
-			p.failRead(ctx, &r.membersRead, failure, "VMs", r.name)
+			p.failRead(ctx, &r.instancesRead, err, "VMs", r.name)
+		case r.contradicts(instances, began):
+			failure = errNoInstances
+			p.failRead(ctx, &r.instancesRead, failure, "VMs", r.name)
 		default:
-			r.observeMembers(members, began, p.cfg)
+			r.observeInstances(instances, began, p.cfg)
 			r.listTook = took
-			r.early = time.Duration(p.deps.Rand.Float64() * float64(min(p.cfg.InstancesJitter, p.cfg.InstancesTTL)))
+			r.listJitter = time.Duration(p.deps.Rand.Float64() * float64(min(p.cfg.InstancesJitter, p.cfg.InstancesTTL)))
 			if !r.sizeRead.wanted && r.sizeRead.err == nil {
-				r.doubt = nil
+				r.unconfirmedWrite = nil
 			}
 		}
 	}

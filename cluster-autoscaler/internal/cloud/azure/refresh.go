@@ -25,8 +25,8 @@ type waits struct{ read, all time.Duration }
 
 var (
 	usualWaits = waits{time.Second, 2 * time.Second}
-	// The first refresh has no earlier answers to stand in, and groups that it leaves unread are
-	// passed over.
+	// The first refresh has no earlier answers to stand in, and node groups that it leaves unread are
+	// skipped.
 	firstWaits = waits{slowRead, 3 * slowRead}
 	fullWaits  = waits{time.Hour, 2 * time.Minute}
 )
@@ -35,73 +35,73 @@ var (
 func (p *Provider) Refresh(ctx context.Context) error {
 	var w waits
 	p.locked(func() { w = lo.Ternary(p.refreshed, usualWaits, firstWaits) })
-	fault := p.refresh(ctx, w)
+	failure := p.refresh(ctx, w)
 	p.locked(func() {
 		now := p.deps.Clock.Now()
-		if slices.ContainsFunc(p.groups, func(g *group) bool { return g.err == nil && g.resource.standsIn(now) }) {
-			fault = nil
+		if slices.ContainsFunc(p.nodeGroups, func(g *nodeGroup) bool { return g.err == nil && g.resource.hasRecentGet(now) }) {
+			failure = nil
 		}
 	})
-	return asError(fault)
+	return asError(failure)
 }
 
-// RefreshFully is Refresh for a caller that needs all groups at once. It waits for slow reads, and
-// reports a failed list even if some groups can do without it.
+// RefreshFully is Refresh for a caller that needs all node groups at once. It waits for slow reads, and
+// reports a failed list even if some node groups can do without it.
 func (p *Provider) RefreshFully(ctx context.Context) error { return asError(p.refresh(ctx, fullWaits)) }
 
-func (p *Provider) refresh(ctx context.Context, w waits) (fault *cloud.Error) {
+func (p *Provider) refresh(ctx context.Context, w waits) (failure *cloud.Error) {
 	p.runTask(ctx, p, w.all, time.Hour, func(ctx context.Context) {
 		// Each step may show that the next has more to read.
 		now := p.deps.Clock.Now()
 		p.refreshList(ctx, p.scaleSets, p.scaleSetsDue, now, w.read)
 		p.refreshList(ctx, p.pools, p.poolsDue, now, w.read)
 		p.refreshSizes(ctx, now, w.read)
-		p.refreshMembers(ctx, now, w.read)
+		p.refreshInstances(ctx, now, w.read)
 		p.refreshSKUs(ctx, now, min(w.read, slowRead))
 	})
 
 	var warnings []string
-	p.update(func() { fault, p.refreshed = p.commonFault(), true })
+	p.update(func() { failure, p.refreshed = p.commonError(), true })
 	p.locked(func() { warnings, p.warnings = p.warnings, nil })
 	for _, warning := range warnings {
 		klog.FromContext(ctx).Info("Check the Azure configuration", "warning", warning)
 	}
-	return fault
+	return failure
 }
 
 func (p *Provider) needsScaleSets() bool { return p.cfg.Discovery != nil || p.manages(p.scaleSets) }
 
 func (p *Provider) manages(list *resourceList) bool {
-	return slices.ContainsFunc(p.groups, func(g *group) bool { return g.resource.list == list })
+	return slices.ContainsFunc(p.nodeGroups, func(g *nodeGroup) bool { return g.resource.list == list })
 }
 
 // wantsPools reports whether the agent pools could add node groups, or describe AKS's scale sets.
 func (p *Provider) wantsPools() bool {
 	return p.cfg.VMsPools && p.cfg.Discovery != nil ||
-		p.cfg.KnowsCluster() && slices.ContainsFunc(p.groups, func(g *group) bool { return g.resource.doc != nil && g.resource.doc.Model.AKS })
+		p.cfg.KnowsCluster() && slices.ContainsFunc(p.nodeGroups, func(g *nodeGroup) bool { return g.resource.doc != nil && g.resource.doc.Model.AKS })
 }
 
-// commonFault is the failure of every list that the groups come from.
-func (p *Provider) commonFault() *cloud.Error {
+// commonError is the failure of every list that the node groups come from.
+func (p *Provider) commonError() *cloud.Error {
 	sets, pools := p.needsScaleSets(), p.manages(p.pools)
-	if sets && p.scaleSets.read.fault() == nil || pools && p.pools.read.fault() == nil {
+	if sets && p.scaleSets.read.lastError() == nil || pools && p.pools.read.lastError() == nil {
 		return nil
 	}
-	return lo.Ternary(sets, p.scaleSets.read.fault(), lo.Ternary(pools, p.pools.read.fault(), nil))
+	return lo.Ternary(sets, p.scaleSets.read.lastError(), lo.Ternary(pools, p.pools.read.lastError(), nil))
 }
 
-// managed returns the resources in the order of their groups.
+// managed returns the resources in the order of their node groups.
 func (p *Provider) managed() []*armResource {
-	return lo.Uniq(lo.Map(p.groups, func(g *group, _ int) *armResource { return g.resource }))
+	return lo.Uniq(lo.Map(p.nodeGroups, func(g *nodeGroup, _ int) *armResource { return g.resource }))
 }
 
-// listInterval is short while a group changes. Its size then comes from the list as well,
+// listInterval is short while a node group changes. Its size then comes from the list as well,
 // which spares the small bucket of the resource's own GET for the writes.
 func (p *Provider) listInterval(list *resourceList, now time.Time) time.Duration {
 	interval := p.cfg.ListTTL
 	for _, r := range p.resources {
-		if r.list == list && r.found() && !r.membersRead.at.IsZero() && r.changing() {
-			interval = min(interval, r.pace(now))
+		if r.list == list && r.found() && !r.instancesRead.at.IsZero() && r.changing() {
+			interval = min(interval, r.readInterval(now))
 		}
 	}
 	return interval
@@ -144,55 +144,55 @@ func (p *Provider) refreshSizes(ctx context.Context, now time.Time, wait time.Du
 	p.inParallel(jobs)
 }
 
-// busiestGet spares the small bucket of a resource's own GET while it stands in for the list.
-const busiestGet = 10 * time.Second
+// minGetInterval spares the small bucket of a resource's own GET while it stands in for the list.
+const minGetInterval = 10 * time.Second
 
 // sizeDue reports whether the resource needs its own GET, since the list of all does not do.
 func (p *Provider) sizeDue(r *armResource, now time.Time) bool {
 	// Evictions come unannounced. Without some slack, a refresh that comes a moment early would
 	// wait for the next.
-	if r.found() && (r.doubt != nil || r.doc.Model.Spot) && r.sizeRead.due(now, p.cfg.SpotPeriod*49/50) {
+	if r.found() && (r.unconfirmedWrite != nil || r.doc.Model.Spot) && r.sizeRead.due(now, p.cfg.SpotPeriod*49/50) {
 		return true
 	}
-	every := min(p.cfg.ListTTL, patience/2)
+	every := min(p.cfg.ListTTL, maxStaleness/2)
 	if r.changing() {
-		every = min(every, max(r.pace(now), busiestGet))
+		every = min(every, max(r.readInterval(now), minGetInterval))
 	}
 	listing := p.tasks[r.list]
 	slow := listing != nil && p.deps.Clock.Since(listing.began) >= slowRead
 	return (r.unlisted || slow || r.list.read.err != nil) && r.sizeRead.due(now, every)
 }
 
-func (p *Provider) membersInterval(r *armResource, now time.Time) time.Duration {
-	interval := p.cfg.InstancesTTL - r.early
+func (p *Provider) instancesInterval(r *armResource, now time.Time) time.Duration {
+	interval := p.cfg.InstancesTTL - r.listJitter
 	if r.doc.EvictsInPlace {
 		interval = min(interval, p.cfg.SpotPeriod*49/50)
 	}
 	if r.changing() {
-		interval = min(interval, r.pace(now))
+		interval = min(interval, r.readInterval(now))
 	}
 	return interval
 }
 
-func (p *Provider) refreshMembers(ctx context.Context, now time.Time, wait time.Duration) {
+func (p *Provider) refreshInstances(ctx context.Context, now time.Time, wait time.Duration) {
 	var jobs []func()
 	p.locked(func() {
 		read := func(key any, resources ...*armResource) {
 			jobs = append(jobs, func() {
-				p.runTask(ctx, key, wait, readTimeout, func(ctx context.Context) { _ = p.readMembers(ctx, resources, now, false) })
+				p.runTask(ctx, key, wait, readTimeout, func(ctx context.Context) { _ = p.readInstances(ctx, resources, now, false) })
 			})
 		}
 		var shared []*armResource
 		sharedDue := false
 		for _, r := range p.managed() {
-			if r.writing || !slices.ContainsFunc(p.groups, func(g *group) bool { return g.resource == r && p.unfit(g) == nil }) {
+			if r.writing || !slices.ContainsFunc(p.nodeGroups, func(g *nodeGroup) bool { return g.resource == r && p.configError(g) == nil }) {
 				continue
 			}
-			due := r.membersRead.due(now, p.membersInterval(r, now))
+			due := r.instancesRead.due(now, p.instancesInterval(r, now))
 			if r.doc.SharedInstanceList {
 				shared, sharedDue = append(shared, r), sharedDue || due
 			} else if due {
-				read(&r.membersRead, r)
+				read(&r.instancesRead, r)
 			}
 		}
 		if sharedDue {

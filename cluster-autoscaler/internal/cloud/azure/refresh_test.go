@@ -32,7 +32,7 @@ func TestOnlySpotSetsAreReadOncePerPeriod(t *testing.T) {
 				assert.Equal(r, "spot", get.Group)
 			}
 			r.run(time.Second)
-			r.sim.Evict(r.machines("spot")[0])
+			r.sim.Evict(r.instances("spot")[0])
 			r.run(3 * time.Second)
 			assert.Equal(r, 1, r.group("spot").Target)
 		})
@@ -43,7 +43,7 @@ func TestADeallocatedSpotVMIsSeenWithinThePeriod(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2, Spot: true, Deallocate: true})
 		r.start("0:9:a")
-		evicted := r.machines("a")[:1]
+		evicted := r.instances("a")[:1]
 		r.sim.Evict(evicted[0])
 		r.run(30 * time.Second)
 		assert.Equal(r, evicted, r.ids("a", cloud.Stopped))
@@ -66,7 +66,7 @@ func TestAnIdleHourIsCheapAndChangesNothing(t *testing.T) {
 		assert.Empty(r, r.calls(armsim.ListVMs))
 		assert.Same(r, &groups[0], &r.NodeGroups()[0])
 
-		r.mustGrow("set9", 1)
+		r.mustIncrease("set9", 1)
 		assert.Equal(r, 3, groups[9].Target, "an answer is never modified")
 		assert.Same(r, &groups[0].Instances[0], &r.NodeGroups()[0].Instances[0])
 		assert.Same(r, groups[9].Template.Nodes[0], r.NodeGroups()[9].Template.Nodes[0])
@@ -78,8 +78,8 @@ func TestALongScaleUpStaysInsideAzuresBuckets(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2})
 		r.sim.AddPool(twoSizes())
 		r.start("0:9:a", "0:9:"+small)
-		r.mustGrow("a", 1)
-		r.mustGrow(small, 1)
+		r.mustIncrease("a", 1)
+		r.mustIncrease(small, 1)
 		r.run(21 * time.Minute)
 		for _, call := range r.sim.Calls() {
 			require.NotEqual(r, 429, call.Status, call.Route)
@@ -108,21 +108,21 @@ func TestAnEmptyBucketHoldsBackOnlyItsOwnCalls(t *testing.T) {
 		r.start("0:99:a", "0:99:b")
 		began := time.Now()
 		for range 12 {
-			r.mustGrow("a", 1)
+			r.mustIncrease("a", 1)
 		}
 		for range 30 {
-			err := r.grow("a", 1).Err
+			err := r.increase("a", 1).Err
 			require.Equal(r, cloud.Throttled, classOf(err))
 			assert.Equal(r, 15*time.Second, err.RetryAfter)
 		}
 		assert.Zero(r, time.Since(began), "nothing sleeps")
-		r.mustGrow("b", 1)
+		r.mustIncrease("b", 1)
 		assert.Len(r, r.calls(armsim.PutScaleSet), 14)
 		assert.EqualValues(r, len(r.sim.Calls()), r.counter("requests_total"))
 		assert.EqualValues(r, 2, r.counter("throttled_requests_total"), "one PUT and one GET")
 		assert.Positive(r, r.counter("held_back_calls_total"))
 		time.Sleep(15 * time.Second)
-		r.mustGrow("a", 1)
+		r.mustIncrease("a", 1)
 	})
 }
 
@@ -133,10 +133,10 @@ func TestTheConfiguredRateLimitTakesEffect(t *testing.T) {
 			`{"cloudProviderRateLimit": true, "virtualMachineScaleSetRateLimit": {"cloudProviderRateLimitBucketWrite": 1, "cloudProviderRateLimitQPSWrite": 0.1}}`)})
 		require.NoError(r, r.Refresh(r.ctx))
 		require.Nil(r, r.group("a").Err, "a list of many pages counts once")
-		r.mustGrow("a", 1)
-		assert.Equal(r, cloud.Throttled, classOf(r.grow("a", 1).Err))
+		r.mustIncrease("a", 1)
+		assert.Equal(r, cloud.Throttled, classOf(r.increase("a", 1).Err))
 		time.Sleep(10 * time.Second)
-		r.mustGrow("a", 1)
+		r.mustIncrease("a", 1)
 	})
 }
 
@@ -275,7 +275,7 @@ func TestCheckAccessNamesWhatIsMissing(t *testing.T) {
 	})
 }
 
-// BenchmarkIdleRefresh is what a pass pays for 100 groups of 50 instances when nothing is due.
+// BenchmarkIdleRefresh is what a loop iteration pays for 100 node groups of 50 instances when nothing is due.
 func BenchmarkIdleRefresh(b *testing.B) {
 	sim := armsim.New(armsim.Options{})
 	var opts options.Cloud

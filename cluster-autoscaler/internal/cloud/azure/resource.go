@@ -23,74 +23,74 @@ type armResource struct {
 	missing bool
 	// unlisted is true if the latest list of all lacks it.
 	unlisted bool
-	// fleets are by lower-case size. A scale set has one, under "".
-	fleets map[string]*fleet
+	// states are by lower-case size. A scale set has one, under "".
+	states map[string]*nodeGroupState
 
 	etag string
 	// superseded holds the ETags that our writes replaced, and when. A read that shows one lags.
 	superseded map[string]time.Time
 	// busy is true while AKS runs an operation on the pool.
 	busy bool
-	// revised is when the pool's ETag or business last changed.
+	// revised is when the pool's ETag or busy state last changed.
 	revised time.Time
 
 	// sizeRead is the resource's own GET. Most sizes come with the list of all of them instead.
-	sizeRead, membersRead reading
-	// sized is the tick of the read that gave the size. A slower one that began before it is stale.
-	sized uint64
-	// listTook is how long the last good list of members took.
+	sizeRead, instancesRead readState
+	// sizeTick is the tick of the read that gave the size. A slower one that began before it is stale.
+	sizeTick uint64
+	// listTook is how long the last good list of instances took.
 	listTook time.Duration
-	// early shortens the life of the present list of members, to spread the calls.
-	early time.Duration
+	// listJitter shortens the life of the present list of instances, to spread the calls.
+	listJitter time.Duration
 	// lastChange paces the reads of a changing resource.
 	lastChange time.Time
-	// doubt is the error of a write that may have been accepted, until fresh reads settle it.
-	doubt *cloud.Error
+	// unconfirmedWrite is the error of a write that may have been accepted, until fresh reads settle it.
+	unconfirmedWrite *cloud.Error
 	// Those reads may lag, so the resource counts as changing until watchUntil.
 	watchUntil time.Time
 
-	// turn admits one writer at a time. It is a channel so that the wait can be cancelled.
-	turn    chan struct{}
-	writing bool
-	// touched is the tick of the last write. A read that began before it is thrown away.
-	touched uint64
+	// writeLock admits one writer at a time. It is a channel so that the wait can be cancelled.
+	writeLock chan struct{}
+	writing   bool
+	// writeTick is the tick of the last write. A read that began before it is thrown away.
+	writeTick uint64
 	// operations is how many accepted writes are being polled, and quietSince when one last ended.
 	operations int
 	quietSince time.Time
 }
 
 func newResource(name string, list *resourceList) *armResource {
-	return &armResource{name: name, list: list, fleets: map[string]*fleet{}, superseded: map[string]time.Time{}, turn: make(chan struct{}, 1)}
+	return &armResource{name: name, list: list, states: map[string]*nodeGroupState{}, superseded: map[string]time.Time{}, writeLock: make(chan struct{}, 1)}
 }
 
 func (r *armResource) found() bool { return !r.missing && r.doc != nil }
 
-func (r *armResource) owns(m backend.Instance) bool { return strings.EqualFold(m.Resource, r.name) }
+func (r *armResource) owns(vm backend.Instance) bool { return strings.EqualFold(vm.Resource, r.name) }
 
-// standsIn reports whether the resource's own GET is recent enough to do without the list of all.
-func (r *armResource) standsIn(now time.Time) bool { return now.Sub(r.sizeRead.at) < patience }
+// hasRecentGet reports whether the resource's own GET is recent enough to do without the list of all.
+func (r *armResource) hasRecentGet(now time.Time) bool { return now.Sub(r.sizeRead.at) < maxStaleness }
 
-func (r *armResource) fleet(size string) *fleet {
+func (r *armResource) stateOf(size string) *nodeGroupState {
 	size = strings.ToLower(size)
-	if r.fleets[size] == nil {
-		r.fleets[size] = &fleet{deletes: map[identity]deletion{}, listed: !r.membersRead.at.IsZero()}
+	if r.states[size] == nil {
+		r.states[size] = &nodeGroupState{deletes: map[identity]deletion{}, listed: !r.instancesRead.at.IsZero()}
 	}
-	return r.fleets[size]
+	return r.states[size]
 }
 
-func (r *armResource) any(test func(*fleet) bool) bool {
-	return slices.ContainsFunc(lo.Values(r.fleets), test)
+func (r *armResource) anyState(test func(*nodeGroupState) bool) bool {
+	return slices.ContainsFunc(lo.Values(r.states), test)
 }
 
 // changing reports whether the resource should be read more often than an idle one.
 func (r *armResource) changing() bool {
-	return r.operations > 0 || r.busy || r.doubt != nil || r.membersRead.at.Before(r.watchUntil) ||
-		r.any(func(f *fleet) bool { return f.changing() || len(f.deletes) > 0 })
+	return r.operations > 0 || r.busy || r.unconfirmedWrite != nil || r.instancesRead.at.Before(r.watchUntil) ||
+		r.anyState(func(s *nodeGroupState) bool { return s.changing() || len(s.deletes) > 0 })
 }
 
-// pace is the time between reads of a changing resource. It grows while nothing happens, so
+// readInterval is the time between reads of a changing resource. It grows while nothing happens, so
 // that a VM that is stuck costs little.
-func (r *armResource) pace(now time.Time) time.Duration {
+func (r *armResource) readInterval(now time.Time) time.Duration {
 	return max(2*time.Second, now.Sub(r.lastChange)/10)
 }
 
@@ -116,14 +116,14 @@ func (r *armResource) observe(doc *backend.Resource, now time.Time) {
 		r.missing = true
 		return
 	}
-	if r.lags(doc.ETag, now) && (!doc.ExactCount || doc.Requested[""] < r.fleet("").capacity) {
+	if r.lags(doc.ETag, now) && (!doc.ExactCount || doc.Requested[""] < r.stateOf("").capacity) {
 		return
 	}
 	if r.missing {
-		r.missing, r.membersRead = false, reading{}
+		r.missing, r.instancesRead = false, readState{}
 	}
 	if doc.ExactCount {
-		r.setCapacity(r.fleet(""), doc.Requested[""], now)
+		r.setCapacity(r.stateOf(""), doc.Requested[""], now)
 	} else {
 		r.observeProfiles(doc, now)
 	}
@@ -137,44 +137,44 @@ func (r *armResource) observeProfiles(doc *backend.Resource, now time.Time) {
 		r.revised, r.lastChange = now, now
 	}
 	for size := range doc.Requested {
-		r.fleet(size)
+		r.stateOf(size)
 	}
-	arriving := doc.Busy && !r.any(func(f *fleet) bool { return f.deleting > 0 }) || len(doc.Existing) == 0 && now.Sub(r.revised) < settleTime
-	for size, f := range r.fleets {
-		r.setCapacity(f, max(doc.Existing[size], lo.Ternary(arriving, doc.Requested[size], 0)), now)
-		f.profile.observe(doc.Requested[size], doc.Existing[size], len(doc.Existing) > 0 && !doc.Busy)
-		f.profile.reconcile(f.live, f.owed)
-	}
-}
-
-func (r *armResource) setCapacity(f *fleet, capacity int, now time.Time) {
-	if capacity = max(capacity, 0); capacity != f.capacity {
-		if capacity < f.capacity && f.resizes > 0 && f.held == 0 && f.deleting+f.departed == 0 {
-			f.held, f.heldUntil = f.target(), now.Add(arm.PollDelay)
-		}
-		f.capacity, r.lastChange, r.membersRead.wanted = capacity, now, true
+	arriving := doc.Busy && !r.anyState(func(s *nodeGroupState) bool { return s.deleting > 0 }) || len(doc.Existing) == 0 && now.Sub(r.revised) < settleTime
+	for size, s := range r.states {
+		r.setCapacity(s, max(doc.Existing[size], lo.Ternary(arriving, doc.Requested[size], 0)), now)
+		s.profile.observe(doc.Requested[size], doc.Existing[size], len(doc.Existing) > 0 && !doc.Busy)
+		s.profile.reconcile(s.live, s.upcoming)
 	}
 }
 
-// observeMembers takes a list that began at the given time, which may hold other resources' VMs too.
-func (r *armResource) observeMembers(listed []backend.Instance, began time.Time, cfg *config.Config) {
-	bySize := map[string][]member{}
-	for _, m := range listed {
-		if r.owns(m) {
-			r.fleet(m.VMSize)
-			bySize[m.VMSize] = append(bySize[m.VMSize], member{Instance: m})
+func (r *armResource) setCapacity(s *nodeGroupState, capacity int, now time.Time) {
+	if capacity = max(capacity, 0); capacity != s.capacity {
+		if capacity < s.capacity && s.resizes > 0 && s.heldTarget == 0 && s.deleting+s.recentlyDeleted == 0 {
+			s.heldTarget, s.heldUntil = s.target(), now.Add(arm.PollDelay)
+		}
+		s.capacity, r.lastChange, r.instancesRead.wanted = capacity, now, true
+	}
+}
+
+// observeInstances takes a list that began at the given time, which may hold other resources' VMs too.
+func (r *armResource) observeInstances(listed []backend.Instance, began time.Time, cfg *config.Config) {
+	bySize := map[string][]instance{}
+	for _, vm := range listed {
+		if r.owns(vm) {
+			r.stateOf(vm.VMSize)
+			bySize[vm.VMSize] = append(bySize[vm.VMSize], instance{Instance: vm})
 		}
 	}
-	for size, f := range r.fleets {
-		if f.observe(bySize[size], cfg) {
+	for size, s := range r.states {
+		if s.observe(bySize[size], cfg) {
 			r.lastChange = began
 		}
-		f.settle(began)
+		s.settle(began)
 		if r.operations == 0 && began.Sub(r.quietSince) >= settleTime {
-			f.owed = 0
+			s.upcoming = 0
 		}
-		f.profile.vacant = len(bySize) == 0 && r.doc != nil && r.doc.Succeeded
-		f.profile.reconcile(f.live, f.owed)
+		s.profile.vacant = len(bySize) == 0 && r.doc != nil && r.doc.Succeeded
+		s.profile.reconcile(s.live, s.upcoming)
 	}
-	r.membersRead.succeed(began)
+	r.instancesRead.succeed(began)
 }

@@ -121,18 +121,18 @@ func (r *rig) bounds() map[string][2]int {
 	return bounds
 }
 
-func (r *rig) grow(id string, by int) cloud.Outcome {
+func (r *rig) increase(id string, by int) cloud.Outcome {
 	r.Helper()
 	from := r.group(id).Target
 	return r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: id, From: from, To: from + by}})[0]
 }
 
-func (r *rig) mustGrow(id string, by int) {
+func (r *rig) mustIncrease(id string, by int) {
 	r.Helper()
-	require.Equal(r, cloud.Outcome{Added: by}, r.grow(id, by))
+	require.Equal(r, cloud.Outcome{Added: by}, r.increase(id, by))
 }
 
-// ids returns the provider IDs of a group's instances in the state.
+// ids returns the provider IDs of a node group's instances in the state.
 func (r *rig) ids(id string, state cloud.InstanceState) []string {
 	var ids []string
 	for _, instance := range r.group(id).Instances {
@@ -145,13 +145,13 @@ func (r *rig) ids(id string, state cloud.InstanceState) []string {
 
 func (r *rig) mustDelete(id string, count int) []string {
 	r.Helper()
-	victims := r.ids(id, cloud.Running)[:count]
-	require.NoError(r, r.DeleteInstances(r.ctx, id, victims, nil))
-	return victims
+	toDelete := r.ids(id, cloud.Running)[:count]
+	require.NoError(r, r.DeleteInstances(r.ctx, id, toDelete, nil))
+	return toDelete
 }
 
-// machines returns the provider IDs that the simulator has in the group.
-func (r *rig) machines(id string) []string {
+// instances returns the provider IDs that the simulator has in the node group.
+func (r *rig) instances(id string) []string {
 	var ids []string
 	for _, m := range r.sim.Machines() {
 		if m.Group == id {

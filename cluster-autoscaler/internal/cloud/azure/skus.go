@@ -18,15 +18,15 @@ const (
 )
 
 func (p *Provider) skusDue(now time.Time) bool {
-	if p.location() == "" || len(p.groups) == 0 {
+	if p.location() == "" || len(p.nodeGroups) == 0 {
 		return false
 	}
 	if read := p.skuList; read.err != nil {
 		// The list is large, so a lasting failure is retried ever more rarely.
 		return read.due(now.Add(-min(now.Sub(read.failingSince)/2, skuMissTTL)), 0)
 	}
-	for _, g := range p.groups {
-		p.remodel(g)
+	for _, g := range p.nodeGroups {
+		p.updateTemplate(g)
 		// "Mix" is what a scale set of several sizes says, and no list will have it.
 		if size := g.model.VMSize; size != "" && size != "Mix" && p.liveSKUs.Find(size, "") == nil {
 			return p.skuList.due(now, skuMissTTL)

@@ -59,18 +59,18 @@ func TestTemplatesMatchTheNodesThatArrive(t *testing.T) {
 		pool.OSDiskGB, pool.Spot = 64, true
 		r.sim.AddPool(pool)
 		r.start("0:9:plain", "0:9:gpu", "0:9:aks", "0:9:win", "0:9:"+small, "0:9:"+large)
-		for _, machine := range r.sim.Machines() {
-			template := r.group(machine.Group).Template
+		for _, vm := range r.sim.Machines() {
+			template := r.group(vm.Group).Template
 			node := template.Nodes[0]
-			for key, want := range machine.Labels {
+			for key, want := range vm.Labels {
 				if key != corev1.LabelHostname {
-					assert.Equal(r, want, node.Labels[key], "%s of %s", key, machine.Group)
+					assert.Equal(r, want, node.Labels[key], "%s of %s", key, vm.Group)
 				}
 			}
-			assert.ElementsMatch(r, machine.Taints, node.Spec.Taints, machine.Group)
-			assert.Equal(r, quantities(machine.Capacity), quantities(node.Status.Capacity), machine.Group)
-			assert.Equal(r, quantities(machine.Allocatable), quantities(node.Status.Allocatable), machine.Group)
-			assert.Equal(r, machine.MaxDataDisks, template.MaxDataDisks)
+			assert.ElementsMatch(r, vm.Taints, node.Spec.Taints, vm.Group)
+			assert.Equal(r, quantities(vm.Capacity), quantities(node.Status.Capacity), vm.Group)
+			assert.Equal(r, quantities(vm.Allocatable), quantities(node.Status.Allocatable), vm.Group)
+			assert.Equal(r, vm.MaxDataDisks, template.MaxDataDisks)
 		}
 	})
 }

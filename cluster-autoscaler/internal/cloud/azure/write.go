@@ -23,37 +23,37 @@ func (p *Provider) asWriter(ctx context.Context, r *armResource, step time.Durat
 	waiting, stopWaiting := context.WithTimeout(ctx, step)
 	defer stopWaiting()
 	select {
-	case r.turn <- struct{}{}:
+	case r.writeLock <- struct{}{}:
 	case <-waiting.Done():
 		return arm.Errorf(cloud.Conflict, "gave up waiting for an earlier call to Azure: %v", waiting.Err())
 	}
-	defer func() { <-r.turn }()
+	defer func() { <-r.writeLock }()
 	p.locked(func() { r.writing = true })
-	defer p.update(func() { r.writing, r.touched = false, p.nextTick() })
+	defer p.update(func() { r.writing, r.writeTick = false, p.nextTick() })
 	return write(ctx)
 }
 
-// readFresh is a writer's read of the size and the members.
+// readFresh is a writer's read of the size and the instances.
 func (p *Provider) readFresh(ctx context.Context, r *armResource) *cloud.Error {
 	now := p.deps.Clock.Now()
 	if err := p.readSize(ctx, r, now, true); err != nil {
 		return err
 	}
-	return p.readMembers(ctx, []*armResource{r}, now, true)
+	return p.readInstances(ctx, []*armResource{r}, now, true)
 }
 
-// doubt sets a resource aside after a write with no answer, until it has been read again.
-func (p *Provider) doubt(r *armResource, cause *cloud.Error) {
+// markUnconfirmed sets a resource aside after a write with no answer, until it has been read again.
+func (p *Provider) markUnconfirmed(r *armResource, cause *cloud.Error) {
 	p.locked(func() {
-		r.doubt = arm.Errorf(cloud.Unreachable, "the size is unknown after a write that got no clear answer: %v", cause)
-		r.sizeRead.wanted, r.membersRead.wanted, r.lastChange = true, true, p.deps.Clock.Now()
+		r.unconfirmedWrite = arm.Errorf(cloud.Unreachable, "the size is unknown after a write that got no clear answer: %v", cause)
+		r.sizeRead.wanted, r.instancesRead.wanted, r.lastChange = true, true, p.deps.Clock.Now()
 		r.watchUntil = r.lastChange.Add(settleTime)
 	})
 }
 
-// follow runs wait in the background, then record with mu held, and has the resource read
+// trackOperation runs wait in the background, then record with mu held, and has the resource read
 // again. The caller holds mu.
-func (p *Provider) follow(ctx context.Context, r *armResource, wait func(context.Context) *cloud.Error, record func(failure *cloud.Error, now time.Time)) {
+func (p *Provider) trackOperation(ctx context.Context, r *armResource, wait func(context.Context) *cloud.Error, record func(failure *cloud.Error, now time.Time)) {
 	r.operations++
 	r.lastChange = p.deps.Clock.Now()
 	p.spawn(ctx, func(ctx context.Context) {
@@ -69,8 +69,8 @@ func (p *Provider) follow(ctx context.Context, r *armResource, wait func(context
 			record(failure, now)
 			r.operations--
 			r.quietSince, r.lastChange = now, now
-			r.membersRead.wanted, r.list.read.wanted = true, true
-			r.touched = p.nextTick()
+			r.instancesRead.wanted, r.list.read.wanted = true, true
+			r.writeTick = p.nextTick()
 		})
 		p.signal()
 	})

@@ -12,7 +12,7 @@ import (
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
 
-func TestEveryKindGrowsFromZeroAndShrinksBack(t *testing.T) {
+func TestEveryKindScalesUpFromZeroAndBackDown(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "uniform", Size: d4, Zones: []string{"1", "2"}})
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "flex", Size: d4, Flexible: true})
@@ -37,7 +37,7 @@ func TestEveryKindGrowsFromZeroAndShrinksBack(t *testing.T) {
 		assert.Len(r, r.Changed(), 1)
 
 		for _, g := range r.NodeGroups() {
-			assert.ElementsMatch(r, r.machines(g.ID), r.ids(g.ID, cloud.Running), g.ID)
+			assert.ElementsMatch(r, r.instances(g.ID), r.ids(g.ID, cloud.Running), g.ID)
 			r.mustDelete(g.ID, 4)
 			assert.Zero(r, r.group(g.ID).Target, "a delete counts at once")
 			assert.Len(r, r.ids(g.ID, cloud.Deleting), 4)
@@ -53,7 +53,7 @@ func TestEveryKindGrowsFromZeroAndShrinksBack(t *testing.T) {
 	})
 }
 
-func TestGrowFollowsAFreshRead(t *testing.T) {
+func TestIncreaseSizeFollowsAFreshRead(t *testing.T) {
 	for name, test := range map[string]struct{ actual, wantCapacity, wantAdded int }{
 		"unchanged":        {5, 8, 3},
 		"partly there":     {7, 8, 1},
@@ -66,7 +66,7 @@ func TestGrowFollowsAFreshRead(t *testing.T) {
 				r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 5})
 				r.start("0:20:a")
 				r.sim.Resize("a", test.actual)
-				assert.Equal(r, cloud.Outcome{Added: test.wantAdded}, r.grow("a", 3))
+				assert.Equal(r, cloud.Outcome{Added: test.wantAdded}, r.increase("a", 3))
 				assert.Equal(r, test.wantCapacity, r.sim.Capacity("a"))
 				assert.Equal(r, test.wantCapacity, r.group("a").Target)
 				for _, put := range r.calls(armsim.PutScaleSet) {
@@ -77,7 +77,7 @@ func TestGrowFollowsAFreshRead(t *testing.T) {
 	}
 }
 
-func TestGrowRefusesWhatIsNotAnIncrease(t *testing.T) {
+func TestIncreaseSizeRefusesWhatIsNotAnIncrease(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 5})
 		r.start("0:20:a")
@@ -91,9 +91,9 @@ func TestStaleReadsNeitherHideNorRepeatAnIncrease(t *testing.T) {
 	simulateWith(t, armsim.Options{Timing: armsim.Timing{Stale: 20 * time.Second, Operation: 5 * time.Second}}, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2})
 		r.start("0:20:a")
-		r.mustGrow("a", 3)
+		r.mustIncrease("a", 3)
 		assert.Equal(r, []cloud.Outcome{{}}, r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: "a", From: 2, To: 5}}))
-		r.mustGrow("a", 1)
+		r.mustIncrease("a", 1)
 		for range 90 {
 			r.run(time.Second)
 			require.Equal(r, 6, r.group("a").Target)
@@ -107,7 +107,7 @@ func TestAnOutsideIncreaseThatReadsDoNotShowYetIsNotUndone(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2})
 		r.start("0:20:a")
 		r.sim.Resize("a", 10)
-		assert.Equal(r, cloud.Conflict, classOf(r.grow("a", 1).Err))
+		assert.Equal(r, cloud.Conflict, classOf(r.increase("a", 1).Err))
 		assert.Equal(r, 10, r.sim.Capacity("a"))
 	})
 }
@@ -120,9 +120,9 @@ func TestASmallIncreaseWaitsForDeletesThatItCouldPreempt(t *testing.T) {
 			r.mustDelete("a", 3)
 			r.run(5 * time.Second)
 			assert.Equal(r, 7, r.group("a").Target)
-			assert.Equal(r, cloud.Conflict, classOf(r.grow("a", 1).Err))
+			assert.Equal(r, cloud.Conflict, classOf(r.increase("a", 1).Err))
 			r.run(20 * time.Second)
-			r.mustGrow("a", 1)
+			r.mustIncrease("a", 1)
 			assert.Len(r, r.sim.Machines(), 8)
 			assert.Empty(r, r.sim.Lost())
 		})
@@ -138,7 +138,7 @@ func TestAWriteWhoseAnswerIsLost(t *testing.T) {
 	t.Run("a resize that took effect counts", func(t *testing.T) {
 		simulate(t, func(r *rig) {
 			setUp(r, armsim.Fault{Routes: on(armsim.PutScaleSet), AfterEffect: true})
-			r.mustGrow("a", 2)
+			r.mustIncrease("a", 2)
 			assert.Nil(r, r.group("a").Err)
 			assert.Len(r, r.sim.Writes(), 1)
 		})
@@ -146,7 +146,7 @@ func TestAWriteWhoseAnswerIsLost(t *testing.T) {
 	t.Run("a resize that did not is not sent again", func(t *testing.T) {
 		simulate(t, func(r *rig) {
 			setUp(r, armsim.Fault{Routes: on(armsim.PutScaleSet), Error: armsim.ServerError})
-			assert.Equal(r, cloud.Unreachable, classOf(r.grow("a", 2).Err))
+			assert.Equal(r, cloud.Unreachable, classOf(r.increase("a", 2).Err))
 			assert.Len(r, r.calls(armsim.PutScaleSet), 1)
 			assert.Equal(r, 2, r.group("a").Target)
 		})
@@ -163,7 +163,7 @@ func TestAWriteWhoseAnswerIsLost(t *testing.T) {
 		simulate(t, func(r *rig) {
 			setUp(r, armsim.Fault{Routes: on(armsim.DeleteInstances), AfterEffect: true})
 			r.sim.OnDelete(func(armsim.Machine) { r.sim.Inject(armsim.Fault{Routes: armsim.Reads}) })
-			assert.Equal(r, cloud.Unreachable, cloud.ClassOf(r.DeleteInstances(r.ctx, "a", r.machines("a")[:1], nil)))
+			assert.Equal(r, cloud.Unreachable, cloud.ClassOf(r.DeleteInstances(r.ctx, "a", r.instances("a")[:1], nil)))
 			r.run(5 * time.Second)
 			assert.Equal(r, cloud.Unreachable, classOf(r.group("a").Err))
 			r.sim.ClearFaults()
@@ -178,25 +178,25 @@ func TestWithoutETagsOurOwnIncreaseIsStillNotUndone(t *testing.T) {
 	simulateWith(t, armsim.Options{Timing: armsim.Timing{Stale: 20 * time.Second}, Quirks: armsim.Quirks{NoETags: true}}, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2})
 		r.start("0:20:a")
-		r.mustGrow("a", 3)
+		r.mustIncrease("a", 3)
 		r.run(5 * time.Second)
 		r.sim.Inject(armsim.Fault{Routes: on(armsim.PutScaleSet), AfterEffect: true, Times: 1})
-		assert.Equal(r, cloud.Unreachable, classOf(r.grow("a", 5).Err))
-		assert.Equal(r, cloud.Conflict, classOf(r.grow("a", 1).Err))
+		assert.Equal(r, cloud.Unreachable, classOf(r.increase("a", 5).Err))
+		assert.Equal(r, cloud.Conflict, classOf(r.increase("a", 1).Err))
 		r.run(30 * time.Second)
-		r.mustGrow("a", 1)
+		r.mustIncrease("a", 1)
 		assert.Equal(r, 11, r.sim.Capacity("a"))
 		assert.Empty(r, r.sim.Lost())
 	})
 }
 
-func TestDeleteNamesOnlyTheMachinesThatWereMeant(t *testing.T) {
+func TestDeleteNamesOnlyTheInstancesThatWereMeant(t *testing.T) {
 	simulateWith(t, armsim.Options{Timing: usualTiming, Quirks: armsim.Quirks{ReuseInstanceIDs: true, BlankDeletingIDs: true}}, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3, Spot: true})
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "b", Size: d2, Capacity: 1})
 		r.start("0:9:a", "0:9:b")
-		ids := r.machines("a")
-		assert.Equal(r, cloud.Invalid, cloud.ClassOf(r.DeleteInstances(r.ctx, "a", append(r.machines("b"), ids[0]), nil)))
+		ids := r.instances("a")
+		assert.Equal(r, cloud.Invalid, cloud.ClassOf(r.DeleteInstances(r.ctx, "a", append(r.instances("b"), ids[0]), nil)))
 
 		// Instance 0 is replaced by another of that name, and instance 1 just goes.
 		r.sim.Evict(ids[0])
@@ -216,11 +216,11 @@ func TestADeleteThatFailsIsTakenBack(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3})
 		r.start("0:9:a")
 		r.sim.FailOperations(armsim.OperationFailure{Delete: true, Error: armsim.NetworkFailed})
-		victims := r.mustDelete("a", 2)
+		toDelete := r.mustDelete("a", 2)
 		r.run(25 * time.Second)
 		g := r.group("a")
 		require.NotNil(r, g.DeleteFailure)
-		assert.Equal(r, victims, g.DeleteFailure.ProviderIDs)
+		assert.Equal(r, toDelete, g.DeleteFailure.ProviderIDs)
 		assert.Equal(r, armsim.NetworkFailed.Code, g.DeleteFailure.Err.Code)
 		assert.Equal(r, 3, g.Target)
 		assert.Len(r, r.ids("a", cloud.Running), 3)
@@ -233,10 +233,10 @@ func TestAFailedDeleteShowsEvenWithoutTheRightToPoll(t *testing.T) {
 		r.start("0:9:a")
 		r.sim.Inject(armsim.Fault{Routes: on(armsim.GetOperation), Error: armsim.Forbidden})
 		r.sim.FailOperations(armsim.OperationFailure{Delete: true, Error: armsim.NetworkFailed})
-		victims := r.mustDelete("a", 1)
+		toDelete := r.mustDelete("a", 1)
 		r.run(2 * time.Minute)
 		require.NotNil(r, r.group("a").DeleteFailure)
-		assert.Equal(r, victims, r.group("a").DeleteFailure.ProviderIDs)
+		assert.Equal(r, toDelete, r.group("a").DeleteFailure.ProviderIDs)
 		assert.Equal(r, 3, r.group("a").Target)
 	})
 }
@@ -282,7 +282,7 @@ func TestRefusalsAreToldApart(t *testing.T) {
 			r.start("0:9:a", "0:9:p/"+d2)
 			r.sim.Inject(armsim.Fault{Routes: on(armsim.PutScaleSet, armsim.PutPool), Error: refusal})
 			for _, g := range r.NodeGroups() {
-				outcome := r.grow(g.ID, 1)
+				outcome := r.increase(g.ID, 1)
 				require.Equal(r, want, classOf(outcome.Err), "%s on %s", refusal.Message, g.ID)
 				assert.Equal(r, refusal.Code, outcome.Err.Code)
 				assert.Zero(r, r.group(g.ID).Target)
@@ -311,7 +311,7 @@ func TestWhichFailedVMsCountAsFailed(t *testing.T) {
 					r.env[test.variable] = "true"
 					r.start("0:9:a")
 					r.sim.FailOperations(armsim.OperationFailure{Error: test.failure})
-					r.mustGrow("a", 2)
+					r.mustIncrease("a", 2)
 					r.run(35 * time.Second)
 					assert.Len(r, r.ids("a", test.want), 2)
 					assert.Equal(r, test.failure.Code, r.group("a").IncreaseFailure.Err.Code)
@@ -330,7 +330,7 @@ func TestAFailedResizeLowersTheTargetOnlyWithItsFailure(t *testing.T) {
 			// It ends just after a poll, so that a list sees it first.
 			r.sim.SetTiming(armsim.Timing{Boot: time.Hour, Operation: 10*time.Second + time.Millisecond})
 			r.start("0:5:" + id)
-			r.mustGrow(id, 2)
+			r.mustIncrease(id, 2)
 			for range 60 {
 				r.run(time.Second)
 				group := r.group(id)
@@ -346,8 +346,8 @@ func TestAnEvictionShowsDuringALongResize(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "spot", Size: d4, Capacity: 2, Spot: true})
 		r.sim.SetTiming(armsim.Timing{Boot: time.Hour, Operation: time.Hour})
 		r.start("0:5:spot")
-		r.mustGrow("spot", 1)
-		require.True(r, r.sim.Evict(r.machines("spot")[0]))
+		r.mustIncrease("spot", 1)
+		require.True(r, r.sim.Evict(r.instances("spot")[0]))
 		r.run(20 * time.Second)
 		assert.Equal(r, 2, r.group("spot").Target)
 	})

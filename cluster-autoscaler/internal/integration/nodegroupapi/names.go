@@ -32,8 +32,8 @@ type instance struct {
 	cloud.Instance
 }
 
-// machinesOf names the instances of the groups that could be read.
-func machinesOf(groups []cloud.NodeGroup) (machines []instance) {
+// instancesOf names the instances of the node groups that could be read.
+func instancesOf(groups []cloud.NodeGroup) (instances []instance) {
 	taken := map[string]bool{}
 	for _, group := range groups {
 		if group.Err != nil {
@@ -43,12 +43,12 @@ func machinesOf(groups []cloud.NodeGroup) (machines []instance) {
 		for _, listed := range group.Instances {
 			name := objectName(groupName + "-" + listed.Name)
 			if taken[name] {
-				// As with "1-2" of group "a" and "2" of group "a-1". The slash brings on a hash.
+				// As with "1-2" of node group "a" and "2" of node group "a-1". The slash brings on a hash.
 				name = objectName(groupName + "/" + listed.Name)
 			}
 			taken[name] = true
-			machines = append(machines, instance{name: name, group: groupName, Instance: listed})
+			instances = append(instances, instance{name: name, group: groupName, Instance: listed})
 		}
 	}
-	return machines
+	return instances
 }

@@ -82,18 +82,18 @@ func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, decision *p
 func size(n int) int32 { return int32(min(n, math.MaxInt32)) }
 
 // instanceStatus returns what the object should show. node is nil until one registers.
-func instanceStatus(object *v1alpha1.NodeGroupInstance, m instance, node *plan.NodeOutcome) v1alpha1.NodeGroupInstanceStatus {
-	phase := phaseOf(m.State, node)
+func instanceStatus(object *v1alpha1.NodeGroupInstance, vm instance, node *plan.NodeOutcome) v1alpha1.NodeGroupInstanceStatus {
+	phase := phaseOf(vm.State, node)
 	status := v1alpha1.NodeGroupInstanceStatus{
-		Group: m.group, ProviderID: m.ProviderID, VMID: m.VMID, Zone: m.Zone, Phase: phase,
+		Group: vm.group, ProviderID: vm.ProviderID, VMID: vm.VMID, Zone: vm.Zone, Phase: phase,
 		ObservedGeneration: object.Generation, Conditions: slices.Clone(object.Status.Conditions),
 	}
 	if node != nil {
 		status.NodeName = node.Name
 	}
 	var failure string
-	if m.Err != nil {
-		failure = m.Err.Error()
+	if vm.Err != nil {
+		failure = vm.Err.Error()
 	}
 	setCondition(&status.Conditions, object, v1alpha1.ConditionReady, phase == v1alpha1.Ready, string(phase), failure)
 
@@ -104,7 +104,7 @@ func instanceStatus(object *v1alpha1.NodeGroupInstance, m instance, node *plan.N
 		reason = string(phase)
 	case !object.Spec.Remove:
 		reason = v1alpha1.ReasonNotRequested
-	case m.VMID == "":
+	case vm.VMID == "":
 		reason, message = v1alpha1.ReasonNoVMID, "Azure gives the machine no unique ID, so it cannot be told from a later one of its name"
 	case node == nil:
 		reason, message = v1alpha1.ReasonNoNode, "the machine has no node yet; one that never registers is deleted after --max-node-provision-time"

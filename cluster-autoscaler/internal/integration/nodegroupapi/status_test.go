@@ -91,7 +91,7 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 		groups = append(groups, cloud.NodeGroup{ID: id, Instances: []cloud.Instance{{Name: "VM_1"}}})
 	}
 	seen := map[string]bool{}
-	for _, m := range machinesOf(groups) {
+	for _, m := range instancesOf(groups) {
 		for _, name := range []string{m.name, m.group} {
 			assert.Empty(t, validation.IsDNS1123Subdomain(name), name)
 			seen[name] = true

@@ -20,28 +20,28 @@ import (
 const writeTimeout = 30 * time.Second
 
 // change brings one object up to date. It writes against the version that the decision read, so
-// an edit in between makes it fail, and the next pass answers the edit.
+// an edit in between makes it fail, and the next iteration answers the edit.
 type change struct {
 	name  string
 	apply func(context.Context) error
 }
 
-// write follows the passes until ctx ends.
+// write follows the loop iterations until ctx ends.
 func (a *API) write(ctx context.Context) {
-	// shown is the last pass that needed no change.
+	// shown is the last iteration that needed no change.
 	shown := &iteration{}
 	failing := false
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case p := <-a.published:
-			if p.plan == shown.plan && p.discovered == shown.discovered && same(p.groups, shown.groups) && same(p.instances, shown.instances) {
+		case it := <-a.published:
+			if it.plan == shown.plan && it.discovered == shown.discovered && same(it.groups, shown.groups) && same(it.instances, shown.instances) {
 				continue
 			}
-			changes := slices.Concat(a.groupChanges(p), a.instanceChanges(p))
+			changes := slices.Concat(a.groupChanges(it), a.instanceChanges(it))
 			if len(changes) == 0 {
-				shown = p
+				shown = it
 			}
 			err := a.apply(ctx, changes)
 			if err != nil && !failing && ctx.Err() == nil {
@@ -74,24 +74,24 @@ func (a *API) apply(ctx context.Context, changes []change) (failure error) {
 	return failure
 }
 
-func (a *API) groupChanges(p *iteration) (changes []change) {
-	if p.groups == nil {
+func (a *API) groupChanges(it *iteration) (changes []change) {
+	if it.groups == nil {
 		return nil
 	}
 	client, managed := a.config.Groups, map[string]*cloud.NodeGroup{}
-	for i := range p.cloud {
-		managed[objectName(p.cloud[i].ID)] = &p.cloud[i]
+	for i := range it.cloud {
+		managed[objectName(it.cloud[i].ID)] = &it.cloud[i]
 	}
-	names := slices.AppendSeq(slices.Collect(maps.Keys(managed)), maps.Keys(p.groups))
+	names := slices.AppendSeq(slices.Collect(maps.Keys(managed)), maps.Keys(it.groups))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		object, group := p.groups[name], managed[name]
+		object, group := it.groups[name], managed[name]
 		gone := group == nil || isGone(group)
 		switch {
-		case group == nil && !p.discovered, gone && object == nil:
+		case group == nil && !it.discovered, gone && object == nil:
 		case gone && object.Spec == v1alpha1.NodeGroupSpec{}:
 			changes = append(changes, change{name, func(ctx context.Context) error { return client.Delete(ctx, name, unchanged(object)) }})
-		case object == nil || !reflect.DeepEqual(object.Status, groupStatus(object, group, p.plan)):
+		case object == nil || !reflect.DeepEqual(object.Status, groupStatus(object, group, it.plan)):
 			changes = append(changes, change{name, func(ctx context.Context) (err error) {
 				if object == nil {
 					if object, err = client.Create(ctx, &v1alpha1.NodeGroup{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}); err != nil {
@@ -99,7 +99,7 @@ func (a *API) groupChanges(p *iteration) (changes []change) {
 					}
 				}
 				updated := object.DeepCopy()
-				updated.Status = groupStatus(object, group, p.plan)
+				updated.Status = groupStatus(object, group, it.plan)
 				_, err = client.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
 				return err
 			}})
@@ -109,25 +109,25 @@ func (a *API) groupChanges(p *iteration) (changes []change) {
 }
 
 // instanceChanges puts the answers to removal requests first.
-func (a *API) instanceChanges(p *iteration) []change {
-	if p.instances == nil {
+func (a *API) instanceChanges(it *iteration) []change {
+	if it.instances == nil {
 		return nil
 	}
-	nodes := make(map[string]*plan.NodeOutcome, len(p.plan.Nodes))
-	for _, node := range p.plan.Nodes {
+	nodes := make(map[string]*plan.NodeOutcome, len(it.plan.Nodes))
+	for _, node := range it.plan.Nodes {
 		if node.ProviderID != "" {
 			nodes[cloud.Key(node.ProviderID)] = node
 		}
 	}
 	var answers, others []change
-	left := maps.Clone(p.instances)
-	for _, m := range machinesOf(p.cloud) {
-		object, node := left[m.name], nodes[cloud.Key(m.ProviderID)]
-		delete(left, m.name)
-		if object != nil && reflect.DeepEqual(object.Status, instanceStatus(object, m, node)) {
+	left := maps.Clone(it.instances)
+	for _, vm := range instancesOf(it.cloud) {
+		object, node := left[vm.name], nodes[cloud.Key(vm.ProviderID)]
+		delete(left, vm.name)
+		if object != nil && reflect.DeepEqual(object.Status, instanceStatus(object, vm, node)) {
 			continue
 		}
-		c := change{m.name, func(ctx context.Context) error { return a.showMachine(ctx, object, m, node) }}
+		c := change{vm.name, func(ctx context.Context) error { return a.writeInstance(ctx, object, vm, node) }}
 		if object != nil && object.Spec.Remove {
 			answers = append(answers, c)
 		} else {
@@ -136,36 +136,36 @@ func (a *API) instanceChanges(p *iteration) []change {
 	}
 
 	known, unread := map[string]bool{}, map[string]bool{}
-	for i, group := range p.cloud {
+	for i, group := range it.cloud {
 		name := objectName(group.ID)
-		known[name], unread[name] = true, group.Err != nil && !isGone(&p.cloud[i])
+		known[name], unread[name] = true, group.Err != nil && !isGone(&it.cloud[i])
 	}
 	for _, name := range slices.Sorted(maps.Keys(left)) {
-		if group := left[name].Status.Group; !unread[group] && (known[group] || p.discovered) {
+		if group := left[name].Status.Group; !unread[group] && (known[group] || it.discovered) {
 			others = append(others, change{name, func(ctx context.Context) error { return a.config.Instances.Delete(ctx, name, unchanged(left[name])) }})
 		}
 	}
 	return append(answers, others...)
 }
 
-// showMachine creates, replaces or updates a machine's object, which may be nil.
-func (a *API) showMachine(ctx context.Context, object *v1alpha1.NodeGroupInstance, m instance, node *plan.NodeOutcome) (err error) {
+// writeInstance creates, replaces or updates an instance's object, which may be nil.
+func (a *API) writeInstance(ctx context.Context, object *v1alpha1.NodeGroupInstance, vm instance, node *plan.NodeOutcome) (err error) {
 	client := a.config.Instances
-	// A request must not pass to a machine that its author never saw. That goes for an object that
+	// A request must not pass to an instance that its author never saw. That goes for an object that
 	// was created with one too, as a GitOps tool would do over and over.
-	if object != nil && object.Status.VMID != m.VMID && (object.Status.VMID != "" || object.Spec.Remove) {
-		if err := client.Delete(ctx, m.name, unchanged(object)); err != nil {
+	if object != nil && object.Status.VMID != vm.VMID && (object.Status.VMID != "" || object.Spec.Remove) {
+		if err := client.Delete(ctx, vm.name, unchanged(object)); err != nil {
 			return err
 		}
 		object = nil
 	}
 	if object == nil {
-		if object, err = client.Create(ctx, &v1alpha1.NodeGroupInstance{ObjectMeta: metav1.ObjectMeta{Name: m.name}}, metav1.CreateOptions{}); err != nil {
+		if object, err = client.Create(ctx, &v1alpha1.NodeGroupInstance{ObjectMeta: metav1.ObjectMeta{Name: vm.name}}, metav1.CreateOptions{}); err != nil {
 			return err
 		}
 	}
 	updated := object.DeepCopy()
-	updated.Status = instanceStatus(object, m, node)
+	updated.Status = instanceStatus(object, vm, node)
 	_, err = client.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
 	return err
 }

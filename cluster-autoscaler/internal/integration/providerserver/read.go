@@ -25,13 +25,13 @@ const (
 	otherError     = 99
 )
 
-// Refresh fails only while no group can be served. The reading goes on in the background.
+// Refresh fails only while no node group can be served. The reading goes on in the background.
 func (s *Server) Refresh(ctx context.Context, _ *pb.RefreshRequest) (*pb.RefreshResponse, error) {
 	await(ctx, s.tried)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.loops++
-	return &pb.RefreshResponse{}, s.fault
+	return &pb.RefreshResponse{}, s.unavailable
 }
 
 // Cleanup does nothing: the server outlives its client.
@@ -39,7 +39,7 @@ func (s *Server) Cleanup(context.Context, *pb.CleanupRequest) (*pb.CleanupRespon
 	return &pb.CleanupResponse{}, nil
 }
 
-// NodeGroups leaves out the broken groups, so that the client leaves their nodes alone.
+// NodeGroups leaves out the broken node groups, so that the client leaves their nodes alone.
 func (s *Server) NodeGroups(context.Context, *pb.NodeGroupsRequest) (*pb.NodeGroupsResponse, error) {
 	var reply pb.NodeGroupsResponse
 	for _, g := range s.provider.NodeGroups() {
@@ -54,12 +54,12 @@ func describe(g cloud.NodeGroup) *pb.NodeGroup {
 	return &pb.NodeGroup{Id: g.ID, MinSize: int32(g.Min), MaxSize: int32(g.Max), Debug: fmt.Sprintf("%s (%d:%d, %s, %s)", g.ID, g.Min, g.Max, g.Kind, g.VMSize)}
 }
 
-// NodeGroupForNode answers with no group for a node that is not ours.
+// NodeGroupForNode answers with no node group for a node that is not ours.
 func (s *Server) NodeGroupForNode(_ context.Context, req *pb.NodeGroupForNodeRequest) (*pb.NodeGroupForNodeResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	node := req.GetNode()
-	g, _, err := s.group(s.owner(node.GetProviderID()))
+	g, _, err := s.nodeGroup(s.owner(node.GetProviderID()))
 	if managed := err == nil && g.Err == nil; !managed {
 		return &pb.NodeGroupForNodeResponse{}, nil
 	}
@@ -81,25 +81,25 @@ func (s *Server) GetAvailableGPUTypes(context.Context, *pb.GetAvailableGPUTypesR
 	return &pb.GetAvailableGPUTypesResponse{GpuTypes: map[string]*anypb.Any{"nvidia": {}}}, nil
 }
 
-// NodeGroupTargetSize answers for a broken group too, since an error would end the client's loop.
+// NodeGroupTargetSize answers for a broken node group too, since an error would end the client's loop.
 func (s *Server) NodeGroupTargetSize(_ context.Context, req *pb.NodeGroupTargetSizeRequest) (*pb.NodeGroupTargetSizeResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, l, err := s.group(req.GetId())
+	g, state, err := s.nodeGroup(req.GetId())
 	if err != nil {
 		return nil, err
 	}
-	if l.increase != nil {
-		l.increase.seen = true
+	if state.increase != nil {
+		state.increase.seen = true
 	}
-	return &pb.NodeGroupTargetSizeResponse{TargetSize: int32(l.target(g))}, nil
+	return &pb.NodeGroupTargetSizeResponse{TargetSize: int32(state.target(g))}, nil
 }
 
-// NodeGroupNodes lists the group's VMs and placeholders.
+// NodeGroupNodes lists the node group's VMs and placeholders.
 func (s *Server) NodeGroupNodes(_ context.Context, req *pb.NodeGroupNodesRequest) (*pb.NodeGroupNodesResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, l, err := s.group(req.GetId())
+	g, state, err := s.nodeGroup(req.GetId())
 	if err != nil {
 		return nil, err
 	}
@@ -111,15 +111,15 @@ func (s *Server) NodeGroupNodes(_ context.Context, req *pb.NodeGroupNodesRequest
 		key := cloud.Key(instance.ProviderID)
 		id := cmp.Or(s.spellings[key], instance.ProviderID)
 		switch {
-		case instance.State == cloud.Deleting || l.leaving[key]:
+		case instance.State == cloud.Deleting || state.deleting[key]:
 			add(id, pb.InstanceStatus_instanceDeleting, nil)
 		case instance.State == cloud.Creating || instance.State == cloud.Failed:
 			add(id, pb.InstanceStatus_instanceCreating, instance.Err)
 		default:
-			add(id, pb.InstanceStatus_instanceRunning, cmp.Or(errorFor(g.DeleteFailure, instance), errorFor(l.refused, instance)))
+			add(id, pb.InstanceStatus_instanceRunning, cmp.Or(errorFor(g.DeleteFailure, instance), errorFor(state.refused, instance)))
 		}
 	}
-	for _, p := range l.placeholders {
+	for _, p := range state.placeholders {
 		add(p.id, pb.InstanceStatus_instanceCreating, p.err)
 	}
 	return &reply, nil
@@ -144,15 +144,15 @@ func errorInfo(err *cloud.Error) *pb.InstanceErrorInfo {
 	return info
 }
 
-// NodeGroupTemplateNodeInfo gives each zone of the group a turn, since the reply holds one node.
+// NodeGroupTemplateNodeInfo gives each zone of the node group a turn, since the reply holds one node.
 func (s *Server) NodeGroupTemplateNodeInfo(_ context.Context, req *pb.NodeGroupTemplateNodeInfoRequest) (*pb.NodeGroupTemplateNodeInfoResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, _, err := s.group(req.GetId())
+	g, _, err := s.nodeGroup(req.GetId())
 	if err != nil {
 		return nil, err
 	}
-	// With this code, and no other, the client falls back on a live node of the group.
+	// With this code, and no other, the client falls back on a live node of the node group.
 	if cause := cmp.Or(g.Template.SizeErr, g.Template.Unavailable); cause != nil || len(g.Template.Nodes) == 0 {
 		return nil, status.Errorf(codes.Unimplemented, "%s has no template: %s", g.ID, text(cmp.Or(cause, g.Err)))
 	}
@@ -170,7 +170,7 @@ func (s *Server) NodeGroupTemplateNodeInfo(_ context.Context, req *pb.NodeGroupT
 func (s *Server) NodeGroupGetOptions(_ context.Context, req *pb.NodeGroupAutoscalingOptionsRequest) (*pb.NodeGroupAutoscalingOptionsResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, _, err := s.group(req.GetId())
+	g, _, err := s.nodeGroup(req.GetId())
 	switch {
 	case err != nil:
 		return nil, err

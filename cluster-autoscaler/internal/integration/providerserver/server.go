@@ -1,7 +1,7 @@
 // Package providerserver serves a cloud.Provider to an unmodified upstream Cluster Autoscaler,
 // over its externalgrpc protocol.
 //
-// The client gives each call five seconds and backs a group off after any error. So reads come
+// The client gives each call five seconds and backs a node group off after any error. So reads come
 // from the cache, and a write that Azure is slow to take goes on in the background.
 package providerserver
 
@@ -23,8 +23,8 @@ const (
 	refreshInterval = time.Second
 	// longestWait is how long a call waits for Azure before it answers.
 	longestWait = 2 * time.Second
-	// memory is how long the server keeps what the client may never come back for.
-	memory = 15 * time.Minute
+	// retention is how long the server keeps what the client may never come back for.
+	retention = 15 * time.Minute
 )
 
 // Provider is a cloud provider that can also wait for all of its reads.
@@ -45,12 +45,12 @@ type Server struct {
 	tried chan struct{}
 
 	mu sync.Mutex
-	// fault says why there is nothing to serve, if that is so.
-	fault   error
-	ledgers map[string]*ledger
+	// unavailable says why there is nothing to serve, if that is so.
+	unavailable error
+	states      map[string]*nodeGroupState
 	// loops counts the client's calls of Refresh.
 	loops int
-	// owners maps the key of each provider ID in indexed to its group.
+	// owners maps the key of each provider ID in indexed to its node group.
 	indexed []cloud.NodeGroup
 	owners  map[string]string
 	// spellings holds the provider IDs that Nodes spell differently from us, by key.
@@ -60,8 +60,8 @@ type Server struct {
 // New starts keeping the provider fresh. ctx only lends its logger: Close ends the server.
 func New(ctx context.Context, provider Provider) *Server {
 	s := &Server{
-		provider: provider, tried: make(chan struct{}), ledgers: map[string]*ledger{}, spellings: map[string]string{},
-		fault: status.Error(codes.Unavailable, "Azure has not been read yet"),
+		provider: provider, tried: make(chan struct{}), states: map[string]*nodeGroupState{}, spellings: map[string]string{},
+		unavailable: status.Error(codes.Unavailable, "Azure has not been read yet"),
 	}
 	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
 	s.workers.Go(s.keepFresh)
@@ -76,17 +76,17 @@ func (s *Server) Close() {
 	s.workers.Wait()
 }
 
-// Err is nil while the server has groups to serve, or has read that there are none.
+// Err is nil while the server has node groups to serve, or has read that there are none.
 func (s *Server) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.fault
+	return s.unavailable
 }
 
 func (s *Server) keepFresh() {
 	ticker := time.NewTicker(refreshInterval)
 	defer ticker.Stop()
-	// A client takes a group that it is not shown for one that does not exist.
+	// A client takes a node group that it is not shown for one that does not exist.
 	s.refresh(s.provider.RefreshFully)
 	close(s.tried)
 	for {
@@ -105,19 +105,19 @@ func (s *Server) refresh(read func(context.Context) error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	groups := s.provider.NodeGroups()
-	s.fault = nil
+	s.unavailable = nil
 	if err != nil && !slices.ContainsFunc(groups, func(g cloud.NodeGroup) bool { return g.Err == nil }) {
-		s.fault = status.Errorf(codes.Unavailable, "cannot read Azure: %v", err)
+		s.unavailable = status.Errorf(codes.Unavailable, "cannot read Azure: %v", err)
 	}
 	for _, g := range groups {
-		l := s.ledger(g.ID)
-		if trouble := text(g.Err); trouble != l.trouble {
-			l.trouble = trouble
-			if trouble != "" {
-				klog.FromContext(s.life).Info("Hiding a group from the autoscaler", "group", g.ID, "reason", trouble)
+		state := s.stateOf(g.ID)
+		if errorText := text(g.Err); errorText != state.errorText {
+			state.errorText = errorText
+			if errorText != "" {
+				klog.FromContext(s.life).Info("Hiding a node group from the autoscaler", "group", g.ID, "reason", errorText)
 			}
 		}
-		l.catchUp(g, time.Now())
+		state.sync(g, time.Now())
 	}
 }
 
@@ -143,24 +143,24 @@ func await(ctx context.Context, done <-chan struct{}) bool {
 	return false
 }
 
-// group returns a group and its ledger. The caller holds mu.
-func (s *Server) group(id string) (cloud.NodeGroup, *ledger, error) {
+// nodeGroup returns a node group and its state. The caller holds mu.
+func (s *Server) nodeGroup(id string) (cloud.NodeGroup, *nodeGroupState, error) {
 	for _, g := range s.provider.NodeGroups() {
 		if g.ID == id {
-			return g, s.ledger(id), nil
+			return g, s.stateOf(id), nil
 		}
 	}
 	return cloud.NodeGroup{}, nil, status.Errorf(codes.NotFound, "there is no node group %q", id)
 }
 
-func (s *Server) ledger(id string) *ledger {
-	if s.ledgers[id] == nil {
-		s.ledgers[id] = &ledger{leaving: map[string]bool{}, gone: map[string]time.Time{}}
+func (s *Server) stateOf(id string) *nodeGroupState {
+	if s.states[id] == nil {
+		s.states[id] = &nodeGroupState{deleting: map[string]bool{}, deletedAt: map[string]time.Time{}}
 	}
-	return s.ledgers[id]
+	return s.states[id]
 }
 
-// owner returns the ID of the group that has the instance, or "". The caller holds mu.
+// owner returns the ID of the node group that has the instance, or "". The caller holds mu.
 func (s *Server) owner(providerID string) string {
 	groups := s.provider.NodeGroups()
 	if len(groups) != len(s.indexed) || len(groups) > 0 && &groups[0] != &s.indexed[0] {
@@ -176,7 +176,7 @@ func (s *Server) owner(providerID string) string {
 			}
 		}
 	}
-	if id, isPlaceholder := placeholderGroup(providerID); isPlaceholder {
+	if id, isPlaceholder := placeholderNodeGroup(providerID); isPlaceholder {
 		return id
 	}
 	return s.owners[cloud.Key(providerID)]

@@ -72,8 +72,8 @@ func (r *rig) increase(id string, delta int32) codes.Code {
 	return status.Code(err)
 }
 
-func (r *rig) delete(machine armsim.Machine) codes.Code {
-	_, err := r.NodeGroupDeleteNodes(r.ctx, &pb.NodeGroupDeleteNodesRequest{Id: machine.Group, Nodes: []*pb.ExternalGrpcNode{{ProviderID: machine.ProviderID}}})
+func (r *rig) delete(vm armsim.Machine) codes.Code {
+	_, err := r.NodeGroupDeleteNodes(r.ctx, &pb.NodeGroupDeleteNodesRequest{Id: vm.Group, Nodes: []*pb.ExternalGrpcNode{{ProviderID: vm.ProviderID}}})
 	return status.Code(err)
 }
 
@@ -118,15 +118,15 @@ func TestARefusalIsReportedOnce(t *testing.T) {
 		assert.Equal(r, codes.OK, r.increase("set", 2))
 		time.Sleep(time.Minute)
 		assert.Equal(r, []string{"SkuNotAvailable", "SkuNotAvailable"}, r.errorCodes("set"))
-		time.Sleep(memory)
+		time.Sleep(retention)
 		assert.Equal(r, 1, r.target("set"), "placeholders expire")
 	})
 }
 
 func TestWritesToABusyPoolWaitTheirTurn(t *testing.T) {
 	simulate(t, func(r *rig) {
-		machines := r.sim.Machines()[1:]
-		assert.Equal(r, []codes.Code{codes.OK, codes.OK, codes.OutOfRange}, []codes.Code{r.delete(machines[0]), r.delete(machines[1]), r.delete(machines[2])})
+		vms := r.sim.Machines()[1:]
+		assert.Equal(r, []codes.Code{codes.OK, codes.OK, codes.OutOfRange}, []codes.Code{r.delete(vms[0]), r.delete(vms[1]), r.delete(vms[2])})
 		assert.Equal(r, 1, r.target(pool))
 		time.Sleep(3 * time.Minute)
 		assert.Equal(r, 1, r.sim.Capacity(pool))
@@ -135,9 +135,9 @@ func TestWritesToABusyPoolWaitTheirTurn(t *testing.T) {
 
 func TestAnIncreaseThatOvertakesAWaitingDeleteEndsAtTheRightSize(t *testing.T) {
 	simulate(t, func(r *rig) {
-		machines := r.sim.Machines()[1:]
-		r.delete(machines[0])
-		r.delete(machines[1])
+		vms := r.sim.Machines()[1:]
+		r.delete(vms[0])
+		r.delete(vms[1])
 		r.increase(pool, 3)
 		assert.Equal(r, 4, r.target(pool))
 		time.Sleep(5 * time.Minute)

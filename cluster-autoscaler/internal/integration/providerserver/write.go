@@ -23,9 +23,9 @@ const (
 	busyRetry   = 5 * time.Second
 )
 
-// writable returns a group that may be changed. The caller holds mu.
-func (s *Server) writable(id string) (cloud.NodeGroup, *ledger, error) {
-	g, l, err := s.group(id)
+// writable returns a node group that may be changed. The caller holds mu.
+func (s *Server) writable(id string) (cloud.NodeGroup, *nodeGroupState, error) {
+	g, state, err := s.nodeGroup(id)
 	switch {
 	case err != nil:
 	case s.life.Err() != nil:
@@ -33,11 +33,11 @@ func (s *Server) writable(id string) (cloud.NodeGroup, *ledger, error) {
 	case g.Err != nil:
 		err = status.Errorf(codes.FailedPrecondition, "%s is set aside: %v", id, g.Err)
 	}
-	return g, l, err
+	return g, state, err
 }
 
-// persist repeats a write while Azure only asks it to wait.
-func (s *Server) persist(write func() error) error {
+// retryWhileBusy repeats a write while Azure only asks it to wait.
+func (s *Server) retryWhileBusy(write func() error) error {
 	for deadline := time.Now().Add(busyTimeout); ; {
 		err := write()
 		refusal, ok := errors.AsType[*cloud.Error](err)
@@ -73,34 +73,34 @@ func (s *Server) NodeGroupIncreaseSize(ctx context.Context, req *pb.NodeGroupInc
 func (s *Server) startIncrease(id string, delta int) (*increase, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, l, err := s.writable(id)
+	g, state, err := s.writable(id)
 	if err != nil {
 		return nil, err
 	}
-	last := l.increase
+	last := state.increase
 	switch {
 	case delta <= 0:
 		return nil, status.Errorf(codes.InvalidArgument, "the delta is %d, but must be positive", delta)
 	case last != nil && !last.seen && last.err == nil && last.To-last.From == delta && time.Since(last.at) < retryWindow:
 		return last, nil
-	case l.staying(g)+delta > g.Max:
-		return nil, status.Errorf(codes.OutOfRange, "%d more would take %s from %d past its maximum of %d", delta, id, l.staying(g), g.Max)
+	case state.sizeAfterDeletes(g)+delta > g.Max:
+		return nil, status.Errorf(codes.OutOfRange, "%d more would take %s from %d past its maximum of %d", delta, id, state.sizeAfterDeletes(g), g.Max)
 	}
 	inc := &increase{at: time.Now(), done: make(chan struct{}), pending: true}
-	inc.Increase = cloud.Increase{NodeGroupID: id, From: l.bought(g), To: l.bought(g) + delta}
-	l.increase = inc
+	inc.Increase = cloud.Increase{NodeGroupID: id, From: state.requestedSize(g), To: state.requestedSize(g) + delta}
+	state.increase = inc
 	s.workers.Go(func() {
 		if last != nil {
 			<-last.done
 		}
-		s.grow(l, inc)
+		s.sendIncrease(state, inc)
 	})
 	return inc, nil
 }
 
-func (s *Server) grow(l *ledger, inc *increase) {
+func (s *Server) sendIncrease(state *nodeGroupState, inc *increase) {
 	var outcome cloud.Outcome
-	err := s.persist(func() error {
+	err := s.retryWhileBusy(func() error {
 		if outcome = s.provider.IncreaseSize(s.life, []cloud.Increase{inc.Increase})[0]; outcome.Err != nil && outcome.Added == 0 {
 			return outcome.Err
 		}
@@ -113,7 +113,7 @@ func (s *Server) grow(l *ledger, inc *increase) {
 	inc.pending, inc.err = false, err
 	// A caller that is still waiting gets the error itself.
 	if outcome.Err != nil && (inc.answered || err == nil) {
-		l.addPlaceholders(inc.NodeGroupID, inc.To-inc.From-outcome.Added, outcome.Err, time.Now())
+		state.addPlaceholders(inc.NodeGroupID, inc.To-inc.From-outcome.Added, outcome.Err, time.Now())
 	}
 	close(inc.done)
 }
@@ -143,75 +143,75 @@ func (s *Server) NodeGroupDeleteNodes(ctx context.Context, req *pb.NodeGroupDele
 func (s *Server) startDelete(req *pb.NodeGroupDeleteNodesRequest, finish func(error)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, l, err := s.writable(req.GetId())
+	g, state, err := s.writable(req.GetId())
 	if err != nil {
 		return err
 	}
 	named := map[string]bool{}
 	for _, node := range req.GetNodes() {
 		key, owner := cloud.Key(node.GetProviderID()), s.owner(node.GetProviderID())
-		_, deleted := l.gone[key]
+		_, deleted := state.deletedAt[key]
 		wasOurs := deleted || strings.HasPrefix(key, cloud.Key("azure://"+g.AzureID+"/"))
 		if owner != g.ID && (owner != "" || !wasOurs) {
 			return status.Errorf(codes.InvalidArgument, "node %q (%s) is not in %s", node.GetName(), node.GetProviderID(), g.ID)
 		}
 		named[key] = true
 	}
-	var victims []cloud.Instance
+	var toDelete []cloud.Instance
 	working := 0
 	for _, instance := range g.Instances {
-		if key := cloud.Key(instance.ProviderID); named[key] && instance.State != cloud.Deleting && !l.leaving[key] {
-			victims = append(victims, instance)
+		if key := cloud.Key(instance.ProviderID); named[key] && instance.State != cloud.Deleting && !state.deleting[key] {
+			toDelete = append(toDelete, instance)
 			if instance.State != cloud.Failed {
 				working++
 			}
 		}
 	}
-	if working > 0 && l.staying(g)-working < g.Min {
-		return status.Errorf(codes.OutOfRange, "%d fewer would take %s from %d below its minimum of %d", working, g.ID, l.staying(g), g.Min)
+	if working > 0 && state.sizeAfterDeletes(g)-working < g.Min {
+		return status.Errorf(codes.OutOfRange, "%d fewer would take %s from %d below its minimum of %d", working, g.ID, state.sizeAfterDeletes(g), g.Min)
 	}
 
-	l.placeholders = slices.DeleteFunc(l.placeholders, func(p placeholder) bool { return named[cloud.Key(p.id)] })
-	for _, instance := range victims {
-		l.leaving[cloud.Key(instance.ProviderID)] = true
+	state.placeholders = slices.DeleteFunc(state.placeholders, func(p placeholder) bool { return named[cloud.Key(p.id)] })
+	for _, instance := range toDelete {
+		state.deleting[cloud.Key(instance.ProviderID)] = true
 	}
-	s.workers.Go(func() { finish(s.delete(g.ID, l, victims)) })
+	s.workers.Go(func() { finish(s.delete(g.ID, state, toDelete)) })
 	return nil
 }
 
-func (s *Server) delete(id string, l *ledger, victims []cloud.Instance) error {
-	if len(victims) == 0 {
+func (s *Server) delete(id string, state *nodeGroupState, toDelete []cloud.Instance) error {
+	if len(toDelete) == 0 {
 		return nil
 	}
 	var ids []string
-	err := s.persist(func() error {
-		ids = s.stillThere(id, victims)
+	err := s.retryWhileBusy(func() error {
+		ids = s.stillThere(id, toDelete)
 		return s.provider.DeleteInstances(s.life, id, ids, nil)
 	})
 	logWrite(s.life, "Delete", err, "group", id, "instances", ids)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, instance := range victims {
-		delete(l.leaving, cloud.Key(instance.ProviderID))
+	for _, instance := range toDelete {
+		delete(state.deleting, cloud.Key(instance.ProviderID))
 		if err == nil {
-			l.gone[cloud.Key(instance.ProviderID)] = time.Now()
+			state.deletedAt[cloud.Key(instance.ProviderID)] = time.Now()
 		}
 	}
 	if refusal, ok := errors.AsType[*cloud.Error](err); ok {
-		l.refused = &cloud.Failure{At: time.Now(), Err: refusal, ProviderIDs: ids}
+		state.refused = &cloud.Failure{At: time.Now(), Err: refusal, ProviderIDs: ids}
 	}
 	return err
 }
 
 // stillThere keeps a delete that has waited from hitting a new VM with a reused name.
-func (s *Server) stillThere(id string, victims []cloud.Instance) (ids []string) {
+func (s *Server) stillThere(id string, toDelete []cloud.Instance) (ids []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, _, _ := s.group(id)
-	for _, victim := range victims {
-		if slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool { return i.ProviderID == victim.ProviderID && i.VMID == victim.VMID }) {
-			ids = append(ids, victim.ProviderID)
+	g, _, _ := s.nodeGroup(id)
+	for _, wanted := range toDelete {
+		if slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool { return i.ProviderID == wanted.ProviderID && i.VMID == wanted.VMID }) {
+			ids = append(ids, wanted.ProviderID)
 		}
 	}
 	return ids
@@ -222,23 +222,23 @@ func (s *Server) stillThere(id string, victims []cloud.Instance) (ids []string) 
 func (s *Server) NodeGroupDecreaseTargetSize(_ context.Context, req *pb.NodeGroupDecreaseTargetSizeRequest) (*pb.NodeGroupDecreaseTargetSizeResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g, l, err := s.writable(req.GetId())
+	g, state, err := s.writable(req.GetId())
 	if err != nil {
 		return nil, err
 	}
 	existing := 0
 	for _, instance := range g.Instances {
-		if instance.State != cloud.Deleting && !l.leaving[cloud.Key(instance.ProviderID)] {
+		if instance.State != cloud.Deleting && !state.deleting[cloud.Key(instance.ProviderID)] {
 			existing++
 		}
 	}
 	switch delta := int(req.GetDelta()); {
 	case delta >= 0:
 		return nil, status.Errorf(codes.InvalidArgument, "the delta is %d, but must be negative", delta)
-	case l.target(g)+delta < existing:
-		return nil, status.Errorf(codes.OutOfRange, "%s has %d VMs, so its target cannot drop to %d; delete nodes instead", g.ID, existing, l.target(g)+delta)
+	case state.target(g)+delta < existing:
+		return nil, status.Errorf(codes.OutOfRange, "%s has %d VMs, so its target cannot drop to %d; delete nodes instead", g.ID, existing, state.target(g)+delta)
 	default:
-		l.placeholders = l.placeholders[min(-delta, len(l.placeholders)):]
+		state.placeholders = state.placeholders[min(-delta, len(state.placeholders)):]
 	}
 	return &pb.NodeGroupDecreaseTargetSizeResponse{}, nil
 }

@@ -36,7 +36,7 @@ type Operation struct {
 	poll func(context.Context) (done bool, failure, err error)
 }
 
-// begin sends a write.
+// Begin sends a write.
 func Begin[T any](ctx context.Context, c *Client, kind Call, resource string, send func(context.Context, *SDK) (*runtime.Poller[T], error)) (*Operation, *cloud.Error) {
 	var poller *runtime.Poller[T]
 	var answer *http.Response

@@ -61,7 +61,7 @@ type Backoff struct {
 	Factor, Jitter float64
 }
 
-// Load reads and checks the --cloud-config file, the variables, the group flags and the SKU
+// Load reads and checks the --cloud-config file, the variables, the node group flags and the SKU
 // file. It uses no network. Its error names the culprit and the right form.
 func Load(opts options.Cloud, getenv func(string) string) (*Config, error) {
 	c, err := LoadAccount(opts.ConfigFile, getenv)

@@ -106,7 +106,7 @@ func TestBadInputNamesItsCulprit(t *testing.T) {
 		{opts: nodes("1:a"), want: `--nodes=1:a: .* MIN:MAX:SCALESET`},
 		{opts: nodes("-1:2:a"), want: `MIN is "-1"`},
 		{opts: nodes("3:2:a"), want: `MAX is below MIN`},
-		{opts: nodes("1:2:a/"), want: `not the name of a group`},
+		{opts: nodes("1:2:a/"), want: `not the name of a node group`},
 		{opts: nodes("1:2:a", "1:3:A"), want: `already given`},
 		{opts: nodes("1:2:a/b"), want: `AZURE_ENABLE_VMS_AGENT_POOLS`},
 		{opts: discovery("asg:tag=a"), want: `--node-group-auto-discovery=asg:tag=a: .* label:`},

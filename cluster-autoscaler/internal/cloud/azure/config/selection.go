@@ -79,7 +79,7 @@ func parseSpec(flag string) (d NodeGroupSpec, err error) {
 	case d.Max < d.Min:
 		return d, errors.New("MAX is below MIN")
 	case name == "" || hasSize && size == "" || strings.ContainsAny(name+size, "/ \t,"):
-		return d, fmt.Errorf("%q is not the name of a group", d.ID)
+		return d, fmt.Errorf("%q is not the name of a node group", d.ID)
 	}
 	return d, nil
 }

@@ -80,10 +80,10 @@ func (c *Config) sections() []section {
 		{"Behaviour", []setting{
 			{"vmssCacheTTLInSeconds vmssCacheTTL", "AZURE_VMSS_CACHE_TTL_IN_SECONDS AZURE_VMSS_CACHE_TTL", (*seconds)(&c.ListTTL), "60", "How often scale sets and agent pools are listed"},
 			{"vmssVirtualMachinesCacheTTLInSeconds vmssVmsCacheTTL", "AZURE_VMSS_VMS_CACHE_TTL_IN_SECONDS AZURE_VMSS_VMS_CACHE_TTL",
-				(*seconds)(&c.InstancesTTL), "300", "How often the VMs of an idle group are listed"},
+				(*seconds)(&c.InstancesTTL), "300", "How often the VMs of an idle node group are listed"},
 			{"vmssVmsCacheJitter", "AZURE_VMSS_VMS_CACHE_JITTER", (*seconds)(&c.InstancesJitter), "0", "Each such list expires early by up to this much, at random"},
 			{periodKey, "AZURE_GET_VMSS_SIZE_REFRESH_PERIOD", (*period)(&c.SpotPeriod), "",
-				"How often each Spot group's size is read. If unset or 0: `vmssCacheTTL` if that is set, else 30 s. An integer of 10^9 or more is nanoseconds"},
+				"How often each Spot node group's size is read. If unset or 0: `vmssCacheTTL` if that is set, else 30 s. An integer of 10^9 or more is nanoseconds"},
 			{"enableVmssFlexNodes enableVmssFlex", "AZURE_ENABLE_VMSS_FLEX_NODES AZURE_ENABLE_VMSS_FLEX", &c.Flexible, "false", "Allow Flexible scale sets"},
 			{"enableVMsAgentPool", "AZURE_ENABLE_VMS_AGENT_POOLS", &c.VMsPools, "false", "Allow AKS VMs pools"},
 			{"enableForceDelete", "AZURE_ENABLE_FORCE_DELETE", &c.ForceDelete, "false", "Force the deletion of scale set VMs, where Azure allows it"},

@@ -1,4 +1,4 @@
-// Package nodegroupapi shows the groups and their machines as NodeGroup and NodeGroupInstance objects,
+// Package nodegroupapi shows the node groups and their instances as NodeGroup and NodeGroupInstance objects,
 // and hands what users ask for in them to the loop.
 //
 // It never calls Azure, and the loop never waits for it. The objects are not needed for anything:
@@ -30,7 +30,7 @@ const firstReadTimeout = 30 * time.Second
 type Config struct {
 	Groups    Resource[*v1alpha1.NodeGroup, *v1alpha1.NodeGroupList]
 	Instances Resource[*v1alpha1.NodeGroupInstance, *v1alpha1.NodeGroupInstanceList]
-	// Discovered reports whether the provider knows all its groups, so that one that it does not
+	// Discovered reports whether the provider knows all its node groups, so that one that it does not
 	// return is gone.
 	Discovered func() bool
 	// ReadOnly honours the objects, and writes none.
@@ -40,11 +40,11 @@ type Config struct {
 // API implements loop.GroupAPI.
 type API struct {
 	config    Config
-	groups    *mirror[*v1alpha1.NodeGroup, *v1alpha1.NodeGroupList]
-	instances *mirror[*v1alpha1.NodeGroupInstance, *v1alpha1.NodeGroupInstanceList]
+	groups    *objectCache[*v1alpha1.NodeGroup, *v1alpha1.NodeGroupList]
+	instances *objectCache[*v1alpha1.NodeGroupInstance, *v1alpha1.NodeGroupInstanceList]
 	// adjustedBy is what the last Adjust read, and so what the next plan was made with.
 	adjustedBy atomic.Pointer[objects]
-	// published holds the latest pass, if the writer has not taken it yet.
+	// published holds the latest iteration, if the writer has not taken it yet.
 	published chan *iteration
 
 	warnedUnusable atomic.Bool
@@ -87,7 +87,7 @@ func Start(ctx context.Context, config Config) *API {
 			klog.FromContext(ctx).Error(err, "The node group resources are missing or forbidden; scaling on flags and tags alone")
 		}
 	}
-	a.groups, a.instances = newMirror(config.Groups, &v1alpha1.NodeGroup{}, unusable), newMirror(config.Instances, &v1alpha1.NodeGroupInstance{}, unusable)
+	a.groups, a.instances = newObjectCache(config.Groups, &v1alpha1.NodeGroup{}, unusable), newObjectCache(config.Instances, &v1alpha1.NodeGroupInstance{}, unusable)
 	a.background.Go(func() { a.groups.run(ctx) })
 	a.background.Go(func() { a.instances.run(ctx) })
 	if !config.ReadOnly {
@@ -111,7 +111,7 @@ func (a *API) Close() {
 	a.background.Wait()
 }
 
-// Adjust narrows the groups' bounds, and returns the keys of the provider IDs of the machines
+// Adjust narrows the node groups' bounds, and returns the keys of the provider IDs of the instances
 // that someone wants removed.
 func (a *API) Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bool) {
 	current := &objects{groups: a.groups.byName(), instances: a.instances.byName()}
@@ -130,7 +130,7 @@ func (a *API) Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bo
 }
 
 // requestedDeletions goes by the VM that an object's status shows, never by the object's name: a
-// request is for the machine that its author saw.
+// request is for the instance that its author saw.
 func requestedDeletions(groups []cloud.NodeGroup, objects map[string]*v1alpha1.NodeGroupInstance) (requested map[string]bool) {
 	wanted := map[string]bool{}
 	for _, object := range objects {

@@ -31,9 +31,9 @@ type Resource[T Object, List runtime.Object] interface {
 	Delete(context.Context, string, metav1.DeleteOptions) error
 }
 
-// mirror follows one kind. Unlike an informer, it forgets the objects when the kind is missing or
+// objectCache follows one kind. Unlike an informer, it forgets the objects when the kind is missing or
 // forbidden. After any other error it keeps them.
-type mirror[T Object, List runtime.Object] struct {
+type objectCache[T Object, List runtime.Object] struct {
 	cache.Store
 	reflector *cache.Reflector
 	readable  atomic.Bool
@@ -43,35 +43,35 @@ type mirror[T Object, List runtime.Object] struct {
 	answer   func()
 }
 
-func newMirror[T Object, List runtime.Object](resource Resource[T, List], example T, unusable func(error)) *mirror[T, List] {
-	m := &mirror[T, List]{Store: cache.NewStore(cache.MetaNamespaceKeyFunc), unusable: unusable, answered: make(chan struct{})}
-	m.answer = sync.OnceFunc(func() { close(m.answered) })
-	m.reflector = cache.NewReflector(&cache.ListWatch{
+func newObjectCache[T Object, List runtime.Object](resource Resource[T, List], example T, unusable func(error)) *objectCache[T, List] {
+	c := &objectCache[T, List]{Store: cache.NewStore(cache.MetaNamespaceKeyFunc), unusable: unusable, answered: make(chan struct{})}
+	c.answer = sync.OnceFunc(func() { close(c.answered) })
+	c.reflector = cache.NewReflector(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return resource.List(ctx, options)
 		},
 		WatchFuncWithContext: resource.Watch,
-	}, example, m, 0)
-	return m
+	}, example, c, 0)
+	return c
 }
 
 // Replace takes the result of a list from the reflector.
-func (m *mirror[T, List]) Replace(items []any, version string) error {
-	err := m.Store.Replace(items, version)
-	m.readable.Store(true)
-	m.answer()
+func (c *objectCache[T, List]) Replace(items []any, version string) error {
+	err := c.Store.Replace(items, version)
+	c.readable.Store(true)
+	c.answer()
 	return err
 }
 
-func (m *mirror[T, List]) run(ctx context.Context) {
+func (c *objectCache[T, List]) run(ctx context.Context) {
 	pause := wait.Backoff{Duration: time.Second, Factor: 2, Steps: 10, Cap: 30 * time.Second}.DelayWithReset(clock.RealClock{}, 2*time.Minute)
 	_ = pause.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		switch err := m.reflector.ListAndWatchWithContext(ctx); {
+		switch err := c.reflector.ListAndWatchWithContext(ctx); {
 		case err == nil || ctx.Err() != nil:
 		case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
-			m.readable.Store(false)
-			m.unusable(err)
-			m.answer()
+			c.readable.Store(false)
+			c.unusable(err)
+			c.answer()
 		default:
 			klog.FromContext(ctx).V(1).Info("Cannot read the node group resources; keeping what was last seen", "err", err)
 		}
@@ -80,11 +80,11 @@ func (m *mirror[T, List]) run(ctx context.Context) {
 }
 
 // byName returns nil while the kind cannot be read.
-func (m *mirror[T, List]) byName() map[string]T {
-	if !m.readable.Load() {
+func (c *objectCache[T, List]) byName() map[string]T {
+	if !c.readable.Load() {
 		return nil
 	}
-	items := m.List()
+	items := c.List()
 	named := make(map[string]T, len(items))
 	for _, item := range items {
 		if object, ok := item.(T); ok {

@@ -107,8 +107,8 @@ func (r *rig) start(readOnly bool) {
 	r.t.Cleanup(r.api.Close)
 }
 
-// pass plays one pass of the loop, and lets the writer finish.
-func (r *rig) pass() ([]cloud.NodeGroup, map[string]bool) {
+// iterate plays one iteration of the loop, and lets the writer finish.
+func (r *rig) iterate() ([]cloud.NodeGroup, map[string]bool) {
 	synctest.Wait()
 	adjusted, requested := r.api.Adjust(r.cloud)
 	r.api.Publish(r.cloud, &plan.Plan{})
@@ -117,7 +117,7 @@ func (r *rig) pass() ([]cloud.NodeGroup, map[string]bool) {
 }
 
 func (r *rig) maxInForce() int {
-	adjusted, _ := r.pass()
+	adjusted, _ := r.iterate()
 	return adjusted[0].Max
 }
 
@@ -180,16 +180,16 @@ func TestTheFirstDecisionHasTheBounds(t *testing.T) {
 func TestOnlyChangesAreWritten(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.start(false)
-		adjusted, requested := r.pass()
+		adjusted, requested := r.iterate()
 		assert.Equal(t, r.cloud, adjusted)
 		assert.Empty(t, requested)
 		require.Equal(t, 4, r.writes(), "two objects, each with its status")
 		time.Sleep(time.Hour)
-		r.pass()
+		r.iterate()
 		assert.Equal(t, 4, r.writes())
 
 		r.cloud[0].Target = 2
-		r.pass()
+		r.iterate()
 		assert.Equal(t, 5, r.writes())
 		assert.EqualValues(t, 2, r.group().Status.TargetSize)
 	})
@@ -208,17 +208,17 @@ func TestReadOnlyHonoursAndWritesNothing(t *testing.T) {
 func TestARequestBelongsToOneVM(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.start(false)
-		r.pass()
+		r.iterate()
 		object := r.instance()
 		object.Spec.Remove = true
 		_, err := r.instances.Update(t.Context(), object, metav1.UpdateOptions{})
 		require.NoError(t, err)
-		_, requested := r.pass()
+		_, requested := r.iterate()
 		assert.Equal(t, map[string]bool{"azure:///web/0": true}, requested)
 
 		r.cloud[0].Instances[0].VMID = "second"
 		for range 2 {
-			_, requested = r.pass()
+			_, requested = r.iterate()
 			assert.Empty(t, requested)
 		}
 		assert.Equal(t, "second", r.instance().Status.VMID)
@@ -234,7 +234,7 @@ func TestAnObjectCreatedWithARequestRemovesNothing(t *testing.T) {
 		require.NoError(t, err)
 		r.start(false)
 		for range 2 {
-			_, requested := r.pass()
+			_, requested := r.iterate()
 			assert.Empty(t, requested)
 		}
 		assert.False(t, r.instance().Spec.Remove)
@@ -264,10 +264,10 @@ func TestObjectsGoOnlyWithWhatTheyShow(t *testing.T) {
 					r.createGroup(3)
 				}
 				r.start(false)
-				r.pass()
+				r.iterate()
 				require.NotNil(t, r.instance())
 				c.change(r)
-				r.pass()
+				r.iterate()
 				assert.Equal(t, c.instance, r.instance() != nil)
 				if assert.Equal(t, c.group, r.group() != nil) && c.group {
 					assert.Equal(t, c.reason, meta.FindStatusCondition(r.group().Status.Conditions, v1alpha1.ConditionReady).Reason)
@@ -286,7 +286,7 @@ func TestReadErrors(t *testing.T) {
 			withRig(t, func(t *testing.T, r *rig) {
 				r.createGroup(3)
 				r.start(false)
-				r.pass()
+				r.iterate()
 				r.refuse("list", apierrors.NewServiceUnavailable("later"))
 				assert.Equal(t, 3, r.maxInForce(), "after a passing error")
 
@@ -316,12 +316,12 @@ func TestFailedWritesAreLoggedOnceAndRetried(t *testing.T) {
 		r.refusals.Store("create", apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no role")))
 		r.start(false)
 		for range 3 {
-			r.pass()
+			r.iterate()
 		}
-		assert.Equal(t, 3, r.writes(), "one attempt for each pass")
+		assert.Equal(t, 3, r.writes(), "one attempt for each iteration")
 		assert.Equal(t, 1, strings.Count(r.log.String(), "Could not update"))
 		r.refusals.Delete("create")
-		r.pass()
+		r.iterate()
 		assert.NotNil(t, r.instance())
 	})
 }

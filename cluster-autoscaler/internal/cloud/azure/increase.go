@@ -1,0 +1,208 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
+)
+
+// increaseAttempts allows for a stale ETag or two, and for both quotas that an increase draws on.
+const increaseAttempts = 4
+
+// increase is a cloud.Increase on its way to Azure.
+type increase struct {
+	cloud.Increase
+	nodeGroup *nodeGroup
+	outcome   *cloud.Outcome
+	// maxDelta is how many VMs it may add, which a quota can lower.
+	maxDelta int
+	// cores is what one VM takes of a quota, or 0 if that is unknown.
+	cores int
+	// base and goal are the sizes before and after the write that is being tried.
+	base, goal int
+}
+
+// IncreaseSize implements cloud.Provider.
+func (p *Provider) IncreaseSize(ctx context.Context, increases []cloud.Increase) []cloud.Outcome {
+	outcomes := make([]cloud.Outcome, len(increases))
+	batches := map[*armResource][]*increase{}
+	var jobs []func()
+	p.locked(func() {
+		for i, request := range increases {
+			g := p.nodeGroup(request.NodeGroupID)
+			switch {
+			case g == nil:
+				outcomes[i].Err = arm.Errorf(cloud.NotFound, "%s is not a managed group", request.NodeGroupID)
+			case request.From < 0 || request.To <= request.From || request.To > math.MaxInt32:
+				outcomes[i].Err = arm.Errorf(cloud.Invalid, "from %d to %d is not an increase", request.From, request.To)
+			case slices.ContainsFunc(batches[g.resource], func(other *increase) bool { return other.nodeGroup == g }):
+				outcomes[i].Err = arm.Errorf(cloud.Invalid, "%s is increased twice in one call", g.ID)
+			default:
+				r := g.resource
+				if batches[r] == nil {
+					jobs = append(jobs, func() { p.increaseResource(ctx, r, batches[r]) })
+				}
+				batches[r] = append(batches[r], &increase{Increase: request, nodeGroup: g, outcome: &outcomes[i], maxDelta: request.To - request.From})
+			}
+		}
+	})
+	p.inParallel(jobs)
+	return outcomes
+}
+
+// increaseResource makes one write for the batch, and fills in the outcomes.
+func (p *Provider) increaseResource(ctx context.Context, r *armResource, batch []*increase) {
+	sent := false
+	err := p.asWriter(ctx, r, cmp.Or(batch[0].Timeout, writeTimeout), func(ctx context.Context) (err *cloud.Error) {
+		for range increaseAttempts {
+			sent = false
+			if err = p.readFresh(ctx, r); err != nil {
+				return err
+			}
+			var doc *backend.Resource
+			var counts map[string]int
+			var ifMatch *string
+			p.locked(func() {
+				batch = p.planIncreases(batch)
+				doc, counts, ifMatch = r.doc, r.countsAfter(batch), lo.EmptyableToPtr(r.etag)
+			})
+			if len(batch) == 0 {
+				return nil
+			}
+			var op *arm.Operation
+			op, err = r.list.backend.Resize(ctx, doc, counts, ifMatch)
+			sent = true
+			switch {
+			case err == nil, err.Class == cloud.Unreachable && p.wasResized(ctx, r, batch, err):
+				p.locked(func() { p.acceptIncreases(ctx, r, batch, op) })
+				return nil
+			case err.Class == cloud.Quota && fitQuota(batch, err):
+			case err.Class != cloud.Conflict:
+				return err
+			}
+		}
+		return err
+	})
+	if err != nil {
+		for _, inc := range batch {
+			inc.outcome.Err, inc.outcome.Unsent = err, !sent
+		}
+	}
+}
+
+// planIncreases sets each goal from the fresh read, and returns the increases that need a write.
+func (p *Provider) planIncreases(batch []*increase) []*increase {
+	return slices.DeleteFunc(batch, func(inc *increase) bool {
+		s := inc.nodeGroup.state
+		inc.base, inc.cores = s.target(), lo.FromPtr(inc.nodeGroup.model.SKU).QuotaVCPUs
+		inc.goal = min(inc.To, inc.base+inc.maxDelta)
+		refusal := p.configError(inc.nodeGroup)
+		switch {
+		case refusal != nil:
+		case inc.goal <= inc.base:
+			return true
+		case inc.nodeGroup.resource.busy:
+			refusal = arm.Errorf(cloud.Conflict, "another operation is in progress on agent pool %s", inc.nodeGroup.Name)
+		case inc.goal <= s.capacity || inc.goal < s.lowestSafeCapacity():
+			refusal = arm.Errorf(cloud.Conflict, "waiting for earlier changes to %s to settle: until then, a capacity of %d could make Azure remove running VMs", inc.nodeGroup.ID, inc.goal)
+		default:
+			inc.goal = max(inc.goal, s.profile.floor())
+			return false
+		}
+		inc.outcome.Err, inc.outcome.Unsent = cmp.Or(inc.outcome.Err, refusal), true
+		return true
+	})
+}
+
+// fitQuota cuts the batch down to the cores that are left, and reports whether any VM fits.
+func fitQuota(batch []*increase, err *cloud.Error) (fits bool) {
+	left, asked, known := arm.QuotaRoom(err)
+	if !known {
+		return false
+	}
+	for _, inc := range batch {
+		wanted := inc.goal - inc.base
+		// Azure's own figure is the surest, but it covers the whole batch.
+		cores := (asked + wanted - 1) / wanted
+		if len(batch) > 1 && inc.cores > 0 {
+			cores = inc.cores
+		}
+		inc.maxDelta = min(wanted, left/cores)
+		left -= inc.maxDelta * cores
+		if inc.maxDelta < wanted {
+			inc.outcome.Err = err
+		}
+		fits = fits || inc.maxDelta > 0
+	}
+	return fits
+}
+
+// countsAfter gives the sizes outside the batch the count that they really have, so that none gains
+// or loses a VM.
+func (r *armResource) countsAfter(batch []*increase) map[string]int {
+	counts := lo.MapValues(r.states, func(s *nodeGroupState, _ string) int { return max(s.capacity, s.live, s.target(), s.profile.floor()) })
+	for _, inc := range batch {
+		counts[strings.ToLower(inc.nodeGroup.VMSize)] = inc.goal
+	}
+	return counts
+}
+
+// wasResized looks for the effect of a write that got no answer.
+func (p *Provider) wasResized(ctx context.Context, r *armResource, batch []*increase, cause *cloud.Error) (resized bool) {
+	p.markUnconfirmed(r, cause)
+	p.locked(func() {
+		for _, inc := range batch {
+			if s := inc.nodeGroup.state; r.etag == "" {
+				s.unconfirmed, s.unconfirmedUntil = inc.goal, p.deps.Clock.Now().Add(settleTime)
+			}
+		}
+	})
+	if p.readFresh(ctx, r) == nil {
+		p.locked(func() {
+			resized = !slices.ContainsFunc(batch, func(inc *increase) bool { return inc.nodeGroup.state.capacity < inc.goal })
+		})
+	}
+	return resized
+}
+
+// acceptIncreases records the write. op is nil if its answer was lost. The caller holds mu.
+func (p *Provider) acceptIncreases(ctx context.Context, r *armResource, batch []*increase, op *arm.Operation) {
+	if op != nil {
+		r.supersede(op.ETag, p.deps.Clock.Now())
+		r.busy = r.doc.Exclusive
+	}
+	var states []*nodeGroupState
+	for _, inc := range batch {
+		s := inc.nodeGroup.state
+		s.recordIncrease(max(inc.goal, s.capacity))
+		states = append(states, s)
+		inc.outcome.Added = inc.goal - inc.base
+		klog.FromContext(ctx).V(1).Info("Azure accepted a resize", "group", inc.nodeGroup.ID, "from", inc.base, "to", inc.goal)
+	}
+	r.instancesRead.wanted = true
+	p.trackOperation(ctx, r, func(ctx context.Context) *cloud.Error {
+		// The write that preempts a resize takes over its goal.
+		if failure := p.client.Await(ctx, op); failure != nil && failure.Class != cloud.Preempted {
+			return failure
+		}
+		return nil
+	}, func(failure *cloud.Error, now time.Time) {
+		for _, s := range states {
+			s.resizes, s.heldTarget = s.resizes-1, 0
+			if failure != nil {
+				s.increaseFailure = &cloud.Failure{At: now, Err: failure}
+				s.shortage = lo.Ternary(isShortage(failure), failure, nil)
+			}
+		}
+	})
+}
