@@ -55,3 +55,22 @@ func TestADamagedPageOfVMsIsNotAnEmptyOne(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryAnswerMayBeginWithAByteOrderMark(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 4})
+		r.sim.AddPool(twoSizes())
+		r.rewrite = func(body string) string { return "\ufeff" + body }
+		r.start("0:9:a", "0:9:"+small)
+		for id, size := range map[string]int{"a": 4, small: 2} {
+			require.Nil(r, r.group(id).Err, id)
+			require.Nil(r, r.group(id).Template.SizeErr, id)
+			r.mustIncrease(id, 2)
+			r.run(2 * time.Minute)
+			r.mustDelete(id, 1)
+			r.run(2 * time.Minute)
+			require.Nil(r, r.group(id).IncreaseFailure, id)
+			require.Len(r, r.ids(id, cloud.Running), size+1, id)
+		}
+	})
+}

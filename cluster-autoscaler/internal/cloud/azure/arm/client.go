@@ -92,7 +92,7 @@ func (c *Client) options(base, oldAPIVersion string) *azarm.ClientOptions {
 		Cloud:            CloudAt(cmp.Or(base, manager.Endpoint), c.Cloud.ActiveDirectoryAuthorityHost, manager.Audience),
 		Transport:        c.Transport,
 		Retry:            policy.RetryOptions{MaxRetries: -1},
-		PerRetryPolicies: []policy.Policy{fence{c.MayWrite}, vmReader{}, observer{c.metrics, agent}},
+		PerRetryPolicies: []policy.Policy{fence{c.MayWrite}, vmReader{}, bomTrimmer{}, observer{c.metrics, agent}},
 
 		InsecureAllowCredentialWithHTTP: strings.HasPrefix(base, "http:"),
 	}}

@@ -58,11 +58,7 @@ func (vmReader) Do(req *policy.Request) (*http.Response, error) {
 		Value    []*VM
 		NextLink string
 	}
-	payload, err := runtime.Payload(answer)
-	if err == nil {
-		err = json.Unmarshal(bytes.TrimPrefix(payload, []byte("\ufeff")), &page)
-	}
-	if err != nil {
+	if err := runtime.UnmarshalAsJSON(answer, &page); err != nil {
 		return nil, err
 	}
 	*vms = page.Value

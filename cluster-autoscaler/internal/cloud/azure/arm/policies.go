@@ -1,9 +1,12 @@
 package arm
 
 import (
+	"bytes"
+	"io"
 	"net/http"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
@@ -19,4 +22,17 @@ func (f fence) Do(request *policy.Request) (*http.Response, error) {
 		}
 	}
 	return request.Next()
+}
+
+// bomTrimmer drops an answer's byte order mark, on which the SDK's UnmarshalAsJSON fails.
+type bomTrimmer struct{}
+
+func (bomTrimmer) Do(request *policy.Request) (*http.Response, error) {
+	answer, err := request.Next()
+	if err != nil {
+		return answer, err
+	}
+	payload, err := runtime.Payload(answer)
+	answer.Body = io.NopCloser(bytes.NewReader(bytes.TrimPrefix(payload, []byte("\ufeff"))))
+	return answer, err
 }
