@@ -8,7 +8,6 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
-	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/scaleset"
@@ -87,13 +86,7 @@ func inventoryOf(found *offline.Contents, cfg *config.Config) *inventory {
 	}
 	inv.syncNodeGroups(now)
 	for _, r := range inv.resources {
-		var listed []backend.Instance
-		if r.list == inv.pools {
-			listed = vmspool.InstancesOf(found.VMs)
-		} else if r.doc != nil {
-			listed = scaleset.InstancesAmong(r.doc, found.ScaleSetVMs, found.VMs)
-		}
-		r.observeInstances(listed, now, cfg)
+		r.observeInstances(r.list.backend.InstancesAmong(r.doc, found.ScaleSetVMs, found.VMs), now, cfg)
 	}
 	inv.publish(now)
 	return inv

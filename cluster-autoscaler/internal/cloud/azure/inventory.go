@@ -44,6 +44,8 @@ type resourceList struct {
 	backend backend.Backend
 	// kind and scope say what is listed and where, for logs.
 	kind, scope string
+	// notFound begins the error for a name that it lacks.
+	notFound string
 	// docs are by lower-case name.
 	docs map[string]*backend.Resource
 	read readState
@@ -77,8 +79,8 @@ type templateSources struct {
 func newInventory(cfg *config.Config, client *arm.Client) inventory {
 	return inventory{
 		cfg: cfg, fileSKUs: sku.NewCatalog(cfg.FileSKUs), resources: map[resourceKey]*armResource{}, warned: map[string]bool{},
-		scaleSets: &resourceList{backend: scaleset.New(client), kind: "scale sets", scope: cfg.ResourceGroup},
-		pools:     &resourceList{backend: vmspool.New(client), kind: "agent pools", scope: cfg.ClusterName},
+		scaleSets: &resourceList{backend: scaleset.New(client), kind: "scale sets", scope: cfg.ResourceGroup, notFound: "the resource group has no scale set"},
+		pools:     &resourceList{backend: vmspool.New(client), kind: "agent pools", scope: cfg.ClusterName, notFound: "the AKS cluster has no agent pool"},
 	}
 }
 
@@ -176,12 +178,10 @@ func (inv *inventory) updateTemplate(g *nodeGroup) {
 func (inv *inventory) configError(g *nodeGroup) *cloud.Error {
 	r := g.resource
 	switch {
-	case !r.found() && r.list == inv.pools:
-		return arm.Errorf(cloud.NotFound, "the AKS cluster has no agent pool %s", r.name)
-	case !r.found() && inv.pools.docs[strings.ToLower(r.name)] != nil:
+	case !r.found() && g.VMSize == "" && inv.pools.docs[strings.ToLower(r.name)] != nil:
 		return arm.Errorf(cloud.NotFound, "%s is an agent pool: name its scale set, or POOL/SIZE for a VMs pool", r.name)
 	case !r.found():
-		return arm.Errorf(cloud.NotFound, "the resource group has no scale set %s", r.name)
+		return arm.Errorf(cloud.NotFound, "%s %s", r.list.notFound, r.name)
 	case r.doc.Unsupported != nil:
 		return r.doc.Unsupported
 	case r.doc.Model.Kind == cloud.FlexibleScaleSet && !inv.cfg.Flexible:

@@ -17,6 +17,8 @@ type Backend interface {
 	Get(ctx context.Context, name string, beforeWrite bool) (*Resource, *cloud.Error)
 	// Instances lists the VMs of r, and those of other resources if r.SharedInstanceList is set.
 	Instances(ctx context.Context, r *Resource) ([]Instance, *cloud.Error)
+	// InstancesAmong is Instances on lists from files, which may cover other resources. r may be nil.
+	InstancesAmong(r *Resource, scaleSetVMs, vms []*arm.VM) []Instance
 	// Resize sets the count of every lower-case VM size. The counts are absolute.
 	Resize(ctx context.Context, r *Resource, counts map[string]int, ifMatch *string) (*arm.Operation, *cloud.Error)
 	Delete(ctx context.Context, r *Resource, names []*string, force bool) (*arm.Operation, *cloud.Error)

@@ -70,16 +70,6 @@ func modelOf(set *scaleSet) nodetemplate.Model {
 	return m
 }
 
-// InstancesAmong picks the scale set's instances from lists that may cover others too.
-func InstancesAmong(r *backend.Resource, scaleSetVMs, vms []*arm.VM) []backend.Instance {
-	id := lo.FromPtr(r.Document.(*scaleSet).ID)
-	scaleSetVMs = lo.Filter(scaleSetVMs, func(vm *arm.VM, _ int) bool { return id != "" && arm.HasPrefixFold(vm.ID, id+"/") })
-	vms = lo.Filter(vms, func(vm *arm.VM, _ int) bool {
-		return id != "" && strings.EqualFold(lo.FromPtr(vm.Properties.VirtualMachineScaleSet).ID, id)
-	})
-	return append(uniformInstances(r, scaleSetVMs), flexibleInstances(r, vms)...)
-}
-
 func uniformInstances(r *backend.Resource, vms []*arm.VM) []backend.Instance {
 	return lo.Map(vms, func(vm *arm.VM, _ int) backend.Instance {
 		instance := backend.NewInstance(vm, r.Name, r.Model.Location)

@@ -55,6 +55,18 @@ func (b scaleSets) Instances(ctx context.Context, r *backend.Resource) ([]backen
 	return uniformInstances(r, vms), err
 }
 
+func (scaleSets) InstancesAmong(r *backend.Resource, scaleSetVMs, vms []*arm.VM) []backend.Instance {
+	if r == nil {
+		return nil
+	}
+	id := lo.FromPtr(r.Document.(*scaleSet).ID)
+	scaleSetVMs = lo.Filter(scaleSetVMs, func(vm *arm.VM, _ int) bool { return id != "" && arm.HasPrefixFold(vm.ID, id+"/") })
+	vms = lo.Filter(vms, func(vm *arm.VM, _ int) bool {
+		return id != "" && strings.EqualFold(lo.FromPtr(vm.Properties.VirtualMachineScaleSet).ID, id)
+	})
+	return append(uniformInstances(r, scaleSetVMs), flexibleInstances(r, vms)...)
+}
+
 func (b scaleSets) Resize(ctx context.Context, r *backend.Resource, counts map[string]int, ifMatch *string) (*arm.Operation, *cloud.Error) {
 	set := r.Document.(*scaleSet)
 	// Azure keeps whatever the body leaves out.

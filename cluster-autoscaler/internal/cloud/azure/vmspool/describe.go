@@ -77,13 +77,3 @@ func scaleOf(pool *agentPool) armcontainerservice.ScaleProfile {
 func IsVMsPool(pool *agentPool) bool {
 	return lo.FromPtr(lo.FromPtr(pool.Properties).Type) == armcontainerservice.AgentPoolTypeVirtualMachines || len(lo.Compact(scaleOf(pool).Manual)) > 0
 }
-
-// InstancesOf reads the VMs of a resource group. Those of a scale set belong to no pool.
-func InstancesOf(vms []*arm.VM) []backend.Instance {
-	return lo.Map(vms, func(vm *arm.VM, _ int) backend.Instance {
-		pool, _ := arm.TagsOf(vm.Tags).PoolName()
-		instance := backend.NewInstance(vm, lo.Ternary(vm.Properties.VirtualMachineScaleSet == nil, pool, ""), vm.Location)
-		instance.VMSize = strings.ToLower(vm.Properties.HardwareProfile.VMSize)
-		return instance
-	})
-}

@@ -41,9 +41,19 @@ func (b pools) Get(ctx context.Context, name string, _ bool) (r *backend.Resourc
 	return r, err
 }
 
-func (b pools) Instances(ctx context.Context, _ *backend.Resource) ([]backend.Instance, *cloud.Error) {
+func (b pools) Instances(ctx context.Context, r *backend.Resource) ([]backend.Instance, *cloud.Error) {
 	vms, err := b.client.VMs(ctx, "")
-	return InstancesOf(vms), err
+	return b.InstancesAmong(r, nil, vms), err
+}
+
+// InstancesAmong reads the VMs of a resource group. Those of a scale set belong to no pool.
+func (pools) InstancesAmong(_ *backend.Resource, _, vms []*arm.VM) []backend.Instance {
+	return lo.Map(vms, func(vm *arm.VM, _ int) backend.Instance {
+		pool, _ := arm.TagsOf(vm.Tags).PoolName()
+		instance := backend.NewInstance(vm, lo.Ternary(vm.Properties.VirtualMachineScaleSet == nil, pool, ""), vm.Location)
+		instance.VMSize = strings.ToLower(vm.Properties.HardwareProfile.VMSize)
+		return instance
+	})
 }
 
 // Resize sends the whole pool as it was read, since AKS may drop what a PUT leaves out.
