@@ -150,14 +150,22 @@ const settingsIntroduction = `# Azure settings
 
 <!-- Generated from internal/cloud/azure/config/settings.go: UPDATE_DOCS=1 go -C cluster-autoscaler test ./internal/cloud/azure/config -->
 
-Settings come from the JSON file that ` + "`--cloud-config`" + ` names, usually the node's ` + "`azure.json`" + `, and from variables.
-A variable beats a key. Where a cell lists two spellings, the second wins.
+This page lists every setting that tells Tideline how to reach Azure. [Azure](azure.md) walks through the set-up.
 
-Keys match in any letter case, and unknown keys are ignored. A blank value counts as unset, and a time of 0 means the default.
-A value that cannot be read stops start-up. The log shows the effective settings and their sources, without secrets.
+You can give a setting as an environment variable, or as a key in the JSON file that ` + "`--cloud-config`" + ` names. That file is
+usually the node's ` + "`azure.json`" + `. For example, this file is enough for a VM that has a managed identity:
 
-The objects ` + "`virtualMachineScaleSetRateLimit` and `virtualMachineRateLimit` may repeat the `cloudProviderRateLimit`" + ` keys
-for those clients alone. See [Azure](azure.md) for set-up.
+    {"resourceGroup": "MC_shop_prod_eastus", "useManagedIdentityExtension": true}
+
+If a setting is given in both places, the variable wins. Where a cell below lists two spellings and both are given, the
+second wins. Keys match in any letter case, and unknown keys are ignored. A blank value counts as unset, and a time of 0
+means the default.
+
+A value that cannot be read stops start-up, with an error that names its key or variable. At start-up, the log shows the
+settings in effect and where each came from. It never shows a secret.
+
+To give the calls about scale sets or about VMs a rate limit of their own, repeat the ` + "`cloudProviderRateLimit`" + ` keys inside
+an object named ` + "`virtualMachineScaleSetRateLimit`" + ` or ` + "`virtualMachineRateLimit`" + `.
 `
 
 func TestTheReferencePageIsCurrent(t *testing.T) {
@@ -171,7 +179,7 @@ func TestTheReferencePageIsCurrent(t *testing.T) {
 	for _, section := range new(Config).sections() {
 		fmt.Fprintf(page, "\n## %s\n\n| Key | Variable | Form | Default | Meaning |\n|---|---|---|---|---|\n", section.title)
 		for _, s := range section.settings {
-			fmt.Fprintf(page, "| %s | %s | %s | %s | %s |\n", code(s.keys), code(s.variables), form(s.into), code(s.byDefault), s.help)
+			fmt.Fprintf(page, "| %s | %s | %s | %s | %s. |\n", code(s.keys), code(s.variables), form(s.into), code(s.byDefault), s.help)
 		}
 	}
 	const path = "../../../../../docs/azure-settings.md"
