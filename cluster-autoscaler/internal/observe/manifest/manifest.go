@@ -2,10 +2,10 @@
 package manifest
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,7 +15,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
-// Limit is the largest file that is read. A dump of 5,000 nodes and 150,000 pods has up to 3 GiB.
+// Limit is the largest file that is read. A List of 5,000 nodes and 150,000 pods has up to 3 GiB.
 const Limit = 8 << 30
 
 // Skipped counts the objects that play no part in a decision, by kind.
@@ -24,59 +24,28 @@ type Skipped map[string]int
 // Read calls each for the objects of a file: YAML or JSON, single objects or Lists, in any number
 // of documents. Its errors name the file and the line.
 func Read(path string, skipped Skipped, each func(metav1.Object) error) error {
-	text, err := textfile.Read(path, Limit)
-	if err != nil {
-		return err
-	}
-	if err := Parse(text, skipped, each); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
-}
-
-// Parse is Read for a file's clean text.
-func Parse(text []byte, skipped Skipped, each func(metav1.Object) error) error {
-	if len(bytes.TrimSpace(text)) == 0 {
-		return errors.New("the file is empty")
-	}
-	return split(text, func(p piece) error {
-		if err := decode(p, skipped, each, 0); err != nil {
-			return &lineError{p.line, err}
+	return textfile.Stream(path, Limit, func(file io.Reader) error {
+		if err := parse(file, skipped, each); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
 		}
 		return nil
 	})
 }
 
-func decode(p piece, skipped Skipped, each func(metav1.Object) error, depth int) error {
-	var head struct {
-		typeMeta
-		Items []json.RawMessage `json:"items"`
-	}
-	if err := json.Unmarshal(p.data, &head); err != nil {
-		return errors.New("expected a Kubernetes object, with apiVersion and kind")
-	}
-	meta := head.typeMeta
-	if meta.Kind == "" {
-		meta = typeMeta{p.list.APIVersion, strings.TrimSuffix(p.list.Kind, "List")}
-	}
-	switch {
-	case meta.Kind == "":
-		return errors.New("the object has no kind; expected what `kubectl get -o yaml` or `-o json` writes")
-	case strings.HasSuffix(meta.Kind, "List") && depth < 4:
-		for _, item := range head.Items {
-			if err := decode(piece{data: item, list: meta}, skipped, each, depth+1); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
+func parse(file io.Reader, skipped Skipped, each func(metav1.Object) error) error {
+	return split(file, func(data []byte, meta typeMeta) error { return decode(data, meta, skipped, each) })
+}
 
+func decode(data []byte, meta typeMeta, skipped Skipped, each func(metav1.Object) error) error {
+	if meta.Kind == "" {
+		return errors.New("the object has no kind; expected what `kubectl get -o yaml` or `-o json` writes")
+	}
 	object, namespaced := newObject(meta)
 	if object == nil {
 		skipped[meta.Kind]++
 		return nil
 	}
-	if err := json.Unmarshal(p.data, object); err != nil {
+	if err := json.Unmarshal(data, object); err != nil {
 		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			return fmt.Errorf("%s %s: %s must be of type %s, and is a %s", meta.Kind, object.GetName(), mismatch.Field, mismatch.Type, mismatch.Value)
 		}

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 
@@ -22,35 +23,41 @@ func item(object string) string {
 }
 
 var forms = map[string]string{
-	"kubectl's JSON":    `{"apiVersion": "v1", "items": [` + jsonNode + ",\n" + jsonPod + `], "kind": "List"}`,
-	"a JSON stream":     jsonNode + "\n" + jsonPod,
-	"a JSON array":      "[" + jsonNode + "," + jsonPod + "]",
-	"the server's JSON": `{"kind": "NodeList", "apiVersion": "v1", "items": [{"metadata": {"name": "n"}}]} {"kind": "PodList", "items": [{"metadata": {"name": "p"}}]}`,
-	"sorted keys":       `{"items": [{"metadata": {"name": "n"}}], "kind": "NodeList"}` + jsonPod,
-	"Lists in a List":   `[{"kind": "List", "items": [` + jsonNode + `]}, ` + jsonPod + `, {"kind": "List", "items": null}]`,
-	"kubectl's YAML":    "apiVersion: v1\nitems:\n" + item(yamlNode) + "# a note\n" + item(yamlPod) + "kind: List\n",
-	"an indented List":  "kind: List\nitems:\n  - " + jsonNode + "\n  - " + jsonPod + "\n",
-	"anchors":           "kind: List\nitems:\n- {apiVersion: &v v1, kind: Node, metadata: {name: 'n'}}\n- {apiVersion: *v, kind: Pod, metadata: {name: p}}\n",
-	"documents":         "# a note\n---\n" + yamlNode + "--- # next\n---\n" + yamlPod + "---\nkind: List\nitems: []\n",
-	"JSON documents":    jsonNode + "\n---\n" + jsonPod,
-	"other letter case": `{"KIND": "node", "Metadata": {"Name": "n"}}` + jsonPod,
+	"kubectl's JSON":     `{"apiVersion": "v1", "items": [` + jsonNode + ",\n" + jsonPod + `], "kind": "List"}`,
+	"a JSON stream":      jsonNode + "\n" + jsonPod,
+	"a JSON array":       "[" + jsonNode + "," + jsonPod + "]",
+	"the server's JSON":  `{"kind": "NodeList", "apiVersion": "v1", "items": [{"metadata": {"name": "n"}}]} {"kind": "PodList", "items": [{"metadata": {"name": "p"}}]}`,
+	"sorted keys":        `{"items": [{"metadata": {"name": "n"}}], "kind": "NodeList"}` + jsonPod,
+	"Lists in a List":    `[{"kind": "List", "items": [` + jsonNode + `]}, ` + jsonPod + `, {"kind": "List", "items": null}]`,
+	"kubectl's YAML":     "apiVersion: v1\nitems:\n" + item(yamlNode) + "# a note\n" + item(yamlPod) + "kind: List\n",
+	"an indented List":   "kind: List\nitems:\n  - " + jsonNode + "\n  - " + jsonPod + "\n",
+	"anchors":            "kind: List\nitems:\n- {apiVersion: &v v1, kind: Node, metadata: {name: 'n'}}\n- {apiVersion: *v, kind: Pod, metadata: {name: p}}\n",
+	"documents":          "# a note\n---\n" + yamlNode + "--- # next\n---\n" + yamlPod + "---\nkind: List\nitems: []\n",
+	"JSON documents":     jsonNode + "\n---\n" + jsonPod,
+	"appended Lists":     "items:\n" + item(yamlNode) + "kind: List\nitems:\n" + item(yamlPod) + "kind: List\n",
+	"flow style":         "{kind: Node, metadata: {name: 'n'}}\n---\n[{kind: Pod, metadata: {name: p}}]",
+	"a typed YAML List":  "items:\n- metadata: {name: 'n'}\nkind: NodeList\n---\n" + yamlPod,
+	"CR alone in a List": strings.ReplaceAll("kind: List\nitems:\n"+item(yamlNode)+item(yamlPod), "\n", "\r"),
+	"other letter case":  `{"KIND": "node", "Metadata": {"Name": "n"}}` + jsonPod,
 }
 
 func TestEveryFormGivesTheSameObjects(t *testing.T) {
 	for name, text := range forms {
-		var got []string
-		require.NoError(t, Parse([]byte(text), Skipped{}, func(o metav1.Object) error {
-			got = append(got, o.GetNamespace()+"/"+o.GetName())
-			return nil
-		}), name)
-		require.Equal(t, []string{"/n", "default/p"}, got, name)
+		for _, ending := range []string{"\n", "\r\n"} {
+			var got []string
+			require.NoError(t, parse(strings.NewReader(strings.ReplaceAll(text, "\n", ending)), Skipped{}, func(o metav1.Object) error {
+				got = append(got, o.GetNamespace()+"/"+o.GetName())
+				return nil
+			}), name)
+			require.Equal(t, []string{"/n", "default/p"}, got, name)
+		}
 	}
 }
 
 func TestUnknownKindsAreCounted(t *testing.T) {
 	skipped := Skipped{}
 	text := "kind: Secret\n---\nkind: Secret\n---\napiVersion: apps.kruise.io/v1\nkind: StatefulSet\n"
-	require.NoError(t, Parse([]byte(text), skipped, nil))
+	require.NoError(t, parse(strings.NewReader(text), skipped, nil))
 	require.Equal(t, Skipped{"Secret": 2, "StatefulSet": 1}, skipped)
 }
 
@@ -65,8 +72,11 @@ func TestErrorsNameTheLine(t *testing.T) {
 		yamlNode + "---\n# note\nmetadata: {}\n":                    "line 7: the object has no kind",
 		"NAME STATUS\nn Ready\n":                                    "line 1: expected a Kubernetes object",
 		yamlPod + "spec: {overhead: {cpu: lots}}\n":                 "line 1: Pod p: quantities must match",
+		jsonNode + "\n" + jsonPod + "\n}":                           "line 3: not valid JSON",
+		yamlNode + "---\n" + yamlPod + "--- " + jsonPod:             "line 6: in the document that starts here: invalid Yaml document separator",
+		strings.ReplaceAll(yamlNode+"---\n"+yamlPod, "\n", "\r"):    "line 1: lines end in CR alone",
 	} {
-		require.ErrorContains(t, Parse([]byte(text), Skipped{}, func(metav1.Object) error { return nil }), want, text)
+		require.ErrorContains(t, parse(strings.NewReader(text), Skipped{}, func(metav1.Object) error { return nil }), want, text)
 	}
 }
 
@@ -75,7 +85,7 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		err := Parse(text, Skipped{}, func(object metav1.Object) error {
+		err := parse(bytes.NewReader(text), Skipped{}, func(object metav1.Object) error {
 			require.NotEmpty(t, object.GetName())
 			new(cluster.Trimmer).Trim(object)
 			return nil
