@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 	// The image has no base, and a host's certificates may be mounted over ours or not at all.
 	_ "golang.org/x/crypto/x509roots/fallback"
 	"k8s.io/klog/v2"
@@ -25,21 +25,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/version"
 )
 
-type command func(ctx context.Context, args []string, stdout, stderr io.Writer) error
-
-var subcommands = map[string]command{
-	"check":          check.Run,
-	"explain":        plan.Explain,
-	"plan":           plan.Run,
-	"serve-provider": serveprovider.Run,
-	"skus":           skus.Run,
-	"version": func(_ context.Context, _ []string, stdout, _ io.Writer) error {
-		_, err := fmt.Fprintln(stdout, version.String())
-		return err
-	},
-	"help": func(context.Context, []string, io.Writer, io.Writer) error { return pflag.ErrHelp },
-}
-
 const usage = `Tideline, a Kubernetes autoscaler for Azure.
 
 Usage:
@@ -47,7 +32,7 @@ Usage:
   cluster-autoscaler plan [flags]               show what it would do now, and why
   cluster-autoscaler explain pod NAMESPACE/NAME why a pod is pending
   cluster-autoscaler explain node NAME          why a node is still here
-  cluster-autoscaler check [flags]              try these flags, permissions and groups
+  cluster-autoscaler check [flags]              try these flags, permissions and node groups
   cluster-autoscaler skus                       list Azure's VM sizes
   cluster-autoscaler serve-provider [flags]     serve Azure to an upstream autoscaler
   cluster-autoscaler version
@@ -71,27 +56,48 @@ func main() {
 }
 
 func execute(ctx context.Context, args []string) int {
-	chosen, failure := command(run.Run), exitAutoscaler
+	root, failure := command("cluster-autoscaler", run.Run), exitAutoscaler
+	// Only the first word names a subcommand. cobra does not know the flags, and would take a value for one.
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") && !strings.HasSuffix(args[0], "cluster-autoscaler") {
 		// Upstream ignores stray words, but a mistyped `plan` must not start scaling.
-		if chosen = subcommands[args[0]]; chosen == nil {
-			fmt.Fprintf(os.Stderr, "Error: unknown command %q\n\n%s", args[0], usage)
-			return exitUsage
-		}
-		args, failure = args[1:], exitFailed
+		root, failure = command("cluster-autoscaler", refuse), exitFailed
+		root.AddCommand(
+			command("check", check.Run),
+			command("explain", plan.Explain),
+			command("plan", plan.Run),
+			command("serve-provider", serveprovider.Run),
+			command("skus", skus.Run),
+			command("version", printVersion),
+		)
 	}
-	err := chosen(ctx, args, os.Stdout, os.Stderr)
-	if err == nil {
-		return 0
-	}
-	if errors.Is(err, pflag.ErrHelp) {
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.SetHelpFunc(func(*cobra.Command, []string) {
 		fmt.Print(usage)
 		options.WriteHelp(os.Stdout)
+	})
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
 		return 0
-	}
-	fmt.Fprintln(os.Stderr, "Error:", err)
-	if _, ok := errors.AsType[*options.UsageError](err); ok {
+	} else if _, ok := errors.AsType[*options.UsageError](err); ok {
 		return exitUsage
 	}
 	return failure
+}
+
+// command leaves the flags to run, because they follow upstream's rules and not cobra's.
+func command(name string, run func(ctx context.Context, args []string, stdout, stderr io.Writer) error) *cobra.Command {
+	return &cobra.Command{
+		Use: name, Args: cobra.ArbitraryArgs, DisableFlagParsing: true, SilenceUsage: true,
+		RunE: func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), args, os.Stdout, os.Stderr) },
+	}
+}
+
+func refuse(_ context.Context, args []string, _, _ io.Writer) error {
+	return &options.UsageError{Message: fmt.Sprintf("unknown command %q\n\n%s", args[0], strings.TrimSpace(usage))}
+}
+
+func printVersion(_ context.Context, _ []string, stdout, _ io.Writer) error {
+	_, err := fmt.Fprintln(stdout, version.String())
+	return err
 }
