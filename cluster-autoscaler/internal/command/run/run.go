@@ -42,7 +42,7 @@ type autoscaler struct {
 	registry  *prometheus.Registry
 	liveness  *report.Liveness
 	snapshots *debugsnapshot.Requests
-	// direct has no rate limit. It watches, holds the Lease, and takes the last look at a node.
+	// direct has no rate limit. It watches, holds the Lease, and rereads a node before its deletion.
 	direct kubernetes.Interface
 	// lease is nil without an election.
 	lease *lease.Lease
@@ -186,13 +186,11 @@ func (a *autoscaler) lead(ctx context.Context) error {
 		config.NodeGroupAPI = resources
 	}
 
-	collectAsUsual := collectRarely()
-	// Azure is read while the cluster is listed. The first pass reports a failure.
+	// Azure is read while the cluster is listed. The first loop iteration reports a failure.
 	var warming sync.WaitGroup
 	warming.Go(func() { _ = a.provider.Refresh(ctx) })
 	err := watch.Start(ctx, a.direct, a.kinds, a.opts.Kube.Namespace, config.Queue)
 	warming.Wait()
-	collectAsUsual()
 	if err == nil {
 		klog.FromContext(ctx).Info("Listed the cluster; scaling begins", "dryRun", a.opts.Loop.DryRun)
 		loop.New(config).Run(ctx)
