@@ -48,7 +48,7 @@ func (c *commandLine) resolve() {
 
 	c.resolveLimits()
 	c.note(c.resolveExpanders())
-	c.note(c.resolveDrainBands())
+	c.note(c.resolveDrainPriorities())
 	c.note(c.checkSchedulers())
 	c.note(c.checkElection())
 	c.note(c.checkNames())
@@ -121,14 +121,14 @@ func (c *commandLine) resolveExpanders() error {
 			return invalid("expander", text, "%s is named twice", name)
 		}
 		if name == "random" && i < len(chain)-1 {
-			return invalid("expander", text, "random leaves one group, so it must come last")
+			return invalid("expander", text, "random leaves one node group, so it must come last")
 		}
 	}
 	c.options.Policy.ScaleUp.Expanders = chain
 	return nil
 }
 
-func (c *commandLine) resolveDrainBands() error {
+func (c *commandLine) resolveDrainPriorities() error {
 	const name = "drain-priority-config"
 	text := c.unparsed.drainPriorities
 	if text == "" {
@@ -137,7 +137,7 @@ func (c *commandLine) resolveDrainBands() error {
 	if c.set.Changed("max-graceful-termination-sec") {
 		return invalid(name, text, "it replaces --max-graceful-termination-sec; give only one of them")
 	}
-	var bands []DrainPriority
+	var groups []DrainPriority
 	for pair := range strings.SplitSeq(text, ",") {
 		first, second, _ := strings.Cut(pair, ":")
 		priority, priorityErr := strconv.ParseInt(first, 10, 32)
@@ -145,13 +145,13 @@ func (c *commandLine) resolveDrainBands() error {
 		if priorityErr != nil || secondsErr != nil || seconds < 0 {
 			return invalid(name, text, "want PRIORITY:SECONDS pairs of whole numbers, such as 1000:100,0:60")
 		}
-		if slices.ContainsFunc(bands, func(band DrainPriority) bool { return band.Priority == int32(priority) }) {
+		if slices.ContainsFunc(groups, func(group DrainPriority) bool { return group.Priority == int32(priority) }) {
 			return invalid(name, text, "priority %d is given twice", priority)
 		}
-		bands = append(bands, DrainPriority{Priority: int32(priority), GraceSeconds: int(seconds)})
+		groups = append(groups, DrainPriority{Priority: int32(priority), GraceSeconds: int(seconds)})
 	}
-	slices.SortFunc(bands, func(a, b DrainPriority) int { return cmp.Compare(a.Priority, b.Priority) })
-	c.options.Drain.Priorities = bands
+	slices.SortFunc(groups, func(a, b DrainPriority) int { return cmp.Compare(a.Priority, b.Priority) })
+	c.options.Drain.Priorities = groups
 	return nil
 }
 

@@ -68,7 +68,7 @@ type Cloud struct {
 	AutoDiscovery []string
 }
 
-// Loop says how passes run.
+// Loop says how loop iterations run.
 type Loop struct {
 	ScanInterval        time.Duration
 	Frequent            bool
@@ -77,7 +77,7 @@ type Loop struct {
 	SchedulerConfigFile string
 }
 
-// Drain says how a removal is carried out.
+// Drain says how a node is drained and deleted.
 type Drain struct {
 	Cordon                  bool
 	DelayAfterTaint         time.Duration

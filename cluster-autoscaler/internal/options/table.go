@@ -31,7 +31,7 @@ func table(o *Options, u *unparsed) []topic {
 	return append([]topic{
 		{"Azure and node groups", cloudFlags(&o.Cloud, &o.Loop, u)},
 		{"The loop", loopFlags(&o.Loop)},
-		{"Which pods ask for a node", podFlags(&o.Policy.Pods)},
+		{"Pending pods", podFlags(&o.Policy.Pods)},
 		{"Scale-up", scaleUpFlags(&o.Policy.ScaleUp, u)},
 		{"Cluster limits", limitFlags(&o.Policy.Limits, u)},
 		{"New and unhealthy nodes", nodeFlags(&o.Policy.Nodes, u)},
@@ -58,8 +58,8 @@ func cloudFlags(c *Cloud, l *Loop, u *unparsed) []flag {
 
 func loopFlags(l *Loop) []flag {
 	return []flag{
-		acts("scan-interval", &l.ScanInterval, 10*second, "Time from the end of one pass to the start of the next."),
-		acts("frequent-loops-enabled", &l.Frequent, true, "Start a pass early when a pod turns unschedulable or the last pass scaled."),
+		acts("scan-interval", &l.ScanInterval, 10*second, "Time from the end of one loop iteration to the start of the next."),
+		acts("frequent-loops-enabled", &l.Frequent, true, "Start a loop iteration early when a pod turns unschedulable or the last iteration scaled."),
 		acts("scheduler-config-file", &l.SchedulerConfigFile, "", "Path of a KubeSchedulerConfiguration. Its filter plugins decide what fits."),
 		acts("dry-run", &l.DryRun, false, "Decide and log, but write nothing to Azure or to the cluster.").onlyOurs(),
 	}
@@ -67,32 +67,32 @@ func loopFlags(l *Loop) []flag {
 
 func podFlags(p *policy.Pods) []flag {
 	return []flag{
-		acts("expendable-pods-priority-cutoff", &p.ExpendableCutoff, -10, "A pod of lower priority gets no new node and keeps none.").maybeNegative(),
-		acts("new-pod-scale-up-delay", &p.NewPodDelay, 0, "Age that a pending pod must pass before it asks for a node."),
-		acts("bypassed-scheduler-names", &p.BypassedSchedulers, nil, "Schedulers whose pods ask for a node without waiting to be marked unschedulable."),
-		acts("allowed-scheduler-names", &p.AllowedSchedulers, nil, "If set, only pods of these schedulers ask for a node. It must hold every bypassed scheduler."),
+		acts("expendable-pods-priority-cutoff", &p.ExpendableCutoff, -10, "A pod of lower priority is expendable: it triggers no scale-up and needs no room after a scale-down. A disruption budget or a safe-to-evict annotation can still make it block one.").maybeNegative(),
+		acts("new-pod-scale-up-delay", &p.NewPodDelay, 0, "Age that a pending pod must exceed before it triggers a scale-up."),
+		acts("bypassed-scheduler-names", &p.BypassedSchedulers, nil, "Schedulers whose pods trigger a scale-up without waiting to be marked unschedulable."),
+		acts("allowed-scheduler-names", &p.AllowedSchedulers, nil, "If set, only pods of these schedulers trigger a scale-up. It must hold every bypassed scheduler."),
 	}
 }
 
 func scaleUpFlags(s *policy.ScaleUp, u *unparsed) []flag {
 	return []flag{
-		acts("expander", &u.expander, "least-waste", "How to choose among groups: a comma-separated chain of least-waste, least-nodes, most-pods, priority and random. The names price and grpc stop start-up."),
+		acts("expander", &u.expander, "least-waste", "How to choose among node groups: a comma-separated chain of least-waste, least-nodes, most-pods, priority and random. The names price and grpc stop start-up."),
 		acts("max-nodes-per-scaleup", &s.MaxNodesPerScaleUp, 1000, "Most nodes that one scale-up adds."),
-		acts("max-unused-nodes-per-workload", &s.MaxUnusedNodes, 2, "So many new nodes of a group may fail to take the pods that they were added for. The group then stops growing for that workload.").onlyOurs(),
-		acts("workload-backoff-duration", &s.WorkloadBackoff, 30*minute, "Time for which it stops. That doubles with each further failure, up to 16 times this value.").onlyOurs(),
-		acts("enforce-node-group-min-size", &s.EnforceMinSize, false, "Grow a group to its minimum although no pod is pending."),
-		acts("balance-similar-node-groups", &s.Balance, false, "Share new nodes among similar groups, to keep their sizes close."),
-		repeats("balancing-label", &s.BalancingLabels, "Groups are similar when they agree on these label keys; nothing else is compared."),
-		repeats("balancing-ignore-label", &s.BalancingIgnored, "A label key on which similar groups may differ."),
-		acts("memory-difference-ratio", &s.MemoryRatio, 0.015, "Share by which the memory capacity of similar groups may differ."),
-		acts("max-allocatable-difference-ratio", &s.MaxAllocatableRatio, 0.05, "Share by which the allocatable resources of similar groups may differ."),
-		acts("max-free-difference-ratio", &s.MaxFreeRatio, 0.05, "Share by which the free resources of similar groups may differ."),
+		acts("max-unused-nodes-per-workload", &s.MaxUnusedNodes, 2, "So many new nodes of a node group may fail to take the pods that they were added for. The node group is then in backoff for that workload.").onlyOurs(),
+		acts("workload-backoff-duration", &s.WorkloadBackoff, 30*minute, "Length of that backoff. It doubles with each further failure, up to 16 times this value.").onlyOurs(),
+		acts("enforce-node-group-min-size", &s.EnforceMinSize, false, "Scale a node group up to its minimum although no pod is pending."),
+		acts("balance-similar-node-groups", &s.Balance, false, "Share new nodes among similar node groups, to keep their sizes close."),
+		repeats("balancing-label", &s.BalancingLabels, "Node groups are similar when they agree on these label keys; nothing else is compared."),
+		repeats("balancing-ignore-label", &s.BalancingIgnored, "A label key on which similar node groups may differ."),
+		acts("memory-difference-ratio", &s.MemoryRatio, 0.015, "Share by which the memory capacity of similar node groups may differ."),
+		acts("max-allocatable-difference-ratio", &s.MaxAllocatableRatio, 0.05, "Share by which the allocatable resources of similar node groups may differ."),
+		acts("max-free-difference-ratio", &s.MaxFreeRatio, 0.05, "Share by which the free resources of similar node groups may differ."),
 	}
 }
 
 func limitFlags(l *policy.Limits, u *unparsed) []flag {
 	return []flag{
-		acts("max-nodes-total", &l.MaxNodes, 0, "Node count at which the cluster stops growing. 0 is no limit."),
+		acts("max-nodes-total", &l.MaxNodes, 0, "Node count at which scale-ups stop. 0 is no limit."),
 		acts("cores-total", &u.cores, "0:320000", "Cores in the whole cluster, as MIN:MAX."),
 		acts("memory-total", &u.memory, "0:6400000", "Memory in the whole cluster, as MIN:MAX in GiB."),
 		repeats("gpu-total", &u.gpus, "GPUs of one type in the whole cluster, as TYPE:MIN:MAX. TYPE is the value of the accelerator label."),
@@ -101,7 +101,7 @@ func limitFlags(l *policy.Limits, u *unparsed) []flag {
 
 func nodeFlags(n *policy.Nodes, u *unparsed) []flag {
 	return []flag{
-		acts("max-node-provision-time", &n.MaxProvisionTime, 15*minute, "Time that a new machine has to register before its scale-up has failed."),
+		acts("max-node-provision-time", &n.MaxProvisionTime, 15*minute, "Time that a new instance has to register before its scale-up has failed."),
 		acts("max-node-startup-time", &n.MaxStartupTime, 15*minute, "Time after registering in which a node that is not ready counts as starting."),
 		repeats("startup-taint", &n.StartupTaints, "A taint key that a node has only while it starts."),
 		repeats("startup-taint-prefix", &n.StartupTaintPrefixes, "A prefix of such taint keys."),
@@ -109,16 +109,16 @@ func nodeFlags(n *policy.Nodes, u *unparsed) []flag {
 		repeats("status-taint", &n.StatusTaints, "A taint key that reports a passing state: the node counts as ready, and new nodes are assumed not to have it."),
 		acts("ok-total-unready-count", &n.OKUnreadyCount, 3, "So many unready nodes never make the cluster unhealthy."),
 		acts("max-total-unready-percentage", &n.MaxUnreadyPercentage, 45, "Percentage of unready nodes above which scaling pauses."),
-		acts("scale-up-from-zero", &n.ScaleUpFromZero, true, "Keep working while the whole cluster has no ready node. Empty groups grow either way."),
-		acts("initial-node-group-backoff-duration", &n.InitialBackoff, 5*minute, "Time that a group is left alone after its first failed scale-up."),
-		acts("max-node-group-backoff-duration", &n.MaxBackoff, 30*minute, "The longest that this time grows with further failures."),
-		acts("node-group-backoff-reset-timeout", &n.BackoffReset, 3*hour, "Time without a failure after which it starts again from the initial value."),
-		acts("force-delete-failed-nodes", &n.ForceDeleteFailed, false, "Delete machines that failed to be created, also below the group's minimum."),
-		acts("force-delete-unregistered-nodes", &n.ForceDeleteUnregistered, false, "Delete machines that never registered, also below the group's minimum."),
-		acts("max-unregistered-deletions-per-hour", &n.MaxUnregisteredDeletions, 3, "Most machines without a node that are deleted in an hour, of those that were not seen being created. 0 keeps them all.").onlyOurs(),
-		acts("force-ds", &n.ForceDaemonSets, false, "Assume that a new node runs every DaemonSet that matches it, also those that the group's live nodes lack."),
-		acts("scale-from-unschedulable", &n.ScaleFromUnschedulable, false, "Assume that a new node is not cordoned although the group's live nodes are."),
-		acts("node-info-cache-expire-time", &n.TemplateCacheLifetime, 87600*hour, "How long a group's last live node remains the model for its new ones."),
+		acts("scale-up-from-zero", &n.ScaleUpFromZero, true, "Keep working while the whole cluster has no ready node. Empty node groups scale up either way."),
+		acts("initial-node-group-backoff-duration", &n.InitialBackoff, 5*minute, "Length of a node group's backoff after its first failed scale-up."),
+		acts("max-node-group-backoff-duration", &n.MaxBackoff, 30*minute, "The longest that the backoff becomes with further failures."),
+		acts("node-group-backoff-reset-timeout", &n.BackoffReset, 3*hour, "Time without a failure after which the backoff starts again from the initial value."),
+		acts("force-delete-failed-nodes", &n.ForceDeleteFailed, false, "Delete instances that failed to be created, also below the node group's minimum."),
+		acts("force-delete-unregistered-nodes", &n.ForceDeleteUnregistered, false, "Delete instances that never registered, also below the node group's minimum."),
+		acts("max-unregistered-deletions-per-hour", &n.MaxUnregisteredDeletions, 3, "Most unregistered instances that are deleted in an hour, of those that were not seen being created. 0 keeps them all.").onlyOurs(),
+		acts("force-ds", &n.ForceDaemonSets, false, "Assume that a new node runs every DaemonSet that matches it, also those that the node group's live nodes lack."),
+		acts("scale-from-unschedulable", &n.ScaleFromUnschedulable, false, "Assume that a new node is not cordoned although the node group's live nodes are."),
+		acts("node-info-cache-expire-time", &n.TemplateCacheLifetime, 87600*hour, "How long a node group's last live node remains its template node."),
 	}
 }
 
@@ -132,16 +132,16 @@ func scaleDownFlags(s *policy.ScaleDown, u *unparsed) []flag {
 		acts("ignore-mirror-pods-utilization", &s.IgnoreMirrorPods, false, "Do not count mirror pods in those shares."),
 		acts("scale-down-unneeded-time", &s.UnneededTime, 10*minute, "Time for which a ready node must be unneeded before it goes."),
 		acts("scale-down-unready-time", &s.UnreadyTime, 20*minute, "Time for which an unready node must be unneeded before it goes."),
-		acts("scale-down-delay-after-add", &s.DelayAfterAdd, 10*minute, "Pause in removals after a scale-up."),
-		acts("scale-down-delay-after-delete", &s.DelayAfterDelete, 0, "Pause in removals after one has started."),
-		acts("scale-down-delay-after-failure", &s.DelayAfterFailure, 3*minute, "Pause in removals after one has failed."),
-		acts("scale-down-delay-type-local", &s.DelaysPerGroup, false, "Those three pauses hold only for the group concerned."),
+		acts("scale-down-delay-after-add", &s.DelayAfterAdd, 10*minute, "Pause in scale-down after a scale-up."),
+		acts("scale-down-delay-after-delete", &s.DelayAfterDelete, 0, "Pause in scale-down after a node deletion has started."),
+		acts("scale-down-delay-after-failure", &s.DelayAfterFailure, 3*minute, "Pause in scale-down after a node deletion has failed."),
+		acts("scale-down-delay-type-local", &s.DelaysPerGroup, false, "Those three pauses hold only for the node group concerned."),
 		acts("unremovable-node-recheck-timeout", &s.RecheckTimeout, 5*minute, "Time before a node that could not be emptied is tried again."),
-		acts("node-deletion-candidate-ttl", &s.CandidateTTL, 0, "After a restart, a candidate taint younger than this keeps its node's unneeded time. 0 starts all timers afresh."),
-		acts("max-scale-down-parallelism", &s.MaxParallelism, 10, "Most nodes in removal at one time."),
+		acts("node-deletion-candidate-ttl", &s.CandidateTTL, 0, "After a restart, a DeletionCandidate soft taint younger than this keeps its node's unneeded time. 0 starts all timers afresh."),
+		acts("max-scale-down-parallelism", &s.MaxParallelism, 10, "Most nodes being deleted at one time."),
 		acts("max-empty-bulk-delete", &u.emptyBulkDelete, 10, "The older name of --max-scale-down-parallelism, which wins if both are given."),
 		acts("max-drain-parallelism", &s.MaxDrainParallelism, 1, "Most nodes being drained at one time."),
-		acts("max-bulk-soft-taint-count", &s.MaxSoftTaints, 10, "Most candidate taints added or removed in one pass. 0 sets none."),
+		acts("max-bulk-soft-taint-count", &s.MaxSoftTaints, 10, "Most soft taints added or removed in one loop iteration. 0 sets none."),
 		acts("skip-nodes-with-system-pods", &s.SkipSystemPods, true, "Keep a node that runs a kube-system pod with no disruption budget."),
 		acts("blocking-system-pod-distruption-timeout", &s.SystemPodTimeout, hour, "Age at which such a pod no longer keeps its node. The spelling is upstream's."),
 		acts("skip-nodes-with-local-storage", &s.SkipLocalStorage, true, "Keep a node that runs a pod with a hostPath, an emptyDir on disk or an ephemeral local volume."),
@@ -155,12 +155,12 @@ func drainFlags(d *Drain, u *unparsed) []flag {
 		acts("cordon-node-before-terminating", &d.Cordon, true, "Cordon a node as well as tainting it."),
 		acts("node-delete-delay-after-taint", &d.DelayAfterTaint, 5*second, "Time that the scheduler gets to see the taint before the drain starts."),
 		acts("max-graceful-termination-sec", &d.MaxGracefulSeconds, 600, "The longest grace period of an evicted pod, in seconds."),
-		acts("drain-priority-config", &u.drainPriorities, "", "Drain in bands, lowest priority first, as PRIORITY:SECONDS,... Use it in place of --max-graceful-termination-sec."),
+		acts("drain-priority-config", &u.drainPriorities, "", "Drain by priority group, lowest priority first, as PRIORITY:SECONDS,... Use it in place of --max-graceful-termination-sec."),
 		acts("max-pod-eviction-time", &d.MaxEvictionTime, 2*minute, "Time for which a refused eviction is tried again."),
 		acts("daemonset-eviction-for-empty-nodes", &d.EvictDaemonSetsEmpty, false, "Evict the DaemonSet pods of an empty node."),
 		acts("daemonset-eviction-for-occupied-nodes", &d.EvictDaemonSetsOccupied, true, "Evict the DaemonSet pods of a node that is drained."),
 		acts("node-deletion-delay-timeout", &d.DeletionDelayTimeout, 2*minute, "The longest that delay-deletion annotations hold back a drained node."),
-		acts("node-deletion-batcher-interval", &d.BatchInterval, 0, "Time to gather a group's deletions into one Azure call."),
+		acts("node-deletion-batcher-interval", &d.BatchInterval, 0, "Time to gather a node group's deletions into one Azure call."),
 	}
 }
 
@@ -197,15 +197,15 @@ func electionFlags(e *Election, u *unparsed) []flag {
 func reportFlags(r *Report, s *Server) []flag {
 	return []flag{
 		acts("address", &s.Address, ":8085", "HOST:PORT on which /metrics and /health-check are served."),
-		acts("max-inactivity", &s.MaxInactivity, 10*minute, "Time without a pass after which the health check fails."),
-		acts("max-failing-time", &s.MaxFailingTime, 15*minute, "Time without a successful pass after which the health check fails."),
-		acts("max-startup-time", &s.MaxStartupTime, 20*minute, "Time that the health check allows for the first successful pass. It is never less than the two above."),
+		acts("max-inactivity", &s.MaxInactivity, 10*minute, "Time without a loop iteration after which the health check fails."),
+		acts("max-failing-time", &s.MaxFailingTime, 15*minute, "Time without a successful loop iteration after which the health check fails."),
+		acts("max-startup-time", &s.MaxStartupTime, 20*minute, "Time that the health check allows for the first successful loop iteration. It is never less than the two above."),
 		acts("write-status-configmap", &r.WriteStatus, true, "Write the status ConfigMap and the events that belong to it."),
 		acts("status-config-map-name", &r.StatusName, "cluster-autoscaler-status", "The status ConfigMap's name. Another name needs its own RBAC rule."),
 		acts("record-duplicated-events", &r.DuplicateEvents, false, "Send an event again although the same one went out in the last five minutes."),
-		acts("emit-per-nodegroup-metrics", &r.PerGroupMetrics, false, "Export the node_group_* metrics, with a series for each group."),
+		acts("emit-per-nodegroup-metrics", &r.PerGroupMetrics, false, "Export the node_group_* metrics, with a series for each node group."),
 		acts("profiling", &s.Profiling, false, "Serve Go's profiles at /debug/pprof/."),
-		acts("debugging-snapshot-enabled", &s.Snapshots, false, "Serve the input of a pass at /snapshotz."),
+		acts("debugging-snapshot-enabled", &s.Snapshots, false, "Serve a debugging snapshot, the input of a loop iteration, at /snapshotz."),
 	}
 }
 

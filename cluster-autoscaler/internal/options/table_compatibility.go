@@ -4,9 +4,9 @@ package options
 // They parse, so that an existing command line keeps working.
 func compatibilityTopics() []topic {
 	const (
-		onePlan    = "One plan always covers all groups."
+		onePlan    = "One plan always covers all node groups."
 		noBudget   = "Planning is not cut short by a timer."
-		allNodes   = "Every node is considered in each pass."
+		allNodes   = "Every node is considered in each loop iteration."
 		noCreation = "Node groups are never created or deleted."
 		workers    = "The number of workers is not configurable."
 		buffers    = "Tunes CapacityBuffer, which is not supported."
@@ -25,17 +25,17 @@ func compatibilityTopics() []topic {
 		}},
 		{"Accepted and ignored", []flag{
 			ignored("enable-csi-node-aware-scheduling", false, "Volume attach limits are always respected."),
-			ignored("enable-dynamic-resource-allocation", true, "Either way, a pod with resource claims gets no new node and keeps its own."),
+			ignored("enable-dynamic-resource-allocation", true, "Either way, a pod with resource claims triggers no scale-up and blocks the scale-down of its node."),
 			ignored("estimator", "binpacking", "There is one estimator. Any other value stops start-up."),
 			ignored("fastpath-binpacking-enabled", false, "Shortcuts are taken whenever they give the same answer."),
 			ignored("parallel-scale-up", false, onePlan),
 			ignored("salvo-scale-up", false, onePlan),
 			ignored("salvo-scale-up-budget", minute, onePlan),
-			ignored("scaleup-simulation-for-skipped-node-groups-enabled", false, "A skipped group is reported with the reason for skipping it."),
+			ignored("scaleup-simulation-for-skipped-node-groups-enabled", false, "A skipped node group is reported with the reason for skipping it."),
 			ignored("max-binpacking-time", 5*minute, noBudget),
 			ignored("max-nodegroup-binpacking-duration", 10*second, noBudget),
 			ignored("scale-down-simulation-timeout", 30*second, noBudget),
-			ignored("max-bulk-soft-taint-time", 3*second, "Only --max-bulk-soft-taint-count limits candidate taints."),
+			ignored("max-bulk-soft-taint-time", 3*second, "Only --max-bulk-soft-taint-count limits soft taints."),
 			ignored("scale-down-candidates-pool-min-count", 50, allNodes),
 			ignored("scale-down-candidates-pool-ratio", 0.1, allNodes),
 			ignored("scale-down-non-empty-candidates-count", 30, allNodes),

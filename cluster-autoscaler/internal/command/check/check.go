@@ -26,7 +26,7 @@ import (
 const usage = `Usage: cluster-autoscaler check [--deployment FILE] [--as USER] [flags]
 
 Takes the autoscaler's flags and variables, and reports what would not work: flags,
-permissions in Kubernetes and Azure, groups, VM sizes and the cluster's version.
+permissions in Kubernetes and Azure, node groups, VM sizes and the cluster's version.
 It changes nothing, and exits with 1 if it finds a problem.
 
       --deployment FILE   also take the flags and plain variables of this Deployment
@@ -177,7 +177,7 @@ func checkAzure(ctx context.Context, f *findings, opts *options.Options, getenv 
 		case access.Err.Class != cloud.Forbidden && !access.Optional:
 			f.problem("Azure did not answer %s on %s: %v", access.Action, access.Scope, access.Err)
 		case access.Optional:
-			f.note("no Azure permission %s on %s, so new nodes are predicted less exactly", access.Action, access.Scope)
+			f.note("no Azure permission %s on %s, so template nodes are less exact", access.Action, access.Scope)
 		default:
 			f.problem("no Azure permission %s on %s: %v", access.Action, access.Scope, access.Err)
 		}
@@ -189,15 +189,15 @@ func checkAzure(ctx context.Context, f *findings, opts *options.Options, getenv 
 		case group.Err != nil:
 			f.problem("group %s: %v", group.ID, group.Err)
 		case template.SizeErr != nil:
-			f.problem("group %s cannot grow from zero: %v", group.ID, template.SizeErr)
+			f.problem("group %s cannot scale up from zero: %v", group.ID, template.SizeErr)
 		case template.Unavailable != nil:
-			f.problem("group %s cannot grow: %v", group.ID, template.Unavailable)
+			f.problem("group %s cannot scale up: %v", group.ID, template.Unavailable)
 		default:
 			f.ok("group %s: %d of %s, within %d to %d", group.ID, group.Target, group.VMSize, group.Min, group.Max)
 		}
 	}
 	if err == nil && len(groups) == 0 {
-		return errors.New("no group was found; check --nodes, --node-group-auto-discovery and the tags")
+		return errors.New("no node group was found; check --nodes, --node-group-auto-discovery and the tags")
 	}
 	return err
 }

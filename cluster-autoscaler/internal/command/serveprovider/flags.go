@@ -40,7 +40,7 @@ func parse(args []string, help io.Writer) (s settings, err error) {
 	flags.SetOutput(io.Discard)
 	flags.SortFlags = false
 	flags.StringArrayVar(&s.cloud.Nodes, "nodes", nil, "a node group, as MIN:MAX:SCALESET or MIN:MAX:POOL/SIZE; repeatable")
-	flags.StringArrayVar(&s.cloud.AutoDiscovery, "node-group-auto-discovery", nil, "find groups by their tags, as label:KEY=VALUE[,...]; repeatable")
+	flags.StringArrayVar(&s.cloud.AutoDiscovery, "node-group-auto-discovery", nil, "find node groups by their tags, as label:KEY=VALUE[,...]; repeatable")
 	flags.StringVar(&s.cloud.ConfigFile, "cloud-config", "", "the Azure settings file, azure.json")
 	flags.StringVar(&s.cloud.SKUFile, "azure-sku-file", "", "VM sizes for when Azure's list cannot be read")
 	flags.StringVar(&s.listen, "listen", "127.0.0.1:8086", "HOST:PORT of the gRPC service; any host but loopback needs TLS")
