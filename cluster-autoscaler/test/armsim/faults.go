@@ -8,61 +8,6 @@ import (
 	"time"
 )
 
-// Error is an error as Azure words it.
-type Error struct {
-	// Status is the HTTP status. The failure of an operation has none.
-	Status     int
-	Code       string
-	Message    string
-	RetryAfter time.Duration
-	// Bucket names the Compute bucket that ran out.
-	Bucket string
-}
-
-// Errors that refuse a request.
-var (
-	NotFound           = Error{Status: 404, Code: "ResourceNotFound", Message: "The resource was not found."}
-	Forbidden          = Error{Status: 403, Code: "AuthorizationFailed", Message: "The client has no authorization to perform this action."}
-	Conflict           = Error{Status: 409, Code: "Conflict", Message: "The request conflicts with a concurrent request."}
-	PoolBusy           = Error{Status: 409, Code: "OperationNotAllowed", Message: "Another operation is in progress on the agent pool."}
-	PreconditionFailed = Error{Status: 412, Code: "PreconditionFailed", Message: "The ETag in If-Match is not the resource's."}
-	SKUNotAvailable    = Error{Status: 409, Code: "SkuNotAvailable", Message: "The requested size is not available in this location."}
-	ForceDeleteRefused = Error{Status: 409, Code: "OperationNotAllowed", Message: "ForceDelete is not supported for these virtual machines."}
-	ServerError        = Error{Status: 500, Code: "InternalServerError", Message: "An internal error occurred."}
-)
-
-// Errors that end an operation that was accepted.
-var (
-	AllocationFailed      = Error{Code: "AllocationFailed", Message: "There is not enough capacity for the requested size in this region."}
-	ZonalAllocationFailed = Error{Code: "ZonalAllocationFailed", Message: "There is not enough capacity for the requested size in this zone."}
-	ExtensionFailed       = Error{Code: "VMExtensionProvisioningFailed", Message: "Extension vmssCSE ended with exit status 50."}
-	BootTimedOut          = Error{Code: "OSProvisioningTimedOut", Message: "OS provisioning did not finish in time."}
-	NetworkFailed         = Error{Code: "NetworkingInternalOperationError", Message: "A network resource could not be processed."}
-	SubnetFull            = Error{Status: 400, Code: "SubnetIsFull", Message: "The subnet has no free address."}
-	Preempted             = Error{Code: "OperationPreempted", Message: "The operation was preempted by a more recent operation."}
-)
-
-// Throttled is ARM's refusal of a client that calls too often.
-func Throttled(retryAfter time.Duration) Error {
-	return Error{Status: 429, Code: "SubscriptionRequestsThrottled", Message: "Too many requests for this subscription.", RetryAfter: retryAfter}
-}
-
-func invalid(message string) Error {
-	return Error{Status: http.StatusBadRequest, Code: "InvalidParameter", Message: message}
-}
-
-func (e *Error) leavesPowerOn() bool {
-	return e.Code == ExtensionFailed.Code || e.Code == BootTimedOut.Code
-}
-
-func (e *Error) document() object {
-	doc := object{"code": e.Code, "message": e.Message}
-	if e.Bucket != "" {
-		doc["details"] = []object{{"code": "TooManyRequests", "target": e.Bucket, "message": "The bucket is empty."}}
-	}
-	return doc
-}
-
 // errDropped is what an in-process client gets from a Fault with no Error.
 var errDropped = errors.New("armsim: connection dropped")
 
@@ -94,7 +39,7 @@ type Fault struct {
 	EmptyList, EmptyBody, NoPoolStatus bool
 }
 
-func (f *Fault) lies() bool { return f.EmptyList || f.EmptyBody || f.NoPoolStatus }
+func (f *Fault) fakesAnswer() bool { return f.EmptyList || f.EmptyBody || f.NoPoolStatus }
 
 // lateEffect is a request that will be carried out although its client has had an answer.
 type lateEffect struct {
@@ -111,7 +56,7 @@ func (s *Sim) serveFaulty(r *request, serve func(*Sim, *request) response) (resp
 		}
 		return response{status: http.StatusOK}
 	}
-	answered := fault.Error.Status == 0 && fault.EffectAfter == 0 && (fault.Hang > 0 || fault.lies())
+	answered := fault.Error.Status == 0 && fault.EffectAfter == 0 && (fault.Hang > 0 || fault.fakesAnswer())
 	switch {
 	case answered && fault.Hang > 0 && !fault.AfterEffect:
 		return response{afterHang: truly}, nil
@@ -189,8 +134,8 @@ func (s *Sim) takeFault(r *request) *Fault {
 	return nil
 }
 
-func (s *Sim) takeFailure(f *fleet, deleting bool) *OperationFailure {
-	resource, _, _ := strings.Cut(f.id, "/")
+func (s *Sim) takeFailure(g *nodeGroup, deleting bool) *OperationFailure {
+	resource, _, _ := strings.Cut(g.id, "/")
 	for i, failure := range s.failures {
 		wanted, _, _ := strings.Cut(failure.Group, "/")
 		if failure.Delete == deleting && (wanted == "" || strings.EqualFold(wanted, resource)) {

@@ -50,9 +50,9 @@ func (s *Sim) advance() {
 	})
 }
 
-func (s *Sim) begin(f *fleet, deleting bool) *operation {
-	op := &operation{id: s.guid(), set: f.set, pool: f.pool, deleting: deleting, start: s.now, status: "InProgress"}
-	op.failure = s.takeFailure(f, deleting)
+func (s *Sim) begin(g *nodeGroup, deleting bool) *operation {
+	op := &operation{id: s.guid(), set: g.set, pool: g.pool, deleting: deleting, start: s.now, status: "InProgress"}
+	op.failure = s.takeFailure(g, deleting)
 	s.operations[op.id] = op
 	s.running = append(s.running, op)
 	return op
@@ -60,8 +60,8 @@ func (s *Sim) begin(f *fleet, deleting bool) *operation {
 
 // resize carries out an accepted write of a capacity.
 func (s *Sim) resize(op *operation, route Route, c change) {
-	s.writes = append(s.writes, Write{At: s.now, Route: route, Group: c.fleet.id, From: c.fleet.capacity, To: c.to})
-	created, destroyed := s.reconcile(c.fleet, c.to)
+	s.writes = append(s.writes, Write{At: s.now, Route: route, Group: c.nodeGroup.id, From: c.nodeGroup.capacity, To: c.to})
+	created, destroyed := s.reconcile(c.nodeGroup, c.to)
 	for _, v := range destroyed {
 		if !v.Deleting {
 			s.lost = append(s.lost, v.Machine)
@@ -71,16 +71,16 @@ func (s *Sim) resize(op *operation, route Route, c change) {
 		v.doomed = op.failure != nil && len(op.vms) >= op.failure.Spare
 		op.vms = append(op.vms, v)
 	}
-	if set := c.fleet.set; set != nil && set.Overprovision && len(created) > 0 {
-		spare := s.create(c.fleet)
+	if set := c.nodeGroup.set; set != nil && set.Overprovision && len(created) > 0 {
+		spare := s.create(c.nodeGroup)
 		spare.uncounted, spare.doomed = true, true
 		op.spares = append(op.spares, spare)
 	}
 }
 
 // beginDelete carries out an accepted delete.
-func (s *Sim) beginDelete(f *fleet, route Route, vms []*vm, force bool) *operation {
-	op := s.begin(f, true)
+func (s *Sim) beginDelete(g *nodeGroup, route Route, vms []*vm, force bool) *operation {
+	op := s.begin(g, true)
 	var writes []Write
 	for _, v := range vms {
 		if len(writes) == 0 || writes[len(writes)-1].Group != v.Group {
@@ -98,13 +98,13 @@ func (s *Sim) beginDelete(f *fleet, route Route, vms []*vm, force bool) *operati
 		}
 	}
 	s.writes = append(s.writes, writes...)
-	s.changed(f, !s.opts.Quirks.DeletesKeepETag)
+	s.changed(g, !s.opts.Quirks.DeletesKeepETag)
 	return op
 }
 
 func (s *Sim) uncount(v *vm) {
-	if !v.uncounted && (v.fleet.pool == nil || !s.opts.Quirks.PoolDeleteKeepsCount) {
-		v.fleet.capacity--
+	if !v.uncounted && (v.nodeGroup.pool == nil || !s.opts.Quirks.PoolDeleteKeepsCount) {
+		v.nodeGroup.capacity--
 	}
 	v.uncounted = true
 }
@@ -118,26 +118,26 @@ func (s *Sim) finish(op *operation) {
 		}
 	}
 	for _, v := range op.spares {
-		v.fleet.remove(v)
+		v.nodeGroup.remove(v)
 	}
 	for _, v := range op.vms {
-		f, before := v.fleet, v.fleet.capacity
+		g, before := v.nodeGroup, v.nodeGroup.capacity
 		switch {
-		case !slices.Contains(f.vms, v):
+		case !slices.Contains(g.vms, v):
 		case op.deleting && op.err != nil:
 			v.Deleting = false
-			if v.uncounted && (f.pool == nil || !s.opts.Quirks.PoolDeleteKeepsCount) {
-				f.capacity++
+			if v.uncounted && (g.pool == nil || !s.opts.Quirks.PoolDeleteKeepsCount) {
+				g.capacity++
 			}
 			v.uncounted = false
 		case op.deleting, v.doomed && op.failure != nil && op.failure.LeaveNothing:
 			s.uncount(v)
-			f.remove(v)
+			g.remove(v)
 		case v.doomed && op.err != nil:
 			v.Failed, v.failure = true, op.err
 		}
-		if f.capacity != before {
-			s.changed(f, !s.opts.Quirks.DeletesKeepETag)
+		if g.capacity != before {
+			s.changed(g, !s.opts.Quirks.DeletesKeepETag)
 		}
 	}
 	if op.pool != nil {

@@ -11,6 +11,8 @@ package armsim
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -258,3 +260,17 @@ func find[T any](items []*T, name func(*T) string, want string) *T {
 	}
 	return nil
 }
+
+func (s *Sim) guid() string {
+	s.serial++
+	return fmt.Sprintf("aaaaaaaa-0000-4000-8000-%012x", s.serial)
+}
+
+func choose[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -1,7 +1,6 @@
 package armsim
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 )
@@ -86,7 +85,7 @@ func (s *Sim) skuDocument(sku SKU) object {
 	}
 	add("vCPUs", strconv.Itoa(sku.VCPUs))
 	add("vCPUsAvailable", strconv.Itoa(sku.VCPUsAvailable))
-	add("MemoryGB", strconv.FormatFloat(sku.MemoryGiB, 'f', -1, 64))
+	add("MemoryGB", strconv.FormatFloat(sku.MemoryGiB, 'g', -1, 64))
 	add("GPUs", strconv.Itoa(sku.GPUs))
 	add("MaxDataDiskCount", strconv.Itoa(sku.MaxDataDisks))
 	add("NvmeDiskSizeInMiB", strconv.Itoa(sku.NVMeMiB))
@@ -108,75 +107,4 @@ func (s *Sim) skuDocument(sku SKU) object {
 		"locationInfo": []object{{"location": s.opts.Location, "zones": []string{"2", "3", "1"}}},
 		"capabilities": capabilities, "restrictions": restrictions,
 	}
-}
-
-// The quotas that span families.
-const (
-	RegionalQuota = "Total Regional"
-	SpotQuota     = "LowPriorityCores"
-)
-
-// SetQuota limits the cores of a SKU family, or RegionalQuota or SpotQuota. A negative limit
-// lifts it.
-func (s *Sim) SetQuota(name string, cores int) {
-	defer s.lock()()
-	s.quotas[name] = cores
-	if cores < 0 {
-		delete(s.quotas, name)
-	}
-}
-
-func (f *fleet) quotas() []string {
-	if f.spot {
-		return []string{SpotQuota}
-	}
-	return []string{f.sku.Family, RegionalQuota}
-}
-
-func (s *Sim) coresUsed() map[string]int {
-	used := map[string]int{}
-	for _, f := range s.fleets() {
-		for _, name := range f.quotas() {
-			used[name] += len(f.vms) * f.sku.VCPUs
-		}
-	}
-	return used
-}
-
-// admit refuses the whole of an increase that names a restricted size or passes a quota.
-func (s *Sim) admit(changes []change) *Error {
-	used, wanted := s.coresUsed(), map[string]int{}
-	for _, c := range changes {
-		added := c.to - len(c.fleet.counted())
-		if added <= 0 {
-			continue
-		}
-		if s.sku(c.fleet.sku.Name).Restricted {
-			return &SKUNotAvailable
-		}
-		for _, name := range c.fleet.quotas() {
-			wanted[name] += added * c.fleet.sku.VCPUs
-		}
-	}
-	for _, c := range changes {
-		for _, name := range c.fleet.quotas() {
-			if limit, limited := s.quotas[name]; limited && wanted[name] > 0 && used[name]+wanted[name] > limit {
-				return &Error{Status: 409, Code: "OperationNotAllowed", Message: fmt.Sprintf(
-					"The request exceeds the approved %s quota. Location: %s, Current Limit: %d, Current Usage: %d, Additional Required: %d, (Minimum) New Limit Required: %d.",
-					choose(name == SpotQuota, name, name+" Cores"), s.opts.Location, limit, used[name], wanted[name], used[name]+wanted[name])}
-			}
-		}
-	}
-	return nil
-}
-
-func (s *Sim) listUsages(r *request) response {
-	used := s.coresUsed()
-	return page(s, r, sortedKeys(s.quotas), func(name string) any {
-		value := map[string]string{RegionalQuota: "cores", SpotQuota: "lowPriorityCores"}[name]
-		return object{
-			"unit": "Count", "limit": s.quotas[name], "currentValue": used[name],
-			"name": object{"value": choose(value == "", name, value), "localizedValue": name},
-		}
-	})
 }

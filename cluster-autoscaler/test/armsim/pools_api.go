@@ -1,0 +1,173 @@
+package armsim
+
+import (
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+func (s *Sim) agentPoolDocument(name string, properties object) object {
+	return object{
+		"id": "/subscriptions/" + s.opts.Subscription + "/resourcegroups/" + s.opts.ClusterResourceGroup +
+			"/providers/Microsoft.ContainerService/managedClusters/" + s.opts.ClusterName + "/agentPools/" + name,
+		"name": name, "type": "Microsoft.ContainerService/managedClusters/agentPools", "properties": properties,
+	}
+}
+
+func (s *Sim) poolDocument(r *request, p *pool) object {
+	var manual, status []PoolSize
+	for _, g := range p.nodeGroups {
+		manual = append(manual, PoolSize{g.sku.Name, g.capacity})
+		if len(g.vms) > 0 {
+			status = append(status, PoolSize{g.sku.Name, len(g.vms)})
+		}
+	}
+	scale := object{"manual": manual}
+	if p.autoscaled {
+		scale = object{"autoscale": object{"size": manual[0].Size, "minCount": 0, "maxCount": 10}}
+	}
+	properties := maps.Clone(p.settings)
+	properties["eTag"], properties["virtualMachinesProfile"] = p.etag, object{"scale": scale}
+	properties["provisioningState"] = choose(s.busy(nil, p), "Updating", choose(p.failed, "Failed", "Succeeded"))
+	if status != nil && !r.fault.NoPoolStatus {
+		properties["virtualMachineNodesStatus"] = status
+	}
+	return s.agentPoolDocument(p.name, properties)
+}
+
+func (s *Sim) poolDocuments(r *request) []object {
+	var docs []object
+	for _, set := range s.sets {
+		if set.AKSPool != "" {
+			spec := Pool{Labels: set.Labels, Taints: set.Taints, Spot: set.Spot, MaxPods: set.MaxPods, OSDiskGB: set.OSDiskGB}
+			properties := poolSettings(spec, "VirtualMachineScaleSets")
+			properties["vmSize"], properties["count"], properties["provisioningState"] = set.Size, set.nodeGroup.capacity, "Succeeded"
+			properties["osType"] = choose(set.Windows, "Windows", "Linux")
+			docs = append(docs, s.agentPoolDocument(set.AKSPool, properties))
+		}
+	}
+	for _, p := range s.pools {
+		docs = append(docs, s.poolDocument(r, p))
+	}
+	return docs
+}
+
+func (s *Sim) listPools(r *request) response {
+	return page(s, r, s.poolDocuments(r), func(doc object) any { return doc })
+}
+
+func (s *Sim) getPool(r *request) response {
+	for _, doc := range s.poolDocuments(r) {
+		if name, _ := doc["name"].(string); strings.EqualFold(name, r.name) {
+			return response{status: http.StatusOK, body: doc}
+		}
+	}
+	return r.fail(NotFound)
+}
+
+// writablePool returns the pool that a write names, or why it is refused.
+func (s *Sim) writablePool(r *request) (*pool, *Error) {
+	p, match := s.pool(r.name), r.Header.Get("If-Match")
+	switch {
+	case p == nil:
+		return nil, &NotFound
+	case s.busy(nil, p):
+		return nil, &PoolBusy
+	case match != "" && match != "*" && match != p.etag:
+		return nil, &PreconditionFailed
+	}
+	return p, nil
+}
+
+func (s *Sim) putPool(r *request) response {
+	p, refusal := s.writablePool(r)
+	if refusal != nil {
+		return r.fail(*refusal)
+	}
+	var body struct{ Properties object }
+	if err := json.Unmarshal(r.body, &body); err != nil {
+		return r.fail(invalid("The body is not JSON."))
+	}
+	var profile struct{ Scale struct{ Manual []PoolSize } }
+	convert(body.Properties["virtualMachinesProfile"], &profile)
+	switch {
+	case len(profile.Scale.Manual) == 0:
+		return r.fail(invalid("A VirtualMachines pool takes its whole virtualMachinesProfile.scale."))
+	case p.settings["mode"] == "System" && body.Properties["mode"] != "System":
+		return r.fail(invalid("The cluster must keep a System pool."))
+	}
+	changes, refusal := s.poolChanges(p, profile.Scale.Manual)
+	if refusal != nil {
+		return r.fail(*refusal)
+	}
+
+	for _, readOnly := range []string{"virtualMachinesProfile", "virtualMachineNodesStatus", "provisioningState", "eTag"} {
+		delete(body.Properties, readOnly)
+	}
+	if !s.opts.Quirks.PoolKeepsOmitted {
+		clear(p.settings)
+	}
+	maps.Copy(p.settings, body.Properties)
+	for _, c := range changes {
+		if !slices.Contains(p.nodeGroups, c.nodeGroup) {
+			p.nodeGroups = append(p.nodeGroups, c.nodeGroup)
+		}
+	}
+	s.configure(p)
+	op := s.begin(changes[0].nodeGroup, false)
+	for _, c := range changes {
+		if c.to != len(c.nodeGroup.counted()) {
+			s.resize(op, PutPool, c)
+		}
+		c.nodeGroup.capacity = c.to
+	}
+	p.etag = s.guid()
+	return s.accepted(op, http.StatusOK, s.poolDocument(r, p))
+}
+
+// poolChanges gives every size its new count. A size that the request omits gets none.
+func (s *Sim) poolChanges(p *pool, manual []PoolSize) ([]change, *Error) {
+	var changes []change
+	for _, g := range p.nodeGroups {
+		changes = append(changes, change{nodeGroup: g})
+	}
+	for _, size := range manual {
+		sku := s.sku(size.Size)
+		if sku == nil || size.Count < 0 {
+			refusal := invalid("The scale profile of " + size.Size + " is not valid.")
+			return nil, &refusal
+		}
+		i := slices.IndexFunc(changes, func(c change) bool { return c.nodeGroup.sku.Name == sku.Name })
+		if i < 0 {
+			i, changes = len(changes), append(changes, change{nodeGroup: p.newNodeGroup(*sku)})
+		}
+		changes[i].to += size.Count
+	}
+	return changes, s.admit(changes)
+}
+
+func (s *Sim) deleteMachines(r *request) response {
+	p, refusal := s.writablePool(r)
+	if refusal != nil {
+		return r.fail(*refusal)
+	}
+	var body struct{ MachineNames []string }
+	if err := json.Unmarshal(r.body, &body); err != nil || len(body.MachineNames) == 0 {
+		return r.fail(invalid("Required parameter machineNames is missing."))
+	}
+	var vms []*vm
+	for _, name := range body.MachineNames {
+		before := len(vms)
+		for _, g := range p.nodeGroups {
+			if v := g.named(name); v != nil {
+				vms = append(vms, v)
+			}
+		}
+		if len(vms) == before && !s.opts.Quirks.IgnoreUnknownInstances {
+			return r.fail(invalid("Machine " + name + " is not in the pool."))
+		}
+	}
+	return s.accepted(s.beginDelete(p.nodeGroups[0], DeleteMachines, vms, false), http.StatusAccepted, nil)
+}
