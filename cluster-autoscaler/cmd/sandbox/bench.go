@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// quietTime after the last write shows that later passes do not buy for the same pods again.
+	// quietTime after the last write shows that later loop iterations do not scale up for the same pods again.
 	quietTime = 5 * time.Second
 	giveUp    = 200 * time.Second
 	benchRow  = "%-14s %8s %8s %9s %6s %7s %10s\n"
@@ -97,7 +97,7 @@ func runCase(ctx context.Context, c benchCase, extra []string) (*result, error) 
 	}
 	started := time.Now()
 	err = box.WaitFor(ctx, giveUp+c.idleFor, "the autoscaler to settle", func() error {
-		r, running := tally(box.Azure, started), time.Since(started)
+		r, running := countWrites(box.Azure, started), time.Since(started)
 		if autoscaler.Running() && (r.added < c.wantNodes || running < c.idleFor || c.idleFor == 0 && running < r.elapsed+quietTime) {
 			return fmt.Errorf("it has added %d of %d nodes", r.added, c.wantNodes)
 		}
@@ -106,7 +106,7 @@ func runCase(ctx context.Context, c benchCase, extra []string) (*result, error) 
 	if err := autoscaler.Err(); err != nil {
 		return nil, err
 	}
-	r := tally(box.Azure, started)
+	r := countWrites(box.Azure, started)
 	r.Usage, r.calls = autoscaler.KillAndMeasure(), len(box.Azure.Calls())
 	switch {
 	case err != nil:
@@ -118,7 +118,7 @@ func runCase(ctx context.Context, c benchCase, extra []string) (*result, error) 
 	return &r, err
 }
 
-func tally(azure *armsim.Sim, started time.Time) result {
+func countWrites(azure *armsim.Sim, started time.Time) result {
 	r := result{elapsed: time.Since(started)}
 	for _, write := range azure.Writes() {
 		if r.deleted += len(write.Deleted); len(write.Deleted) == 0 {

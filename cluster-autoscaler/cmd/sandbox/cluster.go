@@ -45,8 +45,8 @@ type cluster struct {
 	screen   *screen
 }
 
-// withCluster starts the cluster, runs the story and stops. After a failure the logs are kept.
-func withCluster(ctx context.Context, how setup, story func(*cluster) error) error {
+// withCluster starts the cluster, runs the scenario and stops. After a failure the logs are kept.
+func withCluster(ctx context.Context, how setup, scenario func(*cluster) error) error {
 	fmt.Println("Starting etcd, kube-apiserver, kube-scheduler, kube-controller-manager and a simulated Azure...")
 	box, err := sandbox.Start(ctx, sandbox.Config{
 		Azure:      armsim.Options{Timing: armsim.Timing{Boot: 4 * time.Second, Operation: 4 * time.Second, Delete: 2 * time.Second}},
@@ -58,7 +58,7 @@ func withCluster(ctx context.Context, how setup, story func(*cluster) error) err
 	defer box.Stop()
 	c := &cluster{Sandbox: box, screen: newScreen()}
 	if err = c.populate(ctx, how); err == nil {
-		err = story(c)
+		err = scenario(c)
 	}
 	if err != nil && ctx.Err() == nil {
 		if logs, keepErr := box.KeepLogs(); keepErr == nil {
@@ -120,31 +120,5 @@ func (c *cluster) watch(ctx context.Context, timeout time.Duration, what string,
 		c.screen.show(rows, c.Azure.Writes())
 		time.Sleep(150 * time.Millisecond)
 		return done(rows)
-	})
-}
-
-// up keeps the cluster running until Ctrl-C.
-func up(ctx context.Context, how setup) error {
-	return withCluster(ctx, how, func(c *cluster) error {
-		fmt.Printf(`
-The cluster is up. Ctrl-C stops it and removes its files. In another terminal:
-
-  export KUBECONFIG=%s
-  kubectl create deployment hello --image=anything --replicas=0
-  kubectl set resources deployment hello --requests=cpu=1500m
-  kubectl scale deployment hello --replicas=10
-
-Pods are scheduled but no container runs, so any image will do. The node label %s picks a group,
-and the StorageClass %s gives local volumes.
-
-  Autoscaler log  %s
-  Metrics         %s/metrics
-
-`, c.Kubeconfig, roleLabel, sandbox.TopoLVMClass, c.autoscaler.LogFile, c.autoscaler.URL)
-		err := c.watch(ctx, armsim.Forever, "Ctrl-C", func([]row) error { return errors.New("still running") })
-		if ctx.Err() != nil {
-			return nil
-		}
-		return err
 	})
 }

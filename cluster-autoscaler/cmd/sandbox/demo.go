@@ -18,34 +18,34 @@ const phaseTimeout = 3 * time.Minute
 // wanted is a group's nodes and running pods.
 type wanted struct{ nodes, pods int }
 
-var shrunk = map[string]wanted{"system": {1, 0}, "web": {1, 3}}
+var afterScaleDown = map[string]wanted{"system": {1, 0}, "web": {1, 3}}
 
-func (c *cluster) grown() map[string]wanted {
-	grown := map[string]wanted{"system": {1, 0}, "web": {4, 12}, "batch": {2, 4}, "data": {4, 10}}
+func (c *cluster) afterScaleUp() map[string]wanted {
+	afterScaleUp := map[string]wanted{"system": {1, 0}, "web": {4, 12}, "batch": {2, 4}, "data": {4, 10}}
 	if c.provider != nil {
 		// Scaling up for TopoLVM volumes is our core's work, which the provider cannot lend.
-		delete(grown, "data")
+		delete(afterScaleUp, "data")
 	}
-	return grown
+	return afterScaleUp
 }
 
 func demo(ctx context.Context, how setup) error {
 	return withCluster(ctx, how, func(c *cluster) error {
-		for _, phase := range []func(context.Context) error{c.grow, c.shrink, c.checkRecord} {
+		for _, phase := range []func(context.Context) error{c.scaleUp, c.scaleDown, c.checkHistory} {
 			if err := phase(ctx); err != nil {
 				return err
 			}
 		}
-		c.screen.say("Done: no node too many was bought, no VM was lost, and no request was forbidden.")
+		c.screen.say("Done: no node too many was added, no VM was lost, and no request was forbidden.")
 		fmt.Println("\nTo try your own manifests: make sandbox")
 		return nil
 	})
 }
 
-func (c *cluster) grow(ctx context.Context) error {
+func (c *cluster) scaleUp(ctx context.Context) error {
 	c.screen.say("Creating web: 12 pods of 1.2 cores. Three fit on a node.")
 	c.screen.say("Creating batch: 4 pods of 3 cores. Two fit on a node.")
-	dataPods := c.grown()["data"].pods
+	dataPods := c.afterScaleUp()["data"].pods
 	if dataPods > 0 {
 		c.screen.say("Creating data: 10 pods with a 30Gi TopoLVM volume each. Three fit on a node's disk.")
 	}
@@ -57,10 +57,10 @@ func (c *cluster) grow(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
-	return c.settle(ctx, "the cluster to grow", c.grown())
+	return c.await(ctx, "the cluster to grow", c.afterScaleUp())
 }
 
-func (c *cluster) shrink(ctx context.Context) error {
+func (c *cluster) scaleDown(ctx context.Context) error {
 	if err := c.spareOnePodPerNode(ctx, "web", 3); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func (c *cluster) shrink(ctx context.Context) error {
 	if err := errors.Join(c.Scale(ctx, "web", 3), c.Scale(ctx, "batch", 0), c.Scale(ctx, "data", 0)); err != nil {
 		return err
 	}
-	return c.settle(ctx, "the cluster to shrink", shrunk)
+	return c.await(ctx, "the cluster to shrink", afterScaleDown)
 }
 
 // spareOnePodPerNode makes the pods that survive a scale-in sit on different nodes, so that
@@ -88,14 +88,14 @@ func (c *cluster) spareOnePodPerNode(ctx context.Context, name string, count int
 	return err
 }
 
-func (c *cluster) settle(ctx context.Context, what string, want map[string]wanted) error {
+func (c *cluster) await(ctx context.Context, what string, want map[string]wanted) error {
 	err := c.watch(ctx, phaseTimeout, what, func(rows []row) error {
 		var problems []error
 		for _, r := range rows {
 			w := want[r.role]
 			if r != (row{group: r.group, ready: w.nodes, running: w.pods}) {
 				problems = append(problems, fmt.Errorf("%s has %d nodes (%d ready), %d running and %d pending pods; want %d nodes and %d pods",
-					r.id, r.machines(), r.ready, r.running, r.pending, w.nodes, w.pods))
+					r.id, r.instances(), r.ready, r.running, r.pending, w.nodes, w.pods))
 			}
 		}
 		return errors.Join(problems...)
@@ -104,8 +104,8 @@ func (c *cluster) settle(ctx context.Context, what string, want map[string]wante
 	return err
 }
 
-// checkRecord looks at how the cluster got to its end state.
-func (c *cluster) checkRecord(ctx context.Context) error {
+// checkHistory looks at how the cluster got to its end state.
+func (c *cluster) checkHistory(ctx context.Context) error {
 	requests, err := c.Requests(c.autoscaler.Account)
 	problems := []error{err, c.CheckNodes(ctx, 2)}
 	for _, g := range groups {
@@ -115,8 +115,8 @@ func (c *cluster) checkRecord(ctx context.Context) error {
 				added += write.To - write.From
 			}
 		}
-		if want := c.grown()[g.role].nodes - g.min; added != want {
-			problems = append(problems, fmt.Errorf("%d nodes were bought for %s; want %d", added, g.id, want))
+		if want := c.afterScaleUp()[g.role].nodes - g.min; added != want {
+			problems = append(problems, fmt.Errorf("%d nodes were added to %s; want %d", added, g.id, want))
 		}
 	}
 	if lost := c.Azure.Lost(); len(lost) > 0 {

@@ -11,21 +11,9 @@ import (
 	"syscall"
 
 	"github.com/go-logr/logr"
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 )
-
-const usage = `Usage: sandbox COMMAND [-- AUTOSCALER_FLAG...]
-
-  demo    Grow and shrink a cluster, and check how it ends
-  up      Keep a cluster running for your own manifests
-            --mode provider  for both: AUTOSCALER reaches Azure through our serve-provider
-  bench   Measure the autoscaler on large clusters
-            --cases LIST   some of burst,anti-affinity,mixed,idle
-            --scale SHARE  a smaller cluster, such as 0.1
-
-AUTOSCALER=path runs another autoscaler binary.
-`
 
 func main() {
 	// The stand-ins' clients would complain on the terminal while the sandbox stops.
@@ -39,8 +27,6 @@ func main() {
 	stop()
 	switch {
 	case err == nil:
-	case errors.Is(err, pflag.ErrHelp):
-		fmt.Print(usage)
 	case interrupted:
 		os.Exit(130)
 	default:
@@ -50,35 +36,33 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
-	flags := pflag.NewFlagSet("sandbox", pflag.ContinueOnError)
-	flags.Usage = func() {}
-	cases := flags.String("cases", "", "")
-	scale := flags.Float64("scale", 1, "")
-	mode := flags.String("mode", "", "")
-	if err := flags.Parse(args); err != nil {
-		return err
+	root := &cobra.Command{
+		Use: "sandbox", Long: "AUTOSCALER=path runs another autoscaler binary.",
+		SilenceErrors: true, SilenceUsage: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	words, extra := flags.Args(), []string(nil)
-	if dash := flags.ArgsLenAtDash(); dash >= 0 {
-		words, extra = words[:dash], words[dash:]
+	flags := root.PersistentFlags()
+	mode := flags.String("mode", "", "for demo and up: with provider, AUTOSCALER reaches Azure through our serve-provider")
+	cases := flags.String("cases", "", "for bench: some of burst,anti-affinity,mixed,idle")
+	scale := flags.Float64("scale", 1, "for bench: a smaller cluster, such as 0.1")
+	add := func(name, summary string, work func(context.Context, setup) error) {
+		root.AddCommand(&cobra.Command{Use: name + " [flags] [-- AUTOSCALER_FLAG...]", Short: summary, RunE: func(cmd *cobra.Command, extra []string) error {
+			how := setup{viaProvider: *mode == "provider", extra: extra}
+			switch {
+			case len(extra) > 0 && cmd.ArgsLenAtDash() != 0:
+				return fmt.Errorf("unexpected argument %q: the autoscaler's own go after --", extra[0])
+			case *mode != "" && !how.viaProvider:
+				return fmt.Errorf("unknown mode %q: want provider, or none", *mode)
+			case how.viaProvider && os.Getenv("AUTOSCALER") == "":
+				return errors.New("provider mode needs AUTOSCALER=path, a binary that supports --cloud-provider=externalgrpc")
+			}
+			return work(ctx, how)
+		}})
 	}
-	how := setup{viaProvider: *mode == "provider", extra: extra}
-	if *mode != "" && !how.viaProvider {
-		return fmt.Errorf("unknown mode %q: want provider, or none", *mode)
-	}
-	if how.viaProvider && os.Getenv("AUTOSCALER") == "" {
-		return errors.New("provider mode needs AUTOSCALER=path, a binary that supports --cloud-provider=externalgrpc")
-	}
-	switch command := strings.Join(words, " "); command {
-	case "demo":
-		return demo(ctx, how)
-	case "up":
-		return up(ctx, how)
-	case "bench":
-		return bench(ctx, strings.Fields(strings.ReplaceAll(*cases, ",", " ")), *scale, extra)
-	case "":
-		return pflag.ErrHelp
-	default:
-		return fmt.Errorf("unknown command %q: want demo, up or bench", command)
-	}
+	add("demo", "Scale a cluster up and down, and check how it ends", demo)
+	add("up", "Keep a cluster running for your own manifests", up)
+	add("bench", "Measure the autoscaler on large clusters", func(ctx context.Context, how setup) error {
+		return bench(ctx, strings.Fields(strings.ReplaceAll(*cases, ",", " ")), *scale, how.extra)
+	})
+	root.SetArgs(args)
+	return root.Execute()
 }

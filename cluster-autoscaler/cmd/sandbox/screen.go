@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -11,70 +10,9 @@ import (
 	"time"
 
 	"golang.org/x/term"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
-
-// row is the state of one group. The last row is for pending pods that name no group.
-type row struct {
-	group
-	booting, ready, leaving int
-	running, pending        int
-}
-
-func (r row) machines() int { return r.booting + r.ready + r.leaving }
-
-func (c *cluster) observe(ctx context.Context) ([]row, error) {
-	cached := metav1.ListOptions{ResourceVersion: "0"}
-	nodes, err := c.Client.CoreV1().Nodes().List(ctx, cached)
-	if err != nil {
-		return nil, err
-	}
-	pods, err := c.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, cached)
-	if err != nil {
-		return nil, err
-	}
-	rows := make([]row, len(groups)+1)
-	for i, g := range groups {
-		rows[i].group = g
-	}
-	rows[len(groups)].id = "(any group)"
-	find := func(match func(group) bool) *row {
-		if i := slices.IndexFunc(groups, match); i >= 0 {
-			return &rows[i]
-		}
-		return &rows[len(groups)]
-	}
-
-	byName := map[string]corev1.Node{}
-	for _, node := range nodes.Items {
-		byName[node.Name] = node
-	}
-	for _, machine := range c.Azure.Machines() {
-		r, node := find(func(g group) bool { return g.id == machine.Group }), byName[machine.Hostname]
-		switch {
-		case machine.Deleting, slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "ToBeDeletedByClusterAutoscaler" }):
-			r.leaving++
-		case slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		}):
-			r.ready++
-		default:
-			r.booting++
-		}
-	}
-	for _, pod := range pods.Items {
-		switch pod.Status.Phase {
-		case corev1.PodRunning:
-			find(func(g group) bool { return g.role == byName[pod.Spec.NodeName].Labels[roleLabel] }).running++
-		case corev1.PodPending:
-			find(func(g group) bool { return g.role == pod.Spec.NodeSelector[roleLabel] }).pending++
-		}
-	}
-	return rows, nil
-}
 
 // screen keeps a table up to date on a terminal, and elsewhere prints a line for each change.
 type screen struct {
@@ -129,7 +67,7 @@ func (s *screen) show(rows []row, writes []armsim.Write) {
 	if s.width == 0 {
 		for i, r := range rows {
 			if s.rows != nil && r != s.rows[i] {
-				s.say("%s: nodes %d booting, %d ready, %d leaving; pods %d running, %d pending", r.id, r.booting, r.ready, r.leaving, r.running, r.pending)
+				s.say("%s: nodes %d booting, %d ready, %d leaving; pods %d running, %d pending", r.id, r.booting, r.ready, r.deleting, r.running, r.pending)
 			}
 		}
 	} else if s.drawn == 0 || !slices.Equal(rows, s.rows) {
@@ -144,8 +82,8 @@ func (s *screen) draw(rows []row) {
 	_, _ = fmt.Fprintln(table, "\nGROUP\tKIND\tRUNNING\tPENDING\tNODES")
 	for _, r := range rows {
 		if r.about != "" || r.pending > 0 {
-			bar := strings.Repeat("#", r.ready) + strings.Repeat("+", r.booting) + strings.Repeat("-", r.leaving)
-			_, _ = fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d %s\n", r.id, r.about, r.running, r.pending, r.machines(), bar)
+			bar := strings.Repeat("#", r.ready) + strings.Repeat("+", r.booting) + strings.Repeat("-", r.deleting)
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%d\t%d\t%d %s\n", r.id, r.about, r.running, r.pending, r.instances(), bar)
 		}
 	}
 	_ = table.Flush()

@@ -16,8 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -73,9 +73,9 @@ type Sandbox struct {
 	serial        atomic.Int64
 	grantDefault  func() error
 
-	// life ends at Stop. The stand-ins run under it.
-	life     context.Context
-	end      context.CancelFunc
+	// ctx ends at Stop. The stand-ins run under it.
+	ctx      context.Context
+	cancel   context.CancelFunc
 	standIns sync.WaitGroup
 
 	mutex     sync.Mutex
@@ -92,8 +92,8 @@ func Start(ctx context.Context, config Config) (*Sandbox, error) {
 		return nil, err
 	}
 	s := &Sandbox{Dir: dir, Azure: armsim.New(config.Azure), config: config, started: map[string]int{}}
-	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
-	s.grantDefault = sync.OnceValue(func() error { return s.Grant(s.life, DefaultAccount, ExamplesRBAC()) })
+	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	s.grantDefault = sync.OnceValue(func() error { return s.Grant(s.ctx, DefaultAccount, ExamplesRBAC()) })
 	if err := s.boot(ctx); err != nil {
 		s.Stop()
 		return nil, fmt.Errorf("start the sandbox: %w", err)
@@ -123,7 +123,7 @@ func (s *Sandbox) boot(ctx context.Context) (err error) {
 // runStandIn calls step over and over until Stop. A step that fails, as all do while the API
 // server is down, is simply taken again.
 func (s *Sandbox) runStandIn(ctx context.Context, name string, step func(context.Context) error) error {
-	s.informers.Start(s.life.Done())
+	s.informers.Start(s.ctx.Done())
 	for kind, synced := range s.informers.WaitForCacheSync(ctx.Done()) {
 		if !synced {
 			return fmt.Errorf("list %v: %w", kind, context.Cause(ctx))
@@ -131,22 +131,18 @@ func (s *Sandbox) runStandIn(ctx context.Context, name string, step func(context
 	}
 	log := slog.New(slog.NewTextHandler(s.logFile, nil))
 	s.standIns.Go(func() {
-		for s.life.Err() == nil {
-			if err := step(s.life); err != nil && s.life.Err() == nil {
+		wait.UntilWithContext(s.ctx, func(ctx context.Context) {
+			if err := step(ctx); err != nil && ctx.Err() == nil {
 				log.Info("Will try again", "standIn", name, "err", err)
 			}
-			select {
-			case <-s.life.Done():
-			case <-time.After(pollInterval):
-			}
-		}
+		}, pollInterval)
 	})
 	return nil
 }
 
 // Stop ends every process and removes Dir. It may be called more than once.
 func (s *Sandbox) Stop() {
-	s.end()
+	s.cancel()
 	s.standIns.Wait()
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -173,37 +169,4 @@ func (s *Sandbox) Err() error {
 		problems = append(problems, process.Err())
 	}
 	return errors.Join(problems...)
-}
-
-// WaitFor calls check until it returns nil. It gives up, with check's last error, when the
-// time is over or the control plane has failed.
-func (s *Sandbox) WaitFor(ctx context.Context, timeout time.Duration, what string, check func() error) error {
-	deadline := time.After(timeout)
-	for {
-		last := check()
-		if last == nil {
-			return nil
-		}
-		if err := s.Err(); err != nil {
-			return fmt.Errorf("wait for %s: %w", what, err)
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("wait for %s: %w", what, context.Cause(ctx))
-		case <-deadline:
-			return fmt.Errorf("waited %v for %s: %w", timeout, what, last)
-		case <-time.After(pollInterval):
-		}
-	}
-}
-
-// InParallel calls work for 0 to count-1, enough at a time to keep the API server busy, and
-// returns the first error.
-func InParallel(count int, work func(i int) error) error {
-	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(16)
-	for i := 0; i < count && failed.Err() == nil; i++ {
-		group.Go(func() error { return work(i) })
-	}
-	return group.Wait()
 }

@@ -25,7 +25,7 @@ func ForTest(t testing.TB, config Config) *Sandbox {
 		if err := s.Err(); err != nil {
 			t.Error(err)
 		}
-		if t.Failed() && s.life.Err() == nil {
+		if t.Failed() && s.ctx.Err() == nil {
 			s.reportLogs(t)
 		}
 	})
