@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,13 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 )
-
-const usage = `Usage:
-  image build --out FILE --tag TAG --license FILE [--version V --commit C --created TIME] BINARY...
-  image push FILE REGISTRY/NAME[:TAG]
-  image archive OUT.tar.gz FILE...`
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -28,47 +24,63 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string, stdout io.Writer) (err error) {
-	var done string
-	switch {
-	case len(args) > 1 && args[0] == "build":
-		done, err = runBuild(args[1:])
-	case len(args) == 3 && args[0] == "push":
-		done, err = push(ctx, args[1], args[2])
-	case len(args) > 2 && args[0] == "archive":
-		done, err = "Wrote "+args[1], writeArchive(args[1], args[2:])
-	default:
-		err = fmt.Errorf("unknown command, or too few arguments\n%s", usage)
+func run(ctx context.Context, args []string, stdout io.Writer) error {
+	root := &cobra.Command{
+		Use: "image", SilenceErrors: true, SilenceUsage: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return errors.New("no command given\n" + cmd.UsageString())
+		},
 	}
-	if err == nil {
-		_, err = fmt.Fprintln(stdout, done)
-	}
-	return err
+	root.AddCommand(
+		buildCommand(),
+		command("push FILE REGISTRY/NAME[:TAG]", "Upload an image archive", cobra.ExactArgs(2), func(args []string) (string, error) {
+			return push(ctx, args[0], args[1])
+		}),
+		command("archive OUT.tar.gz FILE...", "Pack files for a release", cobra.MinimumNArgs(2), func(args []string) (string, error) {
+			return "Wrote " + args[0], writeArchive(args[0], args[1:])
+		}),
+	)
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	return root.Execute()
 }
 
-func runBuild(args []string) (string, error) {
+// command prints what work says it has done.
+func command(use, summary string, check cobra.PositionalArgs, work func(args []string) (string, error)) *cobra.Command {
+	return &cobra.Command{Use: use, Short: summary, RunE: func(cmd *cobra.Command, args []string) error {
+		if err := check(cmd, args); err != nil {
+			return fmt.Errorf("%w\n%s", err, cmd.UsageString())
+		}
+		done, err := work(args)
+		if err == nil {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), done)
+		}
+		return err
+	}}
+}
+
+func buildCommand() *cobra.Command {
 	var r release
-	flags := pflag.NewFlagSet("build", pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	out := flags.String("out", "", "the archive to write")
+	var out, created string
+	cmd := command("build --out FILE --tag TAG --license FILE BINARY...", "Write an image archive", cobra.MinimumNArgs(1), func(binaries []string) (_ string, err error) {
+		if out == "" || r.tag == "" || r.license == "" {
+			return "", errors.New("build needs --out, --tag and --license")
+		}
+		// A tree outside git has no commit time, and the clock would make each build differ.
+		if r.created = time.Unix(0, 0).UTC(); created != "unknown" {
+			if r.created, err = time.Parse(time.RFC3339, created); err != nil {
+				return "", fmt.Errorf("--created: %w", err)
+			}
+		}
+		digest, err := r.write(out, binaries)
+		return fmt.Sprintf("Wrote %s: %s:%s, %s", out, localName, r.tag, digest), err
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&out, "out", "", "the archive to write")
 	flags.StringVar(&r.tag, "tag", "", "the tag that the archive gives the image")
 	flags.StringVar(&r.license, "license", "", "the licence file")
 	flags.StringVar(&r.version, "version", "dev", "for the labels")
 	flags.StringVar(&r.commit, "commit", "unknown", "for the labels")
-	created := flags.String("created", "unknown", "the commit's time")
-	if err := flags.Parse(args); err != nil {
-		return "", fmt.Errorf("%w\n%s", err, usage)
-	}
-	if *out == "" || r.tag == "" || r.license == "" || flags.NArg() == 0 {
-		return "", fmt.Errorf("build needs --out, --tag, --license and a binary\n%s", usage)
-	}
-	// A tree outside git has no commit time, and the clock would make each build differ.
-	if r.created = time.Unix(0, 0).UTC(); *created != "unknown" {
-		var err error
-		if r.created, err = time.Parse(time.RFC3339, *created); err != nil {
-			return "", fmt.Errorf("--created: %w", err)
-		}
-	}
-	digest, err := r.write(*out, flags.Args())
-	return fmt.Sprintf("Wrote %s: %s:%s, %s", *out, localName, r.tag, digest), err
+	flags.StringVar(&created, "created", "unknown", "the commit's time")
+	return cmd
 }

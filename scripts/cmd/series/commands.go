@@ -1,143 +1,104 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"tideline.internal/scripts/internal/render"
 	"tideline.internal/scripts/internal/series"
 )
 
-type work = func(*invocation) (*result, error)
-
-func defineInit(flags *pflag.FlagSet) work {
-	var pin series.Pin
-	base := flags.String("base", "", "the `REF` to pin; a tag or branch must then keep pointing at it")
-	tip := flags.String("tip", "", "the `REF` of the last patch (default: the base, for an empty series)")
-	flags.StringVar(&pin.Upstream, "upstream", "", "the `URL` or path to record (default: the repository's path)")
-	flags.StringVar(&pin.Regenerate, "regenerate", "", "a shell `COMMAND` that rewrites generated files in the patched tree")
-	flags.StringVar(&pin.Check, "check", "", "a shell `COMMAND` that must pass in the patched tree")
-	return func(call *invocation) (*result, error) {
-		if *base == "" {
-			return nil, errors.New("init needs --base")
-		}
-		if *tip == "" {
-			tip = base
-		}
-		written, err := call.session.Init(call.args[0], *base, *tip, pin)
-		return &result{data: written, describe: func(p *render.Page) { p.Written(written) }}, err
-	}
+// command is a subcommand. Its define adds its flags and returns its work.
+type command struct {
+	use, summary string
+	args         cobra.PositionalArgs
+	define       func(*pflag.FlagSet) work
 }
 
-func defineExport(flags *pflag.FlagSet) work {
-	tip := flags.String("tip", "", "the `REF` of the last patch; for a checkout made by apply, use --repo DIR --tip HEAD")
-	force := flags.Bool("force", false, "export from a checkout that is older than the series")
-	return func(call *invocation) (*result, error) {
-		if *tip == "" {
-			return nil, errors.New("export needs --tip, such as a branch or HEAD")
-		}
-		written, err := call.session.Export(call.args[0], *tip, *force)
-		return &result{data: written, describe: func(p *render.Page) { p.Written(written) }}, err
-	}
+var commands = []command{
+	{"init SERIES --base REF --tip REF", "Make a series of the commits from a base to a tip", cobra.ExactArgs(1), defineInit},
+	{"export SERIES --tip REF", "Replace a series' patches with the commits from its base to a tip", cobra.ExactArgs(1), defineExport},
+	{"apply SERIES [--dir DIR] [--branch NAME]", "Give the patched tree, as a checkout or a branch", cobra.ExactArgs(1), defineApply},
+	{"rebase SERIES --onto REF | --continue | --skip | --abort\n  series rebase --base REF --tip REF --onto REF --dry-run", "Move a series to a new base, and drop what upstream took", cobra.MaximumNArgs(1), defineRebase},
+	{"pick CHANGE... --onto SERIES|BRANCH...", "Put commits, pull requests (123) or ranges (A..B) on series or branches", cobra.MinimumNArgs(1), definePick},
+	{"diff SERIES... --out DIR", "Write each series' diff against its base, and against the series before it", cobra.MinimumNArgs(1), defineDiff},
+	{"review FROM TO [--path PATH]", "Explain every hunk between two versions by the change that it came from", cobra.ExactArgs(2), defineReview},
+	{"verify SERIES...", "Check each pin, apply each series, and run its check command", cobra.MinimumNArgs(1), defineVerify},
 }
 
-func defineApply(flags *pflag.FlagSet) work {
-	var options series.ApplyOptions
-	flags.StringVar(&options.Dir, "dir", "", "check the tree out in `DIR`, which is new or was made by apply")
-	flags.StringVar(&options.Branch, "branch", "", "point the branch `NAME` at it")
-	flags.BoolVar(&options.Force, "force", false, "move the branch although it has other commits")
-	flags.BoolVar(&options.NoRegenerate, "no-regenerate", false, "do not run the pin's regenerate command")
-	return func(call *invocation) (*result, error) {
-		applied, err := call.session.Apply(call.args[0], options)
-		return &result{data: applied, describe: func(p *render.Page) { p.Applied(applied) }}, err
-	}
+// invocation is what every command gets.
+type invocation struct {
+	ctx     context.Context
+	args    []string
+	format  string
+	session *series.Session
 }
 
-func defineRebase(flags *pflag.FlagSet) work {
-	onto := flags.String("onto", "", "the new base `REF`")
-	dryRun := flags.Bool("dry-run", false, "report on every patch, and write nothing")
-	base := flags.String("base", "", "with --dry-run and no series: the old base `REF`")
-	tip := flags.String("tip", "", "with --dry-run and no series: the `REF` of the last patch")
-	resume := flags.Bool("continue", false, "go on after resolving a conflict")
-	skip := flags.Bool("skip", false, "go on without the patch that conflicts")
-	abort := flags.Bool("abort", false, "give up, and leave the series as it was")
-	noCheck := flags.Bool("no-check", false, "do not run the pin's commands afterwards")
-	return func(call *invocation) (_ *result, err error) {
-		var report *series.Rebased
-		actions := slices.DeleteFunc([]bool{*onto != "", *resume, *skip, *abort}, func(given bool) bool { return !given })
-		switch {
-		case len(actions) != 1 || *dryRun && *onto == "":
-			err = errors.New("rebase needs one of --onto, --continue, --skip and --abort, and --dry-run goes only with --onto")
-		case len(call.args) == 0 && *dryRun && *base != "" && *tip != "":
-			report, err = call.session.DryRunBranch(*base, *tip, *onto)
-		case len(call.args) == 0 || *base != "" || *tip != "":
-			err = errors.New("rebase needs either a series' folder, or --base, --tip and --dry-run; `series init` makes a series of a branch")
-		case *abort:
-			return &result{data: map[string]bool{"aborted": true}, describe: func(*render.Page) {}}, series.Abort(call.args[0])
-		case *dryRun:
-			report, err = call.session.DryRunSeries(call.args[0], *onto)
-		case *onto != "":
-			report, err = call.session.Rebase(call.args[0], *onto, !*noCheck)
-		default:
-			report, err = call.session.Resume(call.args[0], *skip, !*noCheck)
-		}
+// errAttention ends a command whose result, already printed, needs attention.
+var errAttention = errors.New("the result needs attention")
+
+func newRoot(session *series.Session) *cobra.Command {
+	root := &cobra.Command{
+		Use:  "series",
+		Long: "A series is a folder with a pin.yaml and ordered patches.\nExit codes: 0 done; 1 a conflict or a failed check; 2 an error.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return errors.New("no command given\n\n" + cmd.UsageString())
+		},
+		SilenceErrors: true, SilenceUsage: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.SetFlagErrorFunc(withUsage)
+	// cobra's own help succeeds on an unknown command.
+	root.SetHelpCommand(&cobra.Command{Use: "help [COMMAND]", Short: "Give a command's flags", RunE: func(_ *cobra.Command, args []string) error {
+		topic, _, err := root.Find(args)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return &result{data: report, describe: func(p *render.Page) { p.Rebased(report) }, attention: report.Failed()}, nil
+		return topic.Help()
+	}})
+	for _, c := range commands {
+		root.AddCommand(c.build(session))
 	}
+	return root
 }
 
-func definePick(flags *pflag.FlagSet) work {
-	var options series.PickOptions
-	onto := flags.StringArray("onto", nil, "a `TARGET`: a series' folder, or a branch that is not checked out; may be repeated")
-	flags.StringVar(&options.From, "from", "HEAD", "the `REF` in whose history pull requests are looked up")
-	flags.BoolVar(&options.WithPrerequisites, "with-prerequisites", false, "also pick the changes that are needed first")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "report, and write nothing")
-	return func(call *invocation) (*result, error) {
-		if len(*onto) == 0 {
-			return nil, errors.New("pick needs --onto")
-		}
-		targets, err := call.session.Pick(call.args, *onto, options)
-		return &result{
-			data: map[string]any{"targets": targets}, describe: func(p *render.Page) { p.Picked(targets) },
-			attention: slices.ContainsFunc(targets, func(t series.Target) bool { return t.Failed }),
-		}, err
-	}
+func withUsage(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nUsage:\n  %s", err, cmd.UseLine())
 }
 
-func defineDiff(flags *pflag.FlagSet) work {
-	out := flags.String("out", "", "the `DIR` to write to")
-	noRegenerate := flags.Bool("no-regenerate", false, "leave out what the pins' regenerate commands write")
-	exitCode := flags.Bool("exit-code", false, "exit with 1 if a diff is not empty")
-	return func(call *invocation) (*result, error) {
-		if *out == "" {
-			return nil, errors.New("diff needs --out")
+func (c command) build(session *series.Session) *cobra.Command {
+	cmd := &cobra.Command{Use: c.use, Short: c.summary, DisableFlagsInUseLine: true}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	work := c.define(flags)
+	flags.StringVar(&session.RepoDir, "repo", "", "the repository `DIR` (default: the pin's upstream, or else the current folder)")
+	format := flags.StringP("output", "o", "text", "`FORMAT`: text, markdown or json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := c.args(cmd, args); err != nil {
+			return withUsage(cmd, err)
 		}
-		diffs, err := call.session.WriteDiffs(call.args, *out, !*noRegenerate)
-		return &result{
-			data: map[string]any{"diffs": diffs}, describe: func(p *render.Page) { p.Diffs(diffs) },
-			attention: *exitCode && slices.ContainsFunc(diffs, func(d series.Diff) bool { return len(d.Files) > 0 }),
-		}, err
+		call := &invocation{ctx: cmd.Context(), args: args, format: strings.ToLower(*format), session: session}
+		if call.format == "md" {
+			call.format = "markdown"
+		}
+		if !slices.Contains([]string{"text", "markdown", "json"}, call.format) && (call.format != "html" || cmd.Name() != "review") {
+			return fmt.Errorf("-o %s: want text, markdown or json, or html for a review", call.format)
+		}
+		r, err := work(call)
+		if err != nil {
+			return err
+		}
+		output, err := r.format(call.format)
+		if cmd.Print(output); err == nil && r.attention {
+			return errAttention
+		}
+		return err
 	}
+	return cmd
 }
 
-func defineVerify(flags *pflag.FlagSet) work {
-	noCheck := flags.Bool("no-check", false, "do not run the check commands")
-	return func(call *invocation) (*result, error) {
-		var results []series.Verified
-		for _, dir := range call.args {
-			verified, err := call.session.Verify(dir, !*noCheck)
-			if err != nil {
-				return nil, err
-			}
-			results = append(results, verified)
-		}
-		return &result{
-			data: map[string]any{"series": results}, describe: func(p *render.Page) { p.Verified(results) },
-			attention: slices.ContainsFunc(results, func(v series.Verified) bool { return v.Problem != "" }),
-		}, nil
-	}
-}
+type work = func(*invocation) (*result, error)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ReadText returns a file as UTF-8 with no byte order mark. If its first line ends in CRLF or
@@ -27,16 +28,9 @@ func ReadText(path string, limit int64) (string, error) {
 	if int64(len(raw)) > limit {
 		return "", fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
 	}
-	if len(raw) >= 2 && (raw[0] == 0 || raw[1] == 0 || raw[0] >= 0xfe) {
-		order := unicode.LittleEndian
-		if raw[0] == 0 {
-			order = unicode.BigEndian
-		}
-		if raw, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(raw); err != nil {
-			return "", fmt.Errorf("%s: %w", path, err)
-		}
+	if raw, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), raw); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	raw = bytes.TrimPrefix(raw, []byte("\xef\xbb\xbf"))
 	if end := bytes.IndexAny(raw, "\r\n"); end >= 0 && raw[end] == '\r' {
 		ending := []byte("\r\n")
 		if !bytes.HasPrefix(raw[end:], ending) {

@@ -8,7 +8,7 @@ import (
 )
 
 // Checkout is a work tree with a repository of its own, which borrows the scratch repository's
-// lenders' objects. Unlike a git worktree, it leaves no trace in them.
+// alternates' objects. Unlike a git worktree, it leaves no trace in them.
 type Checkout struct {
 	runner
 	scratch *Scratch
@@ -35,7 +35,7 @@ func (s *Scratch) Checkout(dir string) (*Checkout, error) {
 	if err := c.do("config", "core.autocrlf", "false"); err != nil {
 		return nil, err
 	}
-	return c, s.lend(filepath.Join(dir, ".git"))
+	return c, s.writeAlternates(filepath.Join(dir, ".git"))
 }
 
 // TempCheckout returns a checkout of a commit that goes with the scratch repository.
@@ -51,7 +51,7 @@ func (s *Scratch) TempCheckout(commit, base string) (*Checkout, error) {
 	return c, c.Switch(commit, base)
 }
 
-// Switch checks out a commit that descends from base, which a lender has. It stops rather than
+// Switch checks out a commit that descends from base, which an alternate has. It stops rather than
 // overwrite an edit or an untracked file.
 func (c *Checkout) Switch(commit, base string) error {
 	if err := c.Receive(commit, base); err != nil {

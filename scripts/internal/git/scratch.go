@@ -12,9 +12,9 @@ import (
 // Scratch is a temporary bare repository that sees the objects of others and none of their settings.
 type Scratch struct {
 	runner
-	format  string
-	lenders []string
-	shallow []string
+	format     string
+	alternates []string
+	shallow    []string
 }
 
 // NewScratch returns a scratch repository that borrows from repo. Close it when done.
@@ -39,21 +39,21 @@ func (s *Scratch) Close() { _ = os.RemoveAll(s.dir) }
 
 // Borrow makes another repository's objects visible too.
 func (s *Scratch) Borrow(repo *Repo) error {
-	if !slices.Contains(s.lenders, repo.objects) {
-		s.lenders, s.shallow = append(s.lenders, repo.objects), append(s.shallow, repo.shallow...)
+	if !slices.Contains(s.alternates, repo.objects) {
+		s.alternates, s.shallow = append(s.alternates, repo.objects), append(s.shallow, repo.shallow...)
 	}
-	return s.lend(s.dir)
+	return s.writeAlternates(s.dir)
 }
 
-// lend lets another git folder see what the scratch repository borrows.
-func (s *Scratch) lend(gitDir string) error {
+// writeAlternates lets another git folder see what the scratch repository borrows.
+func (s *Scratch) writeAlternates(gitDir string) error {
 	if len(s.shallow) > 0 {
 		if err := os.WriteFile(filepath.Join(gitDir, "shallow"), []byte(strings.Join(s.shallow, "\n")+"\n"), 0o644); err != nil {
 			return err
 		}
 	}
 	objects := filepath.Join(gitDir, "objects")
-	others := slices.DeleteFunc(slices.Clone(s.lenders), func(lender string) bool { return lender == objects })
+	others := slices.DeleteFunc(slices.Clone(s.alternates), func(alternate string) bool { return alternate == objects })
 	return os.WriteFile(filepath.Join(objects, "info", "alternates"), []byte(strings.Join(others, "\n")+"\n"), 0o644)
 }
 
@@ -183,10 +183,10 @@ func (s *Scratch) newIndex(tree string) (index, error) {
 
 func (i index) tree() (string, error) { return i.run("write-tree", "--missing-ok") }
 
-// MisfitError is a well-formed diff that does not match the tree.
-type MisfitError struct{ Detail string }
+// ApplyError is a well-formed diff that does not match the tree.
+type ApplyError struct{ Detail string }
 
-func (e *MisfitError) Error() string { return "it does not apply: " + e.Detail }
+func (e *ApplyError) Error() string { return "it does not apply: " + e.Detail }
 
 // Apply returns the tree that a diff makes of another.
 func (s *Scratch) Apply(tree, diff string) (string, error) {
@@ -199,7 +199,7 @@ func (s *Scratch) Apply(tree, diff string) (string, error) {
 	}
 	if _, err := i.pipe(diff, "apply", "--cached", "--whitespace=nowarn"); exitCode(err) == 1 && !lacksObject(err) {
 		_, detail, _ := strings.Cut(err.Error(), "error: ")
-		return "", &MisfitError{Detail: strings.ReplaceAll(detail, "\nerror: ", "; ")}
+		return "", &ApplyError{Detail: strings.ReplaceAll(detail, "\nerror: ", "; ")}
 	} else if err != nil {
 		return "", err
 	}

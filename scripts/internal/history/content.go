@@ -69,7 +69,7 @@ func Compare(s *git.Scratch, ends [2]string, a, b []*Change) (*Comparison, error
 			if text, exists := texts[names[j]]; exists {
 				counts := map[string]int{}
 				for line := range strings.Lines(text) {
-					counts[Squeeze(line)]++
+					counts[StripSpace(line)]++
 				}
 				c.counts[i][c.File(path)] = counts
 			}
@@ -91,7 +91,7 @@ func (c *Comparison) File(path string) string {
 
 // Key returns the key of a diff line, which starts with its sign.
 func (c *Comparison) Key(path, line string) Key {
-	return Key{File: c.File(path), Sign: line[0], Text: Squeeze(line[1:])}
+	return Key{File: c.File(path), Sign: line[0], Text: StripSpace(line[1:])}
 }
 
 // Keys returns every line that a change adds or deletes in a file. What is not a line, such as
@@ -147,11 +147,11 @@ func (c *Comparison) digest(change *Change) {
 // its file repeats.
 func (c *Comparison) Meaningful(key Key) bool {
 	const repeated = 3
-	return Wordy(key.Text) && c.counts[0][key.File][key.Text] < repeated && c.counts[1][key.File][key.Text] < repeated
+	return IsDistinctive(key.Text) && c.counts[0][key.File][key.Text] < repeated && c.counts[1][key.File][key.Text] < repeated
 }
 
-// Wordy reports whether a squeezed line says more than the punctuation and idioms of code.
-func Wordy(text string) bool {
+// IsDistinctive reports whether a line without whitespace says more than the punctuation and idioms of code.
+func IsDistinctive(text string) bool {
 	switch text {
 	case "}else{", "else", "else:", "end", "fi", "done", "break", "continue", "return", "returnnil", "returnerr", "iferr!=nil{":
 		return false
@@ -163,15 +163,15 @@ func isWordPart(r rune) bool {
 	return unicode.IsLetter(r) || unicode.IsDigit(r) || r == unicode.ReplacementChar
 }
 
-// Squeeze removes whitespace, and leaves all other bytes as they are.
-func Squeeze(line string) string {
-	squeezed := make([]byte, 0, len(line))
+// StripSpace removes whitespace, and leaves all other bytes as they are.
+func StripSpace(line string) string {
+	stripped := make([]byte, 0, len(line))
 	for i := range len(line) {
 		if b := line[i]; b != ' ' && (b < '\t' || b > '\r') {
-			squeezed = append(squeezed, b)
+			stripped = append(stripped, b)
 		}
 	}
-	return string(squeezed)
+	return string(stripped)
 }
 
 // Undoes reports whether the change is an exact revert of the other.

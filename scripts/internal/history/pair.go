@@ -79,13 +79,13 @@ func (l *Link) holds() bool {
 
 func (c *Change) exactlyLinked() bool { return len(c.Links) > 0 && c.Links[0].Exact }
 
-// A clue is something that two changes can have in common.
-type clue struct{ evidence, value string }
+// A matchKey is something that two changes can have in common.
+type matchKey struct{ evidence, value string }
 
-// clues returns what a change offers to the other side, and what it looks for there.
-func (c *Change) clues() (offers, seeks []clue) {
+// matchKeys returns what a change offers to the other side, and what it looks for there.
+func (c *Change) matchKeys() (offers, seeks []matchKey) {
 	both := func(evidence, value string) {
-		offers, seeks = append(offers, clue{evidence, value}), append(seeks, clue{evidence, value})
+		offers, seeks = append(offers, matchKey{evidence, value}), append(seeks, matchKey{evidence, value})
 	}
 	both("same author, time and subject", fmt.Sprint(c.Email, c.Date.Unix(), c.Subject))
 	identities, sources := []string{c.Hash[:7]}, []string(nil)
@@ -99,10 +99,10 @@ func (c *Change) clues() (offers, seeks []clue) {
 		sources = append(sources, hash[:7])
 	}
 	for _, identity := range identities {
-		offers, seeks = append(offers, clue{stated, "is " + identity}), append(seeks, clue{stated, "picks " + identity})
+		offers, seeks = append(offers, matchKey{stated, "is " + identity}), append(seeks, matchKey{stated, "picks " + identity})
 	}
 	for _, source := range sources {
-		offers, seeks = append(offers, clue{stated, "picks " + source}), append(seeks, clue{stated, "is " + source})
+		offers, seeks = append(offers, matchKey{stated, "picks " + source}), append(seeks, matchKey{stated, "is " + source})
 		both("same stated source", source)
 	}
 	// The weakest comes last, so it is a link's first evidence only if there is no other.
@@ -118,11 +118,11 @@ const (
 )
 
 func candidates(a, b []*Change) (links []*Link) {
-	byClue, byLine, byID := map[clue][]*Change{}, map[Key][]*Change{}, map[uint64][]*Change{}
+	byKey, byLine, byID := map[matchKey][]*Change{}, map[Key][]*Change{}, map[uint64][]*Change{}
 	for _, change := range b {
-		offers, _ := change.clues()
+		offers, _ := change.matchKeys()
 		for _, offer := range offers {
-			byClue[offer] = append(byClue[offer], change)
+			byKey[offer] = append(byKey[offer], change)
 		}
 		for key := range change.lines {
 			byLine[key] = append(byLine[key], change)
@@ -139,9 +139,9 @@ func candidates(a, b []*Change) (links []*Link) {
 				note(found[other])
 			}
 		}
-		_, seeks := change.clues()
+		_, seeks := change.matchKeys()
 		for _, seek := range seeks {
-			visit(byClue[seek], func(l *Link) {
+			visit(byKey[seek], func(l *Link) {
 				if l.Stated = true; !slices.Contains(l.Evidence, seek.evidence) {
 					l.Evidence = append(l.Evidence, seek.evidence)
 				}

@@ -7,8 +7,8 @@ import (
 	"tideline.internal/scripts/internal/history"
 )
 
-// life is the story of one line on one side.
-type life struct {
+// lineHistory says which changes wrote and deleted one line on one side.
+type lineHistory struct {
 	// origin wrote it. It is nil for a line that is older than the side, and then old is set.
 	origin *history.Change
 	old    oldLine
@@ -26,7 +26,7 @@ type oldLine struct {
 // tracked is a file as the changes so far have left it. Its length is never read, so lines from
 // before the first change are added when they are first needed.
 type tracked struct {
-	lines []*life
+	lines []*lineHistory
 	next  oldLine
 	// creator made the file, gave it its name, or replaced it with no diff to follow.
 	creator, rewriter *history.Change
@@ -36,13 +36,13 @@ type tracked struct {
 // line and who deleted each old one, which git blame would need two runs for each file to tell.
 type blame struct {
 	files map[string]*tracked
-	old   map[oldLine]*life
+	old   map[oldLine]*lineHistory
 	// builtOn holds the earlier changes whose lines a change edits or borders on.
 	builtOn map[*history.Change][]*history.Change
 }
 
 func replay(side []*history.Change) *blame {
-	b := &blame{files: map[string]*tracked{}, old: map[oldLine]*life{}, builtOn: map[*history.Change][]*history.Change{}}
+	b := &blame{files: map[string]*tracked{}, old: map[oldLine]*lineHistory{}, builtOn: map[*history.Change][]*history.Change{}}
 	for _, change := range side {
 		for _, file := range change.Files {
 			t := b.file(file.OldPath, file.OldBlob)
@@ -72,9 +72,9 @@ func (b *blame) file(path, blob string) *tracked {
 }
 
 // line returns a line by its index.
-func (b *blame) line(t *tracked, at int) *life {
+func (b *blame) line(t *tracked, at int) *lineHistory {
 	for len(t.lines) <= at {
-		l := &life{origin: t.rewriter}
+		l := &lineHistory{origin: t.rewriter}
 		if t.rewriter == nil {
 			l.old = t.next
 			b.old[l.old] = l
@@ -101,13 +101,13 @@ func (b *blame) apply(change *history.Change, t *tracked, hunks []git.Hunk) {
 		hunk int
 	}
 	spotOf := func(line string, hunk int) spot {
-		text := history.Squeeze(line[1:])
-		if history.Wordy(text) {
+		text := history.StripSpace(line[1:])
+		if history.IsDistinctive(text) {
 			hunk = -1
 		}
 		return spot{text, hunk}
 	}
-	deleted := map[spot][]*life{}
+	deleted := map[spot][]*lineHistory{}
 	ends := make([]int, len(hunks))
 	for i, hunk := range hunks {
 		ends[i] = hunk.OldAt
@@ -124,14 +124,14 @@ func (b *blame) apply(change *history.Change, t *tracked, hunks []git.Hunk) {
 		}
 	}
 
-	lines, kept := make([]*life, 0, len(t.lines)), 0
+	lines, kept := make([]*lineHistory, 0, len(t.lines)), 0
 	for i, hunk := range hunks {
 		lines, kept = append(lines, t.lines[kept:hunk.OldAt]...), ends[i]
 		for _, line := range hunk.Lines {
 			if line[0] != '+' {
 				continue
 			}
-			l, at := &life{origin: change}, spotOf(line, i)
+			l, at := &lineHistory{origin: change}, spotOf(line, i)
 			if same := deleted[at]; len(same) > 0 {
 				l, deleted[at] = same[0], same[1:]
 				l.deletedBy, l.movers = nil, append(l.movers, change)
@@ -143,10 +143,10 @@ func (b *blame) apply(change *history.Change, t *tracked, hunks []git.Hunk) {
 }
 
 // suspects returns the changes that can explain why only this side shows the line, likeliest first.
-func (l *life) suspects(other *blame) []*history.Change {
+func (l *lineHistory) suspects(other *blame) []*history.Change {
 	there := other.old[l.old]
 	if there == nil {
-		there = &life{}
+		there = &lineHistory{}
 	}
 	movers := slices.Concat(there.movers, l.movers)
 	slices.Reverse(movers)

@@ -86,8 +86,8 @@ func (s *Session) DryRunBranch(base, tip, onto string) (_ *Rebased, err error) {
 	return s.dryRun(l, onto)
 }
 
-// move is a rebase under way.
-type move struct {
+// rebaser is a rebase under way.
+type rebaser struct {
 	*Session
 	carrier *history.Carrier
 	// head is the new base with the patches that have been kept so far.
@@ -95,14 +95,14 @@ type move struct {
 	outcomes []Outcome
 }
 
-func (s *Session) newMove(l *line, onto, head string) (m *move, err error) {
-	m = &move{Session: s, outcomes: []Outcome{}}
+func (s *Session) newRebaser(l *line, onto, head string) (r *rebaser, err error) {
+	r = &rebaser{Session: s, outcomes: []Outcome{}}
 	s.Progress("looking for the patches upstream")
-	if m.carrier, err = history.NewCarrier(s.scratch, l.commits, l.base.Hash, onto); err != nil {
+	if r.carrier, err = history.NewCarrier(s.scratch, l.commits, l.base.Hash, onto); err != nil {
 		return nil, err
 	}
-	m.head, err = s.scratch.Commit(head)
-	return m, err
+	r.head, err = s.scratch.Commit(head)
+	return r, err
 }
 
 // dryRun skips each patch that conflicts and goes on, to show the whole cost at once.
@@ -111,19 +111,19 @@ func (s *Session) dryRun(l *line, ref string) (*Rebased, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := s.newMove(l, onto, onto)
+	r, err := s.newRebaser(l, onto, onto)
 	if err != nil {
 		return nil, err
 	}
 	var skipped []*history.Change
-	for _, patch := range m.carrier.Patches {
-		outcome, err := m.carry(patch)
+	for _, patch := range r.carrier.Patches {
+		outcome, err := r.carry(patch)
 		if err != nil {
 			return nil, err
 		}
 		// The revert of a skipped patch changes nothing, and so looks as if upstream had it.
 		if outcome.Result == Conflict || outcome.Result == Upstream && outcome.UpstreamCommit == "" {
-			if outcome.BlockedBy, err = m.blockers(patch, skipped); err != nil {
+			if outcome.BlockedBy, err = r.blockers(patch, skipped); err != nil {
 				return nil, err
 			}
 		}
@@ -133,15 +133,15 @@ func (s *Session) dryRun(l *line, ref string) (*Rebased, error) {
 		if outcome.Result == Conflict || outcome.Result == Blocked {
 			skipped = append(skipped, patch)
 		}
-		m.outcomes = append(m.outcomes, outcome)
+		r.outcomes = append(r.outcomes, outcome)
 	}
-	return &Rebased{Base: l.base.Hash, Onto: onto, DryRun: true, Patches: m.outcomes}, nil
+	return &Rebased{Base: l.base.Hash, Onto: onto, DryRun: true, Patches: r.outcomes}, nil
 }
 
 // carry moves one patch onto head, unless upstream has it or it conflicts.
-func (m *move) carry(patch *history.Change) (Outcome, error) {
-	m.Progress(fmt.Sprintf("patch %d of %d", patch.Order+1, len(m.carrier.Patches)))
-	carried, err := m.carrier.Carry(patch, m.head.Tree)
+func (r *rebaser) carry(patch *history.Change) (Outcome, error) {
+	r.Progress(fmt.Sprintf("patch %d of %d", patch.Order+1, len(r.carrier.Patches)))
+	carried, err := r.carrier.Carry(patch, r.head.Tree)
 	if err != nil {
 		return Outcome{}, fmt.Errorf("patch %q: %w", patch.Subject, err)
 	}
@@ -149,7 +149,7 @@ func (m *move) carry(patch *history.Change) (Outcome, error) {
 	if carried.As != nil {
 		outcome.UpstreamCommit, outcome.UpstreamLabel = carried.As.Hash, carried.As.Label()
 	}
-	for _, other := range m.carrier.Patches[:patch.Order] {
+	for _, other := range r.carrier.Patches[:patch.Order] {
 		if patch.Undoes(other) {
 			outcome.Note = strings.TrimPrefix(fmt.Sprintf("%s; reverts patch %d", outcome.Note, other.Order+1), "; ")
 		}
@@ -160,11 +160,11 @@ func (m *move) carry(patch *history.Change) (Outcome, error) {
 	case !carried.Clean:
 		outcome.Result, outcome.Conflicts = Conflict, carried.Conflicts
 	default:
-		if m.head, err = m.scratch.Write(patch.Commit, carried.Tree, m.head.Hash, ""); err != nil {
+		if r.head, err = r.scratch.Write(patch.Commit, carried.Tree, r.head.Hash, ""); err != nil {
 			return Outcome{}, err
 		}
 		outcome.Result = Clean
-		outcome.Detail, err = m.compare(patch.Commit, m.head)
+		outcome.Detail, err = r.compare(patch.Commit, r.head)
 	}
 	return outcome, err
 }
@@ -201,10 +201,10 @@ func (s *Session) compare(old, now git.Commit) (string, error) {
 
 // blockers returns the skipped patches that this one needs. A patch that applies on the old
 // base without them, although it shares their files, has a conflict of its own.
-func (m *move) blockers(patch *history.Change, skipped []*history.Change) ([]string, error) {
+func (r *rebaser) blockers(patch *history.Change, skipped []*history.Change) ([]string, error) {
 	shared := git.Under(history.Paths(patch))
 	var subjects []string
-	parent, err := m.scratch.Commit(patch.Parent())
+	parent, err := r.scratch.Commit(patch.Parent())
 	without := git.Merged{Tree: parent.Tree, Clean: true}
 	for _, other := range slices.Backward(skipped) {
 		if !slices.ContainsFunc(history.Paths(other), shared) {
@@ -212,8 +212,8 @@ func (m *move) blockers(patch *history.Change, skipped []*history.Change) ([]str
 		}
 		if subjects = slices.Insert(subjects, 0, other.Subject); err == nil && without.Clean {
 			var before git.Commit
-			if before, err = m.scratch.Commit(other.Parent()); err == nil {
-				without, err = m.scratch.Merge(other.Tree, without.Tree, before.Tree)
+			if before, err = r.scratch.Commit(other.Parent()); err == nil {
+				without, err = r.scratch.Merge(other.Tree, without.Tree, before.Tree)
 				without.Clean = !slices.ContainsFunc(without.Conflicts, shared)
 			}
 		}
@@ -221,7 +221,7 @@ func (m *move) blockers(patch *history.Change, skipped []*history.Change) ([]str
 	if err != nil || len(subjects) == 0 || !without.Clean {
 		return subjects, err
 	}
-	alone, err := m.scratch.Pick(without.Tree, patch.Commit)
+	alone, err := r.scratch.Pick(without.Tree, patch.Commit)
 	if alone.Clean && alone.Tree != without.Tree {
 		return nil, err
 	}

@@ -50,11 +50,11 @@ func (s *Session) Rebase(dir, onto string, check bool) (*Rebased, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := s.newMove(l, pin.Commit, pin.Commit)
+	r, err := s.newRebaser(l, pin.Commit, pin.Commit)
 	if err != nil {
 		return nil, err
 	}
-	return m.run(l, rebaseState{Version: 1, Ref: pin.Ref, Onto: pin.Commit, Patched: l.tip().Hash}, check)
+	return r.run(l, rebaseState{Version: 1, Ref: pin.Ref, Onto: pin.Commit, Patched: l.tip().Hash}, check)
 }
 
 // Resume goes on with a stopped rebase: with the resolved patch, or with skip, without it.
@@ -81,38 +81,38 @@ func (s *Session) Resume(dir string, skip, check bool) (*Rebased, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := s.newMove(l, state.Onto, state.Head)
+	r, err := s.newRebaser(l, state.Onto, state.Head)
 	if err != nil {
 		return nil, err
 	}
 	// With nothing waiting, the last run was killed before it could show the conflict.
-	if m.outcomes = state.Done; state.Waiting != nil {
-		if err := m.settle(work, *state.Waiting, skip); err != nil {
+	if r.outcomes = state.Done; state.Waiting != nil {
+		if err := r.takeResolution(work, *state.Waiting, skip); err != nil {
 			return nil, err
 		}
 	}
-	return m.run(l, state, check)
+	return r.run(l, state, check)
 }
 
-func (m *move) settle(work *git.Checkout, outcome Outcome, skip bool) error {
+func (r *rebaser) takeResolution(work *git.Checkout, outcome Outcome, skip bool) error {
 	if outcome.Detail = "skipped"; !skip {
-		unresolved, err := work.Unresolved(m.head.Hash)
+		unresolved, err := work.Unresolved(r.head.Hash)
 		if err != nil {
 			return err
 		}
 		if len(unresolved) > 0 {
 			return fmt.Errorf("in %s, resolve and `git add` %s", work.Dir, strings.Join(slices.Compact(unresolved), ", "))
 		}
-		tree, err := work.Staged(false, m.carrier.Patches[0].Parent())
-		if outcome.Detail = "dropped"; err == nil && tree != m.head.Tree {
+		tree, err := work.Staged(false, r.carrier.Patches[0].Parent())
+		if outcome.Detail = "dropped"; err == nil && tree != r.head.Tree {
 			outcome.Detail = "edited"
-			m.head, err = m.scratch.Write(m.carrier.Patches[len(m.outcomes)].Commit, tree, m.head.Hash, "")
+			r.head, err = r.scratch.Write(r.carrier.Patches[len(r.outcomes)].Commit, tree, r.head.Hash, "")
 		}
 		if err != nil {
 			return err
 		}
 	}
-	m.outcomes = append(m.outcomes, outcome)
+	r.outcomes = append(r.outcomes, outcome)
 	return nil
 }
 
@@ -129,59 +129,59 @@ func forgetRebase(dir string) error {
 	return errors.Join(os.RemoveAll(statePath(dir)), os.RemoveAll(rebaseDir(dir)))
 }
 
-func (m *move) run(l *line, state rebaseState, check bool) (*Rebased, error) {
+func (r *rebaser) run(l *line, state rebaseState, check bool) (*Rebased, error) {
 	report := &Rebased{Series: l.Dir, Base: l.base.Hash, Onto: state.Onto}
-	for _, patch := range m.carrier.Patches[len(m.outcomes):] {
-		outcome, err := m.carry(patch)
+	for _, patch := range r.carrier.Patches[len(r.outcomes):] {
+		outcome, err := r.carry(patch)
 		if err != nil {
 			return nil, err
 		}
 		if outcome.Result == Conflict {
-			report.Patches, report.WorkTree = append(slices.Clone(m.outcomes), outcome), workTree(l.Dir)
-			return report, m.stop(l, state, patch.Hash, outcome)
+			report.Patches, report.WorkTree = append(slices.Clone(r.outcomes), outcome), workTree(l.Dir)
+			return report, r.stop(l, state, patch.Hash, outcome)
 		}
-		m.outcomes = append(m.outcomes, outcome)
+		r.outcomes = append(r.outcomes, outcome)
 	}
-	report.Patches = m.outcomes
+	report.Patches = r.outcomes
 
-	commits, err := m.scratch.Steps(state.Onto, m.head.Hash, nil)
+	commits, err := r.scratch.Steps(state.Onto, r.head.Hash, nil)
 	if err != nil {
 		return nil, err
 	}
 	pin := l.Pin
 	pin.Ref, pin.Commit = state.Ref, state.Onto
-	if _, err := m.save(l.Series, pin, commits); err != nil {
+	if _, err := r.save(l.Series, pin, commits); err != nil {
 		return nil, err
 	}
 	if err := forgetRebase(l.Dir); err != nil || !check {
 		return report, err
 	}
 	// A clean merge does not mean that it builds.
-	verified, err := m.Verify(l.Dir, true)
+	verified, err := r.Verify(l.Dir, true)
 	report.Problem = verified.Problem
 	return report, err
 }
 
 // stop saves what has been done before it touches the work tree, which may hold the only copy
 // of the last resolution.
-func (m *move) stop(l *line, state rebaseState, patch string, outcome Outcome) error {
+func (r *rebaser) stop(l *line, state rebaseState, patch string, outcome Outcome) error {
 	resumed := exists(statePath(l.Dir))
 	if !resumed {
 		if err := forgetRebase(l.Dir); err != nil {
 			return err
 		}
 	}
-	work, err := m.scratch.Checkout(workTree(l.Dir))
+	work, err := r.scratch.Checkout(workTree(l.Dir))
 	if err != nil {
 		return err
 	}
 	if err := os.WriteFile(filepath.Join(rebaseDir(l.Dir), ".gitignore"), []byte("*\n"), 0o644); err != nil {
 		return err
 	}
-	if err := work.Receive(m.head.Hash, state.Onto); err != nil {
+	if err := work.Receive(r.head.Hash, state.Onto); err != nil {
 		return err
 	}
-	state.Head, state.Done, state.Waiting = m.head.Hash, m.outcomes, nil
+	state.Head, state.Done, state.Waiting = r.head.Hash, r.outcomes, nil
 	if err := writeJSON(statePath(l.Dir), state); err != nil {
 		return err
 	}
@@ -189,7 +189,7 @@ func (m *move) stop(l *line, state rebaseState, patch string, outcome Outcome) e
 		err = work.Discard()
 	}
 	if err == nil {
-		err = work.Switch(m.head.Hash, state.Onto)
+		err = work.Switch(r.head.Hash, state.Onto)
 	}
 	if err == nil {
 		err = work.StartPick(patch, l.base.Hash)

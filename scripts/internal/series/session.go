@@ -148,7 +148,7 @@ func (s *Session) load(dir string) (*line, error) {
 func (s *Session) applyPatches(tip git.Commit, patches []Patch) (commits []git.Commit, err error) {
 	for _, patch := range patches {
 		tree, err := s.scratch.Apply(tip.Tree, patch.Diff)
-		if _, misfit := errors.AsType[*git.MisfitError](err); misfit {
+		if _, refused := errors.AsType[*git.ApplyError](err); refused {
 			return nil, &MismatchError{fmt.Sprintf("patch %s does not fit the pinned commit and the patches before it: %v", patch.File, err)}
 		} else if err != nil {
 			return nil, fmt.Errorf("patch %s: %w", patch.File, err)
