@@ -3,6 +3,7 @@
 package textfile
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -12,33 +13,28 @@ import (
 )
 
 // Read returns a file as UTF-8. A file of more than limit bytes is refused. Errors name the file.
-func Read(path string, limit int64) (text []byte, err error) {
-	err = Stream(path, limit, func(r io.Reader) error {
-		text, err = io.ReadAll(r)
-		return err
-	})
-	return text, err
-}
-
-// Stream is Read for a file that is too large to hold twice. It returns the error of read as it is.
-func Stream(path string, limit int64, read func(io.Reader) error) error {
+func Read(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { _ = file.Close() }()
 
 	tooLarge := fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
-	if info, err := file.Stat(); err == nil && info.Size() > limit {
-		return tooLarge
+	var text bytes.Buffer
+	if info, err := file.Stat(); err == nil {
+		if info.Size() > limit {
+			return nil, tooLarge
+		}
+		text.Grow(int(info.Size()) + bytes.MinRead)
 	}
 	// A pipe has no size, so the read is bounded as well.
 	bounded := &io.LimitedReader{R: file, N: limit + 1}
-	err = read(transform.NewReader(bounded, unicode.BOMOverride(transform.Nop)))
+	_, err = text.ReadFrom(transform.NewReader(bounded, unicode.BOMOverride(transform.Nop)))
 	if bounded.N == 0 {
-		return tooLarge
+		return nil, tooLarge
 	}
-	return err
+	return text.Bytes(), err
 }
 
 // Clean is Read for text that is already in memory.

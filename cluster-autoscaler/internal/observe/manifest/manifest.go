@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -24,16 +23,19 @@ type Skipped map[string]int
 // Read calls each for the objects of a file: YAML or JSON, single objects or Lists, in any number
 // of documents. Its errors name the file and the line.
 func Read(path string, skipped Skipped, each func(metav1.Object) error) error {
-	return textfile.Stream(path, Limit, func(file io.Reader) error {
-		if err := parse(file, skipped, each); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		return nil
-	})
+	text, err := textfile.Read(path, Limit)
+	if err != nil {
+		return err
+	}
+	if err := Parse(text, skipped, each); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
 }
 
-func parse(file io.Reader, skipped Skipped, each func(metav1.Object) error) error {
-	return split(file, func(data []byte, meta typeMeta) error { return decode(data, meta, skipped, each) })
+// Parse is Read for a file's text.
+func Parse(text []byte, skipped Skipped, each func(metav1.Object) error) error {
+	return document{text, 1, func(data []byte, meta typeMeta) error { return decode(data, meta, skipped, each) }}.split()
 }
 
 func decode(data []byte, meta typeMeta, skipped Skipped, each func(metav1.Object) error) error {

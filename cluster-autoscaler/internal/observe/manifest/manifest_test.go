@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"strings"
 	"testing"
 
@@ -45,7 +44,7 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 	for name, text := range forms {
 		for _, ending := range []string{"\n", "\r\n"} {
 			var got []string
-			require.NoError(t, parse(strings.NewReader(strings.ReplaceAll(text, "\n", ending)), Skipped{}, func(o metav1.Object) error {
+			require.NoError(t, Parse([]byte(strings.ReplaceAll(text, "\n", ending)), Skipped{}, func(o metav1.Object) error {
 				got = append(got, o.GetNamespace()+"/"+o.GetName())
 				return nil
 			}), name)
@@ -57,7 +56,7 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 func TestUnknownKindsAreCounted(t *testing.T) {
 	skipped := Skipped{}
 	text := "kind: Secret\n---\nkind: Secret\n---\napiVersion: apps.kruise.io/v1\nkind: StatefulSet\n"
-	require.NoError(t, parse(strings.NewReader(text), skipped, nil))
+	require.NoError(t, Parse([]byte(text), skipped, nil))
 	require.Equal(t, Skipped{"Secret": 2, "StatefulSet": 1}, skipped)
 }
 
@@ -76,7 +75,9 @@ func TestErrorsNameTheLine(t *testing.T) {
 		yamlNode + "---\n" + yamlPod + "--- " + jsonPod:             "line 6: in the document that starts here: invalid Yaml document separator",
 		strings.ReplaceAll(yamlNode+"---\n"+yamlPod, "\n", "\r"):    "line 1: lines end in CR alone",
 	} {
-		require.ErrorContains(t, parse(strings.NewReader(text), Skipped{}, func(metav1.Object) error { return nil }), want, text)
+		for _, saved := range []string{text, strings.ReplaceAll(text, "\n", "\r\n")} {
+			require.ErrorContains(t, Parse([]byte(saved), Skipped{}, func(metav1.Object) error { return nil }), want, saved)
+		}
 	}
 }
 
@@ -85,7 +86,7 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		err := parse(bytes.NewReader(text), Skipped{}, func(object metav1.Object) error {
+		err := Parse(text, Skipped{}, func(object metav1.Object) error {
 			require.NotEmpty(t, object.GetName())
 			new(cluster.Trimmer).Trim(object)
 			return nil

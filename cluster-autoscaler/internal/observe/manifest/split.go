@@ -11,7 +11,7 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// document is one YAML document, or a whole file of JSON.
+// document is a file or a part of one.
 type document struct {
 	text []byte
 	line int
@@ -22,32 +22,29 @@ type document struct {
 // jsonStart tells JSON from YAML's flow style, whose keys are not quoted.
 var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?(\{\s*["}]|\])`)
 
-// split cuts a file into objects. apimachinery finds the documents, but its decoder would hold each
-// as one tree, and a large cluster is one List of gigabytes. So json.go and yaml.go take a List
-// item by item, which also gives each error a line.
-func split(file io.Reader, each func(data []byte, meta typeMeta) error) error {
-	buffered := bufio.NewReader(file)
-	documents := utilyaml.NewYAMLReader(buffered)
-	for line := 1; ; {
-		text, err := documents.Read()
-		_, atEnd := buffered.Peek(1)
-		d, wholeFile := document{text, line, each}, line == 1 && atEnd != nil
-		switch {
-		case err != nil && !errors.Is(err, io.EOF):
-			return fmt.Errorf("line %d: in the document that starts here: %w", line, err)
-		case wholeFile && len(bytes.TrimSpace(text)) == 0:
-			return errors.New("the file is empty")
-		case err != nil:
+// split cuts a file into objects. A large cluster is one List of gigabytes, which apimachinery would
+// copy and then hold as a tree. So it only separates documents, and json.go and yaml.go take a List
+// item by item where it lies, which also gives each error a line.
+func (d document) split() error {
+	switch single := !bytes.Contains(d.text, []byte("\n---")); {
+	case len(bytes.TrimSpace(d.text)) == 0:
+		return errors.New("the file is empty")
+	case single && jsonStart.Match(d.text):
+		return d.readJSON()
+	case single:
+		return d.readYAML()
+	}
+	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(d.text)))
+	for ; ; d.line = d.lineAt(len(d.text)) + 1 {
+		var err error
+		if d.text, err = documents.Read(); errors.Is(err, io.EOF) {
 			return nil
-		case wholeFile && jsonStart.Match(text):
-			err = d.readJSON()
-		default:
-			err = d.readYAML()
+		} else if err != nil {
+			return fmt.Errorf("line %d: in the document that starts here: %w", d.line, err)
 		}
-		if err != nil {
+		if err := d.readYAML(); err != nil {
 			return err
 		}
-		line = d.lineAt(len(text)) + 1
 	}
 }
 

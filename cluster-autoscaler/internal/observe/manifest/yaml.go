@@ -13,7 +13,7 @@ import (
 const smallDocument = 16 << 20
 
 var (
-	leadingComments = regexp.MustCompile(`^((---)?[ \t]*(#.*)?\n)*`)
+	leadingComments = regexp.MustCompile(`^((---)?[ \t\r]*(#.*)?\n)*`)
 	yamlErrorPrefix = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
 )
 
@@ -52,10 +52,11 @@ func (d document) readYAML() error {
 func (d document) cutItems() (rest []byte, items []document) {
 	inItems, inItem, offset, number := false, false, 0, d.line
 	for line := range bytes.Lines(d.text) {
-		if inItems && (bytes.HasPrefix(line, []byte("- ")) || string(line) == "-\n") {
+		content := bytes.TrimRight(line, "\r\n")
+		if inItems && (bytes.HasPrefix(content, []byte("- ")) || string(content) == "-") {
 			inItem, items = true, append(items, document{text: d.text[offset:offset], line: number})
-		} else if !bytes.ContainsAny(line[:1], " \t\n#") {
-			inItem, inItems = false, string(line) == "items:\n"
+		} else if !bytes.ContainsAny(line[:1], " \t\r\n#") {
+			inItem, inItems = false, string(content) == "items:"
 		}
 		if inItem {
 			item := &items[len(items)-1]
