@@ -17,6 +17,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
+	"tideline.internal/cluster-autoscaler/internal/command/schedulerconfig"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
 	"tideline.internal/cluster-autoscaler/internal/observe/watch"
@@ -80,7 +81,7 @@ func Run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 		name = strings.TrimPrefix(name, "--")
 		f.note("--%s has no effect. %s", name, options.Describe(name))
 	}
-	profile, err := fit.LoadProfile(opts.Loop.SchedulerConfigFile)
+	profile, err := schedulerconfig.Load(opts.Loop.SchedulerConfigFile)
 	if err != nil {
 		f.problem("%v", err)
 		profile = &fit.Profile{}

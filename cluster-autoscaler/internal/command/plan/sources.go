@@ -15,6 +15,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
+	"tideline.internal/cluster-autoscaler/internal/command/schedulerconfig"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
@@ -27,7 +28,7 @@ import (
 )
 
 func (s *session) newCluster(ctx context.Context) error {
-	profile, err := fit.LoadProfile(s.opts.Loop.SchedulerConfigFile)
+	profile, err := schedulerconfig.Load(s.opts.Loop.SchedulerConfigFile)
 	if err != nil {
 		return err
 	}
@@ -126,7 +127,7 @@ func (s *session) readSnapshot(ctx context.Context) error {
 	}
 	profile, err := fit.ParseProfile(snapshot.SchedulerConfig)
 	if s.opts.Loop.SchedulerConfigFile != "" {
-		profile, err = fit.LoadProfile(s.opts.Loop.SchedulerConfigFile)
+		profile, err = schedulerconfig.Load(s.opts.Loop.SchedulerConfigFile)
 	}
 	if err != nil {
 		return err

@@ -21,8 +21,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/actuate/lease"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
+	"tideline.internal/cluster-autoscaler/internal/command/schedulerconfig"
 	"tideline.internal/cluster-autoscaler/internal/decide"
-	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
 	"tideline.internal/cluster-autoscaler/internal/loop"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -98,7 +98,7 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 	if err != nil {
 		return nil, err
 	}
-	profile, err := fit.LoadProfile(opts.Loop.SchedulerConfigFile)
+	profile, err := schedulerconfig.Load(opts.Loop.SchedulerConfigFile)
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,6 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
-	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
 // scope is what a filter's verdict on a node depends on, besides the pod.
@@ -48,26 +47,7 @@ type Profile struct {
 	SpreadsByDefault bool
 }
 
-// LoadProfile reads a KubeSchedulerConfiguration. An empty path gives the default profile.
-func LoadProfile(path string) (*Profile, error) {
-	if path == "" {
-		return ParseProfile("")
-	}
-	text, err := textfile.Read(path, 1<<20)
-	if err != nil {
-		return nil, fmt.Errorf("--scheduler-config-file: %w", err)
-	}
-	if len(text) == 0 {
-		return nil, fmt.Errorf("--scheduler-config-file: %s is empty; it must hold a KubeSchedulerConfiguration", path)
-	}
-	profile, err := ParseProfile(string(text))
-	if err != nil {
-		return nil, fmt.Errorf("--scheduler-config-file: %s: %w", path, err)
-	}
-	return profile, nil
-}
-
-// ParseProfile is LoadProfile for a file's text.
+// ParseProfile parses a KubeSchedulerConfiguration. Empty text gives the default profile.
 func ParseProfile(source string) (*Profile, error) {
 	cfg, err := decodeConfiguration(source)
 	if err != nil {
