@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -31,7 +30,7 @@ func (s *Snapshot) renewClaims(source *cluster.Pod, volumes []corev1.Volume) []c
 		}
 		// No real claim's name has a space.
 		claim.Namespace, claim.Name = key.Namespace, "new "+key.Name
-		s.newClaims[cache.MetaObjectToName(claim)] = claim
+		s.newClaims[cluster.KeyOf(claim)] = claim
 		// A store fails only on an object without a name.
 		_ = s.scheduler.storeOf(claim, false).Update(claim)
 		volume.VolumeSource = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}}

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -20,7 +19,7 @@ import (
 const publishLag = time.Minute
 
 func byName[T metav1.Object](a, b T) int {
-	return cluster.CompareKeys(cache.MetaObjectToName(a), cache.MetaObjectToName(b))
+	return cluster.CompareKeys(cluster.KeyOf(a), cluster.KeyOf(b))
 }
 
 func (a *Allocator) volumesOn(node *corev1.Node) []*corev1.PersistentVolume {

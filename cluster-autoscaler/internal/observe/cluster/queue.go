@@ -1,11 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 )
 
 // Queue collects changes until the next decision takes them. It keeps only the latest state of
@@ -37,7 +37,8 @@ func (q *Queue) Put(object metav1.Object) {
 	}
 	trimmed := q.Trim(object)
 	q.mu.Lock()
-	q.record(Change{Kind: kind, Key: keyOf(object, trimmed), Object: trimmed})
+	// The trimmed object's strings are shared, so its key costs no memory.
+	q.record(Change{Kind: kind, Key: KeyOf(cmp.Or(trimmed, object)), Object: trimmed})
 	q.mu.Unlock()
 	if pod, ok := trimmed.(*Pod); ok && pod.Spec.NodeName == "" && (q.Eager || len(pod.Status.Conditions) > 0) {
 		select {
@@ -52,7 +53,7 @@ func (q *Queue) Remove(object metav1.Object) {
 	if kind := KindOf(object); kind != nil {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.record(Change{Kind: kind, Key: cache.MetaObjectToName(object)})
+		q.record(Change{Kind: kind, Key: KeyOf(object)})
 	}
 }
 
@@ -62,7 +63,7 @@ func (q *Queue) Replace(kind *Kind, objects []any) {
 	changes := make([]Change, 0, len(objects))
 	for _, object := range objects {
 		if trimmed := q.Trim(object); trimmed != nil {
-			changes = append(changes, Change{Kind: kind, Key: cache.MetaObjectToName(trimmed), Object: trimmed})
+			changes = append(changes, Change{Kind: kind, Key: KeyOf(trimmed), Object: trimmed})
 		}
 	}
 	q.mu.Lock()
@@ -86,14 +87,6 @@ func (q *Queue) Unreadable(kind *Kind) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.changes.Unreadable = append(q.changes.Unreadable, kind)
-}
-
-// keyOf prefers the trimmed object's strings, which are shared.
-func keyOf(object, trimmed metav1.Object) Key {
-	if trimmed != nil {
-		object = trimmed
-	}
-	return cache.MetaObjectToName(object)
 }
 
 func (q *Queue) record(change Change) {

@@ -21,6 +21,9 @@ import (
 // Key is an object's namespace and name.
 type Key = cache.ObjectName
 
+// KeyOf returns the object's namespace and name.
+func KeyOf(object metav1.Object) Key { return cache.MetaObjectToName(object) }
+
 // CompareKeys orders keys by namespace, then name.
 func CompareKeys(a, b Key) int {
 	if a.Namespace != b.Namespace {
