@@ -11,7 +11,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/decide/template"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -94,13 +93,13 @@ func (m *Metrics) observeNodes(decision *plan.Plan) {
 
 func (m *Metrics) taintType(key string) string {
 	switch policy := &m.options.Policy.Nodes; {
-	case slices.Contains(template.ConditionTaints, key):
+	case slices.Contains(wellknown.ConditionTaints, key):
 		return key
-	case strings.HasPrefix(key, template.IgnorePrefix):
-		return template.IgnorePrefix
-	case template.IsStartupTaint(key, policy):
+	case strings.HasPrefix(key, wellknown.IgnoreTaintPrefix):
+		return wellknown.IgnoreTaintPrefix
+	case policy.IsStartupTaint(key):
 		return "startup-taint"
-	case template.IsStatusTaint(key, policy):
+	case policy.IsStatusTaint(key):
 		return "status-taint"
 	}
 	return "other"

@@ -19,12 +19,6 @@ const (
 	SelectedNode        = "volume.kubernetes.io/selected-node"
 )
 
-// The autoscaler's own taints.
-const (
-	ToBeDeletedTaint       = "ToBeDeletedByClusterAutoscaler"
-	DeletionCandidateTaint = "DeletionCandidateOfClusterAutoscaler"
-)
-
 // Domain is the API group of our resources and the prefix of our annotations.
 const Domain = "tideline.internal"
 

@@ -109,12 +109,12 @@ func (b *builder) young(node *corev1.Node) bool {
 	return !b.Clock.Elapsed(node.CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
 }
 
-var unreadyTaints = []string{corev1.TaintNodeNotReady, corev1.TaintNodeDiskPressure, corev1.TaintNodeNetworkUnavailable, template.UninitializedTaint}
+var unreadyTaints = []string{corev1.TaintNodeNotReady, corev1.TaintNodeDiskPressure, corev1.TaintNodeNetworkUnavailable, wellknown.UninitializedTaint}
 
 func (b *builder) unreadyCause(node *Node) string {
 	object := node.Object
 	for _, taint := range object.Spec.Taints {
-		if slices.Contains(unreadyTaints, taint.Key) || template.IsStartupTaint(taint.Key, &b.Policy.Nodes) {
+		if slices.Contains(unreadyTaints, taint.Key) || b.Policy.Nodes.IsStartupTaint(taint.Key) {
 			return "it has the taint " + taint.Key
 		}
 	}

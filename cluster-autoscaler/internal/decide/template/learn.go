@@ -261,7 +261,7 @@ func learnTaints(saved *checkpoint.Template, nodes []*corev1.Node) {
 // the template lacks is then likely to be an agent's, and to go once that agent runs.
 func (b *Builder) RegisteredWithTaints(node *corev1.Node, saved *checkpoint.Template) bool {
 	for _, taint := range node.Spec.Taints {
-		if IsStatusTaint(taint.Key, &b.Policy.Nodes) {
+		if b.Policy.Nodes.IsStatusTaint(taint.Key) {
 			return false
 		}
 	}

@@ -176,3 +176,13 @@ func OfSize(node *corev1.Node, group *cloud.NodeGroup) bool {
 	size := node.Labels[corev1.LabelInstanceTypeStable]
 	return size == "" || group.VMSize == "" || strings.EqualFold(size, group.VMSize) || strings.EqualFold(group.VMSize, "Mix")
 }
+
+// lastingTaints returns the taints that a new node would keep once it has started.
+func (b *Builder) lastingTaints(taints []corev1.Taint) (lasting []corev1.Taint) {
+	for _, taint := range taints {
+		if !slices.Contains(wellknown.ConditionTaints, taint.Key) && !b.Policy.Nodes.IsStartupTaint(taint.Key) && !b.Policy.Nodes.IsStatusTaint(taint.Key) {
+			lasting = append(lasting, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
+		}
+	}
+	return lasting
+}
