@@ -24,12 +24,12 @@ import (
 // side is one of two snapshots that are put through the same steps.
 type side struct {
 	*fit.Snapshot
-	pods  []*fit.Pod
-	pool  fit.NodeList
-	marks []fit.Savepoint
+	pods       []*fit.Pod
+	nodes      fit.NodeList
+	savepoints []fit.Savepoint
 }
 
-// The fast path must give the verdict of the unmodified plugins, run in full, whatever has been
+// The fast path must give the result of the unmodified plugins, run in full, whatever has been
 // placed, moved and undone before.
 func TestFastPathAgreesWithThePlugins(t *testing.T) {
 	for seed := range uint64(300) {
@@ -48,7 +48,7 @@ func TestFastPathAgreesWithThePlugins(t *testing.T) {
 			sides[0].Update(before, after)
 			sides[1].Update(before, after)
 		})
-		// The second trial shows that the first left nothing behind.
+		// The second decision shows that the first left nothing behind.
 		for range 2 {
 			for i := range sides {
 				sides[i].begin(view, s)
@@ -61,13 +61,13 @@ func TestFastPathAgreesWithThePlugins(t *testing.T) {
 }
 
 func (side *side) begin(view *cluster.View, s *scene.Scene) {
-	side.pods, side.pool, side.marks = nil, fit.NodeList{}, nil
+	side.pods, side.nodes, side.savepoints = nil, fit.NodeList{}, nil
 	side.Begin(localstorage.NewAllocator(view, s.Config.Policy.LocalStorage, &checkpoint.LocalStorage{}, &deadline.Clock{Now: time.Now()}, &journal.Journal{}))
 	for _, pod := range view.Unscheduled.Sorted() {
 		side.pods = append(side.pods, side.Pending(pod))
 	}
 	for _, node := range side.Nodes() {
-		side.pool.Add(node)
+		side.nodes.Add(node)
 	}
 }
 
@@ -83,13 +83,17 @@ func walk(t *testing.T, seed uint64, random *rand.Rand, sides *[2]side, groups [
 			both(func(s *side) {
 				node := s.AddNode(object)
 				s.ExpectDrivers(node, &storagev1.CSINode{Spec: scene.NewCSINode("", 2).Spec})
-				s.pool.Add(node)
+				s.nodes.Add(node)
 			})
 		case 1:
-			both(func(s *side) { s.marks = append(s.marks, s.Savepoint()) })
+			both(func(s *side) { s.savepoints = append(s.savepoints, s.Savepoint()) })
 		case 2:
-			if last := len(fast.marks) - 1; last >= 0 {
-				both(func(s *side) { s.Rollback(s.marks[last]); s.marks = s.marks[:last]; s.pool.Truncate(len(s.Nodes())) })
+			if last := len(fast.savepoints) - 1; last >= 0 {
+				both(func(s *side) {
+					s.Rollback(s.savepoints[last])
+					s.savepoints = s.savepoints[:last]
+					s.nodes.Truncate(len(s.Nodes()))
+				})
 				for i, at := range placed {
 					if at >= fast.Savepoint() {
 						delete(placed, i)
@@ -111,7 +115,7 @@ func walk(t *testing.T, seed uint64, random *rand.Rand, sides *[2]side, groups [
 			got, want := fast.Check(fast.pods[pod], fast.Nodes()[i]), plain.Check(plain.pods[pod], plain.Nodes()[i])
 			require.Equal(t, want == nil, got == nil, "seed %d, step %d: fast says %v, plain %v", seed, step, got, want)
 
-			first, wanted := fast.FirstFit(fast.pods[pod], &fast.pool), plain.FirstFit(plain.pods[pod], &plain.pool)
+			first, wanted := fast.FirstFit(fast.pods[pod], &fast.nodes), plain.FirstFit(plain.pods[pod], &plain.nodes)
 			if require.Equal(t, wanted == nil, first == nil, "seed %d, step %d", seed, step); first != nil {
 				require.Equal(t, wanted.Name(), first.Name(), "seed %d, step %d", seed, step)
 				placed[pod] = fast.Savepoint()

@@ -14,15 +14,15 @@ import (
 // Pod is a pod of the snapshot, or one that a decision wants to place.
 type Pod struct {
 	Source *cluster.Pod
-	// Class and Demand are nil for a running pod.
+	// Class and LocalVolumes are nil for a pod that is already bound.
 	Class        *EquivalenceClass
 	LocalVolumes *localstorage.Request
 
 	*podInfo
-	// object is the pod as the stock plugins see it.
+	// object is the pod as kube-scheduler's plugins see it.
 	object        *corev1.Pod
 	selectorGroup *selectorGroup
-	// placed counts the nodes that the pod is on. A DaemonSet's template is on many.
+	// placed counts the nodes that the pod is on. The simulated pod of a DaemonSet is on many.
 	placed int
 }
 
@@ -51,11 +51,11 @@ func (s *Snapshot) infoOf(pod *cluster.Pod) *podInfo {
 	if info, ok := s.infos[key]; ok {
 		return info
 	}
-	// Like the scheduler's cache, use the terms that parse. PreFilter refuses a pod with others.
+	// Like the scheduler's cache, use the terms that parse. PreFilter rejects a pod that has invalid ones.
 	parsed, _ := framework.NewPodInfo(&pod.Pod)
 	info := &podInfo{PodInfo: parsed, selectorKeys: selectorKeys(&pod.Spec)}
-	if s.selectors.watch(info.selectorKeys) && s.storage != nil {
-		// The classes of this decision were formed without these labels.
+	if s.selectors.addLabelKeys(info.selectorKeys) && s.storage != nil {
+		// This decision's equivalence classes ignored these labels, so their cached state is unsafe.
 		s.plain = true
 	}
 	if len(s.infos) >= maxInfos {
@@ -70,7 +70,7 @@ func (s *Snapshot) Pending(source *cluster.Pod) *Pod {
 	return s.prepare(source, s.storage.Request(source), false)
 }
 
-// Replacement prepares the pod that its controller would make from this one, for another node.
+// Replacement prepares the pod that the controller would create if this one were evicted.
 func (s *Snapshot) Replacement(source *cluster.Pod) *Pod {
 	return s.prepare(source, s.storage.ReplacementRequest(source), true)
 }
@@ -89,7 +89,7 @@ func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, r
 			}
 		}
 		if replacement {
-			pod.object.Spec.Volumes = s.renewClaims(source, pod.object.Spec.Volumes)
+			pod.object.Spec.Volumes = s.replaceEphemeralClaims(source, pod.object.Spec.Volumes)
 		}
 	}
 	pod.selectorGroup = s.selectors.of(pod)

@@ -15,26 +15,27 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 )
 
-// scope is what a filter's verdict on a node depends on, besides the pod.
+// scope is what a filter's result for a node depends on, besides the pod. It says how long a rejection can be
+// cached.
 type scope int
 
 const (
-	// nodeOnly filters read the Node object, so a refusal holds for a whole decision.
-	nodeOnly scope = iota
-	// nodePods filters also read the node's pods, so a refusal holds until a pod leaves.
-	nodePods
-	// otherNodes filters read pods elsewhere.
-	otherNodes
+	// nodeObjectScope filters read only the Node object, so a rejection holds for the whole decision.
+	nodeObjectScope scope = iota
+	// nodePodsScope filters also read the node's pods, so a rejection holds until a pod leaves.
+	nodePodsScope
+	// clusterScope filters read the pods of other nodes, so any placement can change their result.
+	clusterScope
 )
 
 // filters are the plugins that can rule a node out. The rest score, preempt, or allocate
 // devices, none of which is simulated.
 var filters = map[string]scope{
-	names.NodeName: nodeOnly, names.NodeUnschedulable: nodeOnly, names.TaintToleration: nodeOnly,
-	names.NodeAffinity: nodeOnly, names.NodeDeclaredFeatures: nodeOnly, names.VolumeBinding: nodeOnly, names.VolumeZone: nodeOnly,
-	names.NodePorts: nodePods, names.NodeResourcesFit: nodePods, names.NodeVolumeLimits: nodePods,
-	names.VolumeRestrictions: nodePods, localStorageName: nodePods,
-	names.PodTopologySpread: otherNodes, names.InterPodAffinity: otherNodes,
+	names.NodeName: nodeObjectScope, names.NodeUnschedulable: nodeObjectScope, names.TaintToleration: nodeObjectScope,
+	names.NodeAffinity: nodeObjectScope, names.NodeDeclaredFeatures: nodeObjectScope, names.VolumeBinding: nodeObjectScope, names.VolumeZone: nodeObjectScope,
+	names.NodePorts: nodePodsScope, names.NodeResourcesFit: nodePodsScope, names.NodeVolumeLimits: nodePodsScope,
+	names.VolumeRestrictions: nodePodsScope, localStorageName: nodePodsScope,
+	names.PodTopologySpread: clusterScope, names.InterPodAffinity: clusterScope,
 }
 
 // Profile is a kube-scheduler profile, cut down to its filters.

@@ -1,11 +1,9 @@
 package fit
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -23,9 +22,11 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
+
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// scheduler is kube-scheduler's plugins, reading from a snapshot and from nothing else.
+// scheduler holds kube-scheduler's plugins, set up to read from a snapshot instead of the API server.
 type scheduler struct {
 	// ctx only carries a silent logger: the plugins do no I/O.
 	ctx       context.Context
@@ -33,12 +34,12 @@ type scheduler struct {
 	// factory is never started. Its stores are filled from the view, between decisions.
 	factory informers.SharedInformerFactory
 
-	// The fast path calls the framework's own plugin instances directly, sorted by scope.
-	preFilters    []fwk.PreFilterPlugin
-	nodeFilters   []scopedFilter
-	spread        topologyPlugin
-	affinity      topologyPlugin
-	checksAmounts bool
+	// The fast path calls the framework's plugin instances directly, so that it can cache their state.
+	preFilters      []fwk.PreFilterPlugin
+	nodeFilters     []scopedFilter
+	spread          topologyPlugin
+	affinity        topologyPlugin
+	checksResources bool
 }
 
 type scopedFilter struct {
@@ -70,7 +71,7 @@ func newScheduler(ctx context.Context, profile *Profile, snapshot *Snapshot) (*s
 			return instances[name], err
 		}
 	}
-	// This ends the framework's recorder of metrics, which would wake once a second for ever.
+	// Cancelling this stops the framework's metrics recorder, which would otherwise wake every second.
 	building, built := context.WithCancel(s.ctx)
 	defer built()
 	var err error
@@ -85,7 +86,7 @@ func newScheduler(ctx context.Context, profile *Profile, snapshot *Snapshot) (*s
 
 	enabled := s.framework.ListPlugins()
 	for _, plugin := range enabled.PreFilter.Enabled {
-		if filters[plugin.Name] != otherNodes {
+		if filters[plugin.Name] != clusterScope {
 			s.preFilters = append(s.preFilters, instances[plugin.Name].(fwk.PreFilterPlugin))
 		}
 	}
@@ -95,87 +96,32 @@ func newScheduler(ctx context.Context, profile *Profile, snapshot *Snapshot) (*s
 			s.spread = instance.(topologyPlugin)
 		case names.InterPodAffinity:
 			s.affinity = instance.(topologyPlugin)
+		case localStorageName:
 		default:
 			s.nodeFilters = append(s.nodeFilters, scopedFilter{instance.(fwk.FilterPlugin), filters[plugin.Name]})
-			s.checksAmounts = s.checksAmounts || plugin.Name == names.NodeResourcesFit
+			s.checksResources = s.checksResources || plugin.Name == names.NodeResourcesFit
 		}
 	}
-	// Ours goes last, so that its refusal means that the pod fits in every other way.
-	slices.SortStableFunc(s.nodeFilters, func(a, b scopedFilter) int { return cmp.Compare(a.order(), b.order()) })
+	// Local storage goes last, so that its rejection means that the pod fits in every other way.
+	s.nodeFilters = append(s.nodeFilters, scopedFilter{localStoragePlugin{snapshot}, filters[localStorageName]})
 	return s, nil
-}
-
-func (f scopedFilter) order() int {
-	if f.Name() == localStorageName {
-		return 1
-	}
-	return 0
 }
 
 // storeOf returns the store in which the plugins look such an object up, or nil.
 func (s *scheduler) storeOf(object metav1.Object, spreadsByDefault bool) cache.Store {
-	core, storage := s.factory.Core().V1(), s.factory.Storage().V1()
 	switch object.(type) {
-	case *corev1.PersistentVolumeClaim:
-		return core.PersistentVolumeClaims().Informer().GetStore()
-	case *corev1.PersistentVolume:
-		return core.PersistentVolumes().Informer().GetStore()
-	case *corev1.Namespace:
-		return core.Namespaces().Informer().GetStore()
-	case *storagev1.StorageClass:
-		return storage.StorageClasses().Informer().GetStore()
-	case *storagev1.CSINode:
-		return storage.CSINodes().Informer().GetStore()
-	case *storagev1.CSIDriver:
-		return storage.CSIDrivers().Informer().GetStore()
-	case *storagev1.CSIStorageCapacity:
-		return storage.CSIStorageCapacities().Informer().GetStore()
-	case *storagev1.VolumeAttachment:
-		return storage.VolumeAttachments().Informer().GetStore()
-	}
-	if !spreadsByDefault {
+	case *corev1.PersistentVolumeClaim, *corev1.PersistentVolume, *corev1.Namespace, *storagev1.StorageClass,
+		*storagev1.CSINode, *storagev1.CSIDriver, *storagev1.CSIStorageCapacity, *storagev1.VolumeAttachment:
+	case *corev1.Service, *corev1.ReplicationController, *appsv1.ReplicaSet, *appsv1.StatefulSet:
+		// Only default spread constraints read these, for their selectors.
+		if !spreadsByDefault {
+			return nil
+		}
+	default:
 		return nil
 	}
-	switch object.(type) {
-	case *corev1.Service:
-		return core.Services().Informer().GetStore()
-	case *corev1.ReplicationController:
-		return core.ReplicationControllers().Informer().GetStore()
-	case *appsv1.ReplicaSet:
-		return s.factory.Apps().V1().ReplicaSets().Informer().GetStore()
-	case *appsv1.StatefulSet:
-		return s.factory.Apps().V1().StatefulSets().Informer().GetStore()
-	}
-	return nil
-}
-
-const localStorageName = "LocalStorage"
-
-// localStoragePlugin is the Filter plugin for node-local volumes. The stock plugins never see
-// the volumes that it handles.
-type localStoragePlugin struct{ snapshot *Snapshot }
-
-func (localStoragePlugin) Name() string { return localStorageName }
-
-func (p localStoragePlugin) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	data, err := state.Read(localStorageName)
-	if err != nil {
-		return nil
-	}
-	if rejected := p.snapshot.storage.Check(data.(localVolumesState).pod.LocalVolumes, node.Node()); rejected != "" {
-		return fwk.NewStatus(fwk.Unschedulable, rejected)
-	}
-	return nil
-}
-
-type localVolumesState struct{ pod *Pod }
-
-func (d localVolumesState) Clone() fwk.StateData { return d }
-
-func newCycle(pod *Pod) *framework.CycleState {
-	state := framework.NewCycleState()
-	if pod.LocalVolumes.NeedsSpace() {
-		state.Write(localStorageName, localVolumesState{pod})
-	}
-	return state
+	kind := cluster.KindOf(object)
+	// The factory knows every built-in resource.
+	informer, _ := s.factory.ForResource(schema.GroupVersionResource{Group: kind.Group, Version: "v1", Resource: kind.Resource})
+	return informer.Informer().GetStore()
 }

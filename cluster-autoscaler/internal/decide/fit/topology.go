@@ -8,29 +8,29 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 )
 
-// topology is a class's PreFilter state for pod affinity and spread. Building that state reads
-// the whole cluster, so it is built once, from the nodes that matter, and then follows the undo
-// log through the plugins' own AddPod and RemovePod.
-type topology struct {
+// topologyState is an equivalence class's PreFilter state for InterPodAffinity and PodTopologySpread. PreFilter
+// reads the whole cluster, so it runs once, on the relevant nodes only. After that the undo log is replayed
+// through the plugins' AddPod and RemovePod.
+type topologyState struct {
 	snapshot *Snapshot
 	pod      *Pod
-	// seen is how much of the log the state reflects.
-	seen  int
-	stale bool
+	// applied is how many entries of the undo log the state reflects.
+	applied int
+	stale   bool
 
 	state    *framework.CycleState
 	active   []topologyPlugin
 	rejected filterResult
-	spreads  []*spread
-	// concerns has a bit for each of the first kinsSeen kins that can change the verdict.
-	concerns   bitSet
-	groupsSeen int
+	spreads  []*spreadCounts
+	// relevantGroups has a bit for each of the first groupsSeen selector groups that can change the result.
+	relevantGroups bitSet
+	groupsSeen     int
 	// scratch presents a node to the plugins, which read only its object.
 	scratch *framework.NodeInfo
 }
 
-// topologyOf returns the class's state, up to date, or nil if no pod elsewhere concerns it.
-func (s *Snapshot) topologyOf(pod *Pod) *topology {
+// topologyStateOf returns the up-to-date state of the pod's class, or nil if other pods cannot affect it.
+func (s *Snapshot) topologyStateOf(pod *Pod) *topologyState {
 	class := pod.Class
 	if class.topology == nil {
 		if class.groupsSeen == len(s.selectors.all) {
@@ -40,32 +40,31 @@ func (s *Snapshot) topologyOf(pod *Pod) *topology {
 			class.groupsSeen = len(s.selectors.all)
 			return nil
 		}
-		class.topology = &topology{snapshot: s, pod: pod, stale: true, scratch: framework.NewNodeInfo()}
-		s.tracked = append(s.tracked, class.topology)
+		class.topology = &topologyState{snapshot: s, pod: pod, stale: true, scratch: framework.NewNodeInfo()}
+		s.topologyStates = append(s.topologyStates, class.topology)
 	}
 	t := class.topology
-	for ; !t.stale && t.seen < len(s.log); t.seen++ {
-		t.apply(&s.log[t.seen], 1)
+	for ; !t.stale && t.applied < len(s.undoLog); t.applied++ {
+		t.apply(&s.undoLog[t.applied], 1)
 	}
 	if t.stale {
 		t.build()
 	}
 	for _, spread := range t.spreads {
-		if anchor := spread.leastUsed(); anchor != nil {
-			t.updatePlugin(s.scheduler.spread, t.pod, anchor, 1)
-			t.updatePlugin(s.scheduler.spread, t.pod, anchor, -1)
+		if sampleNode := spread.leastUsed(); sampleNode != nil {
+			t.touchDomain(sampleNode)
 		}
 	}
 	return t
 }
 
-func (t *topology) rewind(savepoint int) {
-	for ; !t.stale && t.seen > savepoint; t.seen-- {
-		t.apply(&t.snapshot.log[t.seen-1], -1)
+func (t *topologyState) rollBack(savepoint int) {
+	for ; !t.stale && t.applied > savepoint; t.applied-- {
+		t.apply(&t.snapshot.undoLog[t.applied-1], -1)
 	}
 }
 
-func (t *topology) run(node *Node) filterResult {
+func (t *topologyState) run(node *Node) filterResult {
 	if t == nil {
 		return filterResult{}
 	}
@@ -74,35 +73,35 @@ func (t *topology) run(node *Node) filterResult {
 	}
 	for _, plugin := range t.active {
 		if status := plugin.Filter(t.snapshot.scheduler.ctx, t.state, t.pod.object, node.info); !status.IsSuccess() {
-			return filterResult{status, plugin.Name(), otherNodes}
+			return filterResult{status, plugin.Name(), clusterScope}
 		}
 	}
 	return filterResult{}
 }
 
-// affects reports whether pods of the kin can change the affinity plugin's verdict.
-func (t *topology) affects(g *selectorGroup) bool {
+// affects reports whether pods of the group can change the result of InterPodAffinity.
+func (t *topologyState) affects(g *selectorGroup) bool {
 	return g.mayMatch(t.pod.RequiredAffinityTerms) || g.mayMatch(t.pod.RequiredAntiAffinityTerms) || t.pod.selectorGroup.mayMatch(g.antiAffinity)
 }
 
-func (t *topology) concernedBy(id int) bool {
+func (t *topologyState) isRelevant(id int) bool {
 	for ; t.groupsSeen <= id; t.groupsSeen++ {
-		if g := t.snapshot.selectors.all[t.groupsSeen]; t.affects(g) || slices.ContainsFunc(t.spreads, func(s *spread) bool { return s.selects(g) }) {
-			t.concerns.add(g.id)
+		if g := t.snapshot.selectors.all[t.groupsSeen]; t.affects(g) || slices.ContainsFunc(t.spreads, func(s *spreadCounts) bool { return s.selects(g) }) {
+			t.relevantGroups.add(g.id)
 		}
 	}
-	return t.concerns.has(id)
+	return t.relevantGroups.has(id)
 }
 
-func (t *topology) build() {
+func (t *topologyState) build() {
 	s := t.snapshot
-	t.seen, t.stale, t.groupsSeen = len(s.log), false, len(s.selectors.all)
+	t.applied, t.stale, t.groupsSeen = len(s.undoLog), false, len(s.selectors.all)
 	t.state, t.active, t.rejected, t.spreads = framework.NewCycleState(), nil, filterResult{}, nil
 
 	if plugin := s.scheduler.spread; plugin != nil && len(t.pod.object.Spec.TopologySpreadConstraints) > 0 {
 		nodes := nodeSet{}
 		for i := range t.pod.object.Spec.TopologySpreadConstraints {
-			t.spreads = append(t.spreads, newSpread(s, t.pod, i, nodes, &t.concerns))
+			t.spreads = append(t.spreads, newSpreadCounts(s, t.pod, i, nodes, &t.relevantGroups))
 		}
 		t.preFilter(plugin, nodes)
 	}
@@ -113,7 +112,7 @@ func (t *topology) build() {
 		}
 		for _, g := range groups {
 			if t.affects(g) {
-				t.concerns.add(g.id)
+				t.relevantGroups.add(g.id)
 				nodes.addNodesOf(g)
 			}
 		}
@@ -122,7 +121,7 @@ func (t *topology) build() {
 }
 
 // preFilter runs a plugin's PreFilter on a cluster of only these nodes.
-func (t *topology) preFilter(plugin topologyPlugin, nodes nodeSet) {
+func (t *topologyState) preFilter(plugin topologyPlugin, nodes nodeSet) {
 	s := t.snapshot
 	s.focus = make([]*Node, 0, len(nodes))
 	defer func() { s.focus = nil }()
@@ -134,48 +133,52 @@ func (t *topology) preFilter(plugin topologyPlugin, nodes nodeSet) {
 	case status.IsSuccess():
 		t.active = append(t.active, plugin)
 	case !status.IsSkip():
-		t.rejected, t.spreads = filterResult{status, plugin.Name(), nodeOnly}, nil
+		t.rejected, t.spreads = filterResult{status, plugin.Name(), nodeObjectScope}, nil
 	}
 }
 
-// apply applies one step of the log, or takes it back if direction is -1.
-func (t *topology) apply(step *step, direction int) {
+// apply applies one entry of the undo log, or reverts it if direction is -1.
+func (t *topologyState) apply(entry *undoEntry, direction int) {
 	scheduler := t.snapshot.scheduler
-	if step.pod == nil {
-		comes, goes := step.object, step.previous
+	if entry.pod == nil {
+		added, removed := entry.object, entry.previous
 		if direction < 0 {
-			comes, goes = goes, comes
+			added, removed = removed, added
 		}
 		for _, spread := range t.spreads {
-			anchor, kept := spread.replaceNode(goes, comes)
-			t.stale = t.stale || !kept || anchor != nil && !spread.selectsOwnPod
-			if anchor != nil && !t.stale {
-				// The plugin learns of a domain only by a pod that is added to it.
-				t.updatePlugin(scheduler.spread, t.pod, anchor, 1)
-				t.updatePlugin(scheduler.spread, t.pod, anchor, -1)
+			sampleNode, kept := spread.replaceNode(removed, added)
+			t.stale = t.stale || !kept || sampleNode != nil && !spread.selectsOwnPod
+			if sampleNode != nil && !t.stale {
+				t.touchDomain(sampleNode)
 			}
 		}
 		return
 	}
-	if !t.concernedBy(step.selectorGroup) || !t.rejected.fits() {
+	if !t.isRelevant(entry.selectorGroup) || !t.rejected.fits() {
 		return
 	}
-	g, sign := step.pod.selectorGroup, step.sign*direction
+	g, sign := entry.pod.selectorGroup, entry.sign*direction
 	if len(t.spreads) > 0 && !g.terminating {
 		for _, spread := range t.spreads {
-			t.stale = !spread.count(g, step.object, sign) || t.stale
+			t.stale = !spread.count(g, entry.object, sign) || t.stale
 		}
-		t.updatePlugin(scheduler.spread, step.pod, step.object, sign)
+		t.updatePlugin(scheduler.spread, entry.pod, entry.object, sign)
 	}
 	if slices.Contains(t.active, scheduler.affinity) {
-		t.updatePlugin(scheduler.affinity, step.pod, step.object, sign)
+		t.updatePlugin(scheduler.affinity, entry.pod, entry.object, sign)
 	} else if scheduler.affinity != nil && t.affects(g) {
 		// The plugin found nothing to do at first, and so kept no state to update.
 		t.stale = true
 	}
 }
 
-func (t *topology) updatePlugin(plugin topologyPlugin, pod *Pod, node *corev1.Node, sign int) {
+// touchDomain makes PodTopologySpread look at the node's domain, which it does only when a pod is added or removed.
+func (t *topologyState) touchDomain(node *corev1.Node) {
+	t.updatePlugin(t.snapshot.scheduler.spread, t.pod, node, 1)
+	t.updatePlugin(t.snapshot.scheduler.spread, t.pod, node, -1)
+}
+
+func (t *topologyState) updatePlugin(plugin topologyPlugin, pod *Pod, node *corev1.Node, sign int) {
 	if t.scratch.Node() != node {
 		t.scratch.SetNode(node)
 	}

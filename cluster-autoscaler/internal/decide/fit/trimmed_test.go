@@ -52,20 +52,20 @@ var podsToTrim = []string{
 
 // Each pod is tried on a node that already runs a replica of it, and on an empty, tainted one.
 func TestFiltersCannotTellATrimmedPodFromAFullOne(t *testing.T) {
-	refusers := map[string]bool{}
+	rejectingPlugins := map[string]bool{}
 	for _, text := range podsToTrim {
-		full, trimmed := refusalsOf(t, text, false), refusalsOf(t, text, true)
+		full, trimmed := filterStatusesOf(t, text, false), filterStatusesOf(t, text, true)
 		assert.Equal(t, full, trimmed, text)
-		for _, refusal := range full {
-			if refusal != nil {
-				refusers[refusal.Plugin] = true
+		for _, status := range full {
+			if status != nil {
+				rejectingPlugins[status.Plugin] = true
 			}
 		}
 	}
-	require.GreaterOrEqual(t, len(refusers), 7, "the pods must meet most filters: %v", refusers)
+	require.GreaterOrEqual(t, len(rejectingPlugins), 7, "the pods must meet most filters: %v", rejectingPlugins)
 }
 
-func refusalsOf(t *testing.T, text string, trim bool) (refusals []*fit.FilterStatus) {
+func filterStatusesOf(t *testing.T, text string, trim bool) (statuses []*fit.FilterStatus) {
 	s := scene.New(t)
 	g := s.Group("a")
 	g.Node("n1")
@@ -86,9 +86,9 @@ func refusalsOf(t *testing.T, text string, trim bool) (refusals []*fit.FilterSta
 	view.Apply(s.Queue.Take(), snapshot.Update)
 	trial := side{Snapshot: snapshot}
 	trial.begin(view, s)
-	defer trial.End()
+	defer snapshot.End()
 	for _, node := range trial.Nodes() {
-		refusals = append(refusals, trial.Check(trial.pods[0], node))
+		statuses = append(statuses, trial.Check(trial.pods[0], node))
 	}
-	return refusals
+	return statuses
 }

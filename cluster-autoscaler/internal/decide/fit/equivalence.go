@@ -13,19 +13,19 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// EquivalenceClass is the pods that the filters cannot tell apart, whoever owns them. What is learned
-// about one member holds for all.
+// EquivalenceClass is a set of pods that the scheduler's filters cannot tell apart, whoever owns them. PreFilter
+// state and rejections are cached per class. Scale-up builds its pod equivalence groups on it.
 type EquivalenceClass struct {
 	key     string
 	members []*Pod
-	// exclusive is set if a member's claim admits one pod in the whole cluster.
-	exclusive bool
+	// sharesRWOPClaim is set if several pods use one ReadWriteOncePod claim. PreFilter state is then not cached.
+	sharesRWOPClaim bool
 
 	filters  *nodeFilters
-	topology *topology
-	// groupsSeen is how many kins there were when none was found to repel the class.
+	topology *topologyState
+	// groupsSeen is the number of selector groups at the last check that found no anti-affinity to the class.
 	groupsSeen int
-	// rejectedNodes has a bit for each Node object that a nodeOnly filter has ruled out.
+	// rejectedNodes has a bit for each Node object that a nodeObjectScope filter has ruled out.
 	rejectedNodes bitSet
 	cursors       []cursor
 	rejection     filterResult
@@ -39,13 +39,12 @@ func (c *EquivalenceClass) DependsOnOtherPods() bool {
 	return c.HasPodAffinity() || c.HasTopologySpread()
 }
 
-// Rejection returns the most telling refusal that searches have met, or nil if every node was
-// simply full.
+// Rejection returns the most informative rejection that FirstFit has met, or nil if every node was simply full.
 func (c *EquivalenceClass) Rejection() *FilterStatus { return c.rejection.filterStatus() }
 
-func (c *EquivalenceClass) note(v filterResult) {
-	if c.rejection.fits() || filters[v.plugin] >= filters[c.rejection.plugin] {
-		c.rejection = v
+func (c *EquivalenceClass) recordRejection(result filterResult) {
+	if c.rejection.fits() || filters[result.plugin] >= filters[c.rejection.plugin] {
+		c.rejection = result
 	}
 }
 
@@ -77,13 +76,13 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 		key = fmt.Append(key, pod.Source.Workload(), pod.object.Labels)
 	}
 	key = pod.LocalVolumes.AppendSignature(key)
-	exclusive := false
+	sharesRWOPClaim := false
 	for i := range pod.object.Spec.Volumes {
 		volume := &pod.object.Spec.Volumes[i]
 		if name, ok := pod.Source.ClaimOf(volume); ok {
 			claim := s.claim(name)
 			key = s.appendClaim(append(key, 0), pod.Source, name, claim, volume.Ephemeral != nil)
-			exclusive = exclusive || claim != nil && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && s.view.ClaimUsers(name) > 1
+			sharesRWOPClaim = sharesRWOPClaim || claim != nil && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && s.view.ClaimUsers(name) > 1
 		} else if volume.EmptyDir == nil && volume.HostPath == nil {
 			key = append(key, volume.VolumeSource.String()...)
 		}
@@ -91,7 +90,7 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 	s.key = key
 	class := s.classes[string(key)]
 	if class == nil {
-		class = &EquivalenceClass{key: string(key), exclusive: exclusive}
+		class = &EquivalenceClass{key: string(key), sharesRWOPClaim: sharesRWOPClaim}
 		s.classes[class.key] = class
 	}
 	class.members = append(class.members, pod)
@@ -108,7 +107,7 @@ func (s *Snapshot) appendClaim(key []byte, pod *cluster.Pod, name cluster.Key, c
 	if claim.Spec.VolumeName == "" {
 		class := volumehelper.GetPersistentVolumeClaimClass(claim)
 		key = append(append(append(key, class...), 0), claim.Annotations[wellknown.SelectedNode]...)
-		if s.reservedClaims()[name] {
+		if s.preBoundClaims()[name] {
 			key = append(key, name.Name...)
 		}
 		spec, _ := claim.Spec.Marshal()
@@ -129,17 +128,17 @@ func (s *Snapshot) appendClaim(key []byte, pod *cluster.Pod, name cluster.Key, c
 	return key
 }
 
-// reservedClaims returns the claims that an unbound volume has been set aside for.
-func (s *Snapshot) reservedClaims() map[cluster.Key]bool {
-	if s.reserved == nil {
-		s.reserved = map[cluster.Key]bool{}
+// preBoundClaims returns the claims that a volume names in its claimRef without being bound yet.
+func (s *Snapshot) preBoundClaims() map[cluster.Key]bool {
+	if s.preBound == nil {
+		s.preBound = map[cluster.Key]bool{}
 		for _, volume := range s.view.Volumes {
 			if ref := volume.Spec.ClaimRef; ref != nil && volume.Status.Phase != corev1.VolumeBound {
-				s.reserved[cluster.Key{Namespace: ref.Namespace, Name: ref.Name}] = true
+				s.preBound[cluster.Key{Namespace: ref.Namespace, Name: ref.Name}] = true
 			}
 		}
 	}
-	return s.reserved
+	return s.preBound
 }
 
 type bitSet []uint64

@@ -11,20 +11,21 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// selectorGroup is the pods that no affinity term or spread constraint in the cluster can tell apart.
-// Asking which kins concern a pod is far cheaper than asking every pod.
+// selectorGroup is a set of pods that no affinity term or spread constraint in the cluster can tell apart.
+// Matching a selector against these groups is far cheaper than matching it against every pod.
 type selectorGroup struct {
-	// id is the kin's place in the index's list.
+	// id is the group's position in selectorIndex.all.
 	id           int
 	key          string
 	namespace    string
 	labels       labels.Set
 	terminating  bool
 	antiAffinity []fwk.AffinityTerm
-	// nodes counts the kin's pods on each node.
+	// nodes counts the group's pods on each node.
 	nodes map[*Node]int32
 }
 
+// selectorIndex finds the selector groups that an affinity term or spread constraint can match.
 type selectorIndex struct {
 	// labelKeys are the keys that any selector has ever named, sorted. Other labels, such as
 	// a StatefulSet pod's own name, play no part in scheduling.
@@ -32,14 +33,14 @@ type selectorIndex struct {
 	outdated  bool
 	byKey     map[string]*selectorGroup
 	all       []*selectorGroup
-	// byLabel finds the kins that have a label. repelling finds those whose anti-affinity insists
-	// on one, and under anyLabel those whose anti-affinity insists on none.
+	// byLabel finds the groups that have a label. byAntiAffinity finds the groups whose anti-affinity selector
+	// requires a label, and under anyLabel those whose selector requires none.
 	byLabel, byAntiAffinity map[label][]*selectorGroup
 	scratch                 []byte
 }
 
-// watch makes labels count, and reports whether any did not before.
-func (x *selectorIndex) watch(keys []string) (added bool) {
+// addLabelKeys adds to labelKeys, and reports whether any key was new.
+func (x *selectorIndex) addLabelKeys(keys []string) (added bool) {
 	for _, key := range keys {
 		if i, found := slices.BinarySearch(x.labelKeys, key); !found {
 			x.labelKeys = slices.Insert(x.labelKeys, i, key)
@@ -91,7 +92,7 @@ func (x *selectorIndex) add(g *selectorGroup) {
 	}
 }
 
-// labelsOf returns the kin's labels that count, and anyLabel.
+// labelsOf returns anyLabel and those of the group's labels that are in labelKeys.
 func (x *selectorIndex) labelsOf(g *selectorGroup) []label {
 	list := []label{anyLabel}
 	for _, key := range x.labelKeys {
@@ -102,31 +103,31 @@ func (x *selectorIndex) labelsOf(g *selectorGroup) []label {
 	return list
 }
 
-// requiredLabel returns a label that all that the selector matches must have, or anyLabel.
+// requiredLabel returns a label that every pod matching the selector must have, or anyLabel.
 func requiredLabel(selector labels.Selector) label {
-	needs, _ := selector.Requirements()
-	for _, need := range needs {
-		if value, ok := selector.RequiresExactMatch(need.Key()); ok {
-			return label{need.Key(), value}
+	requirements, _ := selector.Requirements()
+	for _, requirement := range requirements {
+		if value, ok := selector.RequiresExactMatch(requirement.Key()); ok {
+			return label{requirement.Key(), value}
 		}
 	}
 	return anyLabel
 }
 
-// candidates returns at least the kins that the selector matches.
+// candidates returns a superset of the groups that the selector matches.
 func (x *selectorIndex) candidates(selector labels.Selector) []*selectorGroup {
 	return x.byLabel[requiredLabel(selector)]
 }
 
-// antiAffinityTo yields the kins whose anti-affinity may select the kin, some perhaps twice.
-func (x *selectorIndex) antiAffinityTo(of *selectorGroup) iter.Seq[*selectorGroup] {
+// antiAffinityTo yields the groups whose anti-affinity may select the target. A group can appear twice.
+func (x *selectorIndex) antiAffinityTo(target *selectorGroup) iter.Seq[*selectorGroup] {
 	return func(yield func(*selectorGroup) bool) {
 		if len(x.byAntiAffinity) == 0 {
 			return
 		}
-		for _, l := range x.labelsOf(of) {
+		for _, l := range x.labelsOf(target) {
 			for _, g := range x.byAntiAffinity[l] {
-				if of.mayMatch(g.antiAffinity) && !yield(g) {
+				if target.mayMatch(g.antiAffinity) && !yield(g) {
 					return
 				}
 			}
@@ -134,7 +135,7 @@ func (x *selectorIndex) antiAffinityTo(of *selectorGroup) iter.Seq[*selectorGrou
 	}
 }
 
-// compact drops the kins that have no pods left, and sorts all pods anew if more labels count.
+// compact drops the groups that have no pods left, and regroups all pods if labelKeys has grown.
 func (x *selectorIndex) compact(nodes map[string]*Node) {
 	if x.outdated {
 		*x = selectorIndex{labelKeys: x.labelKeys}
@@ -146,7 +147,7 @@ func (x *selectorIndex) compact(nodes map[string]*Node) {
 		}
 		return
 	}
-	// An unused kin does no harm, so they are dropped only when they have become many.
+	// Empty groups do no harm, so they are dropped only once they are the majority.
 	if used := slices.DeleteFunc(slices.Clone(x.all), func(g *selectorGroup) bool { return len(g.nodes) == 0 }); 2*len(used) < len(x.all) {
 		*x = selectorIndex{labelKeys: x.labelKeys}
 		for _, g := range used {
@@ -155,8 +156,8 @@ func (x *selectorIndex) compact(nodes map[string]*Node) {
 	}
 }
 
-// mayMatch is true if any of the terms selects the kin. It takes a namespace selector to match
-// all namespaces, which errs on the side of showing the plugin too much.
+// mayMatch reports whether any of the terms may select the group. A namespace selector is assumed to match every
+// namespace: showing the plugin too many pods is safe, and too few is not.
 func (g *selectorGroup) mayMatch(terms []fwk.AffinityTerm) bool {
 	for i := range terms {
 		term := &terms[i]
@@ -167,14 +168,9 @@ func (g *selectorGroup) mayMatch(terms []fwk.AffinityTerm) bool {
 	return false
 }
 
-func affinityTerms(spec *corev1.PodSpec) (terms []corev1.PodAffinityTerm) {
-	if a := spec.Affinity; a != nil && a.PodAffinity != nil {
-		terms = append(terms, a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution...)
-	}
-	if a := spec.Affinity; a != nil && a.PodAntiAffinity != nil {
-		terms = append(terms, a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution...)
-	}
-	return terms
+// affinityTerms returns the required affinity and anti-affinity terms.
+func affinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
+	return slices.Concat(fwk.GetPodAffinityTerms(spec.Affinity), fwk.GetPodAntiAffinityTerms(spec.Affinity))
 }
 
 func selectorKeys(spec *corev1.PodSpec) (keys []string) {
@@ -183,8 +179,8 @@ func selectorKeys(spec *corev1.PodSpec) (keys []string) {
 			return
 		}
 		keys = slices.AppendSeq(keys, maps.Keys(selector.MatchLabels))
-		for _, need := range selector.MatchExpressions {
-			keys = append(keys, need.Key)
+		for _, requirement := range selector.MatchExpressions {
+			keys = append(keys, requirement.Key)
 		}
 	}
 	for _, term := range affinityTerms(spec) {

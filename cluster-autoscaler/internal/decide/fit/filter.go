@@ -14,7 +14,7 @@ type FilterStatus struct {
 	Plugin string
 	// Reasons are the scheduler's own words.
 	Reasons []string
-	// Also is what other plugins would say once this one is satisfied. Only CheckAlone sets it.
+	// Also holds the reasons of the other plugins that reject the pod. Only CheckAlone sets it.
 	Also []string
 }
 
@@ -51,31 +51,31 @@ func (r *FilterStatus) firstFix() string {
 // ByLocalStorage reports whether only the pod's local volumes do not fit.
 func (r *FilterStatus) ByLocalStorage() bool { return r.Plugin == localStorageName }
 
-// filterResult is a plugin's refusal, or the zero value if the pod fits.
+// filterResult is a plugin's rejection, or the zero value if the pod fits.
 type filterResult struct {
 	status *fwk.Status
 	plugin string
 	scope  scope
 }
 
-func (v filterResult) fits() bool { return v.status.IsSuccess() }
+func (r filterResult) fits() bool { return r.status.IsSuccess() }
 
-func (v filterResult) filterStatus() *FilterStatus {
-	if v.fits() {
+func (r filterResult) filterStatus() *FilterStatus {
+	if r.fits() {
 		return nil
 	}
-	return &FilterStatus{Plugin: v.plugin, Reasons: v.status.Reasons()}
+	return &FilterStatus{Plugin: r.plugin, Reasons: r.status.Reasons()}
 }
 
-var notNamed = filterResult{fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) didn't match Pod's node affinity/selector"), names.NodeAffinity, nodeOnly}
+var notInPreFilterResult = filterResult{fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) didn't match Pod's node affinity/selector"), names.NodeAffinity, nodeObjectScope}
 
 // Check says why the pod does not fit the node, or returns nil.
 func (s *Snapshot) Check(pod *Pod, node *Node) *FilterStatus {
 	return s.preFilter(pod)(node).filterStatus()
 }
 
-// CheckAlone is Check without the filters that look at other nodes. What it refuses on a new
-// node, no other placement can make fit.
+// CheckAlone is Check without the filters that look at other nodes. If it rejects a new node, placing other pods
+// cannot help.
 func (s *Snapshot) CheckAlone(pod *Pod, node *Node) *FilterStatus {
 	f := s.filtersFor(pod)
 	rejected := f.run(s, node).filterStatus()
@@ -92,60 +92,60 @@ func (s *Snapshot) CheckAlone(pod *Pod, node *Node) *FilterStatus {
 	return rejected
 }
 
-// preFilter runs the PreFilter plugins, or takes their state from the pod's class, and returns the
-// function that runs the Filter plugins. That is valid until the snapshot changes.
+// preFilter runs the PreFilter plugins, or reuses their state from the pod's equivalence class. It returns a
+// function that runs the Filter plugins, which is valid until the snapshot changes.
 func (s *Snapshot) preFilter(pod *Pod) func(*Node) filterResult {
 	if s.plain {
-		return s.preFilterPlainly(pod)
+		return s.preFilterUncached(pod)
 	}
 	filters := s.filtersFor(pod)
-	var topology *topology
+	var topology *topologyState
 	var synced bool
 	return func(node *Node) filterResult {
-		if v := filters.run(s, node); !v.fits() {
-			return v
+		if result := filters.run(s, node); !result.fits() {
+			return result
 		}
 		if !synced {
-			topology, synced = s.topologyOf(pod), true
+			topology, synced = s.topologyStateOf(pod), true
 		}
 		return topology.run(node)
 	}
 }
 
-func (s *Snapshot) preFilterPlainly(pod *Pod) func(*Node) filterResult {
-	state := newCycle(pod)
+func (s *Snapshot) preFilterUncached(pod *Pod) func(*Node) filterResult {
+	state := newCycleState(pod)
 	result, status, _ := s.scheduler.framework.RunPreFilterPlugins(s.scheduler.ctx, state, pod.object)
 	return func(node *Node) filterResult {
 		switch {
 		case !status.IsSuccess():
-			return filterResult{status, status.Plugin(), otherNodes}
+			return filterResult{status, status.Plugin(), clusterScope}
 		case !result.AllNodes() && !result.NodeNames.Has(node.Name()):
-			return notNamed
+			return notInPreFilterResult
 		}
 		status := s.scheduler.framework.RunFilterPlugins(s.scheduler.ctx, state, pod.object, node.infoFor(pod))
 		if status.IsSuccess() {
 			return filterResult{}
 		}
-		return filterResult{status, status.Plugin(), otherNodes}
+		return filterResult{status, status.Plugin(), clusterScope}
 	}
 }
 
-// infoFor returns the node as the pod finds it. Only a pod that preempts can count on the room
-// of expendable pods.
+// infoFor returns the NodeInfo to filter the pod against. Expendable pods are left out only if the pod can preempt
+// them.
 func (n *Node) infoFor(pod *Pod) *framework.NodeInfo {
 	if len(n.Expendable) == 0 || pod.Source.CanPreempt() {
 		return n.info
 	}
-	crowded := n.info.SnapshotConcrete()
+	withExpendable := n.info.SnapshotConcrete()
 	for _, expendable := range n.Expendable {
-		crowded.AddPodInfo(expendable)
+		withExpendable.AddPodInfo(expendable)
 	}
-	return crowded
+	return withExpendable
 }
 
 // nodeFilters is the PreFilter state of the plugins that look at one node only.
 type nodeFilters struct {
-	// representative is the member that stands for the class.
+	// representative is the pod that the plugins see in place of any pod of the class.
 	representative *Pod
 	state          *framework.CycleState
 	active         []scopedFilter
@@ -155,15 +155,15 @@ type nodeFilters struct {
 
 func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 	class := pod.Class
-	// A probe that is on a node would find its own volumes attached there, and take no slot.
-	if f := class.filters; f != nil && !class.exclusive && (f.representative.placed == 0 || !HasClaims(pod.object)) {
+	// A representative that has been placed would find its own volumes attached, and need no attach slot.
+	if f := class.filters; f != nil && !class.sharesRWOPClaim && (f.representative.placed == 0 || !HasClaims(pod.object)) {
 		return f
 	}
 	representative := pod
 	if last := class.members[len(class.members)-1]; last.placed == 0 {
 		representative = last
 	}
-	f := &nodeFilters{representative: representative, state: newCycle(representative), active: slices.Clone(s.scheduler.nodeFilters)}
+	f := &nodeFilters{representative: representative, state: newCycleState(representative), active: slices.Clone(s.scheduler.nodeFilters)}
 	skip := func(name string) {
 		f.active = slices.DeleteFunc(f.active, func(filter scopedFilter) bool { return filter.Name() == name })
 	}
@@ -175,7 +175,7 @@ func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 		if status.IsSkip() {
 			skip(plugin.Name())
 		} else if !status.IsSuccess() {
-			f.rejected = filterResult{status, plugin.Name(), nodeOnly}
+			f.rejected = filterResult{status, plugin.Name(), nodeObjectScope}
 			break
 		} else {
 			f.nodes = f.nodes.Merge(result)
@@ -190,7 +190,7 @@ func (f *nodeFilters) run(s *Snapshot, node *Node) filterResult {
 		return f.rejected
 	}
 	if !f.nodes.AllNodes() && !f.nodes.NodeNames.Has(node.Name()) {
-		return notNamed
+		return notInPreFilterResult
 	}
 	info := node.infoFor(f.representative)
 	for _, filter := range f.active {

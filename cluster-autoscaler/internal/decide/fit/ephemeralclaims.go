@@ -11,10 +11,9 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// renewClaims gives a successor an unbound claim for each ephemeral volume, since the present
-// one dies with its pod. Where the new volume's place does not follow the pod's, the present
-// claim stands in for it.
-func (s *Snapshot) renewClaims(source *cluster.Pod, volumes []corev1.Volume) []corev1.Volume {
+// replaceEphemeralClaims gives a replacement pod an unbound claim for each ephemeral volume, since the current
+// claim is deleted with its pod. A claim that would not wait for the pod to be scheduled is left as it is.
+func (s *Snapshot) replaceEphemeralClaims(source *cluster.Pod, volumes []corev1.Volume) []corev1.Volume {
 	volumes = slices.Clone(volumes)
 	for i := range volumes {
 		volume := &volumes[i]

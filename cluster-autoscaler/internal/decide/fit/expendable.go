@@ -8,16 +8,10 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// affinityPods is the pods of one shape that have required affinity to other pods.
+// affinityPods counts the pods of one shape that have required pod affinity.
 type affinityPods struct {
 	terms []fwk.AffinityTerm
 	count int
-}
-
-// placement is a pod on a node.
-type placement struct {
-	pod  *Pod
-	node *Node
 }
 
 func (s *Snapshot) countAffinityPod(pod *cluster.Pod, delta int) {
@@ -26,26 +20,26 @@ func (s *Snapshot) countAffinityPod(pod *cluster.Pod, delta int) {
 	}
 	// The shape's ID, unlike its address, is the same for as long as the pod lives.
 	key := cluster.Key{Namespace: pod.Namespace, Name: pod.Shape.ID}
-	f := affinityPods{s.infoOf(pod).RequiredAffinityTerms, s.affinityPods[key].count + delta}
-	if s.affinityPods[key] = f; f.count == 0 {
+	pods := affinityPods{s.infoOf(pod).RequiredAffinityTerms, s.affinityPods[key].count + delta}
+	if s.affinityPods[key] = pods; pods.count == 0 {
 		delete(s.affinityPods, key)
 	}
 }
 
-// Expendable reports whether the pod's room counts as free: its priority is below the cut-off,
-// and no pod above it has required affinity to it.
+// Expendable reports whether the pod's resources count as free: its priority is below the cutoff, and no pod above
+// the cutoff has required affinity to it.
 func (s *Snapshot) Expendable(pod *cluster.Pod) bool {
-	like := selectorGroup{namespace: pod.Namespace, labels: pod.Labels}
-	for _, f := range s.affinityPods {
-		if like.mayMatch(f.terms) {
+	group := selectorGroup{namespace: pod.Namespace, labels: pod.Labels}
+	for _, pods := range s.affinityPods {
+		if group.mayMatch(pods.terms) {
 			return false
 		}
 	}
 	return pod.IsExpendable(s.config.ExpendableCutoff)
 }
 
-// addAffinityTargets makes ordinary pods, for one decision, of the expendable ones that others follow.
-// The affinity filter must see them, and their followers cannot take their room.
+// addAffinityTargets treats an expendable pod as an ordinary one, for one decision, if other pods have required
+// affinity to it. InterPodAffinity must see it, and those pods cannot preempt it.
 func (s *Snapshot) addAffinityTargets() {
 	if len(s.affinityPods) == 0 {
 		return
@@ -57,15 +51,16 @@ func (s *Snapshot) addAffinityTargets() {
 			}
 			pod.selectorGroup = s.selectors.of(pod)
 			node.add(pod)
-			s.affinityTargets = append(s.affinityTargets, placement{pod, node})
+			s.affinityTargets = append(s.affinityTargets, pod)
 			return true
 		})
 	}
 }
 
 func (s *Snapshot) removeAffinityTargets() {
-	for _, shown := range s.affinityTargets {
-		shown.node.remove(shown.pod)
-		shown.node.Expendable = append(shown.node.Expendable, shown.pod)
+	for _, pod := range s.affinityTargets {
+		node := s.nodes[pod.Source.Spec.NodeName]
+		node.remove(pod)
+		node.Expendable = append(node.Expendable, pod)
 	}
 }

@@ -1,0 +1,127 @@
+package fit
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// Node is a node of the snapshot, real or simulated.
+type Node struct {
+	// Free resources come first and inline, because FirstFit reads them for every node.
+	freeCPU, freeMemory int64
+	freePods, serial    int
+	terminating, placed int
+
+	// Object is the node as the scheduler sees it during this decision.
+	Object *corev1.Node
+	// Expendable are the node's pods below the priority cutoff, which other pods can preempt.
+	Expendable []*Pod
+
+	info *framework.NodeInfo
+}
+
+// Name returns the node's name.
+func (n *Node) Name() string { return n.Object.Name }
+
+// Pods yields the pods on the node, expendable ones aside, in no order.
+func (n *Node) Pods(yield func(*Pod) bool) {
+	for _, info := range n.info.Pods {
+		if !yield(info.(*Pod)) {
+			return
+		}
+	}
+}
+
+// BoundPods returns the pods that the scheduler has put on the node, expendable ones too, in order.
+func (n *Node) BoundPods() (pods []*cluster.Pod) {
+	for pod := range n.Pods {
+		if pod.Class == nil {
+			pods = append(pods, pod.Source)
+		}
+	}
+	for _, pod := range n.Expendable {
+		pods = append(pods, pod.Source)
+	}
+	slices.SortFunc(pods, func(a, b *cluster.Pod) int { return cluster.CompareKeys(a.Key(), b.Key()) })
+	return pods
+}
+
+// HasTerminating reports whether any of its pods is being deleted.
+func (n *Node) HasTerminating() bool { return n.terminating > 0 }
+
+// HasPlacedPods reports whether this decision has put any pod on the node.
+func (n *Node) HasPlacedPods() bool { return n.placed > 0 }
+
+// Empty reports whether the node has only DaemonSet and mirror pods.
+func (n *Node) Empty() bool {
+	for pod := range n.Pods {
+		if !pod.Source.BelongsToNode() {
+			return false
+		}
+	}
+	return true
+}
+
+// Requested returns how much of a resource the node's pods ask for, CPU in millicores.
+func (n *Node) Requested(name corev1.ResourceName) int64 {
+	switch name {
+	case corev1.ResourceCPU:
+		return n.info.Requested.MilliCPU
+	case corev1.ResourceMemory:
+		return n.info.Requested.Memory
+	}
+	return n.info.Requested.ScalarResources[name]
+}
+
+func (n *Node) refresh() {
+	n.freeCPU = n.info.Allocatable.MilliCPU - n.info.Requested.MilliCPU
+	n.freeMemory = n.info.Allocatable.Memory - n.info.Requested.Memory
+	n.freePods = n.info.Allocatable.AllowedPodNumber - len(n.info.Pods)
+}
+
+func (n *Node) setObject(object *corev1.Node) {
+	n.Object = object
+	if object != nil {
+		n.info.SetNode(object)
+		n.refresh()
+	}
+}
+
+func (n *Node) add(pod *Pod) {
+	n.info.AddPodInfo(pod)
+	n.refresh()
+	pod.placed++
+	pod.selectorGroup.nodes[n]++
+	if pod.selectorGroup.terminating {
+		n.terminating++
+	}
+	if pod.Class != nil {
+		n.placed++
+	}
+}
+
+func (n *Node) remove(pod *Pod) {
+	// RemovePod compares UIDs from the front, with a cache miss for each pod, so move ours there.
+	if i := slices.Index(n.info.Pods, fwk.PodInfo(pod)); i > 0 {
+		n.info.Pods[0], n.info.Pods[i] = n.info.Pods[i], n.info.Pods[0]
+	}
+	// This fails only for a pod that is not on the node.
+	_ = n.info.RemovePod(klog.Logger{}, pod.object)
+	n.refresh()
+	pod.placed--
+	if pod.selectorGroup.terminating {
+		n.terminating--
+	}
+	if pod.Class != nil {
+		n.placed--
+	}
+	if pod.selectorGroup.nodes[n]--; pod.selectorGroup.nodes[n] == 0 {
+		delete(pod.selectorGroup.nodes, n)
+	}
+}
