@@ -16,7 +16,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Allocator is the free local storage of every node, real or simulated, during one decision.
+// Allocator tracks the free local storage of every node, real or simulated, during one decision.
 type Allocator struct {
 	view    *cluster.View
 	policy  policy.LocalStorage
@@ -24,38 +24,38 @@ type Allocator struct {
 	clock   *deadline.Clock
 	journal *journal.Journal
 
-	classes      map[string]*class
+	classes      map[string]*localClass
 	defaultClass string
-	// These are by the name under which volumes and capacity objects know a node.
-	volumesAt    map[string][]*corev1.PersistentVolume
-	inFlightAt   map[string][]*corev1.PersistentVolumeClaim
-	capacitiesAt map[string][]*storagev1.CSIStorageCapacity
-	// nodesByLabel is by key, then value. It is filled as keys are asked for.
+	// These are keyed by the name that volumes and capacity objects use for a node.
+	volumesByNode      map[string][]*corev1.PersistentVolume
+	provisioningByNode map[string][]*corev1.PersistentVolumeClaim
+	capacitiesByNode   map[string][]*storagev1.CSIStorageCapacity
+	// nodesByLabel is keyed by label key, then value, and filled on demand.
 	nodesByLabel map[string]map[string][]string
 	// templateCapacities are hand-made capacity objects that describe new nodes.
 	templateCapacities []*storagev1.CSIStorageCapacity
-	// disks are the free static volumes by name, and roaming those that no one node holds.
+	// disks are the available static volumes by name. unpinned are those that are not tied to a node.
 	disks    map[string]*staticVolume
 	unpinned []*staticVolume
-	// reserved are the claims for which a static volume has been set aside.
-	reserved map[cluster.Key]bool
+	// preBound are the claims that a static volume names in its claimRef.
+	preBound map[cluster.Key]bool
 
-	templates map[string]*TemplateCapacity
-	spaces    map[string]*space
-	surplus   map[*corev1.PersistentVolumeClaim]bool
+	templates     map[string]*TemplateCapacity
+	storageByNode map[string]*nodeStorage
+	overbooked    map[*corev1.PersistentVolumeClaim]bool
 	// sharedClaimNodes are the nodes of the shared claims that this decision has placed.
 	sharedClaimNodes map[cluster.Key]string
 }
 
-// NewAllocator indexes the view. It updates memory as it learns.
+// NewAllocator indexes the view. The allocator writes what it learns to saved.
 func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *checkpoint.LocalStorage, clock *deadline.Clock, journal *journal.Journal) *Allocator {
 	a := &Allocator{
 		view: view, policy: policy, saved: saved, clock: clock, journal: journal,
 		classes: localClasses(view), defaultClass: DefaultClass(view),
-		volumesAt: map[string][]*corev1.PersistentVolume{}, inFlightAt: map[string][]*corev1.PersistentVolumeClaim{},
-		capacitiesAt: map[string][]*storagev1.CSIStorageCapacity{}, disks: map[string]*staticVolume{}, reserved: map[cluster.Key]bool{},
-		templates: map[string]*TemplateCapacity{}, spaces: map[string]*space{}, sharedClaimNodes: map[cluster.Key]string{},
-		surplus: map[*corev1.PersistentVolumeClaim]bool{},
+		volumesByNode: map[string][]*corev1.PersistentVolume{}, provisioningByNode: map[string][]*corev1.PersistentVolumeClaim{},
+		capacitiesByNode: map[string][]*storagev1.CSIStorageCapacity{}, disks: map[string]*staticVolume{}, preBound: map[cluster.Key]bool{},
+		templates: map[string]*TemplateCapacity{}, storageByNode: map[string]*nodeStorage{}, sharedClaimNodes: map[cluster.Key]string{},
+		overbooked: map[*corev1.PersistentVolumeClaim]bool{},
 	}
 	a.indexVolumes()
 	if len(a.classes) > 0 {
@@ -66,49 +66,49 @@ func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *checkpo
 	return a
 }
 
-// AddTemplateNode gives a simulated node the space that its group offers.
+// AddTemplateNode gives a simulated node the capacity of its node group's template.
 func (a *Allocator) AddTemplateNode(node string, template *TemplateCapacity) {
 	if len(a.classes) == 0 {
 		return
 	}
-	a.spaces[node] = template.space.clone()
+	a.storageByNode[node] = template.storage.clone()
 }
 
-// Allocation undoes a charge.
+// Allocation records what Allocate took, so that Release can give it back.
 type Allocation struct {
 	request *Request
-	space   *space
+	storage *nodeStorage
 	disks   []*staticVolume
-	// allocated has a bit for each claim that was charged.
+	// allocated has a bit for each claim that took storage.
 	allocated uint64
 }
 
-// The scheduler's own words, so that events read alike whichever plugin refused.
+// These are kube-scheduler's own messages, so that events read alike whichever plugin rejected the pod.
 const (
-	noSpace    = "node(s) did not have enough free storage"
-	noVolume   = "node(s) didn't find available persistent volumes to bind"
-	otherNode  = "node(s) had volume node affinity conflict"
-	tooComplex = "pod has more than 64 local volumes"
+	noSpace              = "node(s) did not have enough free storage"
+	noVolume             = "node(s) didn't find available persistent volumes to bind"
+	nodeAffinityConflict = "node(s) had volume node affinity conflict"
+	tooManyClaims        = "pod has more than 64 local volumes"
 )
 
-// Check returns why the demand does not fit the node, or "".
+// Check returns why the request does not fit the node, or "".
 func (a *Allocator) Check(request *Request, node *corev1.Node) string {
 	allocation, rejected := a.Allocate(request, node)
 	a.Release(allocation)
 	return rejected
 }
 
-// Allocate takes the demand from the node's space. If it does not fit, it takes nothing and says why.
+// Allocate takes the request from the node's free storage. If it does not fit, it takes nothing and says why.
 func (a *Allocator) Allocate(request *Request, node *corev1.Node) (Allocation, string) {
 	switch {
 	case !request.NeedsSpace():
 		return Allocation{}, ""
 	case len(request.claims) > 64:
-		return Allocation{}, tooComplex
+		return Allocation{}, tooManyClaims
 	case request.node != "" && request.node != node.Name:
-		return Allocation{}, otherNode
+		return Allocation{}, nodeAffinityConflict
 	}
-	allocation := Allocation{request: request, space: a.spaceOf(node)}
+	allocation := Allocation{request: request, storage: a.storageOf(node)}
 	for i := range request.claims {
 		if rejected := a.allocateClaim(&allocation, i, node); rejected != "" {
 			a.Release(allocation)
@@ -119,20 +119,20 @@ func (a *Allocator) Allocate(request *Request, node *corev1.Node) (Allocation, s
 }
 
 func (a *Allocator) allocateClaim(allocation *Allocation, i int, node *corev1.Node) string {
-	c, space := &allocation.request.claims[i], allocation.space
-	if c.inFlight {
+	c, storage := &allocation.request.claims[i], allocation.storage
+	if c.provisioning {
 		return ""
 	}
 	if c.shared {
-		if home, placed := a.sharedClaimNodes[c.key]; placed {
-			if home != node.Name {
-				return otherNode
+		if placedOn, placed := a.sharedClaimNodes[c.key]; placed {
+			if placedOn != node.Name {
+				return nodeAffinityConflict
 			}
 			return ""
 		}
 	}
 	if c.class.static() {
-		disk := a.smallestDisk(c, node, space)
+		disk := a.smallestStaticVolume(c, node, storage)
 		if disk == nil {
 			return noVolume
 		}
@@ -144,13 +144,13 @@ func (a *Allocator) allocateClaim(allocation *Allocation, i int, node *corev1.No
 			return ""
 		}
 	} else {
-		if !allows(c.class.AllowedTopologies, node) {
+		if !matchesTopologies(c.class.AllowedTopologies, node) {
 			return noVolume
 		}
-		if free, ok := space.freeIn(c.class.pool); !ok || free < c.bytes {
+		if free, ok := storage.freeIn(c.class.pool); !ok || free < c.bytes {
 			return noSpace
 		}
-		space.take(c.class.pool, c.bytes)
+		storage.subtract(c.class.pool, c.bytes)
 	}
 	if c.shared {
 		a.sharedClaimNodes[c.key] = node.Name
@@ -159,7 +159,7 @@ func (a *Allocator) allocateClaim(allocation *Allocation, i int, node *corev1.No
 	return ""
 }
 
-// Release undoes a charge.
+// Release undoes Allocate.
 func (a *Allocator) Release(allocation Allocation) {
 	if allocation.request == nil {
 		return
@@ -169,7 +169,7 @@ func (a *Allocator) Release(allocation Allocation) {
 	}
 	for i := range allocation.request.claims {
 		if c := &allocation.request.claims[i]; allocation.allocated&(1<<i) != 0 {
-			allocation.space.take(c.class.pool, -c.bytes)
+			allocation.storage.subtract(c.class.pool, -c.bytes)
 			if c.shared {
 				delete(a.sharedClaimNodes, c.key)
 			}
@@ -177,10 +177,10 @@ func (a *Allocator) Release(allocation Allocation) {
 	}
 }
 
-func (a *Allocator) smallestDisk(c *claim, node *corev1.Node, space *space) (best *staticVolume) {
-	for _, disks := range [][]*staticVolume{space.disks, a.unpinned} {
+func (a *Allocator) smallestStaticVolume(c *claim, node *corev1.Node, storage *nodeStorage) (best *staticVolume) {
+	for _, disks := range [][]*staticVolume{storage.disks, a.unpinned} {
 		for _, disk := range disks {
-			if (best == nil || disk.Bytes < best.Bytes) && disk.suits(c, node, a.reserved[c.key]) {
+			if (best == nil || disk.Bytes < best.Bytes) && disk.matches(c, node, a.preBound[c.key]) {
 				best = disk
 			}
 		}
@@ -188,10 +188,10 @@ func (a *Allocator) smallestDisk(c *claim, node *corev1.Node, space *space) (bes
 	return best
 }
 
-func allows(terms []corev1.TopologySelectorTerm, node *corev1.Node) bool {
+func matchesTopologies(terms []corev1.TopologySelectorTerm, node *corev1.Node) bool {
 	return len(terms) == 0 || slices.ContainsFunc(terms, func(term corev1.TopologySelectorTerm) bool {
-		for _, need := range term.MatchLabelExpressions {
-			if value, ok := node.Labels[need.Key]; !ok || !slices.Contains(need.Values, value) {
+		for _, requirement := range term.MatchLabelExpressions {
+			if value, ok := node.Labels[requirement.Key]; !ok || !slices.Contains(requirement.Values, value) {
 				return false
 			}
 		}
@@ -202,27 +202,27 @@ func allows(terms []corev1.TopologySelectorTerm, node *corev1.Node) bool {
 func (a *Allocator) indexVolumes() {
 	for _, pv := range a.view.Volumes {
 		class := a.classes[volumehelper.GetPersistentVolumeClass(pv)]
-		for _, node := range a.holdersOf(pv) {
-			a.volumesAt[node] = append(a.volumesAt[node], pv)
+		for _, node := range a.nodesWithData(pv) {
+			a.volumesByNode[node] = append(a.volumesByNode[node], pv)
 		}
 		if class == nil || !class.static() || pv.DeletionTimestamp != nil {
 			continue
 		}
 		disk := &staticVolume{Disk: diskOf(pv), volume: pv}
-		if owner, ok := disk.reservedFor(); ok {
+		if owner, ok := disk.preBoundTo(); ok {
 			if pvc := a.view.Claims[owner]; pvc == nil || pvc.Spec.VolumeName != "" || !volumehelper.IsVolumeBoundToClaim(pv, pvc) {
 				continue
 			}
-			a.reserved[owner] = true
+			a.preBound[owner] = true
 		} else if pv.Status.Phase != corev1.VolumeAvailable {
 			continue
 		}
 		a.disks[pv.Name] = disk
-		if len(nodesOf(pv)) == 0 {
+		if len(pinnedNodes(pv)) == 0 {
 			a.unpinned = append(a.unpinned, disk)
 		}
 	}
-	for _, volumes := range a.volumesAt {
+	for _, volumes := range a.volumesByNode {
 		slices.SortFunc(volumes, byName)
 	}
 	slices.SortFunc(a.unpinned, func(a, b *staticVolume) int { return byName(a.volume, b.volume) })
@@ -234,10 +234,10 @@ func (a *Allocator) indexClaims() {
 			continue
 		}
 		if node := pvc.Annotations[wellknown.SelectedNode]; node != "" && a.classOf(pvc) != nil {
-			a.inFlightAt[node] = append(a.inFlightAt[node], pvc)
+			a.provisioningByNode[node] = append(a.provisioningByNode[node], pvc)
 		}
 	}
-	for _, claims := range a.inFlightAt {
+	for _, claims := range a.provisioningByNode {
 		slices.SortFunc(claims, byName)
 	}
 }
@@ -248,7 +248,7 @@ func (a *Allocator) indexCapacities() {
 			continue
 		}
 		if node := capacity.NodeTopology.MatchLabels["topology."+azureNVMe+"/node"]; node != "" {
-			a.capacitiesAt[node] = append(a.capacitiesAt[node], capacity)
+			a.capacitiesByNode[node] = append(a.capacitiesByNode[node], capacity)
 		} else if selectsTemplates(capacity.NodeTopology) {
 			a.templateCapacities = append(a.templateCapacities, capacity)
 		}
@@ -256,7 +256,7 @@ func (a *Allocator) indexCapacities() {
 	slices.SortFunc(a.templateCapacities, byName)
 }
 
-func set[K comparable, V any](m *map[K]V, key K, value V) {
+func setKey[K comparable, V any](m *map[K]V, key K, value V) {
 	if *m == nil {
 		*m = map[K]V{}
 	}

@@ -19,38 +19,37 @@ import (
 type Request struct {
 	// NoScaleUp says why no new node can help the pod, if that is so.
 	NoScaleUp *why.Reason
-	// Overbooked is set if the pod has been sent to a node that cannot hold its volumes, and so
-	// will be scheduled again.
+	// Overbooked is set if the pod was sent to a node that cannot hold its volumes, so it will be scheduled again.
 	Overbooked bool
 
 	claims []claim
 	bound  []cluster.Key
-	// node is the only node that will do, because a volume is being made there.
+	// node is the only node that fits, because a volume is being provisioned there.
 	node string
 }
 
-// claim is a local volume that is still to be made, or to be chosen from the static ones.
+// claim is a local volume that still has to be provisioned, or chosen from the static ones.
 type claim struct {
 	key    cluster.Key
 	volume string
-	class  *class
+	class  *localClass
 	spec   *corev1.PersistentVolumeClaimSpec
 	bytes  int64
 	// shared claims count once, and keep their pods together.
 	shared bool
-	// inFlight is set for a claim in flight, which its node's free space already reflects.
-	inFlight bool
+	// provisioning is set once the claim has a selected node, whose free storage already accounts for it.
+	provisioning bool
 }
 
 // Request returns what a pod without a node needs, or nil if it has no local volume.
 func (a *Allocator) Request(pod *cluster.Pod) *Request { return a.request(pod, false) }
 
-// ReplacementRequest returns what the pod's successor on another node needs: new ephemeral volumes
-// and the same persistent ones.
+// ReplacementRequest returns what the pod's replacement on another node needs: new ephemeral volumes and the same
+// persistent ones.
 func (a *Allocator) ReplacementRequest(pod *cluster.Pod) *Request { return a.request(pod, true) }
 
 func (a *Allocator) request(pod *cluster.Pod, replacement bool) *Request {
-	if len(a.classes) == 0 && len(a.volumesAt) == 0 {
+	if len(a.classes) == 0 && len(a.volumesByNode) == 0 {
 		return nil
 	}
 	var request Request
@@ -65,27 +64,27 @@ func (a *Allocator) request(pod *cluster.Pod, replacement bool) *Request {
 		if ephemeral && replacement {
 			pvc = a.NewEphemeralClaim(volume, pvc)
 		}
-		// The stock plugins refuse a claim that is missing, terminating or someone else's.
+		// kube-scheduler's plugins reject a claim that is missing, terminating or another pod's.
 		if pvc == nil || pvc.DeletionTimestamp != nil || ephemeral && !replacement && !metav1.IsControlledBy(pvc, pod) {
 			continue
 		}
 		if pvc.Spec.VolumeName != "" {
-			if pv := a.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(nodesOf(pv)) > 0 {
-				pinned = pinnedReason("is bound to a volume on node " + nodesOf(pv)[0])
+			if pv := a.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(pinnedNodes(pv)) > 0 {
+				pinned = pinnedReason("is bound to a volume on node " + pinnedNodes(pv)[0])
 				request.bound = append(request.bound, key)
 			}
 			continue
 		}
 		class := a.classOf(pvc)
-		if class == nil || !class.managed() {
+		if class == nil || !class.waitsForFirstConsumer() {
 			continue
 		}
-		c := claim{key: key, volume: volume.Name, class: class, spec: &pvc.Spec, bytes: class.allocatedSize(&pvc.Spec), shared: a.view.ClaimUsers(key) > 1 || a.reserved[key]}
+		c := claim{key: key, volume: volume.Name, class: class, spec: &pvc.Spec, bytes: class.allocatedSize(&pvc.Spec), shared: a.view.ClaimUsers(key) > 1 || a.preBound[key]}
 		if node := pvc.Annotations[wellknown.SelectedNode]; node != "" {
-			if a.isSurplus(pvc) {
+			if a.isOverbooked(pvc) {
 				request.Overbooked = true
 			} else {
-				c.inFlight, request.node = true, node
+				c.provisioning, request.node = true, node
 			}
 			pinned = pinnedReason("is being provisioned on node " + node)
 		} else if source := copySource(&pvc.Spec); class.topoLVM() && source != nil {
@@ -93,7 +92,7 @@ func (a *Allocator) request(pod *cluster.Pod, replacement bool) *Request {
 			pinned = pinnedReason("copies " + source.Kind + " " + source.Name + ", which TopoLVM can do only on the source's node")
 		}
 		if policy == nil || policy.Code != why.LocalPersistentClaim {
-			policy = cmp.Or(a.refuseByPolicy(c, ephemeral), policy)
+			policy = cmp.Or(a.checkPolicy(c, ephemeral), policy)
 		}
 		request.claims = append(request.claims, c)
 	}
@@ -106,7 +105,7 @@ func (a *Allocator) request(pod *cluster.Pod, replacement bool) *Request {
 }
 
 // NewEphemeralClaim returns the claim that a new pod gets for an ephemeral volume. current, which can be
-// nil, is that of the present pod.
+// nil, is that of the current pod.
 func (a *Allocator) NewEphemeralClaim(volume *corev1.Volume, current *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
 	pvc := &corev1.PersistentVolumeClaim{Spec: volume.Ephemeral.VolumeClaimTemplate.Spec}
 	if pvc.Spec.StorageClassName == nil {
@@ -129,8 +128,8 @@ func copySource(spec *corev1.PersistentVolumeClaimSpec) *corev1.TypedLocalObject
 // nodeOfSource finds the node of a cloned claim. Snapshots are outside our permissions.
 func (a *Allocator) nodeOfSource(namespace string, source *corev1.TypedLocalObjectReference) string {
 	if pvc := a.view.Claims[cluster.Key{Namespace: namespace, Name: source.Name}]; pvc != nil && source.Kind == "PersistentVolumeClaim" {
-		if pv := a.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(nodesOf(pv)) > 0 {
-			return nodesOf(pv)[0]
+		if pv := a.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(pinnedNodes(pv)) > 0 {
+			return pinnedNodes(pv)[0]
 		}
 	}
 	return ""
@@ -141,7 +140,7 @@ func pinnedReason(state string) *why.Reason {
 		WithFix("make room on that node, or recreate the claim")
 }
 
-func (a *Allocator) refuseByPolicy(c claim, ephemeral bool) *why.Reason {
+func (a *Allocator) checkPolicy(c claim, ephemeral bool) *why.Reason {
 	switch {
 	case c.class.topoLVM() && !ephemeral && !a.policy.ScaleUpPersistent:
 		return why.Because(why.LocalPersistentClaim, "%s: it has a persistent TopoLVM claim, which would tie its data to a new node", why.LocalPersistentClaim).
@@ -153,27 +152,26 @@ func (a *Allocator) refuseByPolicy(c claim, ephemeral bool) *why.Reason {
 	return nil
 }
 
-// Handles reports whether the demand covers the named volume, which the stock plugins must
-// then not see.
-func (d *Request) Handles(volume string) bool {
-	return d != nil && slices.ContainsFunc(d.claims, func(c claim) bool { return c.volume == volume })
+// Handles reports whether the request covers the named volume. kube-scheduler's plugins must then not see it.
+func (r *Request) Handles(volume string) bool {
+	return r != nil && slices.ContainsFunc(r.claims, func(c claim) bool { return c.volume == volume })
 }
 
-// NeedsSpace reports whether the pod has volumes that are still to be made or chosen.
-func (d *Request) NeedsSpace() bool { return d != nil && len(d.claims) > 0 }
+// NeedsSpace reports whether the pod has volumes that still have to be provisioned or chosen.
+func (r *Request) NeedsSpace() bool { return r != nil && len(r.claims) > 0 }
 
-// AppendSignature appends bytes that are equal for demands that fit the same nodes.
-func (d *Request) AppendSignature(b []byte) []byte {
-	if d == nil {
+// AppendSignature appends bytes that are equal for requests that fit the same nodes.
+func (r *Request) AppendSignature(b []byte) []byte {
+	if r == nil {
 		return b
 	}
-	b = append(b, d.node...)
-	if d.NoScaleUp != nil {
-		b = append(b, d.NoScaleUp.Message...)
+	b = append(b, r.node...)
+	if r.NoScaleUp != nil {
+		b = append(b, r.NoScaleUp.Message...)
 	}
-	for _, c := range d.claims {
+	for _, c := range r.claims {
 		b = append(append(append(b, '|'), c.class.Name...), ':')
-		b = strconv.AppendBool(strconv.AppendInt(b, c.bytes, 10), c.inFlight)
+		b = strconv.AppendBool(strconv.AppendInt(b, c.bytes, 10), c.provisioning)
 		if c.shared {
 			b = append(b, c.key.Name...)
 		}
@@ -185,21 +183,21 @@ func (d *Request) AppendSignature(b []byte) []byte {
 }
 
 // Claims names the pod's local claims. Reasons leave that out, so that replicas can share them.
-func (d *Request) Claims() (names []string) {
-	if d == nil {
+func (r *Request) Claims() (names []string) {
+	if r == nil {
 		return nil
 	}
-	for _, key := range d.bound {
+	for _, key := range r.bound {
 		names = append(names, key.String())
 	}
-	for _, c := range d.claims {
+	for _, c := range r.claims {
 		names = append(names, c.key.String())
 	}
 	return names
 }
 
-func (d *Request) sum(match func(claim) bool) (total int64) {
-	for _, c := range d.claims {
+func (r *Request) sum(match func(claim) bool) (total int64) {
+	for _, c := range r.claims {
 		if match(c) {
 			total += c.bytes
 		}

@@ -2,8 +2,10 @@ package localstorage
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,19 +16,19 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// space is the free local storage of one node.
-type space struct {
-	// routes gives the slots of free that a claim on each pool is charged to. Several pools
-	// can be one slot, and an ambiguous default pool is several.
-	routes map[Pool][]int
-	free   []int64
-	disks  []*staticVolume
+// nodeStorage is the free local storage of one node.
+type nodeStorage struct {
+	// slotsByPool gives the indexes into free that a claim on each pool is subtracted from. Aliases of a pool
+	// share one slot, and an ambiguous default pool has several.
+	slotsByPool map[Pool][]int
+	free        []int64
+	disks       []*staticVolume
 }
 
-// newSpace gives each pool a slot. TopoLVM publishes its default pool twice and does not say
+// newNodeStorage gives each pool a slot. TopoLVM publishes its default pool twice and does not say
 // under which name, so the default is every named pool of equal size.
-func newSpace(sizes map[Pool]int64) *space {
-	s := &space{routes: make(map[Pool][]int, len(sizes))}
+func newNodeStorage(sizes map[Pool]int64) *nodeStorage {
+	s := &nodeStorage{slotsByPool: make(map[Pool][]int, len(sizes))}
 	pools := slices.Sorted(maps.Keys(sizes))
 	for _, pool := range pools {
 		if !isDefault(pool) {
@@ -39,40 +41,40 @@ func newSpace(sizes map[Pool]int64) *space {
 		}
 		for _, named := range pools {
 			if named != pool && driverOf(named) == driverOf(pool) && driverOf(pool) != azureNVMe && sizes[named] == sizes[pool] {
-				s.routes[pool] = append(s.routes[pool], s.routes[named]...)
+				s.slotsByPool[pool] = append(s.slotsByPool[pool], s.slotsByPool[named]...)
 			}
 		}
-		if s.routes[pool] == nil {
+		if s.slotsByPool[pool] == nil {
 			s.addPool(pool, sizes[pool])
 		}
 	}
 	return s
 }
 
-func (s *space) addPool(pool Pool, size int64) {
-	s.routes[pool] = []int{len(s.free)}
+func (s *nodeStorage) addPool(pool Pool, size int64) {
+	s.slotsByPool[pool] = []int{len(s.free)}
 	s.free = append(s.free, size)
 }
 
 // freeIn returns the free bytes of a pool, and whether the node has it.
-func (s *space) freeIn(pool Pool) (int64, bool) {
-	slots := s.routes[pool]
-	free := huge
+func (s *nodeStorage) freeIn(pool Pool) (int64, bool) {
+	slots := s.slotsByPool[pool]
+	free := unlimited
 	for _, slot := range slots {
 		free = min(free, s.free[slot])
 	}
 	return max(free, 0), len(slots) > 0
 }
 
-func (s *space) take(pool Pool, bytes int64) {
-	for _, slot := range s.routes[pool] {
+func (s *nodeStorage) subtract(pool Pool, bytes int64) {
+	for _, slot := range s.slotsByPool[pool] {
 		s.free[slot] -= bytes
 	}
 }
 
-// clone returns a space for another node like this one. Routes are shared.
-func (s *space) clone() *space {
-	c := &space{routes: s.routes, free: slices.Clone(s.free)}
+// clone returns a copy for another node like this one. slotsByPool is shared.
+func (s *nodeStorage) clone() *nodeStorage {
+	c := &nodeStorage{slotsByPool: s.slotsByPool, free: slices.Clone(s.free)}
 	for _, disk := range s.disks {
 		c.disks = append(c.disks, new(*disk))
 	}
@@ -93,22 +95,22 @@ func diskOf(pv *corev1.PersistentVolume) checkpoint.Disk {
 	}
 }
 
-// reservedFor returns the claim that the volume was set aside for, if any.
-func (d *staticVolume) reservedFor() (cluster.Key, bool) {
+// preBoundTo returns the claim in the volume's claimRef, if any.
+func (d *staticVolume) preBoundTo() (cluster.Key, bool) {
 	if d.volume == nil || d.volume.Spec.ClaimRef == nil {
 		return cluster.Key{}, false
 	}
 	return cluster.Key{Namespace: d.volume.Spec.ClaimRef.Namespace, Name: d.volume.Spec.ClaimRef.Name}, true
 }
 
-func (d *staticVolume) suits(c *claim, node *corev1.Node, reserved bool) bool {
+func (d *staticVolume) matches(c *claim, node *corev1.Node, preBound bool) bool {
 	if d.taken || d.Class != c.class.Name || d.Bytes < c.bytes || d.Mode != "" && d.Mode != volumeMode(c.spec.VolumeMode) {
 		return false
 	}
 	if d.volume != nil && volumehelper.CheckNodeAffinity(d.volume, node.Labels) != nil {
 		return false
 	}
-	if owner, ok := d.reservedFor(); ok || reserved {
+	if owner, ok := d.preBoundTo(); ok || preBound {
 		return owner == c.key
 	}
 	for _, mode := range c.spec.AccessModes {
@@ -125,4 +127,37 @@ func (d *staticVolume) suits(c *claim, node *corev1.Node, reserved bool) bool {
 
 func compareDisks(a, b checkpoint.Disk) int {
 	return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Bytes, b.Bytes))
+}
+
+func (s *nodeStorage) String() string {
+	var parts []string
+	for _, pool := range slices.Sorted(maps.Keys(s.slotsByPool)) {
+		free, _ := s.freeIn(pool)
+		parts = append(parts, fmt.Sprintf("%s in pool %s", formatBytes(free), pool))
+	}
+	for _, disk := range s.disks {
+		parts = append(parts, fmt.Sprintf("a %s volume of class %s", formatBytes(disk.Bytes), disk.Class))
+	}
+	if len(parts) == 0 {
+		return "no local storage"
+	}
+	return strings.Join(parts, ", ")
+}
+
+// fits reports whether there is enough storage for the request.
+func (s *nodeStorage) fits(request *Request) bool {
+	left := s.clone()
+	for _, c := range request.claims {
+		if c.class.static() {
+			i := slices.IndexFunc(left.disks, func(d *staticVolume) bool { return d.Class == c.class.Name && d.Bytes >= c.bytes })
+			if i < 0 {
+				return false
+			}
+			left.disks = slices.Delete(left.disks, i, i+1)
+		} else if free, ok := left.freeIn(c.class.pool); !ok || free < c.bytes {
+			return false
+		}
+		left.subtract(c.class.pool, c.bytes)
+	}
+	return true
 }

@@ -9,20 +9,20 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// holdersOf returns the nodes whose disks hold the volume's data, whatever its driver. Unlike
-// nodesOf, it does not mean that the scheduler keeps the volume's pods there.
-func (a *Allocator) holdersOf(pv *corev1.PersistentVolume) []string {
-	if nodes := nodesOf(pv); len(nodes) > 0 {
+// nodesWithData returns the nodes whose disks hold the volume's data, whatever its driver. Unlike with
+// pinnedNodes, the scheduler may put the volume's pods elsewhere.
+func (a *Allocator) nodesWithData(pv *corev1.PersistentVolume) []string {
+	if nodes := pinnedNodes(pv); len(nodes) > 0 {
 		return nodes
 	}
 	local := pv.Spec.Local != nil || pv.Spec.HostPath != nil || pv.Spec.CSI != nil && slices.Contains(drivers, pv.Spec.CSI.Driver)
 	var nodes []string
-	for need := range requirementsOf(pv) {
-		for _, value := range need.Values {
+	for requirement := range requirementsOf(pv) {
+		for _, value := range requirement.Values {
 			if a.view.Nodes.Named(value) != nil {
 				nodes = append(nodes, value)
-			} else if local || cluster.NamesNode(need.Key) {
-				nodes = append(nodes, a.onlyNodeWith(need.Key, value)...)
+			} else if local || cluster.NamesNode(requirement.Key) {
+				nodes = append(nodes, a.onlyNodeWith(requirement.Key, value)...)
 			}
 		}
 	}
@@ -60,7 +60,7 @@ func (a *Allocator) onlyNodeWith(key, value string) []string {
 				byValue[value] = append(byValue[value], node.Name)
 			}
 		}
-		set(&a.nodesByLabel, key, byValue)
+		setKey(&a.nodesByLabel, key, byValue)
 	}
 	if nodes := a.nodesByLabel[key][value]; len(nodes) == 1 {
 		return nodes
@@ -72,7 +72,7 @@ func (a *Allocator) onlyNodeWith(key, value string) []string {
 func (a *Allocator) IsLocal(pod *cluster.Pod, volume *corev1.Volume) bool {
 	key, _ := pod.ClaimOf(volume)
 	if pvc := a.view.Claims[key]; pvc != nil {
-		if pv := a.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(a.holdersOf(pv)) > 0 {
+		if pv := a.view.Volumes.Named(pvc.Spec.VolumeName); pv != nil && len(a.nodesWithData(pv)) > 0 {
 			return true
 		}
 	}
@@ -86,8 +86,8 @@ func requirementsOf(pv *corev1.PersistentVolume) iter.Seq[corev1.NodeSelectorReq
 			return
 		}
 		for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
-			for _, need := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-				if need.Operator == corev1.NodeSelectorOpIn && !yield(need) {
+			for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+				if requirement.Operator == corev1.NodeSelectorOpIn && !yield(requirement) {
 					return
 				}
 			}
@@ -95,11 +95,11 @@ func requirementsOf(pv *corev1.PersistentVolume) iter.Seq[corev1.NodeSelectorReq
 	}
 }
 
-// nodesOf returns the names of the nodes that a volume is tied to, if it is tied to any.
-func nodesOf(pv *corev1.PersistentVolume) (names []string) {
-	for need := range requirementsOf(pv) {
-		if need.Key == "metadata.name" || slices.Contains(NodeLabels, need.Key) {
-			names = append(names, need.Values...)
+// pinnedNodes returns the nodes that the volume's node affinity names.
+func pinnedNodes(pv *corev1.PersistentVolume) (names []string) {
+	for requirement := range requirementsOf(pv) {
+		if requirement.Key == "metadata.name" || slices.Contains(NodeLabels, requirement.Key) {
+			names = append(names, requirement.Values...)
 		}
 	}
 	slices.Sort(names)

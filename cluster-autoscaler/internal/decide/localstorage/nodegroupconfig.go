@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -28,20 +29,20 @@ var dataDogClasses = []string{"ephemeral-local-data", "dynamic-local-data", "top
 // auto asks for a pool's size to be estimated from the VM size.
 const auto = "auto"
 
-// declaration is what a group's tags and labels say.
+// declaration is what a node group's tags and labels say.
 type declaration struct {
 	sizes map[Pool]int64
 	// estimated is the one pool that may take its size from the VM size.
 	estimated Pool
-	// same maps a pool to the one that it is another name for.
-	same map[Pool]Pool
-	// static is set by DataDog's label for one static volume, of staticBytes if that is known.
+	// aliases maps a pool to the one that it is another name for.
+	aliases map[Pool]Pool
+	// static is set by DataDog's label for one static volume. staticBytes is its size, or 0 if unknown.
 	static      bool
 	staticBytes int64
 }
 
 func (d *declaration) String() string {
-	return fmt.Sprint(d.sizes, d.estimated, d.same, d.static, d.staticBytes)
+	return fmt.Sprint(d.sizes, d.estimated, d.aliases, d.static, d.staticBytes)
 }
 
 func (d *declaration) has(pool Pool) bool {
@@ -49,8 +50,8 @@ func (d *declaration) has(pool Pool) bool {
 	return sized || d.estimated == pool
 }
 
-func (a *Allocator) declared(group NodeGroup) *declaration {
-	d := &declaration{sizes: map[Pool]int64{}, same: map[Pool]Pool{}}
+func (a *Allocator) declarationOf(group NodeGroup) *declaration {
+	d := &declaration{sizes: map[Pool]int64{}, aliases: map[Pool]Pool{}}
 	read := func(pool Pool, key, value string) {
 		switch _, sized := d.sizes[pool]; {
 		case sized:
@@ -65,28 +66,17 @@ func (a *Allocator) declared(group NodeGroup) *declaration {
 		}
 	}
 	for _, source := range []map[string]string{group.Tags, group.Labels} {
-		var keys []string
-		for key := range source {
-			if strings.HasPrefix(key, capacityPrefix) {
-				keys = append(keys, key)
-			}
-		}
-		slices.Sort(keys)
-		for _, key := range keys {
+		for _, key := range slices.Sorted(maps.Keys(source)) {
 			if pool, ok := parsePool(key); ok {
 				read(pool, key, source[key])
 			}
 		}
 	}
 	for _, driver := range []string{topoLVM, legacyTopoLVM} {
-		var named []Pool
-		for _, pool := range append(slices.Collect(maps.Keys(d.sizes)), d.estimated) {
-			if driverOf(pool) == driver && !slices.Contains(named, pool) {
-				named = append(named, pool)
-			}
-		}
+		// A driver's only declared pool is also its default pool.
+		named := slices.DeleteFunc(sets.KeySet(d.sizes).Insert(d.estimated).UnsortedList(), func(p Pool) bool { return driverOf(p) != driver })
 		if len(named) == 1 && !isDefault(named[0]) {
-			d.same[poolOf(driver, "")] = named[0]
+			d.aliases[poolOf(driver, "")] = named[0]
 		}
 	}
 	if group.Labels[dataDogProvisioner] == "topolvm" {
@@ -120,12 +110,12 @@ func (a *Allocator) dataDogPool(d *declaration) Pool {
 		}
 	}
 	pool := poolOf(driver, "")
-	if named, ok := d.same[pool]; ok {
+	if named, ok := d.aliases[pool]; ok {
 		pool = named
 	}
 	for _, name := range dataDogClasses {
 		if class := a.classes[name]; class != nil && class.topoLVM() && class.pool != pool && !d.has(class.pool) {
-			d.same[class.pool] = pool
+			d.aliases[class.pool] = pool
 		}
 	}
 	return pool
@@ -151,12 +141,12 @@ func estimate(pool Pool, nvmeBytes int64) int64 {
 
 func selectsTemplates(selector *metav1.LabelSelector) bool {
 	return selector.MatchLabels[wellknown.TemplateNodeLabel] == "true" ||
-		slices.ContainsFunc(selector.MatchExpressions, func(need metav1.LabelSelectorRequirement) bool {
-			return need.Key == wellknown.TemplateNodeLabel && (need.Operator == metav1.LabelSelectorOpIn || need.Operator == metav1.LabelSelectorOpExists)
+		slices.ContainsFunc(selector.MatchExpressions, func(requirement metav1.LabelSelectorRequirement) bool {
+			return requirement.Key == wellknown.TemplateNodeLabel && (requirement.Operator == metav1.LabelSelectorOpIn || requirement.Operator == metav1.LabelSelectorOpExists)
 		})
 }
 
-// fromCapacityObjects returns the sizes that capacity objects written for template nodes give the group.
+// fromCapacityObjects returns the sizes that capacity objects written for template nodes give the node group.
 func (a *Allocator) fromCapacityObjects(group NodeGroup) map[Pool]int64 {
 	sizes := map[Pool]int64{}
 	for _, capacity := range slices.Backward(a.templateCapacities) {

@@ -1,6 +1,6 @@
-// Package localstorage decides about node-local volumes: TopoLVM, Azure's local NVMe driver and
-// static local volumes. The stock scheduler checks each such claim alone and only against
-// nodes that exist; this package adds claims up, and knows what a new node will offer.
+// Package localstorage schedules node-local volumes: TopoLVM, Azure's local NVMe driver and static local volumes.
+// kube-scheduler checks each such claim on its own, and only against nodes that exist. This package adds claims
+// up, and predicts the capacity of a new node.
 package localstorage
 
 import (
@@ -12,6 +12,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	volumehelper "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -30,8 +31,8 @@ const (
 	gibibyte = int64(1) << 30
 	// extent is the unit in which LVM allocates.
 	extent = 4 * mebibyte
-	// huge stands for "no limit", and leaves room to add sizes up without overflow.
-	huge = int64(1) << 56
+	// unlimited is larger than any real size, yet small enough to add up without overflow.
+	unlimited = int64(1) << 56
 )
 
 var drivers = []string{topoLVM, legacyTopoLVM, azureNVMe}
@@ -74,37 +75,34 @@ func driverOf(p Pool) string {
 
 func isDefault(p Pool) bool { return strings.HasSuffix(string(p), "/"+defaultPool) }
 
-// tagOf returns the scale set tag that declares the pool.
-func tagOf(p Pool) string {
-	return "k8s.io_cluster-autoscaler_node-template_resources_" + capacityPrefix + strings.Replace(string(p), "/", "_", 1)
-}
-
-// class is a StorageClass whose volumes are local to a node.
-type class struct {
+// localClass is a StorageClass whose volumes are local to a node.
+type localClass struct {
 	*storagev1.StorageClass
 	// pool is empty for a static class.
 	pool Pool
 }
 
-func (c *class) static() bool  { return c.pool == "" }
-func (c *class) topoLVM() bool { return c.Provisioner == topoLVM || c.Provisioner == legacyTopoLVM }
-
-// managed reports whether we place the class's unbound claims. Others bind before their pod
-// is scheduled.
-func (c *class) managed() bool {
-	return c.VolumeBindingMode != nil && *c.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+func (c *localClass) static() bool { return c.pool == "" }
+func (c *localClass) topoLVM() bool {
+	return c.Provisioner == topoLVM || c.Provisioner == legacyTopoLVM
 }
 
-func localClasses(view *cluster.View) map[string]*class {
-	classes := map[string]*class{}
+// waitsForFirstConsumer reports whether the pod's node decides where the volume goes. Other claims bind before
+// their pod is scheduled.
+func (c *localClass) waitsForFirstConsumer() bool {
+	return ptr.Deref(c.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
+}
+
+func localClasses(view *cluster.View) map[string]*localClass {
+	classes := map[string]*localClass{}
 	for _, sc := range view.StorageClasses {
 		switch sc.Provisioner {
 		case topoLVM, legacyTopoLVM:
-			classes[sc.Name] = &class{sc, poolOf(sc.Provisioner, sc.Parameters[sc.Provisioner+"/device-class"])}
+			classes[sc.Name] = &localClass{sc, poolOf(sc.Provisioner, sc.Parameters[sc.Provisioner+"/device-class"])}
 		case azureNVMe:
-			classes[sc.Name] = &class{sc, poolOf(azureNVMe, sc.Parameters["volumeGroup"])}
+			classes[sc.Name] = &localClass{sc, poolOf(azureNVMe, sc.Parameters["volumeGroup"])}
 		case volumehelper.NotSupportedProvisioner:
-			classes[sc.Name] = &class{StorageClass: sc}
+			classes[sc.Name] = &localClass{StorageClass: sc}
 		}
 	}
 	return classes
@@ -126,7 +124,7 @@ func DefaultClass(view *cluster.View) string {
 }
 
 // allocatedSize returns the bytes that a volume for the claim takes from its pool.
-func (c *class) allocatedSize(spec *corev1.PersistentVolumeClaimSpec) int64 {
+func (c *localClass) allocatedSize(spec *corev1.PersistentVolumeClaimSpec) int64 {
 	size := bytesOf(spec.Resources.Requests[corev1.ResourceStorage])
 	if c.static() {
 		return size
@@ -144,17 +142,14 @@ func (c *class) allocatedSize(spec *corev1.PersistentVolumeClaimSpec) int64 {
 func roundUp(size int64) int64 { return (size + extent - 1) / extent * extent }
 
 func bytesOf(quantity resource.Quantity) int64 {
-	if quantity.CmpInt64(huge) > 0 {
-		return huge
+	if quantity.CmpInt64(unlimited) > 0 {
+		return unlimited
 	}
 	return max(quantity.Value(), 0)
 }
 
 func volumeMode(mode *corev1.PersistentVolumeMode) corev1.PersistentVolumeMode {
-	if mode == nil {
-		return corev1.PersistentVolumeFilesystem
-	}
-	return *mode
+	return ptr.Deref(mode, corev1.PersistentVolumeFilesystem)
 }
 
 func formatBytes(n int64) string { return resource.NewQuantity(n, resource.BinarySI).String() }

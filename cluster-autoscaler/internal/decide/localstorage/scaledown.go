@@ -36,7 +36,7 @@ func (a *Allocator) HoldsData(node *corev1.Node) *why.Reason {
 				WithFix("delete the claim, or annotate it %s=true once no pod uses it", wellknown.SafeToEvict)
 		}
 	}
-	for _, pvc := range a.inFlightAt[node.Name] {
+	for _, pvc := range a.provisioningByNode[node.Name] {
 		if pod := a.ephemeralOwner(pvc); pod == nil || !pod.IsDaemonSetPod() {
 			return why.Because(why.LocalPersistentVolume, "the local volume of claim %s/%s is being provisioned here", pvc.Namespace, pvc.Name).
 				WithFix("wait, or delete the claim")
@@ -51,7 +51,7 @@ func (a *Allocator) ephemeralOwner(pvc *corev1.PersistentVolumeClaim) *cluster.P
 	owner := metav1.GetControllerOfNoCopy(pvc)
 	// A StatefulSet makes a pod the owner of its persistent claim while it scales down, and any
 	// pod can mount an ephemeral claim by name.
-	if owner == nil || owner.Kind != "Pod" || a.view.ClaimUsers(cluster.Key{Namespace: pvc.Namespace, Name: pvc.Name}) > 0 {
+	if owner == nil || owner.Kind != "Pod" || a.view.ClaimUsers(cluster.KeyOf(pvc)) > 0 {
 		return nil
 	}
 	if pod := a.view.Pods[cluster.Key{Namespace: pvc.Namespace, Name: owner.Name}]; pod != nil {
