@@ -14,16 +14,17 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Differences returns those between the node and the group's configuration that matter to the pod.
+// Differences returns the ways in which the node differs from its node group's configuration that matter to the
+// pod.
 func (t *Template) Differences(node *corev1.Node, pod *cluster.Pod) (found []checkpoint.Difference) {
 	declared := inZone(t.group.Template.Nodes, cluster.ZoneOf(node))
 	for _, name := range slices.Sorted(maps.Keys(pod.Shape.Requests)) {
-		asked, has, configured := pod.Shape.Requests[name], node.Status.Allocatable[name], declared.Status.Allocatable[name]
-		if has.Cmp(asked) < 0 && has.Cmp(configured) < 0 {
+		requested, has, configured := pod.Shape.Requests[name], node.Status.Allocatable[name], declared.Status.Allocatable[name]
+		if has.Cmp(requested) < 0 && has.Cmp(configured) < 0 {
 			found = append(found, checkpoint.Difference{Resource: name, Amount: has})
 		}
 	}
-	for _, taint := range t.builder.lastingTaints(node.Spec.Taints) {
+	for _, taint := range t.builder.permanentTaints(node.Spec.Taints) {
 		if !fit.Tolerates(pod.Spec.Tolerations, []corev1.Taint{taint}) && !hasTaint(declared, &taint) {
 			found = append(found, checkpoint.Difference{Taint: &taint})
 		}
@@ -55,7 +56,7 @@ func selectedLabels(pod *cluster.Pod) []string {
 	return slices.Compact(keys)
 }
 
-// Describe says what was promised, and what the node has instead.
+// Describe says what the configuration declares, and what the node has instead.
 func (t *Template) Describe(d checkpoint.Difference, node *corev1.Node) string {
 	declared := inZone(t.group.Template.Nodes, cluster.ZoneOf(node))
 	switch {
@@ -99,10 +100,10 @@ func applyDifference(d checkpoint.Difference, node *corev1.Node) {
 	}
 }
 
-func (b *Builder) dropLapsedCorrections(nodes []Node, saved *checkpoint.Template) {
+func (b *Builder) dropExpiredCorrections(nodes []Node, saved *checkpoint.Template) {
 	saved.Corrections = slices.DeleteFunc(saved.Corrections, func(c checkpoint.Correction) bool {
-		return b.Clock.Passed(c.Until) || slices.ContainsFunc(nodes, func(m Node) bool {
-			return m.Working && m.CreationTimestamp.After(c.After) && !ShownBy(c.Difference, m.Node) && (c.Resource != "" || b.Settled(m.Node))
+		return b.Clock.Passed(c.Until) || slices.ContainsFunc(nodes, func(n Node) bool {
+			return n.Working && n.CreationTimestamp.After(c.After) && !ShownBy(c.Difference, n.Node) && (c.Resource != "" || b.Settled(n.Node))
 		})
 	})
 }

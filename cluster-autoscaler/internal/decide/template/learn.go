@@ -16,13 +16,13 @@ import (
 )
 
 const (
-	// maxSamples bounds the work per group. The newest nodes say most about the next one.
+	// maxSamples bounds the work per node group. The newest nodes say most about the next one.
 	maxSamples = 16
-	// SettleTime is how long a ready node's labels and taints may still be on their way.
+	// SettleTime is how long after a node turns ready its labels and taints may still change.
 	SettleTime = time.Minute
 )
 
-// Settled reports whether a ready node has been ready for long enough to look as it will stay.
+// Settled reports whether a ready node has been ready for SettleTime.
 func (b *Builder) Settled(node *corev1.Node) bool {
 	since := cluster.FindCondition(node, corev1.NodeReady).LastTransitionTime.Time
 	if since.IsZero() {
@@ -31,7 +31,7 @@ func (b *Builder) Settled(node *corev1.Node) bool {
 	return b.Clock.Elapsed(since, SettleTime)
 }
 
-// learn updates memory from the group's nodes. It returns one whose pods are typical, or nil.
+// learn updates the checkpoint from the node group's nodes. It returns a node whose pods are typical, or nil.
 func (b *Builder) learn(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.Template) *corev1.Node {
 	var working, settled []*corev1.Node
 	firstSeen := map[string]checkpoint.InitialState{}
@@ -69,7 +69,7 @@ func (b *Builder) learn(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 	learned.Lost = time.Time{}
 	b.learnResources(learned, working, nodes)
 	b.learnDrivers(learned, working)
-	// From an empty memory, unsettled nodes still say more than nothing about labels.
+	// With no labels learned yet, those of unsettled nodes are better than none.
 	if len(settled) > 0 {
 		learnLabels(saved, group, settled, true)
 		learnTaints(saved, settled)
@@ -79,7 +79,7 @@ func (b *Builder) learn(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 	if len(settled) == 0 {
 		return nil
 	}
-	b.learnStaticPods(learned, settled[0])
+	b.learnMirrorPods(learned, settled[0])
 	if len(saved.Withdrawn) > 0 && !fromCurrentConfig(saved, settled[0]) {
 		return nil
 	}
@@ -92,7 +92,7 @@ func (b *Builder) firstSeen(node *corev1.Node, saved *checkpoint.Template) check
 	}
 	_, edited := cluster.ManualEdits(node)
 	return checkpoint.InitialState{
-		Taints: b.lastingTaints(node.Spec.Taints), Edited: edited, JustRegistered: b.Clock.Now.Sub(node.CreationTimestamp.Time) < 2*SettleTime,
+		Taints: b.permanentTaints(node.Spec.Taints), Edited: edited, JustRegistered: b.Clock.Now.Sub(node.CreationTimestamp.Time) < 2*SettleTime,
 		Cordoned: node.Spec.Unschedulable && cluster.FindTaint(node, wellknown.ToBeDeletedTaint) == nil,
 	}
 }
@@ -103,10 +103,10 @@ func isNative(name corev1.ResourceName) bool { return !strings.Contains(string(n
 // learnResources takes native resources from the newest node. An extended resource counts if
 // most nodes that have had time to advertise it do, or any node if none has had time.
 func (b *Builder) learnResources(learned *checkpoint.Learned, working []*corev1.Node, nodes []Node) {
-	var mature []*corev1.Node
+	var started []*corev1.Node
 	for _, n := range nodes {
-		if n.Working && len(mature) < maxSamples && b.Clock.Elapsed(n.CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime) {
-			mature = append(mature, n.Node)
+		if n.Working && len(started) < maxSamples && b.Clock.Elapsed(n.CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime) {
+			started = append(started, n.Node)
 		}
 	}
 	capacity, allocatable := corev1.ResourceList{}, corev1.ResourceList{}
@@ -116,8 +116,8 @@ func (b *Builder) learnResources(learned *checkpoint.Learned, working []*corev1.
 			capacity[name] = amount
 		}
 	}
-	samples, majority := mature, (len(mature)+1)/2
-	if len(mature) == 0 {
+	samples, majority := started, (len(started)+1)/2
+	if len(started) == 0 {
 		samples, majority = working, 1
 		for name := range learned.Allocatable {
 			if !isNative(name) {
@@ -162,7 +162,7 @@ func (b *Builder) learnDrivers(learned *checkpoint.Learned, working []*corev1.No
 	}
 }
 
-func (b *Builder) learnStaticPods(learned *checkpoint.Learned, sample *corev1.Node) {
+func (b *Builder) learnMirrorPods(learned *checkpoint.Learned, sample *corev1.Node) {
 	learned.StaticPods = nil
 	for pod := range b.Snapshot.Node(sample.Name).Pods {
 		if !pod.Source.IsMirror() || pod.Source.DeletionTimestamp != nil {
@@ -179,9 +179,9 @@ func (b *Builder) learnStaticPods(learned *checkpoint.Learned, sample *corev1.No
 	}
 }
 
-// learnLabels keeps the labels on which the nodes agree. Where one differs from the
-// configuration, the configuration may be the newer of the two, so it stands until a node made
-// from it says otherwise. That does not go for the labels that we only predict.
+// learnLabels keeps the labels on which the nodes agree. If one differs from the configuration, the configuration
+// may be newer, so it wins until a node created from it disagrees. For Kubernetes' and Azure's own labels, which
+// we only predict, the nodes always win.
 func learnLabels(saved *checkpoint.Template, group *cloud.NodeGroup, nodes []*corev1.Node, settled bool) {
 	current := fromCurrentConfig(saved, nodes[0])
 	if current {
@@ -192,9 +192,9 @@ func learnLabels(saved *checkpoint.Template, group *cloud.NodeGroup, nodes []*co
 		value, ok := node.Labels[key]
 		switch {
 		case value == node.Name:
-			value = ownName
+			value = nodeNamePlaceholder
 		case multiZone && value != "" && value == cluster.ZoneOf(node):
-			value = ownZone
+			value = zonePlaceholder
 		}
 		return value, ok
 	}
@@ -229,8 +229,8 @@ func learnLabels(saved *checkpoint.Template, group *cloud.NodeGroup, nodes []*co
 	}
 }
 
-// learnTaints keeps the taints that a node had from the first and still has. A node that we saw
-// arrive settles the matter; otherwise all nodes must agree.
+// learnTaints keeps the taints that nodes had when first seen and still have. If we saw the newest node register,
+// its taints are used. Otherwise all nodes must agree.
 func learnTaints(saved *checkpoint.Template, nodes []*corev1.Node) {
 	var agreed []corev1.Taint
 	first := true
@@ -239,16 +239,16 @@ func learnTaints(saved *checkpoint.Template, nodes []*corev1.Node) {
 		if seen.Edited {
 			continue
 		}
-		decisive := first && seenRegistering(saved, node)
+		sawRegister := first && seenRegistering(saved, node)
 		if first {
 			agreed, first = slices.Clone(seen.Taints), false
 		}
 		agreed = slices.DeleteFunc(agreed, func(taint corev1.Taint) bool {
 			same := func(t corev1.Taint) bool { return t.MatchTaint(&taint) && t.Value == taint.Value }
 			return !slices.ContainsFunc(seen.Taints, same) || !slices.ContainsFunc(node.Spec.Taints, same) ||
-				!decisive && slices.Contains(saved.Withdrawn, taintID(taint))
+				!sawRegister && slices.Contains(saved.Withdrawn, taintID(taint))
 		})
-		if decisive {
+		if sawRegister {
 			break
 		}
 	}
@@ -257,8 +257,8 @@ func learnTaints(saved *checkpoint.Template, nodes []*corev1.Node) {
 	}
 }
 
-// RegisteredWithTaints reports whether we saw the node arrive with the taints that it has now. One that
-// the template lacks is then likely to be an agent's, and to go once that agent runs.
+// RegisteredWithTaints reports whether the node already had its current taints when it registered. A taint that
+// the template lacks is then probably an agent's startup taint, which goes once the agent runs.
 func (b *Builder) RegisteredWithTaints(node *corev1.Node, saved *checkpoint.Template) bool {
 	for _, taint := range node.Spec.Taints {
 		if b.Policy.Nodes.IsStatusTaint(taint.Key) {
@@ -266,50 +266,5 @@ func (b *Builder) RegisteredWithTaints(node *corev1.Node, saved *checkpoint.Temp
 		}
 	}
 	seen, known := saved.FirstSeen[node.Name]
-	return fromCurrentConfig(saved, node) && (!known || len(b.lastingTaints(node.Spec.Taints)) <= len(seen.Taints))
-}
-
-func applyLearned(l *checkpoint.Learned, node *corev1.Node, group *cloud.NodeGroup) {
-	zone := cluster.ZoneOf(node)
-	for _, key := range l.Absent {
-		delete(node.Labels, key)
-	}
-	for key, value := range l.Labels {
-		if value == ownZone {
-			value = zone
-		}
-		node.Labels[key] = value
-	}
-	for _, taint := range l.Taints {
-		if !hasTaint(node, &taint) {
-			node.Spec.Taints = append(node.Spec.Taints, taint)
-		}
-	}
-	overlay := func(declared, learned corev1.ResourceList) corev1.ResourceList {
-		merged := corev1.ResourceList{}
-		maps.Copy(merged, declared)
-		for name, amount := range learned {
-			// A tag outranks live nodes, unless it promises more than they have.
-			if configured := declared[name]; !slices.Contains(group.Template.Declared, name) || isNative(name) && amount.Cmp(configured) < 0 {
-				merged[name] = amount
-			}
-		}
-		return merged
-	}
-	node.Status.Capacity = overlay(node.Status.Capacity, l.Capacity)
-	node.Status.Allocatable = overlay(node.Status.Allocatable, l.Allocatable)
-	dropOtherGPUs(l, node, group)
-	node.Status.DeclaredFeatures = l.Features
-}
-
-// dropOtherGPUs takes away the VM size's whole GPUs where live nodes offer them in another form,
-// such as MIG slices. A tag still stands.
-func dropOtherGPUs(l *checkpoint.Learned, node *corev1.Node, group *cloud.NodeGroup) {
-	offered := cluster.GPUsIn(l.Allocatable)
-	for _, name := range cluster.GPUsIn(node.Status.Allocatable) {
-		if len(offered) > 0 && !slices.Contains(offered, name) && !slices.Contains(group.Template.Declared, name) {
-			delete(node.Status.Capacity, name)
-			delete(node.Status.Allocatable, name)
-		}
-	}
+	return fromCurrentConfig(saved, node) && (!known || len(b.permanentTaints(node.Spec.Taints)) <= len(seen.Taints))
 }

@@ -10,11 +10,11 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
-// unconfirmedLifetime is how long one node is believed when it has far less than its group declares.
+// unconfirmedLifetime is how long a single node with far less than its node group declares lowers the template.
 const unconfirmedLifetime = time.Hour
 
-// expireUnconfirmed forgets, after a while, a far lower amount that only one node has shown. That
-// node may be broken, and a group that looks too small never gets the node that could show it.
+// expireUnconfirmed forgets, after a while, a far lower amount that only one node has shown. That node may be
+// broken, and a node group that looks too small would never get another node to correct it.
 func (b *Builder) expireUnconfirmed(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.Template) {
 	if saved.Learned == nil {
 		return
@@ -31,7 +31,7 @@ func (b *Builder) expireUnconfirmed(group *cloud.NodeGroup, nodes []Node, saved 
 		if name == corev1.ResourcePods || !farLess(learned.Allocatable) && (isLearned || !known) {
 			continue
 		}
-		shows := func(m Node) bool { return m.Working && m.Name != low.Node && farLess(m.Status.Allocatable) }
+		shows := func(n Node) bool { return n.Working && n.Name != low.Node && farLess(n.Status.Allocatable) }
 		if !known {
 			low.Since = b.Clock.Now
 			if i := slices.IndexFunc(nodes, shows); i >= 0 {

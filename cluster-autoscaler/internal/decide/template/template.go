@@ -1,7 +1,7 @@
-// Package template says what a group's next node will look like.
+// Package template builds template nodes: what the next node of a node group will look like.
 //
-// It starts from the group's configuration, so that edits apply at once, and adds only what the
-// group's nodes agree on, so that one odd node cannot define the group.
+// A template starts from the node group's configuration, so that edits apply at once. It adds only what the live
+// nodes agree on, so that one odd node cannot define the node group.
 package template
 
 import (
@@ -26,12 +26,12 @@ import (
 
 const (
 	azureDiskDriver = "disk.csi.azure.com"
-	// ownName and ownZone stand for a label value that is the node's own name or zone.
-	ownName = "(name)"
-	ownZone = "(zone)"
+	// These stand for a label value that is the node's own name or zone.
+	nodeNamePlaceholder = "(name)"
+	zonePlaceholder     = "(zone)"
 )
 
-// Template is a group's next node.
+// Template describes the next node of a node group.
 type Template struct {
 	// Nodes has one entry for each zone that Azure may choose.
 	Nodes []*corev1.Node
@@ -44,8 +44,8 @@ type Template struct {
 	builder *Builder
 	group   *cloud.NodeGroup
 	// sample is a live node like a new one, whose DaemonSet pods show their real requests.
-	sample     *corev1.Node
-	staticPods corev1.ResourceList
+	sample            *corev1.Node
+	mirrorPodRequests corev1.ResourceList
 }
 
 // Builder builds the templates of one decision.
@@ -60,20 +60,20 @@ type Builder struct {
 	withPendingPod map[cluster.Key]bool
 }
 
-// Node is a node of the group, of its current VM size.
+// Node is a node of the node group, of its current VM size.
 type Node struct {
 	*corev1.Node
-	// Working is set for a ready node that is not being removed.
+	// Working is set for a ready node that is not being deleted.
 	Working bool
 }
 
-// Build returns the group's template, or why it has none. Members come newest first.
+// Build returns the node group's template, or why it has none. nodes must be sorted newest first.
 func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.Template) (*Template, *why.Reason) {
 	if len(group.Template.Nodes) == 0 {
 		return nil, why.Because(why.NoTemplate, "not ready for scale-up").WithFix("the group's configuration is not known")
 	}
 	resetOnConfigChange(saved, group, b.Clock.Now)
-	b.dropLapsedCorrections(nodes, saved)
+	b.dropExpiredCorrections(nodes, saved)
 	sample := b.learn(group, nodes, saved)
 	b.expireUnconfirmed(group, nodes, saved)
 	learned := saved.Learned
@@ -82,27 +82,28 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 			WithFix("%s; give the group one node, CPU and memory tags, or --azure-sku-file", group.Template.SizeErr.Message)
 	}
 
-	// The cordon may have been someone's quick hand after all, so the group gets another try.
+	// Someone may have cordoned the node by hand just after it registered, so the cordon expires from the
+	// template.
 	cordoned := !b.Policy.Nodes.ScaleFromUnschedulable && registersCordoned(saved, nodes) &&
 		!b.Clock.Elapsed(nodes[0].CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
 	t := &Template{Declared: group.Template.Nodes[0], Learned: learned != nil, builder: b, group: group, sample: sample, Drivers: b.drivers(group, learned)}
 	for _, declared := range group.Template.Nodes {
 		node := &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: group.ID, Labels: map[string]string{}},
-			Spec:       corev1.NodeSpec{Taints: b.lastingTaints(declared.Spec.Taints)},
+			Spec:       corev1.NodeSpec{Taints: b.permanentTaints(declared.Spec.Taints)},
 			Status:     corev1.NodeStatus{Capacity: declared.Status.Capacity, Allocatable: declared.Status.Allocatable},
 		}
 		maps.Copy(node.Labels, declared.Labels)
 		if learned != nil {
 			applyLearned(learned, node, group)
-			t.staticPods = learned.StaticPods
+			t.mirrorPodRequests = learned.StaticPods
 		} else {
-			node.Status.DeclaredFeatures = b.anyNodesFeatures()
+			node.Status.DeclaredFeatures = b.guessDeclaredFeatures()
 		}
 		for _, correction := range saved.Corrections {
 			applyDifference(correction.Difference, node)
 		}
-		node.Labels[corev1.LabelHostname] = ownName
+		node.Labels[corev1.LabelHostname] = nodeNamePlaceholder
 		node.Labels[wellknown.TemplateNodeLabel] = "true"
 		node.Spec.Unschedulable = cordoned
 		t.Nodes = append(t.Nodes, node)
@@ -122,13 +123,12 @@ func inZone(nodes []*corev1.Node, zone string) *corev1.Node {
 	return nodes[0]
 }
 
-// Named returns a copy of one of a template's nodes under a name of its own. No volume that
-// is tied to a real node can match it.
+// Named returns a copy of a template node under a new name. No volume that is tied to a real node can match it.
 func Named(template *corev1.Node, name string) *corev1.Node {
 	node := *template
 	node.Name, node.Labels = name, maps.Clone(template.Labels)
 	for key, value := range node.Labels {
-		if value == ownName || slices.Contains(localstorage.NodeLabels, key) {
+		if value == nodeNamePlaceholder || slices.Contains(localstorage.NodeLabels, key) {
 			node.Labels[key] = name
 		}
 	}
@@ -163,26 +163,26 @@ func HasDriver(node *storagev1.CSINode, name string) bool {
 	return node != nil && slices.ContainsFunc(node.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == name })
 }
 
-// anyNodesFeatures is the best guess at what an unseen group's kubelet will declare.
-func (b *Builder) anyNodesFeatures() []string {
+// guessDeclaredFeatures borrows the features of any node, for a node group whose kubelet has never been seen.
+func (b *Builder) guessDeclaredFeatures() []string {
 	if nodes := b.Snapshot.Nodes(); len(nodes) > 0 {
 		return nodes[0].Object.Status.DeclaredFeatures
 	}
 	return nil
 }
 
-// OfSize reports whether the node is of the group's present VM size, as far as can be told.
+// OfSize reports whether the node is of the node group's current VM size, as far as can be told.
 func OfSize(node *corev1.Node, group *cloud.NodeGroup) bool {
 	size := node.Labels[corev1.LabelInstanceTypeStable]
 	return size == "" || group.VMSize == "" || strings.EqualFold(size, group.VMSize) || strings.EqualFold(group.VMSize, "Mix")
 }
 
-// lastingTaints returns the taints that a new node would keep once it has started.
-func (b *Builder) lastingTaints(taints []corev1.Taint) (lasting []corev1.Taint) {
+// permanentTaints returns the taints that a new node would keep once it has started.
+func (b *Builder) permanentTaints(taints []corev1.Taint) (permanent []corev1.Taint) {
 	for _, taint := range taints {
 		if !slices.Contains(wellknown.ConditionTaints, taint.Key) && !b.Policy.Nodes.IsStartupTaint(taint.Key) && !b.Policy.Nodes.IsStatusTaint(taint.Key) {
-			lasting = append(lasting, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
+			permanent = append(permanent, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
 		}
 	}
-	return lasting
+	return permanent
 }

@@ -22,17 +22,20 @@ func (t *Template) DaemonSetPods(node *corev1.Node) (pods []*cluster.Pod) {
 		slices.SortFunc(running, fit.ComparePods)
 		for _, pod := range running {
 			source := pod.Source
-			if set, ok := DaemonSetOf(source); ok && source.DeletionTimestamp == nil && source.Spec.NodeName != "" {
+			if source.DeletionTimestamp != nil || source.Spec.NodeName == "" {
+				continue
+			}
+			if set, ok := DaemonSetOf(source); ok {
 				sampled[set] = source
-			} else if source.IsDaemonSetPod() && !ok && source.DeletionTimestamp == nil && source.Spec.NodeName != "" {
+			} else if source.IsDaemonSetPod() {
 				pods = append(pods, source)
 			}
 		}
 	}
 	for _, set := range b.daemonSets {
-		pod, key := set.Pod, cluster.Key{Namespace: set.Namespace, Name: set.Name}
-		admitted, _ := nodeaffinity.GetRequiredNodeAffinity(&pod.Pod).Match(node)
-		if set.DeletionTimestamp != nil || !admitted || !fit.Tolerates(pod.Spec.Tolerations, node.Spec.Taints) {
+		pod, key := set.Pod, cluster.KeyOf(set)
+		matches, _ := nodeaffinity.GetRequiredNodeAffinity(&pod.Pod).Match(node)
+		if set.DeletionTimestamp != nil || !matches || !fit.Tolerates(pod.Spec.Tolerations, node.Spec.Taints) {
 			continue
 		}
 		critical := pod.Spec.PriorityClassName == "system-node-critical" && pod.CanPreempt()
@@ -44,10 +47,10 @@ func (t *Template) DaemonSetPods(node *corev1.Node) (pods []*cluster.Pod) {
 			pods = append(pods, pod)
 		}
 	}
-	if len(t.staticPods) > 0 {
+	if len(t.mirrorPodRequests) > 0 {
 		pods = append(pods, new(cluster.Trimmer).Pod(&corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "static-pods", Annotations: map[string]string{corev1.MirrorPodAnnotationKey: ""}},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: t.staticPods}}}},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: t.mirrorPodRequests}}}},
 		}))
 	}
 	return pods

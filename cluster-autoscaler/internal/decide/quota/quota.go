@@ -1,4 +1,4 @@
-// Package quota keeps the cluster within its bounds on nodes, cores, memory and GPUs.
+// Package quota keeps the cluster within its resource limits on nodes, cores, memory and GPUs.
 package quota
 
 import (
@@ -13,7 +13,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// Size is what one node counts for.
+// Size is how much one node counts towards the limits.
 type Size struct {
 	// GPUs counts whole GPUs.
 	GPUs int64
@@ -60,9 +60,9 @@ func (u *Usage) Add(size Size, n int) {
 // that would be reached first.
 func (u *Usage) Headroom(size Size) (headroom int, limit string) {
 	headroom = math.MaxInt32
-	bound := func(code string, left, each int64) {
-		if each > 0 && max(left, 0)/each < int64(headroom) {
-			headroom, limit = int(max(left, 0)/each), code
+	bound := func(code string, remaining, perNode int64) {
+		if perNode > 0 && max(remaining, 0)/perNode < int64(headroom) {
+			headroom, limit = int(max(remaining, 0)/perNode), code
 		}
 	}
 	if u.Limits.MaxNodes > 0 {
@@ -76,7 +76,7 @@ func (u *Usage) Headroom(size Size) (headroom int, limit string) {
 	return headroom, limit
 }
 
-// Reached explains a limit that Room has named, in upstream's words.
+// Reached explains a limit that Headroom has named, with upstream's message.
 func Reached(limit string) *why.Reason {
 	quota := func(resource, flag string) *why.Reason {
 		return why.Because(limit, `exceeded quota: "cluster-wide", resources: %s`, resource).WithFix("raise the maximum of %s", flag)
@@ -92,7 +92,7 @@ func Reached(limit string) *why.Reason {
 	return why.Because(limit, "max total nodes in cluster reached").WithFix("raise --max-nodes-total")
 }
 
-// CheckMinimum says which minimum the removal of a node of the size would cross, or returns nil.
+// CheckMinimum says which minimum would be crossed by deleting a node of the size, or returns nil.
 func (u *Usage) CheckMinimum(size Size) *why.Reason {
 	minimum := func(code, what, flag string) *why.Reason {
 		return why.Because(code, "the cluster would fall below its minimum of %s", what).WithFix("lower the minimum of %s", flag)

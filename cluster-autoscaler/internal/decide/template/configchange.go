@@ -43,18 +43,18 @@ func resetOnConfigChange(saved *checkpoint.Template, group *cloud.NodeGroup, now
 	}
 }
 
-// fromCurrentConfig reports whether the node was made from the present configuration.
+// fromCurrentConfig reports whether the node was created from the current configuration.
 func fromCurrentConfig(saved *checkpoint.Template, node *corev1.Node) bool {
 	return node.CreationTimestamp.After(saved.Since)
 }
 
-// seenRegistering reports whether we saw the node arrive, made from the present configuration.
+// seenRegistering reports whether we saw the node register, and it was created from the current configuration.
 func seenRegistering(saved *checkpoint.Template, node *corev1.Node) bool {
 	return fromCurrentConfig(saved, node) && saved.FirstSeen[node.Name].JustRegistered
 }
 
-// registersCordoned reports whether the group's nodes come up cordoned: every one is, and none that
-// we saw arrive was cordoned only later, as in a drain for maintenance.
+// registersCordoned reports whether the node group's nodes register cordoned: all are cordoned now, and none was
+// first seen uncordoned, as it would be before a drain for maintenance.
 func registersCordoned(saved *checkpoint.Template, nodes []Node) bool {
 	for _, n := range nodes {
 		seen, known := saved.FirstSeen[n.Name]
@@ -62,6 +62,6 @@ func registersCordoned(saved *checkpoint.Template, nodes []Node) bool {
 			return false
 		}
 	}
-	// One cordoned node from before our time is far more likely to be someone's maintenance.
+	// A node that was cordoned before we started is far more likely to be under maintenance.
 	return len(nodes) > 0 && seenRegistering(saved, nodes[0].Node)
 }
