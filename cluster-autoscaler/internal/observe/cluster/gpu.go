@@ -45,9 +45,9 @@ func GPUs(resources corev1.ResourceList) (corev1.ResourceName, int64) {
 	return "", 0
 }
 
-// UsesDRAOn reports whether the pod runs on devices that DRA gave it on the node: it has a claim,
-// or requests GPUs of which no device plugin there has ever told. A DaemonSet's claim is
-// likely to be a monitor's.
+// UsesDRAOn reports whether the pod uses devices that DRA allocated on the node: it has a resource claim, or
+// requests GPUs that no device plugin there advertises. DaemonSet pods do not count, since their claims are
+// usually for monitoring.
 func (p *Pod) UsesDRAOn(node *corev1.Node) bool {
 	return !p.IsDaemonSetPod() && (len(p.Spec.ResourceClaims) > 0 || slices.ContainsFunc(GPUsIn(p.Shape.Requests), func(name corev1.ResourceName) bool {
 		_, advertised := node.Status.Capacity[name]
@@ -55,10 +55,10 @@ func (p *Pod) UsesDRAOn(node *corev1.Node) bool {
 	}))
 }
 
-// trimSlice keeps where a GPU driver's devices are.
-func trimSlice(slice *resourcev1.ResourceSlice) *resourcev1.ResourceSlice {
+// trimResourceSlice keeps where a GPU driver's devices are.
+func trimResourceSlice(slice *resourcev1.ResourceSlice) *resourcev1.ResourceSlice {
 	trimmed := &resourcev1.ResourceSlice{
-		ObjectMeta: identity(slice),
+		ObjectMeta: trimMeta(slice),
 		Spec:       resourcev1.ResourceSliceSpec{Driver: intern(slice.Spec.Driver), Pool: slice.Spec.Pool, NodeName: slice.Spec.NodeName},
 	}
 	for _, device := range slice.Spec.Devices {

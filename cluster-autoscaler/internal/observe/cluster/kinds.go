@@ -17,14 +17,14 @@ type Kind struct {
 	// Group and Resource name the kind to RBAC. Its version is always v1.
 	Group, Resource string
 	ClusterScoped   bool
-	// Optional kinds refine decisions, and are done without if we may not read them.
+	// Optional kinds only refine decisions, so we can run without permission to read them.
 	Optional bool
 
 	example runtime.Object
 	table   func(*View) table
 }
 
-// The kinds that need naming outside the table.
+// The kinds that other code refers to by name.
 var (
 	Pods           = &Kind{Resource: "pods", example: &corev1.Pod{}, table: func(v *View) table { return &v.Pods }}
 	Services       = &Kind{Resource: "services", example: &corev1.Service{}, table: func(v *View) table { return &v.Services }}

@@ -11,16 +11,16 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
 
-// handEdits lists what kubectl set on a Node: label keys, and handEditedTaints. It exists only
-// on trimmed objects, in place of the managed fields.
+// manualEditsAnnotation lists what kubectl set on a Node: label keys, and taintsEdited. It exists only on trimmed
+// objects, in place of the managed fields.
 const (
-	manualEdits  = wellknown.Domain + "/hand-edits"
-	editedTaints = "(taints)"
+	manualEditsAnnotation = wellknown.Domain + "/hand-edits"
+	taintsEdited          = "(taints)"
 )
 
 func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
-		ObjectMeta: identity(node),
+		ObjectMeta: trimMeta(node),
 		Spec:       corev1.NodeSpec{ProviderID: node.Spec.ProviderID, Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
 		Status: corev1.NodeStatus{
 			Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable, DeclaredFeatures: node.Status.DeclaredFeatures,
@@ -31,7 +31,7 @@ func trimNode(node *corev1.Node) *corev1.Node {
 		return strings.Contains(key, wellknown.AnnotationPrefix) || strings.HasPrefix(key, wellknown.Domain+"/") || strings.HasPrefix(key, "capacity.")
 	})
 	if edits := kubectlEdits(node.ManagedFields); len(edits) > 0 {
-		metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, manualEdits, strings.Join(edits, ","))
+		metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, manualEditsAnnotation, strings.Join(edits, ","))
 	}
 	for _, c := range node.Status.Conditions {
 		if c.Type == corev1.NodeReady || c.Status == corev1.ConditionTrue {
@@ -63,7 +63,7 @@ func kubectlEdits(entries []metav1.ManagedFieldsEntry) (edits []string) {
 			}
 		}
 		if _, ok := fields.Spec["f:taints"]; ok {
-			edits = append(edits, editedTaints)
+			edits = append(edits, taintsEdited)
 		}
 	}
 	slices.Sort(edits)
@@ -73,11 +73,11 @@ func kubectlEdits(entries []metav1.ManagedFieldsEntry) (edits []string) {
 // ManualEdits returns the labels that someone set on the node with kubectl, and whether they
 // changed its taints too. A new node of the same group has none of this.
 func ManualEdits(node *corev1.Node) (labels []string, taints bool) {
-	if node.Annotations[manualEdits] == "" {
+	if node.Annotations[manualEditsAnnotation] == "" {
 		return nil, false
 	}
-	labels = strings.Split(node.Annotations[manualEdits], ",")
-	return labels, slices.Contains(labels, editedTaints)
+	labels = strings.Split(node.Annotations[manualEditsAnnotation], ",")
+	return labels, slices.Contains(labels, taintsEdited)
 }
 
 // FindTaint returns the node's taint with that key, or nil.

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
@@ -41,16 +42,13 @@ func (p *Pod) IsDaemonSetPod() bool {
 	return owner != nil && owner.Kind == "DaemonSet" || p.Annotations[wellknown.DaemonSetPod] == "true"
 }
 
-// podSource is the annotation in which the kubelet says where it got a pod from.
-const podSource = "kubernetes.io/config.source"
+// configSourceAnnotation is the annotation in which the kubelet says where it got a pod from.
+const configSourceAnnotation = "kubernetes.io/config.source"
 
-// IsMirror reports whether the kubelet runs the pod from a file.
+// IsMirror reports whether the pod is the mirror of a static pod, which the kubelet runs from a file.
 func (p *Pod) IsMirror() bool {
-	if len(p.Annotations) == 0 {
-		return false
-	}
 	_, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]
-	source, hasSource := p.Annotations[podSource]
+	source, hasSource := p.Annotations[configSourceAnnotation]
 	return mirror || hasSource && source != "api"
 }
 
@@ -58,36 +56,28 @@ func (p *Pod) IsMirror() bool {
 func (p *Pod) BelongsToNode() bool { return p.IsDaemonSetPod() || p.IsMirror() }
 
 // Priority returns the pod's priority, which is 0 if it has none.
-func (p *Pod) Priority() int32 {
-	if p.Spec.Priority == nil {
-		return 0
-	}
-	return *p.Spec.Priority
-}
+func (p *Pod) Priority() int32 { return ptr.Deref(p.Spec.Priority, 0) }
 
-// IsExpendable reports whether the pod's priority is too low to be worth a node.
+// IsExpendable reports whether the pod's priority is below the cutoff, so that it neither adds nor keeps a node.
 func (p *Pod) IsExpendable(cutoff int) bool {
 	return p.Spec.Priority != nil && int(*p.Spec.Priority) < cutoff
 }
 
-// CanPreempt reports whether the scheduler would evict lesser pods for this one.
+// CanPreempt reports whether the scheduler may preempt pods of lower priority for this one.
 func (p *Pod) CanPreempt() bool {
-	return p.Spec.PreemptionPolicy == nil || *p.Spec.PreemptionPolicy != corev1.PreemptNever
+	return ptr.Deref(p.Spec.PreemptionPolicy, "") != corev1.PreemptNever
 }
 
 // IsUnready reports whether a bound pod is known not to be ready.
-func (p *Pod) IsUnready() bool { return slices.ContainsFunc(p.Status.Conditions, saysUnready) }
+func (p *Pod) IsUnready() bool { return slices.ContainsFunc(p.Status.Conditions, isUnreadyCondition) }
 
-func saysUnready(c corev1.PodCondition) bool {
+func isUnreadyCondition(c corev1.PodCondition) bool {
 	return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue
 }
 
 // GraceSeconds returns the pod's own termination grace period.
 func (p *Pod) GraceSeconds() int64 {
-	if p.Spec.TerminationGracePeriodSeconds == nil {
-		return corev1.DefaultTerminationGracePeriodSeconds
-	}
-	return *p.Spec.TerminationGracePeriodSeconds
+	return ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 }
 
 // StuckAt returns when a terminating pod counts as stuck, and is no longer waited for.
@@ -114,7 +104,7 @@ func (p *Pod) ClaimOf(volume *corev1.Volume) (Key, bool) {
 	return Key{}, false
 }
 
-// Finished reports whether the pod has ended for good. Such pods are left out of every view.
+// Finished reports whether the pod has succeeded or failed. Views leave such pods out.
 func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

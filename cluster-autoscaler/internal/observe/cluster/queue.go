@@ -12,7 +12,7 @@ import (
 // each object, so it never outgrows the cluster.
 type Queue struct {
 	Trimmer
-	// Eager makes PodWaiting signal for pods that the scheduler has not refused yet.
+	// Eager makes PodPending signal for pods that the scheduler has not marked unschedulable yet.
 	Eager bool
 	wake  chan struct{}
 
@@ -57,8 +57,8 @@ func (q *Queue) Remove(object metav1.Object) {
 	}
 }
 
-// Replace records that these are all the objects of their kind. It is one step, since a
-// decision on half a list would take busy nodes for empty.
+// Replace records that these are all the objects of their kind. It is atomic, because a decision on half a list of
+// pods would take busy nodes for empty.
 func (q *Queue) Replace(kind *Kind, objects []any) {
 	changes := make([]Change, 0, len(objects))
 	for _, object := range objects {
@@ -111,5 +111,5 @@ func (q *Queue) Take() Changes {
 	return changes
 }
 
-// PodPending signals, without queueing, that a pod has been seen that the scheduler refused.
+// PodPending signals that an unschedulable pod has been seen. Signals do not pile up.
 func (q *Queue) PodPending() <-chan struct{} { return q.wake }

@@ -1,37 +1,17 @@
 package cluster
 
 import (
-	"crypto/sha256"
-	"encoding/base64"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	resourcehelper "k8s.io/component-helpers/resource"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
-
-// sharedLimit bounds each table of shared values. A full table starts afresh, which only
-// costs one more copy of each value.
-const sharedLimit = 20_000
-
-// Trimmer cuts pods down to the fields that are read, and lets replicas share the rest. The
-// zero value is ready, and safe for concurrent use.
-type Trimmer struct {
-	mu      sync.Mutex
-	shapes  map[string]*Shape
-	maps    map[uint64]map[string]string
-	owners  map[types.UID][]metav1.OwnerReference
-	scratch []byte
-}
 
 // Pod returns the trimmed form of pod, which it does not modify.
 func (t *Trimmer) Pod(pod *corev1.Pod) *Pod {
@@ -50,8 +30,8 @@ func (t *Trimmer) Pod(pod *corev1.Pod) *Pod {
 		UID:               pod.UID,
 		CreationTimestamp: pod.CreationTimestamp,
 		DeletionTimestamp: pod.DeletionTimestamp,
-		Labels:            t.share(pod.Labels),
-		Annotations:       t.share(keepKeys(pod.Annotations, isPodAnnotation)),
+		Labels:            t.shareMap(pod.Labels),
+		Annotations:       t.shareMap(keepKeys(pod.Annotations, isPodAnnotation)),
 		OwnerReferences:   t.owner(pod),
 	}
 	if trimmed.UID == "" {
@@ -66,117 +46,24 @@ func (t *Trimmer) Pod(pod *corev1.Pod) *Pod {
 			}
 		}
 	} else {
-		keepUnhealthiness(&pod.Status, &trimmed.Status)
+		keepUnreadyStatus(&pod.Status, &trimmed.Status)
 	}
 	return trimmed
 }
 
-// keepUnhealthiness keeps what lets a bound pod be evicted past its budget. That costs a healthy
-// pod nothing.
-func keepUnhealthiness(in, out *corev1.PodStatus) {
+// keepUnreadyStatus keeps the status that lets a bound pod be evicted despite its PodDisruptionBudget. It adds
+// nothing to a healthy pod.
+func keepUnreadyStatus(in, out *corev1.PodStatus) {
 	if in.Phase == corev1.PodPending {
 		out.Phase = corev1.PodPending
 	}
-	if slices.ContainsFunc(in.Conditions, saysUnready) {
+	if slices.ContainsFunc(in.Conditions, isUnreadyCondition) {
 		out.Conditions = append(out.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse})
 	}
 }
 
 func isPodAnnotation(key string) bool {
-	return strings.HasPrefix(key, wellknown.AnnotationPrefix) || key == corev1.MirrorPodAnnotationKey || key == podSource
-}
-
-func (t *Trimmer) shape(spec corev1.PodSpec, status corev1.PodStatus) *Shape {
-	resizing := len(status.ContainerStatuses)+len(status.InitContainerStatuses) > 0 || status.Resources != nil
-	// Generated encoders cannot fail on a buffer of their own size.
-	size := spec.Size()
-	t.scratch = slices.Grow(t.scratch[:0], size)[:size]
-	_, _ = spec.MarshalToSizedBuffer(t.scratch)
-	if resizing {
-		encoded, _ := status.Marshal()
-		t.scratch = append(t.scratch, encoded...)
-	}
-	if shape, ok := t.shapes[string(t.scratch)]; ok {
-		return shape
-	}
-	requests := resourcehelper.PodRequests(&corev1.Pod{Spec: spec, Status: status}, resourcehelper.PodResourcesOptions{
-		UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true,
-	})
-	shape := &Shape{
-		ID: Digest(t.scratch), Requests: requests, MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(),
-		Resizing: resizing, spec: spec,
-	}
-	remember(&t.shapes, string(t.scratch), shape)
-	return shape
-}
-
-// Digest returns a short name for the data.
-func Digest(data []byte) string {
-	sum := sha256.Sum256(data)
-	return base64.RawURLEncoding.EncodeToString(sum[:12])
-}
-
-var mapSeed = maphash.MakeSeed()
-
-func (t *Trimmer) share(m map[string]string) map[string]string {
-	if len(m) == 0 {
-		return nil
-	}
-	var hash uint64
-	for key, value := range m {
-		hash += maphash.Comparable(mapSeed, [2]string{key, value})
-	}
-	if shared, ok := t.maps[hash]; ok && maps.Equal(shared, m) {
-		return shared
-	}
-	shared := internMap(m)
-	remember(&t.maps, hash, shared)
-	return shared
-}
-
-func (t *Trimmer) owner(pod *corev1.Pod) []metav1.OwnerReference {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return nil
-	}
-	if shared, ok := t.owners[owner.UID]; ok && shared[0].Name == owner.Name && shared[0].Kind == owner.Kind {
-		return shared
-	}
-	shared := []metav1.OwnerReference{*owner}
-	remember(&t.owners, owner.UID, shared)
-	return shared
-}
-
-func remember[K comparable, V any](table *map[K]V, key K, value V) {
-	if *table == nil || len(*table) >= sharedLimit {
-		*table = map[K]V{}
-	}
-	(*table)[key] = value
-}
-
-func intern(s string) string { return unique.Make(s).Value() }
-
-func internMap(m map[string]string) map[string]string {
-	if len(m) == 0 {
-		return nil
-	}
-	interned := make(map[string]string, len(m))
-	for key, value := range m {
-		interned[intern(key)] = intern(value)
-	}
-	return interned
-}
-
-func keepKeys(m map[string]string, keep func(string) bool) (kept map[string]string) {
-	for key, value := range m {
-		if keep(key) {
-			if kept == nil {
-				kept = map[string]string{}
-			}
-			kept[key] = value
-		}
-	}
-	return kept
+	return strings.HasPrefix(key, wellknown.AnnotationPrefix) || key == corev1.MirrorPodAnnotationKey || key == configSourceAnnotation
 }
 
 // schedulingSpec keeps what the filters and the drain read. Preferences never rule a node
@@ -202,7 +89,7 @@ func schedulingSpec(pod *corev1.Pod) corev1.PodSpec {
 		TerminationGracePeriodSeconds: in.TerminationGracePeriodSeconds,
 	}
 	for i := range in.EphemeralContainers {
-		// A running pod's successor has no such containers.
+		// A running pod's replacement has no ephemeral containers.
 		if mounts := schedulingMounts(in.EphemeralContainers[i].VolumeMounts); len(mounts) > 0 && in.NodeName == "" {
 			spec.EphemeralContainers = append(spec.EphemeralContainers,
 				corev1.EphemeralContainer{EphemeralContainerCommon: corev1.EphemeralContainerCommon{VolumeMounts: mounts}})
@@ -268,8 +155,8 @@ func requiredAffinity(pod *corev1.Pod) *corev1.Affinity {
 	var out corev1.Affinity
 	// A running DaemonSet pod's affinity names its node, which would make each one a shape.
 	owner := metav1.GetControllerOfNoCopy(pod)
-	boundDaemon := pod.Spec.NodeName != "" && owner != nil && owner.Kind == "DaemonSet"
-	if a := in.NodeAffinity; a != nil && a.RequiredDuringSchedulingIgnoredDuringExecution != nil && !boundDaemon {
+	boundDaemonSetPod := pod.Spec.NodeName != "" && owner != nil && owner.Kind == "DaemonSet"
+	if a := in.NodeAffinity; a != nil && a.RequiredDuringSchedulingIgnoredDuringExecution != nil && !boundDaemonSetPod {
 		out.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: a.RequiredDuringSchedulingIgnoredDuringExecution}
 	}
 	if a := in.PodAffinity; a != nil && len(a.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {

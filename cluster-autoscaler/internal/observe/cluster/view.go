@@ -96,7 +96,7 @@ type View struct {
 	// ResourceSlices holds those of GPU drivers only.
 	ResourceSlices Table[*resourcev1.ResourceSlice]
 
-	// Unreadable holds the optional kinds of which we cannot tell what objects there are.
+	// Unreadable holds the optional kinds that cannot be listed, so an empty table says nothing about them.
 	Unreadable map[*Kind]bool
 
 	// Unscheduled is the part of Pods that has no node.

@@ -22,9 +22,9 @@ type document struct {
 // jsonStart tells JSON from YAML's flow style, whose keys are not quoted.
 var jsonStart = regexp.MustCompile(`^\s*(\[\s*)?(\{\s*["}]|\])`)
 
-// split cuts a file into objects. A large cluster is one List of gigabytes, which apimachinery would
-// copy and then hold as a tree. So it only separates documents, and json.go and yaml.go take a List
-// item by item where it lies, which also gives each error a line.
+// split cuts a file into objects. A large cluster is one List of gigabytes, which apimachinery would copy and then
+// hold as a tree. So apimachinery only separates documents. json.go and yaml.go read a List item by item, in
+// place, which also gives each error a line number.
 func (d document) split() error {
 	switch single := !bytes.Contains(d.text, []byte("\n---")); {
 	case len(bytes.TrimSpace(d.text)) == 0:

@@ -47,10 +47,10 @@ func (w *WhatIf) Apply(object metav1.Object) error {
 	case *appsv1.Deployment:
 		set := &appsv1.ReplicaSet{ObjectMeta: o.ObjectMeta, Spec: appsv1.ReplicaSetSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}}
 		w.Put(set)
-		return w.addReplicas(set, "ReplicaSet", &o.Spec.Template, w.missing(o, "Deployment", o.Spec.Replicas), nil)
+		return w.addReplicas(set, "ReplicaSet", &o.Spec.Template, w.missingReplicas(o, "Deployment", o.Spec.Replicas), nil)
 	case *appsv1.ReplicaSet:
 		w.Put(o)
-		return w.addReplicas(o, "ReplicaSet", &o.Spec.Template, w.missing(o, "ReplicaSet", o.Spec.Replicas), nil)
+		return w.addReplicas(o, "ReplicaSet", &o.Spec.Template, w.missingReplicas(o, "ReplicaSet", o.Spec.Replicas), nil)
 	case *appsv1.StatefulSet:
 		w.Put(o)
 		return w.addReplicas(o, "StatefulSet", &o.Spec.Template, ptr.Deref(o.Spec.Replicas, 1), o.Spec.VolumeClaimTemplates)
@@ -69,8 +69,8 @@ func (w *WhatIf) Apply(object metav1.Object) error {
 	return nil
 }
 
-// missing returns how many replicas are not running already.
-func (w *WhatIf) missing(workload metav1.Object, kind string, replicas *int32) int32 {
+// missingReplicas returns how many replicas are not running already.
+func (w *WhatIf) missingReplicas(workload metav1.Object, kind string, replicas *int32) int32 {
 	var running int32
 	for _, pod := range w.View.Pods {
 		owner := pod.Controller()
@@ -86,6 +86,7 @@ func (w *WhatIf) missing(workload metav1.Object, kind string, replicas *int32) i
 		return wanted
 	}
 	w.Warn("%s %s already has %d pods; they are left as they are", kind, workload.GetName(), running)
+	// A negative count is passed on, for addReplicas to reject.
 	return max(wanted-running, min(wanted, 0))
 }
 

@@ -40,7 +40,7 @@ func (p Permission) String() string {
 	return text
 }
 
-// ReadPermissions returns what watching the kinds takes.
+// ReadPermissions returns the permissions needed to watch the kinds.
 func ReadPermissions(kinds []*cluster.Kind, namespace string) (permissions []Permission) {
 	for _, kind := range kinds {
 		permission := Permission{Group: kind.Group, Resource: kind.Resource}
@@ -91,7 +91,7 @@ func MissingPermissions(ctx context.Context, clients kubernetes.Interface, permi
 	}
 	var missing []Permission
 	for i, p := range permissions {
-		// Of an optional kind, it is enough to hear once.
+		// An optional kind is reported once, not for both list and watch.
 		repeated := p.Without != "" && p.Verb == "watch" && len(missing) > 0 && missing[len(missing)-1].Without == p.Without
 		if !allowed[i] && !repeated {
 			missing = append(missing, p)

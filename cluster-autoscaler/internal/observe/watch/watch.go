@@ -24,9 +24,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
-// Start feeds the queue from the API server until ctx ends, and returns once every kind has
-// been listed or, if it is optional, refused. Only the priority ConfigMap in namespace is watched
-// of all cluster.ConfigMaps.
+// Start feeds the queue from the API server until ctx ends. It returns once every kind has been listed or, if
+// optional, has proved unavailable. The only ConfigMap that it watches is the priority expander's, in namespace.
 //
 // It uses bare reflectors: an informer would keep a second index of every object.
 func Start(ctx context.Context, clients kubernetes.Interface, kinds []*cluster.Kind, namespace string, queue *cluster.Queue) error {
@@ -46,7 +45,7 @@ func Start(ctx context.Context, clients kubernetes.Interface, kinds []*cluster.K
 		stores = append(stores, store)
 		source := cache.NewListWatchFromClient(restClient(clients, kind), kind.Resource, scope, selector)
 		if kind.Optional {
-			source.ListWithContextFunc = store.outlastingRefusal(source.ListWithContextFunc)
+			source.ListWithContextFunc = store.retryWhileUnavailable(source.ListWithContextFunc)
 		}
 		reflector := cache.NewReflectorWithOptions(source, kind.New(), store, cache.ReflectorOptions{Name: kind.Resource})
 		go reflector.RunWithContext(ctx)
@@ -69,15 +68,15 @@ type queueStore struct {
 	listed chan struct{}
 }
 
-// refusedRetry is how often an optional kind is asked for while it is refused.
-const refusedRetry = time.Minute
+// unavailableRetryInterval is how often an unavailable optional kind is listed again.
+const unavailableRetryInterval = time.Minute
 
-// outlastingRefusal does without the kind while the API server forbids it or does not serve it.
-// The reflector never sees such an error, which it would log for ever.
-func (s *queueStore) outlastingRefusal(list cache.ListWithContextFunc) cache.ListWithContextFunc {
+// retryWhileUnavailable marks the kind unreadable while the API server forbids it or does not serve it. It hides
+// those errors from the reflector, which would log them for ever.
+func (s *queueStore) retryWhileUnavailable(list cache.ListWithContextFunc) cache.ListWithContextFunc {
 	return func(ctx context.Context, options metav1.ListOptions) (objects runtime.Object, err error) {
 		var reportOnce sync.Once
-		stopped := wait.PollUntilContextCancel(ctx, refusedRetry, true, func(ctx context.Context) (bool, error) {
+		stopped := wait.PollUntilContextCancel(ctx, unavailableRetryInterval, true, func(ctx context.Context) (bool, error) {
 			if objects, err = list(ctx, options); !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
 				return true, nil
 			}

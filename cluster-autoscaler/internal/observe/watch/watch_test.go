@@ -25,14 +25,14 @@ import (
 )
 
 // sliceServer lists one ResourceSlice, unless it has a status to refuse with.
-type sliceServer struct{ refusal atomic.Int32 }
+type sliceServer struct{ errorStatus atomic.Int32 }
 
 func (s *sliceServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, query := httptest.NewRecorder(), request.URL.Query()
 	response.Header().Set("Content-Type", "application/json")
-	switch refusal := int(s.refusal.Load()); {
-	case refusal != 0:
-		response.WriteHeader(refusal)
+	switch errorStatus := int(s.errorStatus.Load()); {
+	case errorStatus != 0:
+		response.WriteHeader(errorStatus)
 	case query.Has("sendInitialEvents"):
 		response.WriteHeader(http.StatusBadRequest)
 	case query.Has("watch"):
@@ -52,7 +52,7 @@ func (s *sliceServer) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func TestAnOptionalWatchStandsDownAndComesBack(t *testing.T) {
-	for _, refusal := range []int32{http.StatusForbidden, http.StatusNotFound} {
+	for _, errorStatus := range []int32{http.StatusForbidden, http.StatusNotFound} {
 		synctest.Test(t, func(t *testing.T) {
 			var logged atomic.Int32
 			ctx, stop := context.WithTimeout(klog.NewContext(t.Context(), funcr.New(func(_, _ string) { logged.Add(1) }, funcr.Options{})), time.Hour)
@@ -63,7 +63,7 @@ func TestAnOptionalWatchStandsDownAndComesBack(t *testing.T) {
 				synctest.Wait()
 				view.Apply(queue.Take(), func(_, _ metav1.Object) {})
 			}
-			server.refusal.Store(refusal)
+			server.errorStatus.Store(errorStatus)
 			clients, err := kubernetes.NewForConfig(&rest.Config{Host: "http://127.0.0.1", Transport: server})
 			require.NoError(t, err)
 
@@ -72,7 +72,7 @@ func TestAnOptionalWatchStandsDownAndComesBack(t *testing.T) {
 			require.True(t, view.Unreadable[cluster.ResourceSlices])
 			require.EqualValues(t, 1, logged.Load())
 
-			server.refusal.Store(0)
+			server.errorStatus.Store(0)
 			after(time.Minute)
 			require.Empty(t, view.Unreadable)
 			require.Equal(t, map[string]int64{"n1": 2}, view.DRAGPUs())
