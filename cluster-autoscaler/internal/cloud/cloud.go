@@ -73,7 +73,7 @@ const (
 	VMsPool          Kind = "VMsPool"
 )
 
-// NodeGroup is a set of like instances with one target size.
+// NodeGroup is a set of identical instances with one target size.
 type NodeGroup struct {
 	// ID names the node group in status, events, metrics and the priority expander.
 	ID      string `json:"id"`
@@ -93,8 +93,8 @@ type NodeGroup struct {
 	// starts with the scale set's name and "_" (Flexible), or with its pool label and size.
 	InstancesUnknown bool `json:"instancesUnknown,omitempty"`
 
-	// Err sets the node group aside: it was not found, or its size or instances are unknown. Target
-	// and Instances then hold the last known values, if any.
+	// Err excludes the node group from scaling: it was not found, or its size or instances are unknown. Target and
+	// Instances then hold the last known values, if any.
 	Err *Error `json:"error,omitempty"`
 
 	Template  Template  `json:"template"`
@@ -112,7 +112,7 @@ type Template struct {
 	Nodes []*corev1.Node `json:"nodes,omitempty"`
 	// SizeErr says why Nodes lack CPU and memory. A live node of the node group can stand in.
 	SizeErr *Error `json:"sizeError,omitempty"`
-	// Declared lists the resources that tags set, which outrank what live nodes report.
+	// Declared lists the resources that tags set, which override what live nodes report.
 	Declared []corev1.ResourceName `json:"declared,omitempty"`
 	// Unavailable says why Azure will create no instance of this size here at all.
 	Unavailable *Error `json:"unavailable,omitempty"`
@@ -156,7 +156,7 @@ const (
 	Stopped InstanceState = "Stopped"
 )
 
-// Instance is one virtual machine.
+// Instance is one VM.
 type Instance struct {
 	// ProviderID is spelt as the cloud controller writes it on the Node. Compare by Key.
 	ProviderID string `json:"providerID"`

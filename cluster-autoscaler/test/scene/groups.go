@@ -15,7 +15,7 @@ import (
 	"tideline.internal/cluster-autoscaler/test/scene/internal/released"
 )
 
-// NodeOption changes a node, or a group's template.
+// NodeOption changes a node, or a node group's template.
 type NodeOption func(*corev1.Node)
 
 // Has sets a resource's capacity and allocatable amount.
@@ -77,7 +77,7 @@ type Group struct {
 	scene *Scene
 }
 
-// Group adds an empty group of up to 20 nodes with 8 CPUs, labelled group=id.
+// Group adds an empty node group of up to 20 nodes with 8 CPUs, labelled group=id.
 func (s *Scene) Group(id string, options ...NodeOption) *Group {
 	template := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{Zone: "z1"}},
@@ -89,7 +89,7 @@ func (s *Scene) Group(id string, options ...NodeOption) *Group {
 	return g.Configure(append([]NodeOption{Cores(8), Has(corev1.ResourcePods, "110"), Label("group", id)}, options...)...)
 }
 
-// Configure changes what the group's configuration says of its next node.
+// Configure changes what the node group's configuration says of its next node.
 func (g *Group) Configure(options ...NodeOption) *Group {
 	g.Template.Nodes = slices.Clone(g.Template.Nodes)
 	for i, template := range g.Template.Nodes {
@@ -106,13 +106,13 @@ func changed(node *corev1.Node, options []NodeOption) *corev1.Node {
 	return node
 }
 
-// Sized sets the group's bounds.
+// Sized sets the node group's bounds.
 func (g *Group) Sized(least, most int) *Group {
 	g.Min, g.Max = least, most
 	return g
 }
 
-// Zones makes the group span zones.
+// Zones makes the node group span zones.
 func (g *Group) Zones(zones ...string) *Group {
 	first := g.Template.Nodes[0]
 	g.Template.Nodes = nil
@@ -124,24 +124,24 @@ func (g *Group) Zones(zones ...string) *Group {
 
 // Tagged declares the size of a local storage pool, written DRIVER/NAME.
 func (g *Group) Tagged(pool, size string) *Group {
-	tags := map[string]string{"capacity." + pool: size}
+	tags := map[string]string{}
 	maps.Copy(tags, g.Template.LocalStorage)
 	tags["capacity."+pool] = size
 	g.Template.LocalStorage = tags
 	return g
 }
 
-// Create adds machines that are still booting.
+// Create adds instances that are still booting.
 func (g *Group) Create(count int) {
 	for range count {
-		name := fmt.Sprint(g.ID, "-", g.scene.serial[g.ID+" machines"])
-		g.scene.serial[g.ID+" machines"]++
+		name := fmt.Sprint(g.ID, "-", g.scene.serial[g.ID+" instances"])
+		g.scene.serial[g.ID+" instances"]++
 		g.Instances = append(g.Instances, cloud.Instance{ProviderID: "azure:///" + name, Name: name, Hostname: name, State: cloud.Creating})
 		g.Target++
 	}
 }
 
-// Boot lets the booting machines register now.
+// Boot lets the booting instances register now.
 func (g *Group) Boot(options ...NodeOption) (nodes []*corev1.Node) {
 	for i := range g.Instances {
 		if instance := &g.Instances[i]; instance.State == cloud.Creating {
@@ -151,29 +151,29 @@ func (g *Group) Boot(options ...NodeOption) (nodes []*corev1.Node) {
 	return nodes
 }
 
-// Node adds a ready node, with its machine.
+// Node adds a ready node, with its instance.
 func (g *Group) Node(name string, options ...NodeOption) *corev1.Node {
 	g.Create(1)
 	return g.register(&g.Instances[len(g.Instances)-1], name, g.scene.old(), options)
 }
 
-// Nodes adds ready nodes named after the group, and returns their names.
+// Nodes adds ready nodes named after the node group, and returns their names.
 func (g *Group) Nodes(count int, options ...NodeOption) (names []string) {
 	for range count {
-		names = append(names, g.Node(fmt.Sprint(g.ID, "-", g.scene.serial[g.ID+" machines"]), options...).Name)
+		names = append(names, g.Node(fmt.Sprint(g.ID, "-", g.scene.serial[g.ID+" instances"]), options...).Name)
 	}
 	return names
 }
 
-func (g *Group) register(instance *cloud.Instance, name string, born time.Time, options []NodeOption) *corev1.Node {
+func (g *Group) register(instance *cloud.Instance, name string, created time.Time, options []NodeOption) *corev1.Node {
 	identify := func(n *corev1.Node) { n.Name, n.Spec.ProviderID = name, instance.ProviderID }
-	node := changed(g.Template.Nodes[0], append([]NodeOption{identify, Label(Host, name), Born(born)}, options...))
+	node := changed(g.Template.Nodes[0], append([]NodeOption{identify, Label(Host, name), Born(created)}, options...))
 	instance.State, instance.Hostname, instance.Zone = cloud.Running, name, node.Labels[Zone]
 	g.scene.Put(node)
 	return node
 }
 
-// Drop takes a node and its machine away.
+// Drop takes a node and its instance away.
 func (g *Group) Drop(node *corev1.Node) {
 	g.Instances = slices.DeleteFunc(g.Instances, func(i cloud.Instance) bool { return i.ProviderID == node.Spec.ProviderID })
 	g.Target--

@@ -82,7 +82,7 @@ func OwnedBy(kind string) PodOption {
 // Priority sets the pod's priority.
 func Priority(priority int32) PodOption { return func(p *corev1.Pod) { p.Spec.Priority = &priority } }
 
-// NeverPreempts forbids the pod to push others out.
+// NeverPreempts forbids the pod to preempt others.
 func NeverPreempts(p *corev1.Pod) { p.Spec.PreemptionPolicy = new(corev1.PreemptNever) }
 
 // Selects requires a node label.

@@ -34,10 +34,10 @@ func resultOf(t testing.TB, p *plan.Plan) Result {
 // Group is the plan's NodeGroup, under the name that the first release gave it.
 func (r Result) Group(id string) *plan.NodeGroupStatus { return r.NodeGroup(id) }
 
-// Added maps each group that grows to its new nodes.
+// Added maps each node group that scales up to its new nodes.
 type Added = map[string]int
 
-// Added returns how many nodes each group gains.
+// Added returns how many nodes each node group gains.
 func (r Result) Added() Added {
 	added := Added{}
 	for _, increase := range r.ScaleUp {
@@ -62,10 +62,10 @@ func (r Result) Node(name string) *plan.NodeOutcome {
 	return r.Nodes[i]
 }
 
-// Removed returns the nodes whose removal starts.
+// Removed returns the nodes whose deletion starts.
 func (r Result) Removed() (names []string) {
-	for _, removal := range r.NodeDeletions {
-		names = append(names, removal.Node)
+	for _, deletion := range r.NodeDeletions {
+		names = append(names, deletion.Node)
 	}
 	return names
 }

@@ -1,4 +1,5 @@
-// Package scene builds clusters in memory, for tests and benchmarks of deciding.
+// Package scene builds clusters in memory, for tests and benchmarks of deciding. Its exported names were part of
+// the first release, so they keep their spelling.
 package scene
 
 import (
@@ -24,7 +25,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
-// Scene is a cluster, its groups and a clock. What is added to it is an hour old.
+// Scene is a cluster, its node groups and a clock. What is added to it is an hour old.
 type Scene struct {
 	testing.TB
 	Now time.Time
@@ -186,8 +187,8 @@ func (s *Scene) GrowWith(err *cloud.Error) Result {
 	return result
 }
 
-// Restart replaces the decider by a new one, which gets the stored form of its memory or none.
-func (s *Scene) Restart(withMemory bool) {
+// Restart replaces the decider by a new one, which gets the stored form of its checkpoint or none.
+func (s *Scene) Restart(withCheckpoint bool) {
 	s.Observe()
 	for _, kind := range cluster.Kinds {
 		s.Put(s.Decider.View.Objects(kind)...)
@@ -195,10 +196,10 @@ func (s *Scene) Restart(withMemory bool) {
 			s.Queue.Unreadable(kind)
 		}
 	}
-	memory, err := checkpoint.Decode(s.Decider.Memory().Encode(), time.Minute)
+	saved, err := checkpoint.Decode(s.Decider.Memory().Encode(), time.Minute)
 	require.NoError(s, err)
 	s.Decider = nil
-	if s.Observe(); withMemory {
-		s.Decider.Remember(func(m *checkpoint.Checkpoint) { *m = *memory })
+	if s.Observe(); withCheckpoint {
+		s.Decider.Remember(func(m *checkpoint.Checkpoint) { *m = *saved })
 	}
 }

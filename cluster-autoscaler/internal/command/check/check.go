@@ -70,11 +70,11 @@ func Run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 		args, getenv = append(container.flags(f), args...), container.getenv
 	}
 
-	opts, stray, errs := options.ParseAll(args)
+	opts, positional, errs := options.ParseAll(args)
 	for _, err := range errs {
 		f.problem("%v", err)
 	}
-	for _, word := range stray {
+	for _, word := range positional {
 		f.note("the argument %q is ignored; a bool takes its value only as --flag=false", word)
 	}
 	for _, name := range opts.IgnoredFlags() {

@@ -74,7 +74,7 @@ func open(ctx context.Context, s settings, getenv func(string) string, deps azur
 	}
 	v := &service{registry: prometheus.NewRegistry()}
 	v.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	v.options = []grpc.ServerOption{grpc.UnaryInterceptor(measure(v.registry))}
+	v.options = []grpc.ServerOption{grpc.UnaryInterceptor(measureCalls(v.registry))}
 	if s.secure() {
 		config, err := providerserver.MutualTLS(s.tls, logger)
 		if err != nil {
@@ -156,7 +156,7 @@ func (v *service) endpoints() http.Handler {
 	return mux
 }
 
-func measure(registry prometheus.Registerer) grpc.UnaryServerInterceptor {
+func measureCalls(registry prometheus.Registerer) grpc.UnaryServerInterceptor {
 	seconds := prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "cluster_autoscaler_provider_call_duration_seconds", Help: "Calls of the provider protocol, by method and gRPC status.",
 		Buckets: []float64{0.001, 0.01, 0.1, 1, 2.5, 5},

@@ -32,7 +32,7 @@ func cluster(t *testing.T) (*armsim.Sim, *client) {
 	return sim, start(t, sim, "--nodes=1:5:set", "--nodes=1:5:"+pool, "--nodes=0:5:missing").ready()
 }
 
-func TestAGroupGrowsAndShrinks(t *testing.T) {
+func TestANodeGroupScalesUpAndDown(t *testing.T) {
 	for _, id := range []string{"set", pool} {
 		t.Run(id, func(t *testing.T) {
 			sim, c := cluster(t)
@@ -91,7 +91,7 @@ func TestALateFailureShowsAsInstanceErrors(t *testing.T) {
 	}
 }
 
-func TestWhatAQuotaRefusesCanBeGivenUp(t *testing.T) {
+func TestDecreaseTargetSizeDropsWhatAQuotaRejected(t *testing.T) {
 	for _, id := range []string{"set", pool} {
 		t.Run(id, func(t *testing.T) {
 			sim, c := cluster(t)

@@ -1,8 +1,8 @@
 // Package nodegroupapi shows the node groups and their instances as NodeGroup and NodeGroupInstance objects,
 // and hands what users ask for in them to the loop.
 //
-// It never calls Azure, and the loop never waits for it. The objects are not needed for anything:
-// when they are gone, flags and tags alone decide.
+// It never calls Azure, and the loop never waits for it. The objects are optional: without them, flags and tags
+// alone decide.
 package nodegroupapi
 
 import (
@@ -42,8 +42,8 @@ type API struct {
 	config    Config
 	groups    *objectCache[*v1alpha1.NodeGroup, *v1alpha1.NodeGroupList]
 	instances *objectCache[*v1alpha1.NodeGroupInstance, *v1alpha1.NodeGroupInstanceList]
-	// adjustedBy is what the last Adjust read, and so what the next plan was made with.
-	adjustedBy atomic.Pointer[objects]
+	// lastRead is what the last Adjust read, and so what the next plan was made with.
+	lastRead atomic.Pointer[objects]
 	// published holds the latest iteration, if the writer has not taken it yet.
 	published chan *iteration
 
@@ -80,7 +80,7 @@ func Connect(ctx context.Context, server *rest.Config, discovered func() bool, r
 // when done.
 func Start(ctx context.Context, config Config) *API {
 	a := &API{config: config, published: make(chan *iteration, 1)}
-	a.adjustedBy.Store(&objects{})
+	a.lastRead.Store(&objects{})
 	ctx, a.stop = context.WithCancel(ctx)
 	unusable := func(err error) {
 		if !a.warnedUnusable.Swap(true) {
@@ -96,9 +96,9 @@ func Start(ctx context.Context, config Config) *API {
 
 	waiting, cancel := context.WithTimeout(ctx, firstReadTimeout)
 	defer cancel()
-	for _, answered := range []chan struct{}{a.groups.answered, a.instances.answered} {
+	for _, synced := range []chan struct{}{a.groups.synced, a.instances.synced} {
 		select {
-		case <-answered:
+		case <-synced:
 		case <-waiting.Done():
 		}
 	}
@@ -115,7 +115,7 @@ func (a *API) Close() {
 // that someone wants removed.
 func (a *API) Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bool) {
 	current := &objects{groups: a.groups.byName(), instances: a.instances.byName()}
-	a.adjustedBy.Store(current)
+	a.lastRead.Store(current)
 	if current.groups != nil && current.instances != nil {
 		a.warnedUnusable.Store(false)
 	}
@@ -123,7 +123,7 @@ func (a *API) Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bo
 	adjusted := slices.Clone(groups)
 	for i, group := range groups {
 		if object := current.groups[objectName(group.ID)]; object != nil {
-			adjusted[i].Min, adjusted[i].Max, _ = narrow(group, object.Spec)
+			adjusted[i].Min, adjusted[i].Max, _ = effectiveBounds(group, object.Spec)
 		}
 	}
 	return adjusted, requestedDeletions(groups, current.instances)
@@ -161,7 +161,7 @@ func (a *API) Publish(groups []cloud.NodeGroup, decision *plan.Plan) {
 	case <-a.published:
 	default:
 	}
-	a.published <- &iteration{objects: *a.adjustedBy.Load(), cloud: groups, discovered: a.config.Discovered(), plan: decision}
+	a.published <- &iteration{objects: *a.lastRead.Load(), cloud: groups, discovered: a.config.Discovered(), plan: decision}
 }
 
 // Permissions returns what an API asks of the API server. Scaling needs none of it.

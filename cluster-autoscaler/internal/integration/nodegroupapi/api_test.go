@@ -39,8 +39,8 @@ type rig struct {
 	instances *gentype.FakeClientWithList[*v1alpha1.NodeGroupInstance, *v1alpha1.NodeGroupInstanceList]
 	log       ktesting.Buffer
 	watches   chan watch.Interface
-	// refusals holds the answer to each verb that fails. Watches fail with lists.
-	refusals sync.Map
+	// failures holds the error for each verb that fails. Watches fail with lists.
+	failures sync.Map
 
 	cloud        []cloud.NodeGroup
 	undiscovered bool
@@ -55,13 +55,13 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 		scheme, version := v1alpha1.NewScheme(), v1alpha1.GroupVersion
 		tracker := clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())
 		r.server.AddReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
-			if err := r.refusal(action.GetVerb()); err != nil {
+			if err := r.failureOf(action.GetVerb()); err != nil {
 				return true, nil, err
 			}
 			return clienttesting.ObjectReaction(tracker)(action)
 		})
 		r.server.AddWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
-			if err := r.refusal("list"); err != nil {
+			if err := r.failureOf("list"); err != nil {
 				return true, nil, err
 			}
 			watcher, err := tracker.Watch(action.GetResource(), "")
@@ -121,15 +121,15 @@ func (r *rig) maxInForce() int {
 	return adjusted[0].Max
 }
 
-func (r *rig) refusal(verb string) error {
-	stored, _ := r.refusals.Load(verb)
+func (r *rig) failureOf(verb string) error {
+	stored, _ := r.failures.Load(verb)
 	err, _ := stored.(error)
 	return err
 }
 
 // refuse makes a verb fail, and ends the watches so that the mirrors list again.
 func (r *rig) refuse(verb string, err error) {
-	r.refusals.Store(verb, err)
+	r.failures.Store(verb, err)
 	for len(r.watches) > 0 {
 		(<-r.watches).Stop()
 	}
@@ -278,7 +278,7 @@ func TestObjectsGoOnlyWithWhatTheyShow(t *testing.T) {
 }
 
 func TestReadErrors(t *testing.T) {
-	for name, refusal := range map[string]error{
+	for name, failure := range map[string]error{
 		"missing":   apierrors.NewNotFound(schema.GroupResource{}, ""),
 		"forbidden": apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no role")),
 	} {
@@ -291,7 +291,7 @@ func TestReadErrors(t *testing.T) {
 				assert.Equal(t, 3, r.maxInForce(), "after a passing error")
 
 				r.server.ClearActions()
-				r.refuse("list", refusal)
+				r.refuse("list", failure)
 				assert.Equal(t, 10, r.maxInForce())
 				assert.Zero(t, r.writes())
 				assert.Equal(t, 1, strings.Count(r.log.String(), "missing or forbidden"))
@@ -305,7 +305,7 @@ func TestReadErrors(t *testing.T) {
 
 func TestAServerThatNeverAnswersDoesNotHoldUpTheStart(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.refusals.Store("list", apierrors.NewServiceUnavailable("never"))
+		r.failures.Store("list", apierrors.NewServiceUnavailable("never"))
 		r.start(false)
 		assert.Equal(t, 10, r.maxInForce())
 	})
@@ -313,14 +313,14 @@ func TestAServerThatNeverAnswersDoesNotHoldUpTheStart(t *testing.T) {
 
 func TestFailedWritesAreLoggedOnceAndRetried(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.refusals.Store("create", apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no role")))
+		r.failures.Store("create", apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no role")))
 		r.start(false)
 		for range 3 {
 			r.iterate()
 		}
 		assert.Equal(t, 3, r.writes(), "one attempt for each iteration")
 		assert.Equal(t, 1, strings.Count(r.log.String(), "Could not update"))
-		r.refusals.Delete("create")
+		r.failures.Delete("create")
 		r.iterate()
 		assert.NotNil(t, r.instance())
 	})

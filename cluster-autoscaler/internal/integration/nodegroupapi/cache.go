@@ -31,21 +31,21 @@ type Resource[T Object, List runtime.Object] interface {
 	Delete(context.Context, string, metav1.DeleteOptions) error
 }
 
-// objectCache follows one kind. Unlike an informer, it forgets the objects when the kind is missing or
-// forbidden. After any other error it keeps them.
+// objectCache watches one kind. Unlike an informer, it forgets the objects when the kind is missing or forbidden.
+// After any other error it keeps them.
 type objectCache[T Object, List runtime.Object] struct {
 	cache.Store
 	reflector *cache.Reflector
 	readable  atomic.Bool
 	unusable  func(error)
-	// answered is closed after the first list, or the first refusal.
-	answered chan struct{}
-	answer   func()
+	// synced is closed after the first list, or once the kind has proved missing or forbidden.
+	synced     chan struct{}
+	markSynced func()
 }
 
 func newObjectCache[T Object, List runtime.Object](resource Resource[T, List], example T, unusable func(error)) *objectCache[T, List] {
-	c := &objectCache[T, List]{Store: cache.NewStore(cache.MetaNamespaceKeyFunc), unusable: unusable, answered: make(chan struct{})}
-	c.answer = sync.OnceFunc(func() { close(c.answered) })
+	c := &objectCache[T, List]{Store: cache.NewStore(cache.MetaNamespaceKeyFunc), unusable: unusable, synced: make(chan struct{})}
+	c.markSynced = sync.OnceFunc(func() { close(c.synced) })
 	c.reflector = cache.NewReflector(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return resource.List(ctx, options)
@@ -59,7 +59,7 @@ func newObjectCache[T Object, List runtime.Object](resource Resource[T, List], e
 func (c *objectCache[T, List]) Replace(items []any, version string) error {
 	err := c.Store.Replace(items, version)
 	c.readable.Store(true)
-	c.answer()
+	c.markSynced()
 	return err
 }
 
@@ -71,7 +71,7 @@ func (c *objectCache[T, List]) run(ctx context.Context) {
 		case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
 			c.readable.Store(false)
 			c.unusable(err)
-			c.answer()
+			c.markSynced()
 		default:
 			klog.FromContext(ctx).V(1).Info("Cannot read the node group resources; keeping what was last seen", "err", err)
 		}
@@ -87,9 +87,8 @@ func (c *objectCache[T, List]) byName() map[string]T {
 	items := c.List()
 	named := make(map[string]T, len(items))
 	for _, item := range items {
-		if object, ok := item.(T); ok {
-			named[object.GetName()] = object
-		}
+		object := item.(T)
+		named[object.GetName()] = object
 	}
 	return named
 }

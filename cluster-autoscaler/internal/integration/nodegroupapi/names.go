@@ -26,7 +26,7 @@ func objectName(azureName string) string {
 	return strings.TrimLeft(fmt.Sprintf("%s-%x", clean, sum[:4]), "-")
 }
 
-// instance is an instance under the name of its object.
+// instance is a cloud instance with the names of its own object and of its NodeGroup.
 type instance struct {
 	name, group string
 	cloud.Instance

@@ -19,8 +19,8 @@ import (
 // maxMessage is well within the schema's limit, which an error from Azure can exceed.
 const maxMessage = 1000
 
-// narrow returns the bounds in force, and what of the spec was ignored.
-func narrow(group cloud.NodeGroup, spec v1alpha1.NodeGroupSpec) (low, high int, ignored string) {
+// effectiveBounds narrows the node group's bounds by the spec, and says which parts of the spec it ignored.
+func effectiveBounds(group cloud.NodeGroup, spec v1alpha1.NodeGroupSpec) (minSize, maxSize int, ignored string) {
 	var problems []string
 	take := func(field string, value *int32, otherwise int) int {
 		if value == nil {
@@ -32,18 +32,18 @@ func narrow(group cloud.NodeGroup, spec v1alpha1.NodeGroupSpec) (low, high int, 
 		}
 		return int(*value)
 	}
-	if low, high = take("minSize", spec.MinSize, group.Min), take("maxSize", spec.MaxSize, group.Max); low > high {
-		return group.Min, group.Max, fmt.Sprintf("minSize %d is above maxSize %d, so both are ignored", low, high)
+	if minSize, maxSize = take("minSize", spec.MinSize, group.Min), take("maxSize", spec.MaxSize, group.Max); minSize > maxSize {
+		return group.Min, group.Max, fmt.Sprintf("minSize %d is above maxSize %d, so both are ignored", minSize, maxSize)
 	}
-	return low, high, strings.Join(problems, "; ")
+	return minSize, maxSize, strings.Join(problems, "; ")
 }
 
 func isGone(group *cloud.NodeGroup) bool {
 	return group.Err != nil && group.Err.Class == cloud.NotFound
 }
 
-// groupStatus returns what the object should show. group is nil if it is no longer managed.
-func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, decision *plan.Plan) v1alpha1.NodeGroupStatus {
+// nodeGroupStatus returns what the object should show. group is nil if it is no longer managed.
+func nodeGroupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, decision *plan.Plan) v1alpha1.NodeGroupStatus {
 	status := *object.Status.DeepCopy()
 	status.ObservedGeneration = object.Generation
 	ready := func(reason, message string) v1alpha1.NodeGroupStatus {
@@ -58,15 +58,15 @@ func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, decision *p
 		return ready(v1alpha1.ReasonNotFound, group.Err.Error())
 	}
 
-	low, high, ignored := narrow(*group, object.Spec)
-	status.MinSize, status.MaxSize = size(low), size(high)
+	minSize, maxSize, ignored := effectiveBounds(*group, object.Spec)
+	status.MinSize, status.MaxSize = toInt32(minSize), toInt32(maxSize)
 	if group.Err != nil {
 		// The sizes that were last shown are the best that is known. The error's own text can hold
 		// a request ID, and so would be rewritten at each retry.
 		return ready(v1alpha1.ReasonUnhealthy, fmt.Sprintf("the group cannot be read from Azure (%s); see the autoscaler's log", cmp.Or(group.Err.Code, string(group.Err.Class))))
 	}
 	decided := cmp.Or(decision.NodeGroup(group.ID), &plan.NodeGroupStatus{})
-	status.AzureID, status.TargetSize, status.ReadyNodes = group.AzureID, size(group.Target), size(decided.Counts.Ready)
+	status.AzureID, status.TargetSize, status.ReadyNodes = group.AzureID, toInt32(group.Target), toInt32(decided.Counts.Ready)
 	switch {
 	case ignored != "":
 		return ready(v1alpha1.ReasonInvalidBounds, ignored)
@@ -79,7 +79,7 @@ func groupStatus(object *v1alpha1.NodeGroup, group *cloud.NodeGroup, decision *p
 	return ready(v1alpha1.ReasonHealthy, "")
 }
 
-func size(n int) int32 { return int32(min(n, math.MaxInt32)) }
+func toInt32(n int) int32 { return int32(min(n, math.MaxInt32)) }
 
 // instanceStatus returns what the object should show. node is nil until one registers.
 func instanceStatus(object *v1alpha1.NodeGroupInstance, vm instance, node *plan.NodeOutcome) v1alpha1.NodeGroupInstanceStatus {

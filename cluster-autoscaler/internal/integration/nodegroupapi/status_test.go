@@ -30,7 +30,7 @@ func TestBoundsOnlyNarrow(t *testing.T) {
 		{n(11), nil, 2, 10, "minSize 11 is ignored: flags or tags allow 2 to 10"},
 		{n(6), n(5), 2, 10, "minSize 6 is above maxSize 5, so both are ignored"},
 	} {
-		low, high, ignored := narrow(cloud.NodeGroup{Min: 2, Max: 10}, v1alpha1.NodeGroupSpec{MinSize: c.min, MaxSize: c.max})
+		low, high, ignored := effectiveBounds(cloud.NodeGroup{Min: 2, Max: 10}, v1alpha1.NodeGroupSpec{MinSize: c.min, MaxSize: c.max})
 		assert.Equal(t, []any{c.low, c.high, c.ignored}, []any{low, high, ignored})
 	}
 }
@@ -43,7 +43,7 @@ func TestLastReadyGenerationMovesOnlyWhenReady(t *testing.T) {
 	} {
 		object := &v1alpha1.NodeGroup{Status: v1alpha1.NodeGroupStatus{LastReadyGeneration: 1}}
 		object.Generation = 2
-		status := groupStatus(object, &cloud.NodeGroup{ID: "a"}, &plan.Plan{NodeGroups: []plan.NodeGroupStatus{{ID: "a", Blocked: blocked}}})
+		status := nodeGroupStatus(object, &cloud.NodeGroup{ID: "a"}, &plan.Plan{NodeGroups: []plan.NodeGroupStatus{{ID: "a", Blocked: blocked}}})
 		assert.Equal(t, reason, status.Conditions[0].Reason)
 		assert.Less(t, len(status.Conditions[0].Message), 2*maxMessage)
 		assert.EqualValues(t, 2, status.ObservedGeneration)
@@ -51,7 +51,7 @@ func TestLastReadyGenerationMovesOnlyWhenReady(t *testing.T) {
 	}
 }
 
-func TestPhasesAndWhatBlocksARemoval(t *testing.T) {
+func TestPhasesAndWhatBlocksADeletion(t *testing.T) {
 	node := func(state plan.NodeState, code string) *plan.NodeOutcome {
 		return &plan.NodeOutcome{State: state, Reason: why.Because(code, "because")}
 	}

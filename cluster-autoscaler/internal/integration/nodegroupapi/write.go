@@ -10,6 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -19,29 +20,29 @@ import (
 
 const writeTimeout = 30 * time.Second
 
-// change brings one object up to date. It writes against the version that the decision read, so
-// an edit in between makes it fail, and the next iteration answers the edit.
+// change brings one object up to date. It writes against the version that the decision read, so an edit in between
+// makes it fail, and the next iteration handles that edit.
 type change struct {
 	name  string
 	apply func(context.Context) error
 }
 
-// write follows the loop iterations until ctx ends.
+// write updates the objects after each loop iteration, until ctx ends.
 func (a *API) write(ctx context.Context) {
-	// shown is the last iteration that needed no change.
-	shown := &iteration{}
+	// upToDate is the last iteration that needed no change.
+	upToDate := &iteration{}
 	failing := false
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case it := <-a.published:
-			if it.plan == shown.plan && it.discovered == shown.discovered && same(it.groups, shown.groups) && same(it.instances, shown.instances) {
+			if it.plan == upToDate.plan && it.discovered == upToDate.discovered && sameObjects(it.groups, upToDate.groups) && sameObjects(it.instances, upToDate.instances) {
 				continue
 			}
-			changes := slices.Concat(a.groupChanges(it), a.instanceChanges(it))
+			changes := slices.Concat(a.nodeGroupChanges(it), a.instanceChanges(it))
 			if len(changes) == 0 {
-				shown = it
+				upToDate = it
 			}
 			err := a.apply(ctx, changes)
 			if err != nil && !failing && ctx.Err() == nil {
@@ -52,21 +53,24 @@ func (a *API) write(ctx context.Context) {
 	}
 }
 
-func same[T comparable](a, b map[string]T) bool { return (a == nil) == (b == nil) && maps.Equal(a, b) }
+func sameObjects[T comparable](a, b map[string]T) bool {
+	return (a == nil) == (b == nil) && maps.Equal(a, b)
+}
 
 func (a *API) apply(ctx context.Context, changes []change) (failure error) {
 	for _, c := range changes {
 		attempt, cancel := context.WithTimeout(ctx, writeTimeout)
 		err := c.apply(attempt)
 		cancel()
-		// These three mean that the watch has news on its way.
+		// These three mean that the cache is behind, and the watch will catch it up.
 		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
-			// Only an invalid object says nothing about the next.
+			// Any other error than an invalid object is likely to hit the next write too.
 			if failure = fmt.Errorf("%s: %w", c.name, err); !apierrors.IsInvalid(err) {
 				break
 			}
 		}
-		// Filling a large cluster takes minutes, during which an edit should still get its answer.
+		// Creating the objects of a large cluster takes minutes. Switch to the newer iteration, so that edits are
+		// not kept waiting.
 		if err == nil && len(a.published) > 0 {
 			break
 		}
@@ -74,7 +78,7 @@ func (a *API) apply(ctx context.Context, changes []change) (failure error) {
 	return failure
 }
 
-func (a *API) groupChanges(it *iteration) (changes []change) {
+func (a *API) nodeGroupChanges(it *iteration) (changes []change) {
 	if it.groups == nil {
 		return nil
 	}
@@ -82,16 +86,14 @@ func (a *API) groupChanges(it *iteration) (changes []change) {
 	for i := range it.cloud {
 		managed[objectName(it.cloud[i].ID)] = &it.cloud[i]
 	}
-	names := slices.AppendSeq(slices.Collect(maps.Keys(managed)), maps.Keys(it.groups))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range sets.List(sets.KeySet(managed).Union(sets.KeySet(it.groups))) {
 		object, group := it.groups[name], managed[name]
 		gone := group == nil || isGone(group)
 		switch {
 		case group == nil && !it.discovered, gone && object == nil:
 		case gone && object.Spec == v1alpha1.NodeGroupSpec{}:
-			changes = append(changes, change{name, func(ctx context.Context) error { return client.Delete(ctx, name, unchanged(object)) }})
-		case object == nil || !reflect.DeepEqual(object.Status, groupStatus(object, group, it.plan)):
+			changes = append(changes, change{name, func(ctx context.Context) error { return client.Delete(ctx, name, ifUnchanged(object)) }})
+		case object == nil || !reflect.DeepEqual(object.Status, nodeGroupStatus(object, group, it.plan)):
 			changes = append(changes, change{name, func(ctx context.Context) (err error) {
 				if object == nil {
 					if object, err = client.Create(ctx, &v1alpha1.NodeGroup{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}); err != nil {
@@ -99,7 +101,7 @@ func (a *API) groupChanges(it *iteration) (changes []change) {
 					}
 				}
 				updated := object.DeepCopy()
-				updated.Status = groupStatus(object, group, it.plan)
+				updated.Status = nodeGroupStatus(object, group, it.plan)
 				_, err = client.UpdateStatus(ctx, updated, metav1.UpdateOptions{})
 				return err
 			}})
@@ -108,7 +110,7 @@ func (a *API) groupChanges(it *iteration) (changes []change) {
 	return changes
 }
 
-// instanceChanges puts the answers to removal requests first.
+// instanceChanges puts the objects with spec.remove first, since a user is waiting for their status.
 func (a *API) instanceChanges(it *iteration) []change {
 	if it.instances == nil {
 		return nil
@@ -119,17 +121,17 @@ func (a *API) instanceChanges(it *iteration) []change {
 			nodes[cloud.Key(node.ProviderID)] = node
 		}
 	}
-	var answers, others []change
-	left := maps.Clone(it.instances)
+	var requested, others []change
+	leftover := maps.Clone(it.instances)
 	for _, vm := range instancesOf(it.cloud) {
-		object, node := left[vm.name], nodes[cloud.Key(vm.ProviderID)]
-		delete(left, vm.name)
+		object, node := leftover[vm.name], nodes[cloud.Key(vm.ProviderID)]
+		delete(leftover, vm.name)
 		if object != nil && reflect.DeepEqual(object.Status, instanceStatus(object, vm, node)) {
 			continue
 		}
 		c := change{vm.name, func(ctx context.Context) error { return a.writeInstance(ctx, object, vm, node) }}
 		if object != nil && object.Spec.Remove {
-			answers = append(answers, c)
+			requested = append(requested, c)
 		} else {
 			others = append(others, c)
 		}
@@ -140,21 +142,23 @@ func (a *API) instanceChanges(it *iteration) []change {
 		name := objectName(group.ID)
 		known[name], unread[name] = true, group.Err != nil && !isGone(&it.cloud[i])
 	}
-	for _, name := range slices.Sorted(maps.Keys(left)) {
-		if group := left[name].Status.Group; !unread[group] && (known[group] || it.discovered) {
-			others = append(others, change{name, func(ctx context.Context) error { return a.config.Instances.Delete(ctx, name, unchanged(left[name])) }})
+	for _, name := range slices.Sorted(maps.Keys(leftover)) {
+		if group := leftover[name].Status.Group; !unread[group] && (known[group] || it.discovered) {
+			others = append(others, change{name, func(ctx context.Context) error {
+				return a.config.Instances.Delete(ctx, name, ifUnchanged(leftover[name]))
+			}})
 		}
 	}
-	return append(answers, others...)
+	return append(requested, others...)
 }
 
 // writeInstance creates, replaces or updates an instance's object, which may be nil.
 func (a *API) writeInstance(ctx context.Context, object *v1alpha1.NodeGroupInstance, vm instance, node *plan.NodeOutcome) (err error) {
 	client := a.config.Instances
-	// A request must not pass to an instance that its author never saw. That goes for an object that
-	// was created with one too, as a GitOps tool would do over and over.
+	// spec.remove must not carry over to an instance that its author never saw. The same goes for an object that
+	// was created with it set, as a GitOps tool would do over and over.
 	if object != nil && object.Status.VMID != vm.VMID && (object.Status.VMID != "" || object.Spec.Remove) {
-		if err := client.Delete(ctx, vm.name, unchanged(object)); err != nil {
+		if err := client.Delete(ctx, vm.name, ifUnchanged(object)); err != nil {
 			return err
 		}
 		object = nil
@@ -170,6 +174,6 @@ func (a *API) writeInstance(ctx context.Context, object *v1alpha1.NodeGroupInsta
 	return err
 }
 
-func unchanged(object metav1.Object) metav1.DeleteOptions {
+func ifUnchanged(object metav1.Object) metav1.DeleteOptions {
 	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}}
 }

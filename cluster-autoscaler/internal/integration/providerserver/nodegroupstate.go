@@ -20,8 +20,8 @@ type nodeGroupState struct {
 	// holds those for which it has, with the time.
 	deleting  map[string]bool
 	deletedAt map[string]time.Time
-	// refused is the latest delete that failed after its call had been answered.
-	refused *cloud.Failure
+	// rejectedDelete is the latest delete that failed after its call had been answered.
+	rejectedDelete *cloud.Failure
 
 	placeholders []placeholder
 	serial       int
@@ -84,11 +84,12 @@ func (state *nodeGroupState) target(g cloud.NodeGroup) int {
 	return state.sizeAfterDeletes(g) + len(state.placeholders)
 }
 
-// listLag is how long the list of instances may be from before an operation's failure.
+// listLag is how long the list of instances may still be older than a failed operation.
 const listLag = 10 * time.Second
 
-// listShowsFailure reports whether the instances can tell what the node group's failed increase has left.
-// A placeholder for a VM that turns up as failed would be deleted in its place.
+// listShowsFailure reports whether the list of instances is recent enough to show what a failed increase left
+// behind. Otherwise a placeholder could be added for a VM that is listed as failed later, and be deleted in its
+// place.
 func listShowsFailure(g cloud.NodeGroup, now time.Time) bool {
 	expected := g.Target
 	for _, instance := range g.Instances {

@@ -27,10 +27,10 @@ const (
 
 // Refresh fails only while no node group can be served. The reading goes on in the background.
 func (s *Server) Refresh(ctx context.Context, _ *pb.RefreshRequest) (*pb.RefreshResponse, error) {
-	await(ctx, s.tried)
+	await(ctx, s.firstRefreshDone)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.loops++
+	s.clientIterations++
 	return &pb.RefreshResponse{}, s.unavailable
 }
 
@@ -66,7 +66,7 @@ func (s *Server) NodeGroupForNode(_ context.Context, req *pb.NodeGroupForNodeReq
 	// The client compares IDs exactly, and deletes an instance that matches no Node. The
 	// stand-in that it makes for such an instance is named after the ID.
 	if node.GetName() != node.GetProviderID() {
-		s.spellings[cloud.Key(node.GetProviderID())] = node.GetProviderID()
+		s.nodeProviderIDs[cloud.Key(node.GetProviderID())] = node.GetProviderID()
 	}
 	return &pb.NodeGroupForNodeResponse{NodeGroup: describe(g)}, nil
 }
@@ -109,14 +109,14 @@ func (s *Server) NodeGroupNodes(_ context.Context, req *pb.NodeGroupNodesRequest
 	}
 	for _, instance := range g.Instances {
 		key := cloud.Key(instance.ProviderID)
-		id := cmp.Or(s.spellings[key], instance.ProviderID)
+		id := cmp.Or(s.nodeProviderIDs[key], instance.ProviderID)
 		switch {
 		case instance.State == cloud.Deleting || state.deleting[key]:
 			add(id, pb.InstanceStatus_instanceDeleting, nil)
 		case instance.State == cloud.Creating || instance.State == cloud.Failed:
 			add(id, pb.InstanceStatus_instanceCreating, instance.Err)
 		default:
-			add(id, pb.InstanceStatus_instanceRunning, cmp.Or(errorFor(g.DeleteFailure, instance), errorFor(state.refused, instance)))
+			add(id, pb.InstanceStatus_instanceRunning, cmp.Or(errorFor(g.DeleteFailure, instance), errorFor(state.rejectedDelete, instance)))
 		}
 	}
 	for _, p := range state.placeholders {
@@ -154,9 +154,9 @@ func (s *Server) NodeGroupTemplateNodeInfo(_ context.Context, req *pb.NodeGroupT
 	}
 	// With this code, and no other, the client falls back on a live node of the node group.
 	if cause := cmp.Or(g.Template.SizeErr, g.Template.Unavailable); cause != nil || len(g.Template.Nodes) == 0 {
-		return nil, status.Errorf(codes.Unimplemented, "%s has no template: %s", g.ID, text(cmp.Or(cause, g.Err)))
+		return nil, status.Errorf(codes.Unimplemented, "%s has no template: %s", g.ID, errorMessage(cmp.Or(cause, g.Err)))
 	}
-	node := g.Template.Nodes[s.loops%len(g.Template.Nodes)].DeepCopy()
+	node := g.Template.Nodes[s.clientIterations%len(g.Template.Nodes)].DeepCopy()
 	node.Labels[corev1.LabelHostname] = node.Name
 	encoded, err := node.Marshal()
 	if err != nil {
@@ -182,14 +182,14 @@ func (s *Server) NodeGroupGetOptions(_ context.Context, req *pb.NodeGroupAutosca
 	o, own := proto.CloneOf(req.GetDefaults()), g.Overrides
 	o.ScaleDownUtilizationThreshold = *cmp.Or(own.UtilizationThreshold, &o.ScaleDownUtilizationThreshold)
 	o.ScaleDownGpuUtilizationThreshold = *cmp.Or(own.GPUUtilizationThreshold, &o.ScaleDownGpuUtilizationThreshold)
-	o.ScaleDownUnneededTime, o.ScaleDownUnneededDuration = bothForms(own.UnneededTime, o.ScaleDownUnneededTime, o.ScaleDownUnneededDuration)
-	o.ScaleDownUnreadyTime, o.ScaleDownUnreadyDuration = bothForms(own.UnreadyTime, o.ScaleDownUnreadyTime, o.ScaleDownUnreadyDuration)
-	o.MaxNodeProvisionTime, o.MaxNodeProvisionDuration = bothForms(nil, o.MaxNodeProvisionTime, o.MaxNodeProvisionDuration)
+	o.ScaleDownUnneededTime, o.ScaleDownUnneededDuration = bothDurationTypes(own.UnneededTime, o.ScaleDownUnneededTime, o.ScaleDownUnneededDuration)
+	o.ScaleDownUnreadyTime, o.ScaleDownUnreadyDuration = bothDurationTypes(own.UnreadyTime, o.ScaleDownUnreadyTime, o.ScaleDownUnreadyDuration)
+	o.MaxNodeProvisionTime, o.MaxNodeProvisionDuration = bothDurationTypes(nil, o.MaxNodeProvisionTime, o.MaxNodeProvisionDuration)
 	return &pb.NodeGroupAutoscalingOptionsResponse{NodeGroupAutoscalingOptions: o}, nil
 }
 
-// bothForms returns the override, or else the default in whichever form it came.
-func bothForms(override *time.Duration, old *pb.K8SDuration, current *durationpb.Duration) (*pb.K8SDuration, *durationpb.Duration) {
+// bothDurationTypes returns the override, or else the default in whichever form it came.
+func bothDurationTypes(override *time.Duration, old *pb.K8SDuration, current *durationpb.Duration) (*pb.K8SDuration, *durationpb.Duration) {
 	d := time.Duration(old.GetDuration())
 	if current != nil {
 		d = current.AsDuration()

@@ -6,7 +6,9 @@
 package providerserver
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -21,9 +23,9 @@ import (
 
 const (
 	refreshInterval = time.Second
-	// longestWait is how long a call waits for Azure before it answers.
-	longestWait = 2 * time.Second
-	// retention is how long the server keeps what the client may never come back for.
+	// maxWait is how long a call waits for Azure before it answers.
+	maxWait = 2 * time.Second
+	// retention is how long placeholders and deleted instances are remembered.
 	retention = 15 * time.Minute
 )
 
@@ -38,40 +40,40 @@ type Server struct {
 	pb.UnimplementedCloudProviderServer
 	provider Provider
 
-	life    context.Context
-	end     context.CancelFunc
+	ctx     context.Context
+	cancel  context.CancelFunc
 	workers sync.WaitGroup
-	// tried is closed once Azure has been tried for the first time.
-	tried chan struct{}
+	// firstRefreshDone is closed once Azure has been read for the first time, successfully or not.
+	firstRefreshDone chan struct{}
 
 	mu sync.Mutex
 	// unavailable says why there is nothing to serve, if that is so.
 	unavailable error
 	states      map[string]*nodeGroupState
-	// loops counts the client's calls of Refresh.
-	loops int
+	// clientIterations counts the client's calls of Refresh, one per iteration of its loop.
+	clientIterations int
 	// owners maps the key of each provider ID in indexed to its node group.
 	indexed []cloud.NodeGroup
 	owners  map[string]string
-	// spellings holds the provider IDs that Nodes spell differently from us, by key.
-	spellings map[string]string
+	// nodeProviderIDs holds provider IDs as Nodes spell them, by key.
+	nodeProviderIDs map[string]string
 }
 
-// New starts keeping the provider fresh. ctx only lends its logger: Close ends the server.
+// New starts refreshing the provider in the background. Only the logger of ctx is used: Close ends the server.
 func New(ctx context.Context, provider Provider) *Server {
 	s := &Server{
-		provider: provider, tried: make(chan struct{}), states: map[string]*nodeGroupState{}, spellings: map[string]string{},
+		provider: provider, firstRefreshDone: make(chan struct{}), states: map[string]*nodeGroupState{}, nodeProviderIDs: map[string]string{},
 		unavailable: status.Error(codes.Unavailable, "Azure has not been read yet"),
 	}
-	s.life, s.end = context.WithCancel(context.WithoutCancel(ctx))
-	s.workers.Go(s.keepFresh)
+	s.ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	s.workers.Go(s.refreshLoop)
 	return s
 }
 
 // Close drops the writes that Azure has not accepted yet, and waits for the background work.
 func (s *Server) Close() {
 	s.mu.Lock()
-	s.end()
+	s.cancel()
 	s.mu.Unlock()
 	s.workers.Wait()
 }
@@ -83,15 +85,15 @@ func (s *Server) Err() error {
 	return s.unavailable
 }
 
-func (s *Server) keepFresh() {
+func (s *Server) refreshLoop() {
 	ticker := time.NewTicker(refreshInterval)
 	defer ticker.Stop()
-	// A client takes a node group that it is not shown for one that does not exist.
+	// Wait for every read the first time: a client assumes that a node group that is not listed does not exist.
 	s.refresh(s.provider.RefreshFully)
-	close(s.tried)
+	close(s.firstRefreshDone)
 	for {
 		select {
-		case <-s.life.Done():
+		case <-s.ctx.Done():
 			return
 		case <-ticker.C:
 		case <-s.provider.Changed():
@@ -101,7 +103,7 @@ func (s *Server) keepFresh() {
 }
 
 func (s *Server) refresh(read func(context.Context) error) {
-	err := read(s.life)
+	err := read(s.ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	groups := s.provider.NodeGroups()
@@ -111,17 +113,17 @@ func (s *Server) refresh(read func(context.Context) error) {
 	}
 	for _, g := range groups {
 		state := s.stateOf(g.ID)
-		if errorText := text(g.Err); errorText != state.errorText {
+		if errorText := errorMessage(g.Err); errorText != state.errorText {
 			state.errorText = errorText
 			if errorText != "" {
-				klog.FromContext(s.life).Info("Hiding a node group from the autoscaler", "group", g.ID, "reason", errorText)
+				klog.FromContext(s.ctx).Info("Hiding a node group from the autoscaler", "group", g.ID, "reason", errorText)
 			}
 		}
 		state.sync(g, time.Now())
 	}
 }
 
-func text(err *cloud.Error) string {
+func errorMessage(err *cloud.Error) string {
 	if err == nil {
 		return ""
 	}
@@ -130,7 +132,7 @@ func text(err *cloud.Error) string {
 
 // await reports whether done was closed while there was still ample time to answer.
 func await(ctx context.Context, done <-chan struct{}) bool {
-	wait := longestWait
+	wait := maxWait
 	if deadline, ok := ctx.Deadline(); ok {
 		wait = min(wait, time.Until(deadline)/2)
 	}
@@ -170,11 +172,7 @@ func (s *Server) owner(providerID string) string {
 				s.owners[cloud.Key(instance.ProviderID)] = g.ID
 			}
 		}
-		for key := range s.spellings {
-			if s.owners[key] == "" {
-				delete(s.spellings, key)
-			}
-		}
+		maps.DeleteFunc(s.nodeProviderIDs, func(key, _ string) bool { return s.owners[key] == "" })
 	}
 	if id, isPlaceholder := placeholderNodeGroup(providerID); isPlaceholder {
 		return id
@@ -186,14 +184,11 @@ func statusOf(err error) error {
 	if err == nil {
 		return nil
 	}
-	code, known := map[cloud.Class]codes.Code{
+	code := map[cloud.Class]codes.Code{
 		cloud.Quota: codes.ResourceExhausted, cloud.NoCapacity: codes.ResourceExhausted,
 		cloud.Throttled: codes.Unavailable, cloud.Unreachable: codes.Unavailable,
 		cloud.Conflict: codes.Aborted, cloud.Preempted: codes.Aborted,
 		cloud.NotFound: codes.NotFound, cloud.Forbidden: codes.PermissionDenied, cloud.Invalid: codes.FailedPrecondition,
 	}[cloud.ClassOf(err)]
-	if !known {
-		code = codes.Unknown
-	}
-	return status.Error(code, err.Error())
+	return status.Error(cmp.Or(code, codes.Unknown), err.Error())
 }

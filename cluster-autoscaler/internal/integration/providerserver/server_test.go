@@ -68,7 +68,7 @@ func simulate(t *testing.T, test func(*rig)) {
 func (r *rig) increase(id string, delta int32) codes.Code {
 	began := time.Now()
 	_, err := r.NodeGroupIncreaseSize(r.ctx, &pb.NodeGroupIncreaseSizeRequest{Id: id, Delta: delta})
-	assert.LessOrEqual(r, time.Since(began), longestWait)
+	assert.LessOrEqual(r, time.Since(began), maxWait)
 	return status.Code(err)
 }
 
@@ -108,7 +108,7 @@ func TestASlowIncreaseIsAnsweredInTimeAndCountedOnce(t *testing.T) {
 	})
 }
 
-func TestARefusalIsReportedOnce(t *testing.T) {
+func TestARejectedIncreaseIsReportedOnce(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.sim.Inject(armsim.Fault{Routes: []armsim.Route{armsim.PutScaleSet}, Error: armsim.SKUNotAvailable})
 		assert.Equal(r, codes.ResourceExhausted, r.increase("set", 2))

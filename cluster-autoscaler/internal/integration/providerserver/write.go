@@ -28,7 +28,7 @@ func (s *Server) writable(id string) (cloud.NodeGroup, *nodeGroupState, error) {
 	g, state, err := s.nodeGroup(id)
 	switch {
 	case err != nil:
-	case s.life.Err() != nil:
+	case s.ctx.Err() != nil:
 		err = status.Error(codes.Unavailable, "the server is stopping")
 	case g.Err != nil:
 		err = status.Errorf(codes.FailedPrecondition, "%s is set aside: %v", id, g.Err)
@@ -40,24 +40,23 @@ func (s *Server) writable(id string) (cloud.NodeGroup, *nodeGroupState, error) {
 func (s *Server) retryWhileBusy(write func() error) error {
 	for deadline := time.Now().Add(busyTimeout); ; {
 		err := write()
-		refusal, ok := errors.AsType[*cloud.Error](err)
-		if !ok || refusal.Class != cloud.Conflict && refusal.Class != cloud.Throttled {
+		cloudErr, ok := errors.AsType[*cloud.Error](err)
+		if !ok || cloudErr.Class != cloud.Conflict && cloudErr.Class != cloud.Throttled {
 			return err
 		}
-		wait := max(busyRetry, refusal.RetryAfter)
+		wait := max(busyRetry, cloudErr.RetryAfter)
 		if time.Until(deadline) < wait {
 			return err
 		}
 		select {
 		case <-time.After(wait):
-		case <-s.life.Done():
+		case <-s.ctx.Done():
 			return err
 		}
 	}
 }
 
-// NodeGroupIncreaseSize takes the same delta again, with no read of the size in between, for a
-// retry, and does not add it twice.
+// NodeGroupIncreaseSize treats a repeated delta, with no read of the size in between, as a retry and adds it once.
 func (s *Server) NodeGroupIncreaseSize(ctx context.Context, req *pb.NodeGroupIncreaseSizeRequest) (*pb.NodeGroupIncreaseSizeResponse, error) {
 	inc, err := s.startIncrease(req.GetId(), int(req.GetDelta()))
 	if err != nil {
@@ -101,12 +100,12 @@ func (s *Server) startIncrease(id string, delta int) (*increase, error) {
 func (s *Server) sendIncrease(state *nodeGroupState, inc *increase) {
 	var outcome cloud.Outcome
 	err := s.retryWhileBusy(func() error {
-		if outcome = s.provider.IncreaseSize(s.life, []cloud.Increase{inc.Increase})[0]; outcome.Err != nil && outcome.Added == 0 {
+		if outcome = s.provider.IncreaseSize(s.ctx, []cloud.Increase{inc.Increase})[0]; outcome.Err != nil && outcome.Added == 0 {
 			return outcome.Err
 		}
 		return nil
 	})
-	logWrite(s.life, "Increase", err, "group", inc.NodeGroupID, "from", inc.From, "to", inc.To, "added", outcome.Added)
+	logWrite(s.ctx, "Increase", err, "group", inc.NodeGroupID, "from", inc.From, "to", inc.To, "added", outcome.Added)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -121,9 +120,9 @@ func (s *Server) sendIncrease(state *nodeGroupState, inc *increase) {
 func logWrite(ctx context.Context, what string, err error, pairs ...any) {
 	logger := klog.FromContext(ctx).WithValues("write", what).WithValues(pairs...)
 	if err != nil {
-		logger.Error(err, "Azure refused a write")
+		logger.Error(err, "Azure rejected a write")
 	} else {
-		logger.Info("Azure took a write")
+		logger.Info("Azure accepted a write")
 	}
 }
 
@@ -151,8 +150,8 @@ func (s *Server) startDelete(req *pb.NodeGroupDeleteNodesRequest, finish func(er
 	for _, node := range req.GetNodes() {
 		key, owner := cloud.Key(node.GetProviderID()), s.owner(node.GetProviderID())
 		_, deleted := state.deletedAt[key]
-		wasOurs := deleted || strings.HasPrefix(key, cloud.Key("azure://"+g.AzureID+"/"))
-		if owner != g.ID && (owner != "" || !wasOurs) {
+		wasInNodeGroup := deleted || strings.HasPrefix(key, cloud.Key("azure://"+g.AzureID+"/"))
+		if owner != g.ID && (owner != "" || !wasInNodeGroup) {
 			return status.Errorf(codes.InvalidArgument, "node %q (%s) is not in %s", node.GetName(), node.GetProviderID(), g.ID)
 		}
 		named[key] = true
@@ -185,10 +184,10 @@ func (s *Server) delete(id string, state *nodeGroupState, toDelete []cloud.Insta
 	}
 	var ids []string
 	err := s.retryWhileBusy(func() error {
-		ids = s.stillThere(id, toDelete)
-		return s.provider.DeleteInstances(s.life, id, ids, nil)
+		ids = s.existingInstances(id, toDelete)
+		return s.provider.DeleteInstances(s.ctx, id, ids, nil)
 	})
-	logWrite(s.life, "Delete", err, "group", id, "instances", ids)
+	logWrite(s.ctx, "Delete", err, "group", id, "instances", ids)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -198,14 +197,14 @@ func (s *Server) delete(id string, state *nodeGroupState, toDelete []cloud.Insta
 			state.deletedAt[cloud.Key(instance.ProviderID)] = time.Now()
 		}
 	}
-	if refusal, ok := errors.AsType[*cloud.Error](err); ok {
-		state.refused = &cloud.Failure{At: time.Now(), Err: refusal, ProviderIDs: ids}
+	if cloudErr, ok := errors.AsType[*cloud.Error](err); ok {
+		state.rejectedDelete = &cloud.Failure{At: time.Now(), Err: cloudErr, ProviderIDs: ids}
 	}
 	return err
 }
 
-// stillThere keeps a delete that has waited from hitting a new VM with a reused name.
-func (s *Server) stillThere(id string, toDelete []cloud.Instance) (ids []string) {
+// existingInstances keeps a delete that has waited from hitting a new VM with a reused name.
+func (s *Server) existingInstances(id string, toDelete []cloud.Instance) (ids []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g, _, _ := s.nodeGroup(id)
@@ -217,8 +216,8 @@ func (s *Server) stillThere(id string, toDelete []cloud.Instance) (ids []string)
 	return ids
 }
 
-// NodeGroupDecreaseTargetSize gives up placeholders. It never writes to Azure, where a lower
-// capacity would destroy VMs of Azure's choosing.
+// NodeGroupDecreaseTargetSize only drops placeholders. It never writes to Azure, where a lower capacity would
+// delete VMs of Azure's choosing.
 func (s *Server) NodeGroupDecreaseTargetSize(_ context.Context, req *pb.NodeGroupDecreaseTargetSizeRequest) (*pb.NodeGroupDecreaseTargetSizeResponse, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
