@@ -9,7 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
-	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/report/status"
 )
 
 // restoreCheckpoint takes over the last leader's timers. It insists on an answer, since deciding
@@ -21,7 +21,7 @@ func (l *Loop) restoreCheckpoint(ctx context.Context) {
 	logger := klog.FromContext(ctx)
 	var stored *corev1.ConfigMap
 	err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (_ bool, err error) {
-		if stored, err = report.FetchStatus(ctx, l.Client, l.Options); err != nil {
+		if stored, err = status.Fetch(ctx, l.Client, l.Options); err != nil {
 			logger.Error(err, "Could not read the status ConfigMap; trying again")
 		}
 		return err == nil, nil

@@ -15,6 +15,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/loop"
 	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/report/metrics"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -62,7 +63,7 @@ func (r *azureRig) start() {
 	client := fake.NewSimpleClientset()
 	autoscaler := loop.New(loop.Config{
 		Options: r.options, Cluster: r.Decider.Cluster, Queue: r.Queue, Cloud: provider, Client: client, Liveness: r.liveness,
-		Report: report.New(r.options, report.NewMetrics(r.registry, r.options), r, client),
+		Report: report.New(r.options, metrics.New(r.registry, r.options), r, client),
 	})
 	r.running.Go(func() {
 		defer provider.Close()

@@ -21,12 +21,13 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
 	"tideline.internal/cluster-autoscaler/internal/report/debugsnapshot"
+	"tideline.internal/cluster-autoscaler/internal/report/healthcheck"
 )
 
 // NodeGroupAPI is the optional custom resources. Neither method may wait for the API server.
 type NodeGroupAPI interface {
 	// Adjust narrows the groups' bounds, and returns the keys of the provider IDs of the instances
-	// that someone wants removed. It must not modify its argument, and is called concurrently.
+	// that someone has asked to delete. It must not modify its argument, and is called concurrently.
 	Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bool)
 	// Publish is given each iteration's plan, which is the same one while nothing changes, and the
 	// groups before Adjust.
@@ -43,7 +44,7 @@ type Config struct {
 	// Unlimited is a client without a rate limit, for the final check of nodes.
 	Unlimited kubernetes.Interface
 	Report    *report.Reporter
-	Liveness  *report.Liveness
+	Liveness  *healthcheck.Liveness
 	// NodeGroupAPI and Snapshots are optional.
 	NodeGroupAPI NodeGroupAPI
 	Snapshots    *debugsnapshot.Requests
@@ -102,16 +103,16 @@ func (l *Loop) Run(ctx context.Context) {
 // runOnce reports whether the next iteration should follow at once. Its error is a fault of all of Azure,
 // after which it has still decided what it could.
 func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
-	metrics, start := l.Report.Metrics, time.Now()
+	start := time.Now()
 	if err = l.Cloud.Refresh(ctx); err != nil {
 		err = fmt.Errorf("read from Azure: %w", err)
 	}
-	metrics.Took("cloudProviderRefresh", time.Since(start))
+	l.Report.Metrics.Took("cloudProviderRefresh", time.Since(start))
 	if ctx.Err() != nil {
 		return false, ctx.Err()
 	}
 
-	metrics.Began("autoscaling", "scaleUp", "scaleDown")
+	l.Report.Metrics.Began("autoscaling", "scaleUp", "scaleDown")
 	decision, fresh, priorityConfig := l.decide()
 	if l.plan = decision; fresh {
 		l.Report.Decided(ctx, decision, priorityConfig)

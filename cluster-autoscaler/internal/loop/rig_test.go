@@ -31,6 +31,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/report/healthcheck"
+	"tideline.internal/cluster-autoscaler/internal/report/metrics"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -43,7 +45,7 @@ type rig struct {
 	client   *fake.Clientset
 	azure    stubCloud
 	registry *prometheus.Registry
-	liveness *report.Liveness
+	liveness *healthcheck.Liveness
 	ctx      context.Context
 	running  sync.WaitGroup
 	started  time.Time
@@ -59,7 +61,7 @@ func with(t *testing.T, test func(*rig), flags ...string) {
 	synctest.Test(t, func(t *testing.T) {
 		opts, _, err := options.Parse(flags, nil)
 		require.NoError(t, err)
-		r := &rig{Scene: scene.New(t, flags...), options: opts, registry: prometheus.NewRegistry(), liveness: &report.Liveness{Limits: opts.Server}}
+		r := &rig{Scene: scene.New(t, flags...), options: opts, registry: prometheus.NewRegistry(), liveness: &healthcheck.Liveness{Limits: opts.Server}}
 		r.Now, r.azure.rig = time.Now(), r
 		var stop context.CancelFunc
 		r.ctx, stop = context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
@@ -120,7 +122,7 @@ func (r *rig) run(d time.Duration) {
 		r.client.PrependReactor("create", "pods", r.evict)
 		autoscaler := loop.New(loop.Config{
 			Options: r.options, Cluster: r.Decider.Cluster, Queue: r.Queue, Cloud: &r.azure, Client: r.client, Unlimited: r.client, Liveness: r.liveness,
-			Report: report.New(r.options, report.NewMetrics(r.registry, r.options), r, r.client),
+			Report: report.New(r.options, metrics.New(r.registry, r.options), r, r.client),
 		})
 		r.running.Go(func() { autoscaler.Run(r.ctx) })
 	}

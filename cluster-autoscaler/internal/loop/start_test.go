@@ -14,6 +14,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/loop"
 	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/report/metrics"
 )
 
 func TestALeaderThatNeverReadsItsStatusIsUnhealthy(t *testing.T) {
@@ -22,7 +23,7 @@ func TestALeaderThatNeverReadsItsStatusIsUnhealthy(t *testing.T) {
 		client.PrependReactor("get", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("etcd is down") })
 		autoscaler := loop.New(loop.Config{
 			Options: r.options, Cloud: &r.azure, Client: client, Liveness: r.liveness,
-			Report: report.New(r.options, report.NewMetrics(r.registry, r.options), r, client),
+			Report: report.New(r.options, metrics.New(r.registry, r.options), r, client),
 		})
 		r.running.Go(func() { autoscaler.Run(r.ctx) })
 		for _, want := range []int{http.StatusOK, http.StatusInternalServerError} {

@@ -2,11 +2,12 @@ package options
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"tideline.internal/cluster-autoscaler/test/reference"
 )
 
 const referenceIntroduction = `# Flags
@@ -28,7 +29,7 @@ comma-separated. If a flag that is not a list and may not be repeated is given t
 a value of the wrong type exits with code 2. A value that breaks a rule, such as a negative duration, exits with 255.
 `
 
-func reference() string {
+func referencePage() string {
 	var page strings.Builder
 	page.WriteString(strings.ReplaceAll(referenceIntroduction, "'", "`"))
 	for _, topic := range table(&Options{}, &unparsed{}) {
@@ -49,16 +50,10 @@ func reference() string {
 }
 
 func TestReferenceIsCurrent(t *testing.T) {
-	const path = "../../../docs/flags.md"
 	if UpstreamMinor != newestUpstreamMinor {
 		t.Skip("the reference gives the defaults of the newest release line")
 	}
-	if os.Getenv("UPDATE_DOCS") != "" {
-		require.NoError(t, os.WriteFile(path, []byte(reference()), 0o644))
-	}
-	written, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Equal(t, reference(), string(written), "docs/flags.md is stale: run this test with UPDATE_DOCS=1")
+	reference.AssertCurrent(t, "flags.md", referencePage())
 }
 
 func TestHelpNamesEveryFlagWithinItsWidth(t *testing.T) {

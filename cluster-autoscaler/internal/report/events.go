@@ -13,6 +13,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -81,7 +82,7 @@ func (r *Reporter) emit(object corev1.ObjectReference, eventType, reason string,
 	if !r.options.Report.DuplicateEvents && !r.repeats.isNew(key) {
 		return false
 	}
-	r.events.Event(&object, eventType, reason, truncate(message(), maxMessage))
+	r.events.Event(&object, eventType, reason, why.Truncate(message(), maxMessage))
 	return true
 }
 
@@ -102,7 +103,6 @@ func (r *Reporter) configMapEvent(name string, uid types.UID, eventType, reason,
 
 func (r *Reporter) statusEvent(eventType, reason, message string) {
 	if r.options.Report.WriteStatus {
-		uid, _ := r.statusUID.Load().(types.UID)
-		r.configMapEvent(r.options.Report.StatusName, uid, eventType, reason, message)
+		r.configMapEvent(r.options.Report.StatusName, r.status.UID(), eventType, reason, message)
 	}
 }

@@ -20,7 +20,7 @@ func TestStartUp(t *testing.T) {
 	run("logs can be JSON", jsonLogs)
 	run("a missing permission is named", missingPermission)
 	run("profiling and snapshots are off unless asked for", optionalEndpoints)
-	run("the health check fails while no pass succeeds", failingHealthCheck)
+	run("the health check fails while no loop iteration succeeds", failingHealthCheck)
 	run("an unreachable API server is retried", apiServerUnreachable)
 }
 
@@ -84,7 +84,7 @@ func jsonLogs(r *rig) {
 		assert.Positive(r.t, entry.Ts, line)
 		messages = append(messages, entry.Msg)
 	}
-	assert.Subset(r.t, messages, []string{"Starting Tideline", "Group is set aside", "Decided"})
+	assert.Subset(r.t, messages, []string{"Starting Tideline", "Node group is not scaled", "Decided"})
 }
 
 func missingPermission(r *rig) {
@@ -127,7 +127,7 @@ func failingHealthCheck(r *rig) {
 	autoscaler := r.start(r.addSet(armsim.ScaleSet{Name: "web"}), "--max-failing-time=2s", "--max-inactivity=2s", "--max-startup-time=2s")
 	r.eventually("the health check to fail", func() error {
 		body, _ := autoscaler.Get(r.ctx, "/health-check")
-		return wantText(body, "Error: no pass has succeeded")
+		return wantText(body, "Error: no loop iteration has succeeded")
 	})
 	r.Azure.ClearFaults()
 	r.awaitHealthy(autoscaler)

@@ -23,6 +23,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/loop"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/report/healthcheck"
+	"tideline.internal/cluster-autoscaler/internal/report/metrics"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
@@ -115,8 +117,8 @@ func (p *process) lead(ctx context.Context) error {
 	observed, err := decide.NewCluster(ctx, decide.Config{Policy: w.options.Policy, Profile: profile})
 	assert.NoError(w, err)
 	loop.New(loop.Config{
-		Options: w.options, Cluster: observed, Queue: p.queue, Cloud: provider, Client: p.client(true), Unlimited: p.client(false), Liveness: &report.Liveness{}, NodeGroupAPI: p,
-		Report: report.New(w.options, report.NewMetrics(prometheus.NewRegistry(), w.options), nil, p.client(false)),
+		Options: w.options, Cluster: observed, Queue: p.queue, Cloud: provider, Client: p.client(true), Unlimited: p.client(false), Liveness: &healthcheck.Liveness{}, NodeGroupAPI: p,
+		Report: report.New(w.options, metrics.New(prometheus.NewRegistry(), w.options), nil, p.client(false)),
 	}).Run(ctx)
 	return nil
 }

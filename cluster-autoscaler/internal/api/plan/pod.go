@@ -18,6 +18,8 @@ const (
 	NotTriggerScaleUp PodStatus = "Unhelped"
 	// NotConsidered pods do not ask for a node, or not yet.
 	NotConsidered PodStatus = "NotAsking"
+	// Scheduled pods have a node. Only `explain` reports them.
+	Scheduled PodStatus = "Scheduled"
 )
 
 // PodOutcome explains one pod.

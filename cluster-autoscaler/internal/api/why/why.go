@@ -3,6 +3,7 @@ package why
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -56,4 +57,13 @@ type Panic struct {
 	Subject string `json:"subject"`
 	Value   string `json:"value"`
 	Stack   string `json:"-"`
+}
+
+// Truncate cuts a message to limit bytes, and marks the cut.
+func Truncate(message string, limit int) string {
+	const mark = "<truncated>"
+	if len(message) <= limit {
+		return message
+	}
+	return strings.ToValidUTF8(message[:limit-len(mark)], "") + mark
 }

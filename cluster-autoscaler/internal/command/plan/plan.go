@@ -19,6 +19,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/report/render"
 )
 
 const usage = `Usage:
@@ -75,7 +76,7 @@ func start(args []string, stdout, stderr io.Writer) (*session, []string, error) 
 func (s *session) warn(format string, args ...any) {
 	if message := fmt.Sprintf(format, args...); !s.warned[message] {
 		s.warned[message] = true
-		_, _ = fmt.Fprintln(s.stderr, "Note:", printable(message))
+		_, _ = fmt.Fprintln(s.stderr, "Note:", render.Printable(message))
 	}
 }
 
@@ -122,13 +123,15 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if s.output == "json" {
-		return writeJSON(stdout, decision)
-	}
-	return writePlan(stdout, decision)
+	return s.print(stdout, decision, render.Plan(decision))
 }
 
-func writeJSON(w io.Writer, value any) error {
+// print writes the value as JSON or the text, as --output asks.
+func (s *session) print(w io.Writer, value any, text string) error {
+	if s.output != "json" {
+		_, err := io.WriteString(w, text)
+		return err
+	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)

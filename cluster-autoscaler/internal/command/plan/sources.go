@@ -22,8 +22,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/manifest"
 	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 	"tideline.internal/cluster-autoscaler/internal/options"
-	"tideline.internal/cluster-autoscaler/internal/report"
 	"tideline.internal/cluster-autoscaler/internal/report/debugsnapshot"
+	"tideline.internal/cluster-autoscaler/internal/report/status"
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
@@ -101,7 +101,7 @@ func (s *session) readLive(ctx context.Context) error {
 		defer resources.Close()
 		s.input.Groups, s.input.Requested = resources.Adjust(s.input.Groups)
 	}
-	if status, _ := report.FetchStatus(ctx, client, s.opts); !s.loadCheckpoint(status) {
+	if stored, _ := status.Fetch(ctx, client, s.opts); !s.loadCheckpoint(stored) {
 		s.warn("no running autoscaler's timers were found in ConfigMap %s/%s, so they start now", s.opts.Kube.Namespace, s.opts.Report.StatusName)
 	}
 	return nil

@@ -30,6 +30,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report"
 	"tideline.internal/cluster-autoscaler/internal/report/debugsnapshot"
+	"tideline.internal/cluster-autoscaler/internal/report/healthcheck"
+	"tideline.internal/cluster-autoscaler/internal/report/metrics"
 	"tideline.internal/cluster-autoscaler/internal/version"
 )
 
@@ -40,7 +42,7 @@ type autoscaler struct {
 	cluster   *decide.Cluster
 	provider  *azure.Provider
 	registry  *prometheus.Registry
-	liveness  *report.Liveness
+	liveness  *healthcheck.Liveness
 	snapshots *debugsnapshot.Requests
 	// direct has no rate limit. It watches, holds the Lease, and rereads a node before its deletion.
 	direct kubernetes.Interface
@@ -52,7 +54,7 @@ type autoscaler struct {
 // Run scales the cluster until ctx ends. Every setting is checked before the election, so that a
 // bad rollout fails at once and not when the old pod has gone.
 func Run(ctx context.Context, args []string, _, _ io.Writer) error {
-	opts, stray, err := options.Parse(args, nil)
+	opts, arguments, err := options.Parse(args, nil)
 	if err != nil {
 		return err
 	}
@@ -61,8 +63,8 @@ func Run(ctx context.Context, args []string, _, _ io.Writer) error {
 	}
 	logger := klog.FromContext(ctx)
 	logger.Info("Starting Tideline", "version", version.Version, "commit", version.Commit, "built", version.BuildTime, "kubernetes", version.Kubernetes())
-	if len(stray) > 0 {
-		logger.Error(nil, "Arguments that are not flags are ignored; a bool takes its value only as --flag=false", "arguments", stray)
+	if len(arguments) > 0 {
+		logger.Error(nil, "Arguments that are not flags are ignored; a bool takes its value only as --flag=false", "arguments", arguments)
 	}
 	if ignored := opts.IgnoredFlags(); len(ignored) > 0 {
 		logger.Info("These flags have no effect", "flags", ignored)
@@ -93,7 +95,7 @@ func Run(ctx context.Context, args []string, _, _ io.Writer) error {
 }
 
 func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) {
-	a := &autoscaler{opts: opts, registry: prometheus.NewRegistry(), liveness: &report.Liveness{Limits: opts.Server}}
+	a := &autoscaler{opts: opts, registry: prometheus.NewRegistry(), liveness: &healthcheck.Liveness{Limits: opts.Server}}
 	settings, err := config.Load(opts.Cloud, os.Getenv)
 	if err != nil {
 		return nil, err
@@ -174,7 +176,7 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	acting, status, events := clients[0], clients[1], clients[2]
 	config := loop.Config{
 		Options: a.opts, Cluster: a.cluster, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Unlimited: a.direct, Liveness: a.liveness, Snapshots: a.snapshots,
-		Report: report.New(a.opts, report.NewMetrics(a.registry, a.opts), report.NewRecorder(ctx, events), status),
+		Report: report.New(a.opts, metrics.New(a.registry, a.opts), report.NewRecorder(ctx, events), status),
 	}
 	config.Queue.Eager = len(a.opts.Policy.Pods.BypassedSchedulers) > 0
 	if a.opts.Loop.NodeGroupAPI {

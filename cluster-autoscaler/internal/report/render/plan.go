@@ -1,99 +1,30 @@
-package plan
+package render
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
-	"time"
-	"unicode"
-
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 )
 
-// page is text for a terminal.
-type page struct {
-	bytes.Buffer
-	plan *plan.Plan
-}
-
-// printable keeps names and messages from moving the cursor or breaking a table.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
-}
-
-func (p *page) line(format string, args ...any) {
-	p.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
-}
-
-func (p *page) heading(title string) {
-	if p.Len() > 0 {
-		p.WriteString("\n")
-	}
-	p.line("%s", title)
-}
-
-func (p *page) table(indent string, rows [][]string) {
-	var aligned bytes.Buffer
-	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i := range row {
-			row[i] = printable(row[i])
-		}
-		_, _ = io.WriteString(table, strings.Join(row, "\t")+"\n")
-	}
-	_ = table.Flush()
-	for line := range strings.Lines(aligned.String()) {
-		p.line("%s%s", indent, strings.TrimRight(line, " \n"))
-	}
-}
-
-func (p *page) remaining(until time.Time) string {
-	return duration.HumanDuration(until.Sub(p.plan.Time))
-}
-
-func (p *page) message(reason *why.Reason) string {
-	if reason.Until.IsZero() {
-		return reason.Message
-	}
-	return reason.Message + " (" + p.remaining(reason.Until) + " more)"
-}
-
-// explained gives a reason two rows, so that what to change stands under what is wrong.
-func (p *page) explained(reason *why.Reason, subject ...string) [][]string {
-	rows := [][]string{append(subject, p.message(reason))}
-	if reason.Fix != "" {
-		rows = append(rows, append(make([]string, len(subject)), "> "+reason.Fix))
-	}
-	return rows
-}
-
-func writePlan(w io.Writer, decision *plan.Plan) error {
+// Plan describes the scale-ups, the unneeded nodes, the pending pods and the nodes that stay.
+func Plan(decision *plan.Plan) string {
 	p := &page{plan: decision}
 	if decision.NotSafeToAutoscale != nil {
 		p.heading("Nothing is scaled: " + decision.NotSafeToAutoscale.String())
 	}
-	p.growth()
-	p.removals()
-	p.pending()
-	p.kept()
-	_, err := p.WriteTo(w)
-	return err
+	p.scaleUps()
+	p.unneededNodes()
+	p.pendingPods()
+	p.unremovableNodes()
+	return p.String()
 }
 
-func (p *page) growth() {
+func (p *page) scaleUps() {
 	if len(p.plan.ScaleUp) == 0 {
 		p.heading("No group grows.")
 	} else {
@@ -107,7 +38,7 @@ func (p *page) growth() {
 	var blocked [][]string
 	for _, group := range p.plan.NodeGroups {
 		if group.Blocked != nil {
-			blocked = append(blocked, p.explained(group.Blocked, group.ID)...)
+			blocked = append(blocked, p.reasonRows(group.Blocked, group.ID)...)
 		}
 	}
 	if len(blocked) > 0 {
@@ -129,7 +60,7 @@ func (p *page) when(node *plan.NodeOutcome) string {
 
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
 
-func (p *page) removals() {
+func (p *page) unneededNodes() {
 	rows := [][]string{{"NODE", "GROUP", "USED", "DRAIN", "WHEN"}}
 	var fixes []string
 	for _, node := range p.plan.Nodes {
@@ -140,8 +71,8 @@ func (p *page) removals() {
 			}
 		}
 	}
-	for _, stray := range p.plan.InstanceDeletions {
-		rows = append(rows, []string{"(machine " + stray.Instance.Name + ")", stray.Group, "-", "no", "now: " + strings.ToLower(string(stray.Cause))})
+	for _, deletion := range p.plan.InstanceDeletions {
+		rows = append(rows, []string{"(machine " + deletion.Instance.Name + ")", deletion.Group, "-", "no", "now: " + strings.ToLower(string(deletion.Cause))})
 	}
 	if len(rows) == 1 {
 		p.heading("No node is unneeded.")
@@ -154,8 +85,8 @@ func (p *page) removals() {
 	}
 }
 
-// fate is what a pod's outcome comes to, in words that its replicas share.
-func fate(pod *plan.PodOutcome) string {
+// summary gives a pod's outcome in words that its replicas share.
+func summary(pod *plan.PodOutcome) string {
 	switch pod.Status {
 	case plan.TriggersScaleUp:
 		return "on new nodes of " + pod.Group
@@ -169,9 +100,9 @@ func fate(pod *plan.PodOutcome) string {
 	return "not asking for a node"
 }
 
-func (p *page) obstacles(pod *plan.PodOutcome) (rows [][]string) {
+func (p *page) podReasons(pod *plan.PodOutcome) (rows [][]string) {
 	if pod.Reason != nil {
-		rows = p.explained(pod.Reason)
+		rows = p.reasonRows(pod.Reason)
 	}
 	if pod.Status != plan.NotTriggerScaleUp || pod.Reason != nil {
 		return rows
@@ -180,23 +111,23 @@ func (p *page) obstacles(pod *plan.PodOutcome) (rows [][]string) {
 	for _, suits := range []bool{true, false} {
 		for _, group := range pod.Groups {
 			if group.Suits == suits {
-				rows = append(rows, p.explained(group.Reason, group.Group)...)
+				rows = append(rows, p.reasonRows(group.Reason, group.Group)...)
 			}
 		}
 	}
 	return rows
 }
 
-func (p *page) pending() {
+func (p *page) pendingPods() {
 	type key struct {
-		workload, fate, reason string
-		groups                 *plan.GroupReason
+		workload, summary, reason string
+		groups                    *plan.GroupReason
 	}
 	var firsts []*plan.PodOutcome
 	var counts []int
 	index := map[key]int{}
 	for _, pod := range p.plan.Pods {
-		k := key{workload: pod.Workload, fate: fate(pod)}
+		k := key{workload: pod.Workload, summary: summary(pod)}
 		if pod.Reason != nil {
 			k.reason = pod.Reason.Message
 		}
@@ -212,15 +143,15 @@ func (p *page) pending() {
 		p.heading("Pending pods")
 	}
 	for i, pod := range firsts {
-		p.line("  %s: %d %s", pod.Workload, counts[i], fate(pod))
-		p.table("    ", p.obstacles(pod))
+		p.line("  %s: %d %s", pod.Workload, counts[i], summary(pod))
+		p.table("    ", p.podReasons(pod))
 	}
 }
 
 // maxListed is how many nodes that are kept for one and the same reason are named.
 const maxListed = 10
 
-func (p *page) kept() {
+func (p *page) unremovableNodes() {
 	var reasons []*why.Reason
 	nodes := map[why.Reason][]*plan.NodeOutcome{}
 	for _, node := range p.plan.Nodes {
@@ -237,18 +168,18 @@ func (p *page) kept() {
 	p.heading("Nodes that stay")
 	rows := [][]string{{"NODE", "GROUP", "USED", "WHY"}}
 	for _, reason := range reasons {
-		alike := nodes[*reason]
-		for _, node := range alike[:min(len(alike), maxListed)] {
+		sameReason := nodes[*reason]
+		for _, node := range sameReason[:min(len(sameReason), maxListed)] {
 			used := percent(node.Utilization)
 			if node.Group == "" || reason.Code == why.BeingRemoved {
 				used = "-"
 			}
 			rows = append(rows, []string{node.Name, cmp.Or(node.Group, "-"), used, p.message(reason)})
 		}
-		if more := len(alike) - maxListed; more > 0 {
+		if more := len(sameReason) - maxListed; more > 0 {
 			rows = append(rows, []string{fmt.Sprintf("(%d more)", more), "", "", "the same; -o json lists them all"})
 		}
-		rows = append(rows, p.explained(reason, "", "", "")[1:]...)
+		rows = append(rows, p.reasonRows(reason, "", "", "")[1:]...)
 	}
 	p.table("  ", rows)
 }

@@ -1,4 +1,5 @@
-package report
+// Package status writes the status ConfigMap, in Cluster Autoscaler's format.
+package status
 
 import (
 	"time"
@@ -19,7 +20,7 @@ type status struct {
 	NodeGroups       []scopeStatus `yaml:"nodeGroups,omitempty"`
 }
 
-// scopeStatus describes the cluster or one group.
+// scopeStatus describes the cluster or one node group.
 type scopeStatus struct {
 	Name   string `yaml:"name,omitempty"`
 	Health struct {
@@ -89,20 +90,20 @@ func describe(decision *plan.Plan, last *status, now time.Time) *status {
 			before[group.Name] = group
 		}
 	}
-	growing := map[string]bool{}
+	scalingUp := map[string]bool{}
 	for _, increase := range decision.ScaleUp {
-		growing[increase.Group] = true
+		scalingUp[increase.Group] = true
 	}
 	activity := "NoActivity"
 	for _, group := range decision.NodeGroups {
 		healthy, state, backoff := group.Healthy && group.Err == nil, "NoActivity", &backoffInfo{}
 		switch {
-		case group.Upcoming > 0 || growing[group.ID]:
+		case group.Upcoming > 0 || scalingUp[group.ID]:
 			state, activity = "InProgress", "InProgress"
 		case !healthy:
 			state = "Unhealthy"
 		case now.Before(group.Backoff.Until):
-			state, backoff = "Backoff", &backoffInfo{group.Backoff.Code, truncate(group.Backoff.Message, 500)}
+			state, backoff = "Backoff", &backoffInfo{group.Backoff.Code, why.Truncate(group.Backoff.Message, 500)}
 		}
 		scope := describeScope(before[group.ID], now, healthy, group.Counts, state, group.Unneeded)
 		scope.Name, scope.ScaleUp.BackoffInfo = group.ID, backoff

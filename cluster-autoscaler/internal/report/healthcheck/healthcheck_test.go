@@ -1,4 +1,4 @@
-package report_test
+package healthcheck_test
 
 import (
 	"net/http"
@@ -10,12 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tideline.internal/cluster-autoscaler/internal/options"
-	"tideline.internal/cluster-autoscaler/internal/report"
+	"tideline.internal/cluster-autoscaler/internal/report/healthcheck"
 )
 
 func TestEachStepOfAStartHasItsOwnTimeLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		liveness := &report.Liveness{Limits: options.Defaults().Server}
+		liveness := &healthcheck.Liveness{Limits: options.Defaults().Server}
 		after := func(d time.Duration) string {
 			time.Sleep(d)
 			response := httptest.NewRecorder()
@@ -29,11 +29,11 @@ func TestEachStepOfAStartHasItsOwnTimeLimit(t *testing.T) {
 
 		liveness.Awaiting("the lists")
 		require.Equal(t, "OK", after(19*time.Minute))
-		require.Equal(t, "Error: no pass has begun: the start has waited over 20m0s for the lists\n", after(2*time.Minute))
+		require.Equal(t, "Error: no loop iteration has begun: the start has waited over 20m0s for the lists\n", after(2*time.Minute))
 
 		liveness.Active()
 		require.Equal(t, "OK", after(19*time.Minute))
 		liveness.Active()
-		require.Contains(t, after(2*time.Minute), "Error: no pass has succeeded")
+		require.Contains(t, after(2*time.Minute), "Error: no loop iteration has succeeded")
 	})
 }

@@ -1,4 +1,4 @@
-package report
+package metrics
 
 import (
 	"slices"
@@ -6,12 +6,10 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // upstreamReasons gives upstream's number for each cause that keeps a node. Causes that it has
@@ -32,7 +30,8 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-func (m *Metrics) observe(decision *plan.Plan) {
+// Observe sets the series that describe a plan.
+func (m *Metrics) Observe(decision *plan.Plan) {
 	for _, phase := range decision.Phases {
 		m.Took(phase.Name, phase.Duration)
 	}
@@ -57,11 +56,11 @@ func (m *Metrics) observe(decision *plan.Plan) {
 	m.skipped.WithLabelValues("up", "CpuResourceLimit").Add(oneIf(decision.Limits[why.MaxCoresTotal]))
 	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(decision.Limits[why.MaxMemoryTotal]))
 	m.observeNodes(decision)
-	m.observeGroups(decision)
+	m.observeNodeGroups(decision)
 }
 
 func (m *Metrics) observeNodes(decision *plan.Plan) {
-	var kept [lastReason + 1]int
+	var unremovable [lastReason + 1]int
 	codes := map[string]bool{}
 	for kind := range m.taintTypes {
 		m.taintTypes[kind] = 0
@@ -72,14 +71,14 @@ func (m *Metrics) observeNodes(decision *plan.Plan) {
 			if !ok {
 				number = otherReason
 			}
-			kept[number]++
+			unremovable[number]++
 			codes[node.Reason.Code] = true
 		}
 		for _, taint := range node.Object.Spec.Taints {
 			m.taintTypes[m.taintType(taint.Key)]++
 		}
 	}
-	for number, count := range kept[1:] {
+	for number, count := range unremovable[1:] {
 		m.unremovable.WithLabelValues(strconv.Itoa(number + 1)).Set(float64(count))
 	}
 	for kind, count := range m.taintTypes {
@@ -105,7 +104,7 @@ func (m *Metrics) taintType(key string) string {
 	return "other"
 }
 
-func (m *Metrics) observeGroups(decision *plan.Plan) {
+func (m *Metrics) observeNodeGroups(decision *plan.Plan) {
 	most := 0
 	for _, group := range decision.NodeGroups {
 		most += group.Max
@@ -139,55 +138,5 @@ func (m *Metrics) observeGroups(decision *plan.Plan) {
 		for reason := range m.backoffReasons[group.ID] {
 			m.groupBackoff.WithLabelValues(group.ID, reason).Set(oneIf(reason == group.Backoff.Code && decision.Time.Before(group.Backoff.Until)))
 		}
-	}
-}
-
-// gpuLabels returns a node's GPU resource and the name of its type, or two empty strings.
-func gpuLabels(node *corev1.Node) (resource, name string) {
-	if node == nil {
-		return "", ""
-	}
-	found, count := cluster.GPUs(node.Status.Capacity)
-	switch label, labelled := node.Labels[wellknown.GPULabel]; {
-	case !labelled && count == 0:
-		return "", ""
-	case count == 0:
-		return string(cluster.GPUResources[0]), "missing-gpu"
-	case label == "":
-		return string(found), "generic"
-	case slices.Contains([]string{"nvidia-tesla-a100", "nvidia-tesla-k80", "nvidia-tesla-p100", "nvidia-tesla-v100"}, label):
-		return string(found), label
-	}
-	return string(found), "not-listed"
-}
-
-func (m *Metrics) scaledUp(group *plan.NodeGroupStatus, nodes int) {
-	resource, name := gpuLabels(group.Template)
-	m.added.WithLabelValues(resource, name, "").Add(float64(nodes))
-	if resource != "" {
-		m.addedGPU.WithLabelValues(resource, name).Add(float64(nodes))
-	}
-}
-
-func (m *Metrics) failedScaleUp(group *plan.NodeGroupStatus, reason string, nodes int) {
-	resource, name := gpuLabels(group.Template)
-	m.failed.WithLabelValues(reason, resource, name, "").Inc()
-	m.failedNodes.WithLabelValues(reason).Add(float64(max(nodes, 0)))
-	if resource != "" {
-		m.failedGPU.WithLabelValues(reason, resource, name).Inc()
-	}
-}
-
-func (m *Metrics) scaledDown(deletion plan.NodeDeletion, node *corev1.Node) {
-	reason := "underutilized"
-	if deletion.Unready {
-		reason = "unready"
-	} else if deletion.Empty {
-		reason = "empty"
-	}
-	resource, name := gpuLabels(node)
-	m.removed.WithLabelValues(reason, resource, name, "").Inc()
-	if resource != "" {
-		m.removedGPU.WithLabelValues(reason, resource, name).Inc()
 	}
 }

@@ -1,4 +1,5 @@
-package report
+// Package healthcheck answers /health-check, which fails when the loop hangs or keeps failing.
+package healthcheck
 
 import (
 	"fmt"
@@ -10,12 +11,12 @@ import (
 )
 
 // Liveness is the health check. It passes on a standby. Each step of a start may take as long as
-// the first pass may, so that a slow start is not cut short and one that hangs is.
+// the first loop iteration may, so that a slow start is not cut short and one that hangs is.
 type Liveness struct {
 	Limits options.Server
 
 	mu sync.Mutex
-	// awaited is what the start has been waiting for since started, until the first pass begins.
+	// awaited is what the start has been waiting for since started, until the first iteration begins.
 	awaited                    string
 	started, active, succeeded time.Time
 }
@@ -34,7 +35,7 @@ func (l *Liveness) StandingBy() {
 	l.awaited, l.started = "", time.Time{}
 }
 
-// Active records that a pass begins.
+// Active records that a loop iteration begins.
 func (l *Liveness) Active() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -43,7 +44,7 @@ func (l *Liveness) Active() {
 	}
 }
 
-// Succeeded records that a pass has ended well.
+// Succeeded records that a loop iteration has ended well.
 func (l *Liveness) Succeeded() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -59,16 +60,16 @@ func (l *Liveness) check() error {
 	case l.started.IsZero():
 	case l.awaited != "":
 		if time.Since(l.started) > allowed {
-			return fmt.Errorf("no pass has begun: the start has waited over %s for %s", allowed, l.awaited)
+			return fmt.Errorf("no loop iteration has begun: the start has waited over %s for %s", allowed, l.awaited)
 		}
 	case l.succeeded.IsZero():
 		if time.Since(l.started) > allowed {
-			return fmt.Errorf("no pass has succeeded in the %s since the start", allowed)
+			return fmt.Errorf("no loop iteration has succeeded in the %s since the start", allowed)
 		}
 	case time.Since(l.active) > limits.MaxInactivity:
-		return fmt.Errorf("no pass has run for %s", time.Since(l.active).Round(time.Second))
+		return fmt.Errorf("no loop iteration has run for %s", time.Since(l.active).Round(time.Second))
 	case time.Since(l.succeeded) > limits.MaxFailingTime:
-		return fmt.Errorf("no pass has succeeded for %s", time.Since(l.succeeded).Round(time.Second))
+		return fmt.Errorf("no loop iteration has succeeded for %s", time.Since(l.succeeded).Round(time.Second))
 	}
 	return nil
 }

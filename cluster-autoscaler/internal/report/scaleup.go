@@ -1,0 +1,99 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+)
+
+// maxPodEvents keeps one loop iteration from overflowing the recorder's queue of 1,000.
+const maxPodEvents = 400
+
+// NotTriggerScaleUp tells the pods that no node group can help why not. The event repeats while that holds,
+// since events expire.
+func (r *Reporter) NotTriggerScaleUp(decision *plan.Plan) {
+	written := 0
+	for _, pod := range decision.Pods {
+		if pod.Status == plan.NotTriggerScaleUp && written < maxPodEvents &&
+			r.emit(podReference(pod.Source), normal, why.NotTriggerScaleUp, func() string { return NotTriggerScaleUpMessage(pod) }) {
+			written++
+		}
+	}
+}
+
+// NotTriggerScaleUpMessage keeps upstream's counts of groups by cause, which people search for, and then
+// names the groups and what to change.
+func NotTriggerScaleUpMessage(pod *plan.PodOutcome) string {
+	message := "pod didn't trigger scale-up: "
+	var claims string
+	if len(pod.Claims) > 0 {
+		claims = "; claims: " + strings.Join(pod.Claims, ", ")
+	}
+	if pod.Reason != nil {
+		return message + pod.Reason.String() + claims
+	}
+	var counts, details []string
+	for _, cause := range groupsBy(pod.Groups, func(r plan.GroupReason) string { return r.Message }) {
+		counts = append(counts, fmt.Sprintf("%d %s", len(cause.groups), cause.text))
+	}
+	for _, fix := range groupsBy(pod.Groups, func(r plan.GroupReason) string { return r.Fix }) {
+		details = append(details, fmt.Sprintf("[%s: %s]", strings.Join(fix.groups, ", "), fix.text))
+	}
+	return message + strings.Join(counts, ", ") + claims + "; groups: " + strings.Join(details, " ")
+}
+
+type groupsWithText struct {
+	text   string
+	groups []string
+}
+
+func groupsBy(reasons []plan.GroupReason, textOf func(plan.GroupReason) string) (list []groupsWithText) {
+	for _, reason := range reasons {
+		i := slices.IndexFunc(list, func(a groupsWithText) bool { return a.text == textOf(reason) })
+		if i < 0 {
+			i, list = len(list), append(list, groupsWithText{text: textOf(reason)})
+		}
+		list[i].groups = append(list[i].groups, reason.Group)
+	}
+	return list
+}
+
+// ScaleUpStarted reports the increases that are about to be sent.
+func (r *Reporter) ScaleUpStarted(decision *plan.Plan) {
+	for _, increase := range decision.ScaleUp {
+		r.statusEvent(normal, why.ScaledUpGroup, fmt.Sprintf("Scale-up: setting group %s size to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
+	}
+}
+
+// ScaleUpEnded reports Azure's answers to the plan's increases.
+func (r *Reporter) ScaleUpEnded(ctx context.Context, decision *plan.Plan, outcomes []cloud.Outcome) {
+	messages := map[string]string{}
+	for i, increase := range decision.ScaleUp {
+		outcome, group := outcomes[i], decision.NodeGroup(increase.Group)
+		if outcome.Err != nil {
+			r.warn(ctx, why.FailedToScaleUpGroup, fmt.Sprintf("Scale-up failed for group %s: %s", increase.Group, outcome.Err))
+			r.Metrics.FailedScaleUp(group, "cloudProviderError", increase.To-increase.From-outcome.Added)
+			if increase.To = increase.From + outcome.Added; outcome.Added == 0 {
+				continue
+			}
+		}
+		klog.FromContext(ctx).Info("Scaled up", "group", increase.Group, "from", increase.From, "to", increase.To, "pods", increase.Pods)
+		r.statusEvent(normal, why.ScaledUpGroup, fmt.Sprintf("Scale-up: group %s size set to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
+		r.Metrics.ScaledUp(group, outcome.Added)
+		messages[increase.Group] = fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", increase.Group, increase.From, increase.To, increase.Max)
+	}
+	written := 0
+	for _, pod := range decision.Pods {
+		if message := messages[pod.Group]; pod.Status == plan.TriggersScaleUp && message != "" && written < maxPodEvents &&
+			r.emit(podReference(pod.Source), normal, why.TriggeredScaleUp, text(message)) {
+			written++
+		}
+	}
+}
