@@ -1,11 +1,13 @@
 package options
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/pflag"
 )
 
@@ -87,17 +89,13 @@ func (f flag) maybeNegative() flag {
 }
 
 func (f flag) register(set *pflag.FlagSet) {
-	short := ""
-	if len(f.name) == 1 {
-		short = f.name
-	}
 	switch target := f.target.(type) {
 	case *bool:
 		set.BoolVar(target, f.name, *target, f.help)
 	case *string:
 		set.StringVar(target, f.name, *target, f.help)
 	case *int:
-		set.IntVarP(target, f.name, short, *target, f.help)
+		set.IntVarP(target, f.name, lo.Ternary(len(f.name) == 1, f.name, ""), *target, f.help)
 	case *uint64:
 		set.Uint64Var(target, f.name, *target, f.help)
 	case *float32:
@@ -142,33 +140,37 @@ func (f flag) check() error {
 	return nil
 }
 
+// valueTypes has, for each of pflag's types, its name in the help and how to write a value.
+var valueTypes = map[string]struct{ name, form string }{
+	"bool":        {"bool", "true or false"},
+	"int":         {"int", "a whole number"},
+	"int64":       {"int", "a whole number"},
+	"uint64":      {"int", "a whole number"},
+	"float32":     {"float", "a number, such as 0.5"},
+	"float64":     {"float", "a number, such as 0.5"},
+	"duration":    {"duration", "a duration with a unit, such as 90s or 10m"},
+	"stringSlice": {"list", "a comma-separated list"},
+}
+
+func formOf(known *pflag.Flag) string { return cmp.Or(valueTypes[known.Value.Type()].form, "text") }
+
 // kind names the type for people.
-func (f flag) kind() string {
-	switch f.target.(type) {
-	case *bool:
-		return "bool"
-	case *int, *uint64:
-		return "int"
-	case *float32, *float64:
-		return "float"
-	case *time.Duration:
-		return "duration"
-	case *[]string:
-		return "list"
-	}
-	return "string"
+func (f flag) kind() string { return cmp.Or(valueTypes[f.value().Type()].name, "string") }
+
+func (f flag) value() pflag.Value {
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.register(set)
+	return set.Lookup(f.name).Value
 }
 
 // text is the present value, as one would type it.
 func (f flag) text() string {
-	set := pflag.NewFlagSet("", pflag.ContinueOnError)
-	f.register(set)
-	value := set.Lookup(f.name).Value
+	value := f.value()
 	if list, ok := value.(pflag.SliceValue); ok {
 		return strings.Join(list.GetSlice(), ",")
 	}
 	text := value.String()
-	if f.kind() == "duration" {
+	if value.Type() == "duration" {
 		if strings.HasSuffix(text, "m0s") {
 			text = strings.TrimSuffix(text, "0s")
 		}

@@ -150,19 +150,3 @@ func (c *commandLine) explain(word string, err error) error {
 	}
 	return &UsageError{fmt.Sprintf("unknown flag %s; --help lists the flags", written)}
 }
-
-func formOf(known *pflag.Flag) string {
-	switch known.Value.Type() {
-	case "bool":
-		return "true or false"
-	case "int", "int64", "uint64":
-		return "a whole number"
-	case "float32", "float64":
-		return "a number, such as 0.5"
-	case "duration":
-		return "a duration with a unit, such as 90s or 10m"
-	case "stringSlice":
-		return "a comma-separated list"
-	}
-	return "text"
-}

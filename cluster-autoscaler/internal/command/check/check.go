@@ -78,7 +78,6 @@ func Run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 		f.note("the argument %q is ignored; a bool takes its value only as --flag=false", word)
 	}
 	for _, name := range opts.IgnoredFlags() {
-		name = strings.TrimPrefix(name, "--")
 		f.note("--%s has no effect. %s", name, options.Describe(name))
 	}
 	profile, err := schedulerconfig.Load(opts.Loop.SchedulerConfigFile)
