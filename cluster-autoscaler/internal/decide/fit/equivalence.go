@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -80,7 +81,7 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 	for i := range pod.object.Spec.Volumes {
 		volume := &pod.object.Spec.Volumes[i]
 		if name, ok := pod.Source.ClaimOf(volume); ok {
-			claim := s.claim(name)
+			claim := cmp.Or(s.view.Claims[name], s.newClaims[name])
 			key = s.appendClaim(append(key, 0), pod.Source, name, claim, volume.Ephemeral != nil)
 			sharesRWOPClaim = sharesRWOPClaim || claim != nil && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && s.view.ClaimUsers(name) > 1
 		} else if volume.EmptyDir == nil && volume.HostPath == nil {

@@ -3,6 +3,7 @@ package fit
 import (
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -60,12 +61,7 @@ func (n *Node) HasPlacedPods() bool { return n.placed > 0 }
 
 // Empty reports whether the node has only DaemonSet and mirror pods.
 func (n *Node) Empty() bool {
-	for pod := range n.Pods {
-		if !pod.Source.BelongsToNode() {
-			return false
-		}
-	}
-	return true
+	return lo.EveryBy(n.info.Pods, func(pod fwk.PodInfo) bool { return pod.(*Pod).Source.BelongsToNode() })
 }
 
 // Requested returns how much of a resource the node's pods ask for, CPU in millicores.

@@ -4,8 +4,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	fwk "k8s.io/kube-scheduler/framework"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/utils/ptr"
 
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -18,7 +19,8 @@ type Pod struct {
 	Class        *EquivalenceClass
 	LocalVolumes *localstorage.Request
 
-	*podInfo
+	// PodInfo is the scheduler's parsed terms and summed requests, which replicas share.
+	*framework.PodInfo
 	// object is the pod as kube-scheduler's plugins see it.
 	object        *corev1.Pod
 	selectorGroup *selectorGroup
@@ -29,32 +31,22 @@ type Pod struct {
 // GetPod completes the scheduler's PodInfo interface.
 func (p *Pod) GetPod() *corev1.Pod { return p.object }
 
-// podInfo is the scheduler's parsed terms and summed requests, which replicas share.
-type podInfo struct {
-	*framework.PodInfo
-	// selectorKeys are the label keys by which the pod picks out other pods.
-	selectorKeys []string
-}
-
-var _ fwk.PodInfo = (*Pod)(nil)
-
 type infoKey struct {
 	shape     *cluster.Shape
 	namespace string
 }
 
-// maxInfos bounds the table of podInfos. Starting afresh only costs parsing each once more.
+// maxInfos bounds the table of PodInfos. Starting afresh only costs parsing each once more.
 const maxInfos = 20_000
 
-func (s *Snapshot) infoOf(pod *cluster.Pod) *podInfo {
+func (s *Snapshot) infoOf(pod *cluster.Pod) *framework.PodInfo {
 	key := infoKey{pod.Shape, pod.Namespace}
 	if info, ok := s.infos[key]; ok {
 		return info
 	}
 	// Like the scheduler's cache, use the terms that parse. PreFilter rejects a pod that has invalid ones.
-	parsed, _ := framework.NewPodInfo(&pod.Pod)
-	info := &podInfo{PodInfo: parsed, selectorKeys: selectorKeys(&pod.Spec)}
-	if s.selectors.addLabelKeys(info.selectorKeys) && s.storage != nil {
+	info, _ := framework.NewPodInfo(&pod.Pod)
+	if s.selectors.addLabelKeys(selectorKeys(&pod.Spec)) && s.storage != nil {
 		// This decision's equivalence classes ignored these labels, so their cached state is unsafe.
 		s.plain = true
 	}
@@ -76,7 +68,7 @@ func (s *Snapshot) Replacement(source *cluster.Pod) *Pod {
 }
 
 func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, replacement bool) *Pod {
-	pod := &Pod{Source: source, LocalVolumes: request, podInfo: s.infoOf(source), object: &source.Pod}
+	pod := &Pod{Source: source, LocalVolumes: request, PodInfo: s.infoOf(source), object: &source.Pod}
 	if replacement || request.NeedsSpace() {
 		pod.object = new(source.Pod)
 		pod.object.Spec.NodeName, pod.object.DeletionTimestamp = "", nil
@@ -100,4 +92,36 @@ func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, r
 // HasClaims reports whether the pod has a volume that is backed by a claim.
 func HasClaims(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
+}
+
+// replaceEphemeralClaims gives a replacement pod an unbound claim for each ephemeral volume, since the current
+// claim is deleted with its pod. A claim that would not wait for the pod to be scheduled is left as it is.
+func (s *Snapshot) replaceEphemeralClaims(source *cluster.Pod, volumes []corev1.Volume) []corev1.Volume {
+	volumes = slices.Clone(volumes)
+	for i := range volumes {
+		volume := &volumes[i]
+		if volume.Ephemeral == nil {
+			continue
+		}
+		key, _ := source.ClaimOf(volume)
+		claim := s.storage.NewEphemeralClaim(volume, s.view.Claims[key])
+		class := s.view.StorageClasses.Named(*claim.Spec.StorageClassName)
+		if class == nil || ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer ||
+			claim.Spec.VolumeName != "" || claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil {
+			continue
+		}
+		// No real claim's name has a space.
+		claim.Namespace, claim.Name = key.Namespace, "new "+key.Name
+		s.newClaims[cluster.KeyOf(claim)] = claim
+		// A store fails only on an object without a name.
+		_ = s.scheduler.storeOf(claim, false).Update(claim)
+		volume.VolumeSource = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}}
+	}
+	return volumes
+}
+
+func (s *Snapshot) dropNewClaims() {
+	for _, claim := range s.newClaims {
+		_ = s.scheduler.storeOf(claim, false).Delete(claim)
+	}
 }

@@ -74,8 +74,14 @@ func ParseProfile(source string) (*Profile, error) {
 	enabled.Bind.Enabled = []config.Plugin{{Name: names.DefaultBinder}}
 	profile.Plugins = enabled
 
+	parsed := &Profile{profile: profile, Source: source}
 	for _, plugin := range profile.PluginConfig {
-		if args, ok := plugin.Args.(*config.NodeResourcesFitArgs); ok {
+		switch args := plugin.Args.(type) {
+		case *config.PodTopologySpreadArgs:
+			parsed.SpreadsByDefault = slices.ContainsFunc(args.DefaultConstraints, func(c corev1.TopologySpreadConstraint) bool {
+				return c.WhenUnsatisfiable == corev1.DoNotSchedule
+			})
+		case *config.NodeResourcesFitArgs:
 			// kube-scheduler does this outside the framework, from its list of extenders.
 			args.IgnoredResources = append(args.IgnoredResources, localstorage.WebhookResources...)
 			for _, extender := range cfg.Extenders {
@@ -87,7 +93,7 @@ func ParseProfile(source string) (*Profile, error) {
 			}
 		}
 	}
-	return &Profile{profile: profile, Source: source, SpreadsByDefault: spreadsByDefault(profile)}, nil
+	return parsed, nil
 }
 
 func decodeConfiguration(source string) (*config.KubeSchedulerConfiguration, error) {
@@ -107,15 +113,4 @@ func decodeConfiguration(source string) (*config.KubeSchedulerConfiguration, err
 		return nil, err
 	}
 	return cfg, nil
-}
-
-func spreadsByDefault(profile config.KubeSchedulerProfile) bool {
-	for _, plugin := range profile.PluginConfig {
-		if args, ok := plugin.Args.(*config.PodTopologySpreadArgs); ok {
-			return slices.ContainsFunc(args.DefaultConstraints, func(c corev1.TopologySpreadConstraint) bool {
-				return c.WhenUnsatisfiable == corev1.DoNotSchedule
-			})
-		}
-	}
-	return false
 }

@@ -1,7 +1,6 @@
 package fit
 
 import (
-	"iter"
 	"maps"
 	"slices"
 
@@ -119,20 +118,19 @@ func (x *selectorIndex) candidates(selector labels.Selector) []*selectorGroup {
 	return x.byLabel[requiredLabel(selector)]
 }
 
-// antiAffinityTo yields the groups whose anti-affinity may select the target. A group can appear twice.
-func (x *selectorIndex) antiAffinityTo(target *selectorGroup) iter.Seq[*selectorGroup] {
-	return func(yield func(*selectorGroup) bool) {
-		if len(x.byAntiAffinity) == 0 {
-			return
-		}
-		for _, l := range x.labelsOf(target) {
-			for _, g := range x.byAntiAffinity[l] {
-				if target.mayMatch(g.antiAffinity) && !yield(g) {
-					return
-				}
+// antiAffinityTo returns the groups whose anti-affinity may select the target. A group can appear twice.
+func (x *selectorIndex) antiAffinityTo(target *selectorGroup) (groups []*selectorGroup) {
+	if len(x.byAntiAffinity) == 0 {
+		return nil
+	}
+	for _, l := range x.labelsOf(target) {
+		for _, g := range x.byAntiAffinity[l] {
+			if target.mayMatch(g.antiAffinity) {
+				groups = append(groups, g)
 			}
 		}
 	}
+	return groups
 }
 
 // compact drops the groups that have no pods left, and regroups all pods if labelKeys has grown.

@@ -39,7 +39,7 @@ type Snapshot struct {
 	nodes map[string]*Node
 	// ordered is the existing nodes by name, then the simulated ones. Nil means out of date.
 	ordered   []*Node
-	infos     map[infoKey]*podInfo
+	infos     map[infoKey]*framework.PodInfo
 	selectors selectorIndex
 	// affinityPods is keyed by namespace and shape ID.
 	affinityPods map[cluster.Key]affinityPods
@@ -87,7 +87,7 @@ func (s *Snapshot) Rebuild() {
 	s.dropNewClaims()
 	*s = Snapshot{
 		config: s.config, view: s.view, scheduler: s.scheduler,
-		nodes: map[string]*Node{}, infos: map[infoKey]*podInfo{}, affinityPods: map[cluster.Key]affinityPods{},
+		nodes: map[string]*Node{}, infos: map[infoKey]*framework.PodInfo{}, affinityPods: map[cluster.Key]affinityPods{},
 	}
 	for _, node := range s.view.Nodes {
 		s.Update(nil, node)
@@ -158,7 +158,7 @@ func (s *Snapshot) addPod(source *cluster.Pod) {
 	if source.Spec.NodeName == "" {
 		return
 	}
-	pod := &Pod{Source: source, podInfo: info, object: &source.Pod}
+	pod := &Pod{Source: source, PodInfo: info, object: &source.Pod}
 	node := s.ensureNode(source.Spec.NodeName)
 	if source.IsExpendable(s.config.ExpendableCutoff) {
 		node.Expendable = append(node.Expendable, pod)

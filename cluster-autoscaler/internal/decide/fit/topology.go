@@ -3,6 +3,7 @@ package fit
 import (
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -36,7 +37,7 @@ func (s *Snapshot) topologyStateOf(pod *Pod) *topologyState {
 		if class.groupsSeen == len(s.selectors.all) {
 			return nil
 		}
-		if !class.HasTopologySpread() && len(affinityTerms(&pod.object.Spec)) == 0 && len(slices.Collect(s.selectors.antiAffinityTo(pod.selectorGroup))) == 0 {
+		if !class.HasTopologySpread() && len(affinityTerms(&pod.object.Spec)) == 0 && len(s.selectors.antiAffinityTo(pod.selectorGroup)) == 0 {
 			class.groupsSeen = len(s.selectors.all)
 			return nil
 		}
@@ -106,7 +107,7 @@ func (t *topologyState) build() {
 		t.preFilter(plugin, nodes)
 	}
 	if plugin := s.scheduler.affinity; plugin != nil {
-		groups, nodes := slices.Collect(s.selectors.antiAffinityTo(t.pod.selectorGroup)), nodeSet{}
+		groups, nodes := s.selectors.antiAffinityTo(t.pod.selectorGroup), nodeSet{}
 		for _, term := range slices.Concat(t.pod.RequiredAffinityTerms, t.pod.RequiredAntiAffinityTerms) {
 			groups = append(groups, s.selectors.candidates(term.Selector)...)
 		}
@@ -123,12 +124,9 @@ func (t *topologyState) build() {
 // preFilter runs a plugin's PreFilter on a cluster of only these nodes.
 func (t *topologyState) preFilter(plugin topologyPlugin, nodes nodeSet) {
 	s := t.snapshot
-	s.focus = make([]*Node, 0, len(nodes))
+	s.focus = lo.Keys(nodes)
 	defer func() { s.focus = nil }()
-	infos := make([]fwk.NodeInfo, 0, len(nodes))
-	for node := range nodes {
-		s.focus, infos = append(s.focus, node), append(infos, node.info)
-	}
+	infos := lo.Map(s.focus, func(node *Node, _ int) fwk.NodeInfo { return node.info })
 	switch _, status := plugin.PreFilter(s.scheduler.ctx, t.state, t.pod.object, infos); {
 	case status.IsSuccess():
 		t.active = append(t.active, plugin)
