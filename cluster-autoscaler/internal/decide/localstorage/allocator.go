@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
@@ -51,7 +52,7 @@ type Allocator struct {
 func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *checkpoint.LocalStorage, clock *deadline.Clock, journal *journal.Journal) *Allocator {
 	a := &Allocator{
 		view: view, policy: policy, saved: saved, clock: clock, journal: journal,
-		classes: localClasses(view), defaultClass: DefaultClass(view),
+		classes: localClasses(view), defaultClass: view.DefaultStorageClass(),
 		volumesByNode: map[string][]*corev1.PersistentVolume{}, provisioningByNode: map[string][]*corev1.PersistentVolumeClaim{},
 		capacitiesByNode: map[string][]*storagev1.CSIStorageCapacity{}, disks: map[string]*staticVolume{}, preBound: map[cluster.Key]bool{},
 		templates: map[string]*TemplateCapacity{}, storageByNode: map[string]*nodeStorage{}, sharedClaimNodes: map[cluster.Key]string{},
@@ -68,10 +69,9 @@ func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *checkpo
 
 // AddTemplateNode gives a simulated node the capacity of its node group's template.
 func (a *Allocator) AddTemplateNode(node string, template *TemplateCapacity) {
-	if len(a.classes) == 0 {
-		return
+	if len(a.classes) > 0 {
+		a.storageByNode[node] = template.storage.clone()
 	}
-	a.storageByNode[node] = template.storage.clone()
 }
 
 // Allocation records what Allocate took, so that Release can give it back.
@@ -125,10 +125,7 @@ func (a *Allocator) allocateClaim(allocation *Allocation, i int, node *corev1.No
 	}
 	if c.shared {
 		if placedOn, placed := a.sharedClaimNodes[c.key]; placed {
-			if placedOn != node.Name {
-				return nodeAffinityConflict
-			}
-			return ""
+			return lo.Ternary(placedOn == node.Name, "", nodeAffinityConflict)
 		}
 	}
 	if c.class.static() {
@@ -230,10 +227,7 @@ func (a *Allocator) indexVolumes() {
 
 func (a *Allocator) indexClaims() {
 	for _, pvc := range a.view.Claims {
-		if pvc.Spec.VolumeName != "" {
-			continue
-		}
-		if node := pvc.Annotations[wellknown.SelectedNode]; node != "" && a.classOf(pvc) != nil {
+		if node := pvc.Annotations[wellknown.SelectedNode]; node != "" && pvc.Spec.VolumeName == "" && a.classOf(pvc) != nil {
 			a.provisioningByNode[node] = append(a.provisioningByNode[node], pvc)
 		}
 	}

@@ -1,11 +1,11 @@
 package localstorage
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -39,10 +39,6 @@ type declaration struct {
 	// static is set by DataDog's label for one static volume. staticBytes is its size, or 0 if unknown.
 	static      bool
 	staticBytes int64
-}
-
-func (d *declaration) String() string {
-	return fmt.Sprint(d.sizes, d.estimated, d.aliases, d.static, d.staticBytes)
 }
 
 func (d *declaration) has(pool Pool) bool {
@@ -80,12 +76,8 @@ func (a *Allocator) declarationOf(group NodeGroup) *declaration {
 		}
 	}
 	if group.Labels[dataDogProvisioner] == "topolvm" {
-		value, ok := group.Labels[dataDogPoolCapacity]
-		if !ok {
-			value = auto
-		}
-		if pool := a.dataDogPool(d); !d.has(pool) || ok {
-			read(pool, dataDogPoolCapacity, value)
+		if pool := a.dataDogPool(d); !d.has(pool) || lo.HasKey(group.Labels, dataDogPoolCapacity) {
+			read(pool, dataDogPoolCapacity, lo.ValueOr(group.Labels, dataDogPoolCapacity, auto))
 		}
 	}
 	if d.static = group.Labels[dataDogStatic] == "true"; d.static {
@@ -100,19 +92,10 @@ func (a *Allocator) declarationOf(group NodeGroup) *declaration {
 
 // dataDogPool returns the one pool that DataDog's labels describe, and gives it its other names.
 func (a *Allocator) dataDogPool(d *declaration) Pool {
-	driver := topoLVM
-	for _, class := range a.classes {
-		if class.Provisioner == legacyTopoLVM {
-			driver = legacyTopoLVM
-		} else if class.Provisioner == topoLVM {
-			driver = topoLVM
-			break
-		}
-	}
-	pool := poolOf(driver, "")
-	if named, ok := d.aliases[pool]; ok {
-		pool = named
-	}
+	provisioners := lo.MapToSlice(a.classes, func(_ string, class *localClass) string { return class.Provisioner })
+	onlyLegacy := slices.Contains(provisioners, legacyTopoLVM) && !slices.Contains(provisioners, topoLVM)
+	pool := poolOf(lo.Ternary(onlyLegacy, legacyTopoLVM, topoLVM), "")
+	pool = lo.ValueOr(d.aliases, pool, pool)
 	for _, name := range dataDogClasses {
 		if class := a.classes[name]; class != nil && class.topoLVM() && class.pool != pool && !d.has(class.pool) {
 			d.aliases[class.pool] = pool

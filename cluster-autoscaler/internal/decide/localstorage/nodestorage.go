@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -30,15 +31,11 @@ type nodeStorage struct {
 func newNodeStorage(sizes map[Pool]int64) *nodeStorage {
 	s := &nodeStorage{slotsByPool: make(map[Pool][]int, len(sizes))}
 	pools := slices.Sorted(maps.Keys(sizes))
-	for _, pool := range pools {
-		if !isDefault(pool) {
-			s.addPool(pool, sizes[pool])
-		}
+	defaults, others := lo.FilterReject(pools, func(pool Pool, _ int) bool { return isDefault(pool) })
+	for _, pool := range others {
+		s.addPool(pool, sizes[pool])
 	}
-	for _, pool := range pools {
-		if !isDefault(pool) {
-			continue
-		}
+	for _, pool := range defaults {
 		for _, named := range pools {
 			if named != pool && driverOf(named) == driverOf(pool) && driverOf(pool) != azureNVMe && sizes[named] == sizes[pool] {
 				s.slotsByPool[pool] = append(s.slotsByPool[pool], s.slotsByPool[named]...)
@@ -74,11 +71,8 @@ func (s *nodeStorage) subtract(pool Pool, bytes int64) {
 
 // clone returns a copy for another node like this one. slotsByPool is shared.
 func (s *nodeStorage) clone() *nodeStorage {
-	c := &nodeStorage{slotsByPool: s.slotsByPool, free: slices.Clone(s.free)}
-	for _, disk := range s.disks {
-		c.disks = append(c.disks, new(*disk))
-	}
-	return c
+	disks := lo.Map(s.disks, func(disk *staticVolume, _ int) *staticVolume { return new(*disk) })
+	return &nodeStorage{slotsByPool: s.slotsByPool, free: slices.Clone(s.free), disks: disks}
 }
 
 // staticVolume is a whole volume of a static class. volume is nil for one that a new node will bring.
@@ -113,20 +107,15 @@ func (d *staticVolume) matches(c *claim, node *corev1.Node, preBound bool) bool 
 	if owner, ok := d.preBoundTo(); ok || preBound {
 		return owner == c.key
 	}
-	for _, mode := range c.spec.AccessModes {
-		if len(d.Access) > 0 && !slices.Contains(d.Access, mode) {
-			return false
-		}
+	unsupported := func(mode corev1.PersistentVolumeAccessMode) bool { return !slices.Contains(d.Access, mode) }
+	if len(d.Access) > 0 && slices.ContainsFunc(c.spec.AccessModes, unsupported) {
+		return false
 	}
 	if c.spec.Selector == nil {
 		return true
 	}
 	selector, err := metav1.LabelSelectorAsSelector(c.spec.Selector)
 	return err == nil && selector.Matches(labels.Set(d.Labels))
-}
-
-func compareDisks(a, b checkpoint.Disk) int {
-	return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Bytes, b.Bytes))
 }
 
 func (s *nodeStorage) String() string {
@@ -138,10 +127,7 @@ func (s *nodeStorage) String() string {
 	for _, disk := range s.disks {
 		parts = append(parts, fmt.Sprintf("a %s volume of class %s", formatBytes(disk.Bytes), disk.Class))
 	}
-	if len(parts) == 0 {
-		return "no local storage"
-	}
-	return strings.Join(parts, ", ")
+	return cmp.Or(strings.Join(parts, ", "), "no local storage")
 }
 
 // fits reports whether there is enough storage for the request.

@@ -87,7 +87,7 @@ func (a *Allocator) request(pod *cluster.Pod, replacement bool) *Request {
 				c.provisioning, request.node = true, node
 			}
 			pinned = pinnedReason("is being provisioned on node " + node)
-		} else if source := copySource(&pvc.Spec); class.topoLVM() && source != nil {
+		} else if source := pvc.Spec.DataSource; class.topoLVM() && source != nil && (source.Kind == "PersistentVolumeClaim" || source.Kind == "VolumeSnapshot") {
 			request.node = cmp.Or(request.node, a.nodeOfSource(key.Namespace, source))
 			pinned = pinnedReason("copies " + source.Kind + " " + source.Name + ", which TopoLVM can do only on the source's node")
 		}
@@ -116,13 +116,6 @@ func (a *Allocator) NewEphemeralClaim(volume *corev1.Volume, current *corev1.Per
 		pvc.Spec.StorageClassName = &name
 	}
 	return pvc
-}
-
-func copySource(spec *corev1.PersistentVolumeClaimSpec) *corev1.TypedLocalObjectReference {
-	if s := spec.DataSource; s != nil && (s.Kind == "PersistentVolumeClaim" || s.Kind == "VolumeSnapshot") {
-		return s
-	}
-	return nil
 }
 
 // nodeOfSource finds the node of a cloned claim. Snapshots are outside our permissions.
@@ -194,13 +187,4 @@ func (r *Request) Claims() (names []string) {
 		names = append(names, c.key.String())
 	}
 	return names
-}
-
-func (r *Request) sum(match func(claim) bool) (total int64) {
-	for _, c := range r.claims {
-		if match(c) {
-			total += c.bytes
-		}
-	}
-	return total
 }

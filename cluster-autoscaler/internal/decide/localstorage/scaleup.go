@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -91,14 +92,14 @@ func (a *Allocator) tooSmall(request *Request, s *nodeStorage, node *corev1.Node
 		if !matchesTopologies(c.class.AllowedTopologies, node) {
 			return nil // Not a matter of size; the filter's own words say it better.
 		}
-		total := request.sum(func(other claim) bool {
-			return slices.Equal(s.slotsByPool[other.class.pool], s.slotsByPool[c.class.pool])
+		total := lo.SumBy(request.claims, func(other claim) int64 {
+			return lo.Ternary(slices.Equal(s.slotsByPool[other.class.pool], s.slotsByPool[c.class.pool]), other.bytes, 0)
 		})
 		if free, _ := s.freeIn(c.class.pool); total > free {
 			return why.Because(why.LocalStorageTooSmall, "%s: the pod needs %s in pool %s, and a new node has %s", why.LocalStorageTooSmall, formatBytes(total), c.class.pool, formatBytes(free)).WithFix(fix)
 		}
 	}
-	total := request.sum(func(claim) bool { return true })
+	total := lo.SumBy(request.claims, func(c claim) int64 { return c.bytes })
 	return why.Because(why.LocalStorageTooSmall, "%s: the pod needs %s, and a new node has %s", why.LocalStorageTooSmall, formatBytes(total), s).WithFix(fix)
 }
 

@@ -30,7 +30,8 @@ const (
 	mebibyte = int64(1) << 20
 	gibibyte = int64(1) << 30
 	// extent is the unit in which LVM allocates.
-	extent = 4 * mebibyte
+	extent           = 4 * mebibyte
+	minimumBlockSize = 8 * mebibyte
 	// unlimited is larger than any real size, yet small enough to add up without overflow.
 	unlimited = int64(1) << 56
 )
@@ -39,8 +40,6 @@ var drivers = []string{topoLVM, legacyTopoLVM, azureNVMe}
 
 // minimumSize is the least that TopoLVM creates, by file system.
 var minimumSize = map[string]int64{"ext4": 32 * mebibyte, "btrfs": 200 * mebibyte, "xfs": 300 * mebibyte}
-
-const minimumBlockSize = 8 * mebibyte
 
 // WebhookResources are requested by pods that TopoLVM's webhook has seen. No node has them.
 var WebhookResources = []string{topoLVM + "/capacity", legacyTopoLVM + "/capacity"}
@@ -106,21 +105,6 @@ func localClasses(view *cluster.View) map[string]*localClass {
 		}
 	}
 	return classes
-}
-
-// DefaultClass returns the class that the API server gives a claim that names none.
-func DefaultClass(view *cluster.View) string {
-	var newest *storagev1.StorageClass
-	for _, sc := range view.StorageClasses.Sorted() {
-		if sc.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" &&
-			(newest == nil || sc.CreationTimestamp.After(newest.CreationTimestamp.Time)) {
-			newest = sc
-		}
-	}
-	if newest == nil {
-		return ""
-	}
-	return newest.Name
 }
 
 // allocatedSize returns the bytes that a volume for the claim takes from its pool.

@@ -1,11 +1,14 @@
 package localstorage
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
@@ -58,9 +61,7 @@ func (a *Allocator) TemplateCapacity(group NodeGroup) *TemplateCapacity {
 	}
 	fromObjects := a.fromCapacityObjects(group)
 	expected := expectedSizes(declared, sizes, fromObjects, saved.Pools, saved.LargestPools)
-	maps.Copy(sizes, fromObjects)
-	maps.Copy(sizes, saved.Pools)
-	maps.Copy(sizes, declared.sizes)
+	sizes = lo.Assign(sizes, fromObjects, saved.Pools, declared.sizes)
 	a.correctSizes(group, saved, sizes)
 
 	template := &TemplateCapacity{storage: declared.newNodeStorage(sizes, saved.Disks)}
@@ -90,7 +91,7 @@ func (d *declaration) newNodeStorage(sizes map[Pool]int64, disks []checkpoint.Di
 
 func (a *Allocator) savedFor(group NodeGroup, declared *declaration) *checkpoint.NodeGroupStorage {
 	saved := a.saved.Groups[group.ID]
-	declaration := cluster.Digest([]byte(declared.String()))
+	declaration := cluster.Digest(fmt.Append(nil, declared.sizes, declared.estimated, declared.aliases, declared.static, declared.staticBytes))
 	switch {
 	case saved == nil:
 		// Assume that the nodes that may still publish were created under this declaration.
@@ -141,7 +142,9 @@ func (a *Allocator) provisionedDisks(node *corev1.Node) (disks []checkpoint.Disk
 			disks = append(disks, diskOf(pv))
 		}
 	}
-	slices.SortStableFunc(disks, compareDisks)
+	slices.SortStableFunc(disks, func(a, b checkpoint.Disk) int {
+		return cmp.Or(cmp.Compare(a.Class, b.Class), cmp.Compare(a.Bytes, b.Bytes))
+	})
 	return disks
 }
 
@@ -218,3 +221,59 @@ func (a *Allocator) checkPublished(group NodeGroup, saved *checkpoint.NodeGroupS
 
 // String is equal for capacities that fit the same claims.
 func (t *TemplateCapacity) String() string { return t.storage.String() }
+
+// When a node has less storage than expected, the template keeps the lower size for initialRetry. Each further
+// such node doubles that time, up to maxRetry.
+const (
+	initialRetry = time.Hour
+	maxRetry     = 24 * time.Hour
+)
+
+// retryExpectedSize raises the template back to the expected size once that time is up, if a pending pod needs it.
+// Otherwise a node group that looks too small for every pod would never get a node that could show it is not.
+func (a *Allocator) retryExpectedSize(group NodeGroup, saved *checkpoint.NodeGroupStorage, template *TemplateCapacity, expected *nodeStorage) {
+	if expected.String() == template.storage.String() {
+		saved.Shortfall = nil
+		return
+	}
+	created := lo.FindOrElse(group.Nodes, &corev1.Node{}, a.hasReported).CreationTimestamp.Time
+	if last := saved.Shortfall; last == nil || created.After(last.Created) {
+		length := initialRetry
+		if last != nil {
+			length = min(2*last.Length, maxRetry)
+		}
+		saved.Shortfall = &checkpoint.Shortfall{Created: created, Until: a.clock.Now.Add(length), Length: length}
+	}
+	if !a.clock.Passed(saved.Shortfall.Until) {
+		return
+	}
+	for _, pod := range a.view.Unscheduled {
+		if request := a.Request(pod); request.NeedsSpace() && request.NoScaleUp == nil && !template.storage.fits(request) && expected.fits(request) {
+			template.observed, template.storage = template.storage, expected
+			template.awaitingPublish = template.awaitingPublish || len(group.Nodes) > 0 && !a.hasReported(group.Nodes[0]) && a.withinPublishTimeout(group.Nodes[0])
+			return
+		}
+	}
+}
+
+// hasReported reports whether we know how much storage the node has.
+func (a *Allocator) hasReported(node *corev1.Node) bool {
+	return a.saved.Totals[node.Name] != nil || len(a.provisionedDisks(node)) > 0
+}
+
+// expectedSizes returns the largest size that any source gives each pool. A size that the node group declares
+// overrides them.
+func expectedSizes(declared *declaration, sources ...map[Pool]int64) map[Pool]int64 {
+	sizes := map[Pool]int64{}
+	for _, source := range sources {
+		for pool, size := range source {
+			sizes[pool] = max(sizes[pool], size)
+		}
+	}
+	maps.Copy(sizes, declared.sizes)
+	return sizes
+}
+
+func bytesOfDisks(disks []checkpoint.Disk) int64 {
+	return lo.SumBy(disks, func(disk checkpoint.Disk) int64 { return disk.Bytes })
+}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"reflect"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -62,10 +63,7 @@ func (k *Kind) Name() string { return reflect.TypeOf(k.example).Elem().Name() }
 func (k *Kind) New() runtime.Object { return k.example.DeepCopyObject() }
 
 var kindByType = func() map[reflect.Type]*Kind {
-	kinds := map[reflect.Type]*Kind{}
-	for _, kind := range Kinds {
-		kinds[reflect.TypeOf(kind.example)] = kind
-	}
+	kinds := lo.KeyBy(Kinds, func(kind *Kind) reflect.Type { return reflect.TypeOf(kind.example) })
 	kinds[reflect.TypeFor[*Pod]()] = Pods
 	kinds[reflect.TypeFor[*DaemonSet]()] = kinds[reflect.TypeFor[*appsv1.DaemonSet]()]
 	return kinds

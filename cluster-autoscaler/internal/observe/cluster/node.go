@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -90,12 +91,7 @@ func FindTaint(node *corev1.Node, key string) *corev1.Taint {
 
 // FindCondition returns the node's condition of that type, or one with an empty status.
 func FindCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.NodeCondition{}
+	return lo.FindOrElse(node.Status.Conditions, corev1.NodeCondition{}, func(c corev1.NodeCondition) bool { return c.Type == kind })
 }
 
 // ZoneOf returns the value of the node's zone label.

@@ -27,7 +27,7 @@ type queueKey struct {
 }
 
 // NewQueue returns an empty queue.
-func NewQueue() *Queue { return &Queue{wake: make(chan struct{}, 1)} }
+func NewQueue() *Queue { return &Queue{wake: make(chan struct{}, 1), index: map[queueKey]int{}} }
 
 // Put records that the object exists. It ignores kinds that a view does not hold.
 func (q *Queue) Put(object metav1.Object) {
@@ -95,9 +95,6 @@ func (q *Queue) record(change Change) {
 		q.changes.Objects[i] = change
 		return
 	}
-	if q.index == nil {
-		q.index = map[queueKey]int{}
-	}
 	q.index[key] = len(q.changes.Objects)
 	q.changes.Objects = append(q.changes.Objects, change)
 }
@@ -107,7 +104,7 @@ func (q *Queue) Take() Changes {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	changes := q.changes
-	q.changes, q.index = Changes{}, nil
+	q.changes, q.index = Changes{}, map[queueKey]int{}
 	return changes
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"unique"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -103,9 +104,5 @@ func internMap(m map[string]string) map[string]string {
 	if len(m) == 0 {
 		return nil
 	}
-	interned := make(map[string]string, len(m))
-	for key, value := range m {
-		interned[intern(key)] = intern(value)
-	}
-	return interned
+	return lo.MapEntries(m, func(key, value string) (string, string) { return intern(key), intern(value) })
 }

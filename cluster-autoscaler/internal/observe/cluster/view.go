@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -40,11 +41,7 @@ func (t Table[T]) Named(name string) T { return t[Key{Name: name}] }
 
 // Sorted returns the objects in the order of their keys.
 func (t Table[T]) Sorted() []T {
-	objects := make([]T, 0, len(t))
-	for _, key := range t.keys() {
-		objects = append(objects, t[key])
-	}
-	return objects
+	return lo.Map(t.keys(), func(key Key, _ int) T { return t[key] })
 }
 
 func (t Table[T]) keys() []Key { return slices.SortedFunc(maps.Keys(t), CompareKeys) }
@@ -107,6 +104,15 @@ type View struct {
 
 // ClaimUsers returns how many pods name the claim as a persistent volume.
 func (v *View) ClaimUsers(claim Key) int { return v.claimUsers[claim] }
+
+// DefaultStorageClass returns the class that the API server gives a claim that names none.
+func (v *View) DefaultStorageClass() string {
+	defaults := slices.DeleteFunc(v.StorageClasses.Sorted(), func(class *storagev1.StorageClass) bool {
+		return class.Annotations["storageclass.kubernetes.io/is-default-class"] != "true"
+	})
+	newest := lo.MaxBy(defaults, func(a, b *storagev1.StorageClass) bool { return a.CreationTimestamp.After(b.CreationTimestamp.Time) })
+	return lo.FromPtr(newest).Name
+}
 
 // Change replaces, adds or (when Object is nil) removes one trimmed object.
 type Change struct {
@@ -193,9 +199,5 @@ func (v *View) countClaims(pod *Pod, delta int) {
 // Objects returns the view's objects of one kind, in order.
 func (v *View) Objects(kind *Kind) []metav1.Object {
 	table := kind.table(v)
-	var objects []metav1.Object
-	for _, key := range table.keys() {
-		objects = append(objects, table.get(key))
-	}
-	return objects
+	return lo.Map(table.keys(), func(key Key, _ int) metav1.Object { return table.get(key) })
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -15,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -38,12 +38,10 @@ func (w *WhatIf) Apply(object metav1.Object) error {
 	}
 	switch o := object.(type) {
 	case *corev1.Pod:
-		if o.Spec.NodeName != "" {
-			w.Put(o)
-		} else {
+		if o.Spec.NodeName == "" {
 			w.addPod(o.DeepCopy(), nil)
+			return nil
 		}
-		return nil
 	case *appsv1.Deployment:
 		set := &appsv1.ReplicaSet{ObjectMeta: o.ObjectMeta, Spec: appsv1.ReplicaSetSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}}
 		w.Put(set)
@@ -97,13 +95,8 @@ func (w *WhatIf) addReplicas(owner metav1.Object, kind string, template *corev1.
 	if len(template.Spec.Containers) == 0 {
 		return fmt.Errorf("%s has no spec.template.spec.containers", owner.GetName())
 	}
-	group, infix := appsv1.GroupName, "-new-"
-	switch kind {
-	case "Job":
-		group = batchv1.GroupName
-	case "StatefulSet":
-		infix = "-"
-	}
+	group := lo.Ternary(kind == "Job", batchv1.GroupName, appsv1.GroupName)
+	infix := lo.Ternary(kind == "StatefulSet", "-", "-new-")
 	controller := metav1.NewControllerRef(owner, schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind})
 	for i := range int(count) {
 		pod := &corev1.Pod{ObjectMeta: *template.ObjectMeta.DeepCopy(), Spec: *template.Spec.DeepCopy()}
@@ -143,7 +136,7 @@ func (w *WhatIf) addClaim(meta metav1.ObjectMeta, spec corev1.PersistentVolumeCl
 	if w.View.Claims[cluster.Key{Namespace: meta.Namespace, Name: meta.Name}] != nil {
 		return
 	}
-	spec.StorageClassName = cmp.Or(spec.StorageClassName, new(localstorage.DefaultClass(w.View)))
+	spec.StorageClassName = cmp.Or(spec.StorageClassName, new(w.View.DefaultStorageClass()))
 	if class := *spec.StorageClassName; w.View.StorageClasses.Named(class) == nil {
 		w.Warn("storage class %q is not in the cluster, so its claims cannot be bound", class)
 	}

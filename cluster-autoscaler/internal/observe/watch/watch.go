@@ -113,12 +113,7 @@ func (s *queueStore) Resync() error { return nil }
 
 // Transformer trims a streamed list as it arrives, so that whole objects never pile up.
 func (s *queueStore) Transformer() cache.TransformFunc {
-	return func(object any) (any, error) {
-		if trimmed := s.queue.Trim(object); trimmed != nil {
-			return trimmed, nil
-		}
-		return object, nil
-	}
+	return func(object any) (any, error) { return cmp.Or[any](s.queue.Trim(object), object), nil }
 }
 
 func restClient(clients kubernetes.Interface, kind *cluster.Kind) rest.Interface {
