@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 
@@ -145,20 +146,14 @@ func (b *Builder) learnResources(learned *checkpoint.Learned, working []*corev1.
 }
 
 func (b *Builder) learnDrivers(learned *checkpoint.Learned, working []*corev1.Node) {
-	found := &storagev1.CSINode{}
+	var drivers []storagev1.CSINodeDriver
 	for _, node := range working {
-		registered := b.View.CSINodes.Named(node.Name)
-		if registered == nil {
-			continue
-		}
-		for _, driver := range registered.Spec.Drivers {
-			if !HasDriver(found, driver.Name) {
-				found.Spec.Drivers = append(found.Spec.Drivers, storagev1.CSINodeDriver{Name: driver.Name, Allocatable: driver.Allocatable})
-			}
+		for _, driver := range lo.FromPtr(b.View.CSINodes.Named(node.Name)).Spec.Drivers {
+			drivers = append(drivers, storagev1.CSINodeDriver{Name: driver.Name, Allocatable: driver.Allocatable})
 		}
 	}
-	if len(found.Spec.Drivers) > 0 {
-		learned.Drivers = found.Spec.Drivers
+	if len(drivers) > 0 {
+		learned.Drivers = lo.UniqBy(drivers, driverName)
 	}
 }
 
@@ -260,11 +255,46 @@ func learnTaints(saved *checkpoint.Template, nodes []*corev1.Node) {
 // RegisteredWithTaints reports whether the node already had its current taints when it registered. A taint that
 // the template lacks is then probably an agent's startup taint, which goes once the agent runs.
 func (b *Builder) RegisteredWithTaints(node *corev1.Node, saved *checkpoint.Template) bool {
-	for _, taint := range node.Spec.Taints {
-		if b.Policy.Nodes.IsStatusTaint(taint.Key) {
-			return false
-		}
+	if slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return b.Policy.Nodes.IsStatusTaint(taint.Key) }) {
+		return false
 	}
 	seen, known := saved.FirstSeen[node.Name]
 	return fromCurrentConfig(saved, node) && (!known || len(b.permanentTaints(node.Spec.Taints)) <= len(seen.Taints))
+}
+
+// unconfirmedLifetime is how long a single node with far less than its node group declares lowers the template.
+const unconfirmedLifetime = time.Hour
+
+// expireUnconfirmed forgets, after a while, a far lower amount that only one node has shown. That node may be
+// broken, and a node group that looks too small would never get another node to correct it.
+func (b *Builder) expireUnconfirmed(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.Template) {
+	if saved.Learned == nil {
+		return
+	}
+	learned, lows := saved.Learned, map[corev1.ResourceName]checkpoint.LowAllocatable{}
+	for name, declared := range group.Template.Nodes[0].Status.Allocatable {
+		farLess := func(list corev1.ResourceList) bool {
+			amount := list[name]
+			return !amount.IsZero() && amount.AsApproximateFloat64() < 0.75*declared.AsApproximateFloat64()
+		}
+		low, known := saved.LowAllocatable[name]
+		_, isLearned := learned.Allocatable[name]
+		// The declared number of pods is often only a default.
+		if name == corev1.ResourcePods || !farLess(learned.Allocatable) && (isLearned || !known) {
+			continue
+		}
+		shows := func(n Node) bool { return n.Working && n.Name != low.Node && farLess(n.Status.Allocatable) }
+		if !known {
+			low.Since = b.Clock.Now
+			if i := slices.IndexFunc(nodes, shows); i >= 0 {
+				low.Node = nodes[i].Name
+			}
+		}
+		low.Confirmed = low.Confirmed || slices.ContainsFunc(nodes, shows)
+		if lows[name] = low; !low.Confirmed && b.Clock.Elapsed(low.Since, unconfirmedLifetime) {
+			delete(learned.Capacity, name)
+			delete(learned.Allocatable, name)
+		}
+	}
+	saved.LowAllocatable = lows
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -89,11 +90,10 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 	t := &Template{Declared: group.Template.Nodes[0], Learned: learned != nil, builder: b, group: group, sample: sample, Drivers: b.drivers(group, learned)}
 	for _, declared := range group.Template.Nodes {
 		node := &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: group.ID, Labels: map[string]string{}},
+			ObjectMeta: metav1.ObjectMeta{Name: group.ID, Labels: lo.Assign(declared.Labels)},
 			Spec:       corev1.NodeSpec{Taints: b.permanentTaints(declared.Spec.Taints)},
 			Status:     corev1.NodeStatus{Capacity: declared.Status.Capacity, Allocatable: declared.Status.Allocatable},
 		}
-		maps.Copy(node.Labels, declared.Labels)
 		if learned != nil {
 			applyLearned(learned, node, group)
 			t.mirrorPodRequests = learned.StaticPods
@@ -115,12 +115,7 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 func (t *Template) In(zone string) *corev1.Node { return inZone(t.Nodes, zone) }
 
 func inZone(nodes []*corev1.Node, zone string) *corev1.Node {
-	for _, node := range nodes {
-		if cluster.ZoneOf(node) == zone {
-			return node
-		}
-	}
-	return nodes[0]
+	return lo.FindOrElse(nodes, nodes[0], func(node *corev1.Node) bool { return cluster.ZoneOf(node) == zone })
 }
 
 // Named returns a copy of a template node under a new name. No volume that is tied to a real node can match it.
@@ -138,25 +133,20 @@ func Named(template *corev1.Node, name string) *corev1.Node {
 // drivers returns the CSI drivers of a new node. Azure's disk driver is assumed, because a pod
 // that needs it and finds no limit would seem to fit without end.
 func (b *Builder) drivers(group *cloud.NodeGroup, learned *checkpoint.Learned) *storagev1.CSINode {
-	node := &storagev1.CSINode{}
-	if learned != nil {
-		node.Spec.Drivers = slices.Clone(learned.Drivers)
-	}
-	add := func(driver storagev1.CSINodeDriver) {
-		if !HasDriver(node, driver.Name) {
-			node.Spec.Drivers = append(node.Spec.Drivers, driver)
-		}
-	}
+	known := lo.FromPtr(learned).Drivers
+	drivers := slices.Clone(known)
 	if limit := int32(group.Template.MaxDataDisks); limit > 0 {
-		add(storagev1.CSINodeDriver{Name: azureDiskDriver, Allocatable: &storagev1.VolumeNodeResources{Count: &limit}})
+		drivers = append(drivers, storagev1.CSINodeDriver{Name: azureDiskDriver, Allocatable: &storagev1.VolumeNodeResources{Count: &limit}})
 	}
-	if learned == nil || len(learned.Drivers) == 0 {
+	if len(known) == 0 {
 		for _, driver := range b.View.CSIDrivers.Sorted() {
-			add(storagev1.CSINodeDriver{Name: driver.Name})
+			drivers = append(drivers, storagev1.CSINodeDriver{Name: driver.Name})
 		}
 	}
-	return node
+	return &storagev1.CSINode{Spec: storagev1.CSINodeSpec{Drivers: lo.UniqBy(drivers, driverName)}}
 }
+
+func driverName(driver storagev1.CSINodeDriver) string { return driver.Name }
 
 // HasDriver reports whether the node, which can be nil, has registered the driver.
 func HasDriver(node *storagev1.CSINode, name string) bool {
@@ -185,4 +175,46 @@ func (b *Builder) permanentTaints(taints []corev1.Taint) (permanent []corev1.Tai
 		}
 	}
 	return permanent
+}
+
+// applyLearned lays what live nodes have shown over a node built from the configuration.
+func applyLearned(l *checkpoint.Learned, node *corev1.Node, group *cloud.NodeGroup) {
+	zone := cluster.ZoneOf(node)
+	for _, key := range l.Absent {
+		delete(node.Labels, key)
+	}
+	for key, value := range l.Labels {
+		node.Labels[key] = lo.Ternary(value == zonePlaceholder, zone, value)
+	}
+	for _, taint := range l.Taints {
+		if !hasTaint(node, &taint) {
+			node.Spec.Taints = append(node.Spec.Taints, taint)
+		}
+	}
+	overlay := func(declared, learned corev1.ResourceList) corev1.ResourceList {
+		merged := lo.Assign(declared)
+		for name, amount := range learned {
+			// A tag overrides live nodes, unless it declares more than they have.
+			if configured := declared[name]; !slices.Contains(group.Template.Declared, name) || isNative(name) && amount.Cmp(configured) < 0 {
+				merged[name] = amount
+			}
+		}
+		return merged
+	}
+	node.Status.Capacity = overlay(node.Status.Capacity, l.Capacity)
+	node.Status.Allocatable = overlay(node.Status.Allocatable, l.Allocatable)
+	dropOtherGPUs(l, node, group)
+	node.Status.DeclaredFeatures = l.Features
+}
+
+// dropOtherGPUs removes the VM size's whole GPUs if live nodes advertise them in another form, such as MIG slices.
+// GPUs that a tag declares stay.
+func dropOtherGPUs(l *checkpoint.Learned, node *corev1.Node, group *cloud.NodeGroup) {
+	advertised := cluster.GPUsIn(l.Allocatable)
+	for _, name := range cluster.GPUsIn(node.Status.Allocatable) {
+		if len(advertised) > 0 && !slices.Contains(advertised, name) && !slices.Contains(group.Template.Declared, name) {
+			delete(node.Status.Capacity, name)
+			delete(node.Status.Allocatable, name)
+		}
+	}
 }
