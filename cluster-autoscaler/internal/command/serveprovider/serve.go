@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/samber/lo"
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -113,10 +114,7 @@ func (v *service) serve(ctx context.Context) error {
 	healthpb.RegisterHealthServer(rpc, checks)
 	// The process is healthy while it runs: a restart would not bring Azure back.
 	report := func() {
-		state := healthpb.HealthCheckResponse_SERVING
-		if server.Err() != nil {
-			state = healthpb.HealthCheckResponse_NOT_SERVING
-		}
+		state := lo.Ternary(server.Err() == nil, healthpb.HealthCheckResponse_SERVING, healthpb.HealthCheckResponse_NOT_SERVING)
 		checks.SetServingStatus(pb.CloudProvider_ServiceDesc.ServiceName, state)
 	}
 	report()
@@ -134,11 +132,10 @@ func (v *service) serve(ctx context.Context) error {
 		defer func() { _ = web.Close() }()
 	}
 
-	ticker := time.NewTicker(250 * time.Millisecond)
-	defer ticker.Stop()
+	ticks := time.Tick(250 * time.Millisecond)
 	for {
 		select {
-		case <-ticker.C:
+		case <-ticks:
 			report()
 		case err := <-failed:
 			return fmt.Errorf("serve the provider: %w", err)

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -84,11 +85,5 @@ func (c *objectCache[T, List]) byName() map[string]T {
 	if !c.readable.Load() {
 		return nil
 	}
-	items := c.List()
-	named := make(map[string]T, len(items))
-	for _, item := range items {
-		object := item.(T)
-		named[object.GetName()] = object
-	}
-	return named
+	return lo.SliceToMap(c.List(), func(item any) (string, T) { return item.(T).GetName(), item.(T) })
 }

@@ -2,13 +2,17 @@ package nodegroupapi
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/v1alpha1"
@@ -116,13 +120,11 @@ func instanceStatus(object *v1alpha1.NodeGroupInstance, vm instance, node *plan.
 }
 
 func phaseOf(state cloud.InstanceState, node *plan.NodeOutcome) v1alpha1.Phase {
-	if state == cloud.Deleting {
-		return v1alpha1.Deleting
-	}
-	if node == nil {
-		return cmp.Or(map[cloud.InstanceState]v1alpha1.Phase{cloud.Creating: v1alpha1.Creating, cloud.Failed: v1alpha1.Failed, cloud.Stopped: v1alpha1.NotReady}[state], v1alpha1.Starting)
-	}
 	switch {
+	case state == cloud.Deleting:
+		return v1alpha1.Deleting
+	case node == nil:
+		return cmp.Or(map[cloud.InstanceState]v1alpha1.Phase{cloud.Creating: v1alpha1.Creating, cloud.Failed: v1alpha1.Failed, cloud.Stopped: v1alpha1.NotReady}[state], v1alpha1.Starting)
 	case node.Reason == nil || node.Reason.Code == why.BeingRemoved:
 		return v1alpha1.Draining
 	case node.State == plan.Ready:
@@ -136,12 +138,51 @@ func phaseOf(state cloud.InstanceState, node *plan.NodeOutcome) v1alpha1.Phase {
 }
 
 func setCondition(conditions *[]metav1.Condition, object metav1.Object, kind string, holds bool, reason, message string) {
-	status := metav1.ConditionFalse
-	if holds {
-		status = metav1.ConditionTrue
-	}
+	status := lo.Ternary(holds, metav1.ConditionTrue, metav1.ConditionFalse)
 	if len(message) > maxMessage {
 		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
 	}
 	meta.SetStatusCondition(conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message, ObservedGeneration: object.GetGeneration()})
+}
+
+var notAlphanumeric = regexp.MustCompile(`[^a-z0-9]+`)
+
+// objectName lowers the case of an Azure name. If that is not a valid name, a hash keeps it apart
+// from others that are cleaned to the same text.
+func objectName(azureName string) string {
+	name := strings.ToLower(azureName)
+	if len(validation.IsDNS1123Subdomain(name)) == 0 {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	clean := notAlphanumeric.ReplaceAllString(name, "-")
+	clean = strings.TrimRight(clean[:min(len(clean), 200)], "-")
+	return strings.TrimLeft(fmt.Sprintf("%s-%x", clean, sum[:4]), "-")
+}
+
+// instance is a cloud instance with the names of its own object and of its NodeGroup.
+type instance struct {
+	name, group string
+	cloud.Instance
+}
+
+// instancesOf names the instances of the node groups that could be read.
+func instancesOf(groups []cloud.NodeGroup) (instances []instance) {
+	taken := map[string]bool{}
+	for _, group := range groups {
+		if group.Err != nil {
+			continue
+		}
+		groupName := objectName(group.ID)
+		for _, listed := range group.Instances {
+			name := objectName(groupName + "-" + listed.Name)
+			if taken[name] {
+				// As with "1-2" of node group "a" and "2" of node group "a-1". The slash brings on a hash.
+				name = objectName(groupName + "/" + listed.Name)
+			}
+			taken[name] = true
+			instances = append(instances, instance{name: name, group: groupName, Instance: listed})
+		}
+	}
+	return instances
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -82,10 +83,8 @@ func (a *API) nodeGroupChanges(it *iteration) (changes []change) {
 	if it.groups == nil {
 		return nil
 	}
-	client, managed := a.config.Groups, map[string]*cloud.NodeGroup{}
-	for i := range it.cloud {
-		managed[objectName(it.cloud[i].ID)] = &it.cloud[i]
-	}
+	client := a.config.Groups
+	managed := lo.KeyBy(lo.ToSlicePtr(it.cloud), func(group *cloud.NodeGroup) string { return objectName(group.ID) })
 	for _, name := range sets.List(sets.KeySet(managed).Union(sets.KeySet(it.groups))) {
 		object, group := it.groups[name], managed[name]
 		gone := group == nil || isGone(group)
@@ -115,12 +114,8 @@ func (a *API) instanceChanges(it *iteration) []change {
 	if it.instances == nil {
 		return nil
 	}
-	nodes := make(map[string]*plan.NodeOutcome, len(it.plan.Nodes))
-	for _, node := range it.plan.Nodes {
-		if node.ProviderID != "" {
-			nodes[cloud.Key(node.ProviderID)] = node
-		}
-	}
+	nodes := lo.KeyBy(it.plan.Nodes, func(node *plan.NodeOutcome) string { return cloud.Key(node.ProviderID) })
+	delete(nodes, "")
 	var requested, others []change
 	leftover := maps.Clone(it.instances)
 	for _, vm := range instancesOf(it.cloud) {

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
@@ -48,12 +49,6 @@ type placeholder struct {
 	at  time.Time
 }
 
-func placeholderNodeGroup(providerID string) (string, bool) {
-	rest, ok := strings.CutPrefix(providerID, placeholderPrefix)
-	_, nodeGroup, _ := strings.Cut(rest, "/")
-	return nodeGroup, ok
-}
-
 func (state *nodeGroupState) addPlaceholders(nodeGroup string, count int, err *cloud.Error, now time.Time) {
 	for range count {
 		state.serial++
@@ -71,13 +66,12 @@ func (state *nodeGroupState) requestedSize(g cloud.NodeGroup) int {
 
 // sizeAfterDeletes is the size once the pending deletes are through as well.
 func (state *nodeGroupState) sizeAfterDeletes(g cloud.NodeGroup) int {
-	size := state.requestedSize(g)
-	for i := 0; len(state.deleting) > 0 && i < len(g.Instances); i++ {
-		if instance := g.Instances[i]; instance.State != cloud.Deleting && state.deleting[cloud.Key(instance.ProviderID)] {
-			size--
-		}
-	}
-	return size
+	return state.requestedSize(g) - lo.CountBy(g.Instances, func(i cloud.Instance) bool { return i.State != cloud.Deleting && state.isDeleting(i) })
+}
+
+// isDeleting reports whether a delete of the instance is under way, in Azure or still here.
+func (state *nodeGroupState) isDeleting(i cloud.Instance) bool {
+	return i.State == cloud.Deleting || len(state.deleting) > 0 && state.deleting[cloud.Key(i.ProviderID)]
 }
 
 func (state *nodeGroupState) target(g cloud.NodeGroup) int {
@@ -91,13 +85,8 @@ const listLag = 10 * time.Second
 // behind. Otherwise a placeholder could be added for a VM that is listed as failed later, and be deleted in its
 // place.
 func listShowsFailure(g cloud.NodeGroup, now time.Time) bool {
-	expected := g.Target
-	for _, instance := range g.Instances {
-		if instance.State != cloud.Creating && instance.State != cloud.Deleting {
-			expected--
-		}
-	}
-	return expected <= 0 || now.Sub(g.IncreaseFailure.At) >= listLag
+	settled := lo.CountBy(g.Instances, func(i cloud.Instance) bool { return i.State != cloud.Creating && i.State != cloud.Deleting })
+	return settled >= g.Target || now.Sub(g.IncreaseFailure.At) >= listLag
 }
 
 // sync makes a new failure visible, and forgets what is old.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -41,13 +42,8 @@ func (s *Server) Cleanup(context.Context, *pb.CleanupRequest) (*pb.CleanupRespon
 
 // NodeGroups leaves out the broken node groups, so that the client leaves their nodes alone.
 func (s *Server) NodeGroups(context.Context, *pb.NodeGroupsRequest) (*pb.NodeGroupsResponse, error) {
-	var reply pb.NodeGroupsResponse
-	for _, g := range s.provider.NodeGroups() {
-		if g.Err == nil {
-			reply.NodeGroups = append(reply.NodeGroups, describe(g))
-		}
-	}
-	return &reply, nil
+	groups := lo.FilterMap(s.provider.NodeGroups(), func(g cloud.NodeGroup, _ int) (*pb.NodeGroup, bool) { return describe(g), g.Err == nil })
+	return &pb.NodeGroupsResponse{NodeGroups: groups}, nil
 }
 
 func describe(g cloud.NodeGroup) *pb.NodeGroup {
@@ -108,10 +104,9 @@ func (s *Server) NodeGroupNodes(_ context.Context, req *pb.NodeGroupNodesRequest
 		reply.Instances = append(reply.Instances, &pb.Instance{Id: id, Status: &pb.InstanceStatus{InstanceState: state, ErrorInfo: errorInfo(err)}})
 	}
 	for _, instance := range g.Instances {
-		key := cloud.Key(instance.ProviderID)
-		id := cmp.Or(s.nodeProviderIDs[key], instance.ProviderID)
+		id := cmp.Or(s.nodeProviderIDs[cloud.Key(instance.ProviderID)], instance.ProviderID)
 		switch {
-		case instance.State == cloud.Deleting || state.deleting[key]:
+		case state.isDeleting(instance):
 			add(id, pb.InstanceStatus_instanceDeleting, nil)
 		case instance.State == cloud.Creating || instance.State == cloud.Failed:
 			add(id, pb.InstanceStatus_instanceCreating, instance.Err)

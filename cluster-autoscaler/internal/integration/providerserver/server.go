@@ -10,9 +10,11 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"k8s.io/klog/v2"
@@ -86,8 +88,7 @@ func (s *Server) Err() error {
 }
 
 func (s *Server) refreshLoop() {
-	ticker := time.NewTicker(refreshInterval)
-	defer ticker.Stop()
+	ticks := time.Tick(refreshInterval)
 	// Wait for every read the first time: a client assumes that a node group that is not listed does not exist.
 	s.refresh(s.provider.RefreshFully)
 	close(s.firstRefreshDone)
@@ -95,7 +96,7 @@ func (s *Server) refreshLoop() {
 		select {
 		case <-s.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 		case <-s.provider.Changed():
 		}
 		s.refresh(s.provider.Refresh)
@@ -113,12 +114,11 @@ func (s *Server) refresh(read func(context.Context) error) {
 	}
 	for _, g := range groups {
 		state := s.stateOf(g.ID)
-		if errorText := errorMessage(g.Err); errorText != state.errorText {
-			state.errorText = errorText
-			if errorText != "" {
-				klog.FromContext(s.ctx).Info("Hiding a node group from the autoscaler", "group", g.ID, "reason", errorText)
-			}
+		errorText := errorMessage(g.Err)
+		if errorText != "" && errorText != state.errorText {
+			klog.FromContext(s.ctx).Info("Hiding a node group from the autoscaler", "group", g.ID, "reason", errorText)
 		}
+		state.errorText = errorText
 		state.sync(g, time.Now())
 	}
 }
@@ -147,10 +147,8 @@ func await(ctx context.Context, done <-chan struct{}) bool {
 
 // nodeGroup returns a node group and its state. The caller holds mu.
 func (s *Server) nodeGroup(id string) (cloud.NodeGroup, *nodeGroupState, error) {
-	for _, g := range s.provider.NodeGroups() {
-		if g.ID == id {
-			return g, s.stateOf(id), nil
-		}
+	if g, ok := lo.Find(s.provider.NodeGroups(), func(g cloud.NodeGroup) bool { return g.ID == id }); ok {
+		return g, s.stateOf(id), nil
 	}
 	return cloud.NodeGroup{}, nil, status.Errorf(codes.NotFound, "there is no node group %q", id)
 }
@@ -174,7 +172,8 @@ func (s *Server) owner(providerID string) string {
 		}
 		maps.DeleteFunc(s.nodeProviderIDs, func(key, _ string) bool { return s.owners[key] == "" })
 	}
-	if id, isPlaceholder := placeholderNodeGroup(providerID); isPlaceholder {
+	if serialAndID, isPlaceholder := strings.CutPrefix(providerID, placeholderPrefix); isPlaceholder {
+		_, id, _ := strings.Cut(serialAndID, "/")
 		return id
 	}
 	return s.owners[cloud.Key(providerID)]

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"k8s.io/klog/v2"
@@ -156,16 +157,8 @@ func (s *Server) startDelete(req *pb.NodeGroupDeleteNodesRequest, finish func(er
 		}
 		named[key] = true
 	}
-	var toDelete []cloud.Instance
-	working := 0
-	for _, instance := range g.Instances {
-		if key := cloud.Key(instance.ProviderID); named[key] && instance.State != cloud.Deleting && !state.deleting[key] {
-			toDelete = append(toDelete, instance)
-			if instance.State != cloud.Failed {
-				working++
-			}
-		}
-	}
+	toDelete := lo.Filter(g.Instances, func(i cloud.Instance, _ int) bool { return named[cloud.Key(i.ProviderID)] && !state.isDeleting(i) })
+	working := lo.CountBy(toDelete, func(i cloud.Instance) bool { return i.State != cloud.Failed })
 	if working > 0 && state.sizeAfterDeletes(g)-working < g.Min {
 		return status.Errorf(codes.OutOfRange, "%d fewer would take %s from %d below its minimum of %d", working, g.ID, state.sizeAfterDeletes(g), g.Min)
 	}
@@ -225,12 +218,7 @@ func (s *Server) NodeGroupDecreaseTargetSize(_ context.Context, req *pb.NodeGrou
 	if err != nil {
 		return nil, err
 	}
-	existing := 0
-	for _, instance := range g.Instances {
-		if instance.State != cloud.Deleting && !state.deleting[cloud.Key(instance.ProviderID)] {
-			existing++
-		}
-	}
+	existing := len(g.Instances) - lo.CountBy(g.Instances, state.isDeleting)
 	switch delta := int(req.GetDelta()); {
 	case delta >= 0:
 		return nil, status.Errorf(codes.InvalidArgument, "the delta is %d, but must be negative", delta)
