@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -103,11 +104,7 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 		}
 		var kept map[string]error
 		kept, err = a.deleteChecked(ctx, b.group, ids, func(ctx context.Context, keys []string) map[string]error {
-			var standing []plan.NodeDeletion
-			for _, key := range keys {
-				standing = append(standing, deletions[key])
-			}
-			return a.finalCheck(ctx, standing)
+			return a.finalCheck(ctx, lo.Map(keys, func(key string, _ int) plan.NodeDeletion { return deletions[key] }))
 		})
 		requests = slices.DeleteFunc(requests, func(r *request) bool {
 			objection := kept[cloud.Key(r.deletion.ProviderID)]
@@ -141,11 +138,7 @@ func (a *Actuator) deleteChecked(ctx context.Context, group string, ids []string
 	var mu sync.Mutex
 	kept := map[string]error{}
 	err := a.Cloud.DeleteInstances(ctx, group, ids, func(ctx context.Context, ids []string) []string {
-		var keys []string
-		for _, id := range ids {
-			keys = append(keys, cloud.Key(id))
-		}
-		objections := check(ctx, keys)
+		objections := check(ctx, lo.Map(ids, func(id string, _ int) string { return cloud.Key(id) }))
 		mu.Lock()
 		defer mu.Unlock()
 		maps.Copy(kept, objections)

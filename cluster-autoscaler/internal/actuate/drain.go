@@ -29,10 +29,10 @@ const (
 
 // drain evicts the pods, and the node's DaemonSet pods if that is wanted, one priority group after another.
 func (a *Actuator) drain(ctx context.Context, deletion plan.NodeDeletion, evict, all []*cluster.Pod) error {
-	daemons := slices.DeleteFunc(slices.Clone(all), func(pod *cluster.Pod) bool { return !a.evictsDaemon(pod, deletion.Empty) })
+	daemonSetPods := slices.DeleteFunc(slices.Clone(all), func(pod *cluster.Pod) bool { return !a.evictsDaemonSetPod(pod, deletion.Empty) })
 	priorities := a.Drain.Priorities
 	if len(priorities) > 0 && !deletion.Empty {
-		evict, daemons = slices.Concat(evict, daemons), nil
+		evict, daemonSetPods = slices.Concat(evict, daemonSetPods), nil
 	}
 	if len(priorities) == 0 {
 		priorities = []options.DrainPriority{{GraceSeconds: a.Drain.MaxGracefulSeconds}}
@@ -47,8 +47,8 @@ func (a *Actuator) drain(ctx context.Context, deletion plan.NodeDeletion, evict,
 		}
 		// These follow the others, which would be left without their agents if a budget stopped
 		// the drain. The node goes whether or not they do.
-		for _, daemon := range slices.DeleteFunc(slices.Clone(daemons), outside) {
-			a.Report.Evicted(daemon, a.evict(ctx, daemon, priority.GraceSeconds))
+		for _, pod := range slices.DeleteFunc(slices.Clone(daemonSetPods), outside) {
+			a.Report.Evicted(pod, a.evict(ctx, pod, priority.GraceSeconds))
 		}
 		if err := a.awaitExit(ctx, deletion.Node, pods, priority.GraceSeconds); err != nil {
 			return err
@@ -57,7 +57,7 @@ func (a *Actuator) drain(ctx context.Context, deletion plan.NodeDeletion, evict,
 	return nil
 }
 
-func (a *Actuator) evictsDaemon(pod *cluster.Pod, emptyNode bool) bool {
+func (a *Actuator) evictsDaemonSetPod(pod *cluster.Pod, emptyNode bool) bool {
 	if !pod.IsDaemonSetPod() || pod.IsMirror() || pod.DeletionTimestamp != nil {
 		return false
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
@@ -51,11 +52,7 @@ func (a *Actuator) finalCheck(ctx context.Context, deletions []plan.NodeDeletion
 		checks[i].Pods, checks[i].objection = a.readDrained(reading, checks[i].Node)
 	})
 
-	var drained []plan.Drained
-	for _, c := range checks {
-		drained = append(drained, c.Drained)
-	}
-	reasons := a.State.RecheckDrained(drained)
+	reasons := a.State.RecheckDrained(lo.Map(checks, func(c nodeCheck, _ int) plan.Drained { return c.Drained }))
 	for i := range checks {
 		c := &checks[i]
 		if reason := reasons[c.Node]; c.objection == nil && reason != nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -49,10 +50,7 @@ func (a *Actuator) startInstanceDeletions(ctx context.Context, deletions []plan.
 
 // deleteInstances deletes one node group's instances that have no node, and reports whether all of them went.
 func (a *Actuator) deleteInstances(ctx context.Context, group string, deletions []plan.InstanceDeletion) (done bool) {
-	var ids []string
-	for _, deletion := range deletions {
-		ids = append(ids, deletion.Instance.ProviderID)
-	}
+	ids := lo.Map(deletions, func(deletion plan.InstanceDeletion, _ int) string { return deletion.Instance.ProviderID })
 	kept, err := a.deleteChecked(ctx, group, ids, func(ctx context.Context, _ []string) map[string]error {
 		known, err := a.knownNodes(ctx)
 		objections := map[string]error{}

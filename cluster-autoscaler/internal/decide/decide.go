@@ -23,7 +23,7 @@ import (
 // Input is what a decision depends on besides the cluster, the checkpoint and the time.
 type Input struct {
 	Groups []cloud.NodeGroup `json:"groups"`
-	// Deleting are the removals under way, by node.
+	// Deleting are the deletions under way, by node.
 	Deleting map[string]plan.NodeDeletion `json:"running,omitempty"`
 	// Requested holds the keys of the provider IDs of nodes that someone wants removed.
 	Requested map[string]bool `json:"requested,omitempty"`

@@ -26,7 +26,7 @@ import (
 
 // NodeGroupAPI is the optional custom resources. Neither method may wait for the API server.
 type NodeGroupAPI interface {
-	// Adjust narrows the groups' bounds, and returns the keys of the provider IDs of the instances
+	// Adjust narrows the node groups' bounds, and returns the keys of the provider IDs of the instances
 	// that someone has asked to delete. It must not modify its argument, and is called concurrently.
 	Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[string]bool)
 	// Publish is given each iteration's plan, which is the same one while nothing changes, and the

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -54,13 +55,8 @@ func (r *repeats) isNew(key repeatKey) bool {
 	defer r.mu.Unlock()
 	now := time.Now()
 	if now.Sub(r.swept) > repeatInterval {
-		recent := map[repeatKey]time.Time{}
-		for key, at := range r.last {
-			if now.Sub(at) < repeatInterval {
-				recent[key] = at
-			}
-		}
-		r.last, r.swept = recent, now
+		r.last = lo.PickBy(r.last, func(_ repeatKey, at time.Time) bool { return now.Sub(at) < repeatInterval })
+		r.swept = now
 	}
 	if at, seen := r.last[key]; seen && now.Sub(at) < repeatInterval {
 		return false

@@ -3,9 +3,9 @@ package report
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -29,7 +29,7 @@ func (r *Reporter) NotTriggerScaleUp(decision *plan.Plan) {
 }
 
 // NotTriggerScaleUpMessage keeps upstream's counts of groups by cause, which people search for, and then
-// names the groups and what to change.
+// names the node groups and what to change.
 func NotTriggerScaleUpMessage(pod *plan.PodOutcome) string {
 	message := "pod didn't trigger scale-up: "
 	var claims string
@@ -40,29 +40,14 @@ func NotTriggerScaleUpMessage(pod *plan.PodOutcome) string {
 		return message + pod.Reason.String() + claims
 	}
 	var counts, details []string
-	for _, cause := range groupsBy(pod.Groups, func(r plan.GroupReason) string { return r.Message }) {
-		counts = append(counts, fmt.Sprintf("%d %s", len(cause.groups), cause.text))
+	for _, cause := range lo.PartitionBy(pod.Groups, func(r plan.GroupReason) string { return r.Message }) {
+		counts = append(counts, fmt.Sprintf("%d %s", len(cause), cause[0].Message))
 	}
-	for _, fix := range groupsBy(pod.Groups, func(r plan.GroupReason) string { return r.Fix }) {
-		details = append(details, fmt.Sprintf("[%s: %s]", strings.Join(fix.groups, ", "), fix.text))
+	for _, fix := range lo.PartitionBy(pod.Groups, func(r plan.GroupReason) string { return r.Fix }) {
+		groups := lo.Map(fix, func(r plan.GroupReason, _ int) string { return r.Group })
+		details = append(details, fmt.Sprintf("[%s: %s]", strings.Join(groups, ", "), fix[0].Fix))
 	}
 	return message + strings.Join(counts, ", ") + claims + "; groups: " + strings.Join(details, " ")
-}
-
-type groupsWithText struct {
-	text   string
-	groups []string
-}
-
-func groupsBy(reasons []plan.GroupReason, textOf func(plan.GroupReason) string) (list []groupsWithText) {
-	for _, reason := range reasons {
-		i := slices.IndexFunc(list, func(a groupsWithText) bool { return a.text == textOf(reason) })
-		if i < 0 {
-			i, list = len(list), append(list, groupsWithText{text: textOf(reason)})
-		}
-		list[i].groups = append(list[i].groups, reason.Group)
-	}
-	return list
 }
 
 // ScaleUpStarted reports the increases that are about to be sent.

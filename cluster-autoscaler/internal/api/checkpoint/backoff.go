@@ -6,7 +6,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 )
 
-// Backoff keeps a group that has failed from being tried again at once.
+// Backoff keeps a node group that has failed from being tried again at once.
 type Backoff struct {
 	Until       time.Time     `json:"until,omitzero"`
 	Length      time.Duration `json:"length,omitempty"`

@@ -19,7 +19,7 @@ const (
 	// staleReads is how long Azure may show a size from before a write.
 	staleReads = 30 * time.Second
 
-	// shortBackoff is how long a group is passed over after a fault that says nothing about it. It
+	// shortBackoff is how long a node group is passed over after a fault that says nothing about it. It
 	// doubles with each such fault in a row, and after maxShortBackoffs the ordinary backoff begins.
 	shortBackoff     = 10 * time.Second
 	maxShortBackoffs = 3
@@ -63,7 +63,7 @@ func (c *Checkpoint) RecordIncreaseOutcome(increase cloud.Increase, outcome clou
 	}
 	group.TransientFailures++
 	if outcome.Unsent && err.Class == cloud.Conflict {
-		// Waiting for an earlier operation to end is no fault of the group.
+		// Waiting for an earlier operation to end is no fault of the node group.
 		group.TransientFailures = min(group.TransientFailures, maxShortBackoffs)
 	}
 	if group.TransientFailures > maxShortBackoffs {

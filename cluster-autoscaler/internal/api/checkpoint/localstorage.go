@@ -14,7 +14,7 @@ type LocalStorage struct {
 	Totals map[string]map[Pool]int64 `json:"totals,omitempty"`
 }
 
-// NodeGroupStorage outlives the group's nodes, but not a change of its VM size.
+// NodeGroupStorage outlives the node group's nodes, but not a change of its VM size.
 type NodeGroupStorage struct {
 	VMSize string         `json:"vmSize,omitempty"`
 	Pools  map[Pool]int64 `json:"pools,omitempty"`
@@ -24,7 +24,7 @@ type NodeGroupStorage struct {
 	LargestDisks []Disk         `json:"largestDisks,omitempty"`
 	Shortfall    *Shortfall     `json:"shortfall,omitempty"`
 
-	// Declaration names what the group's configuration promises, which it has since Since.
+	// Declaration names what the node group's configuration promises, which it has since Since.
 	Declaration string    `json:"declaration,omitempty"`
 	Since       time.Time `json:"since,omitzero"`
 	// Corrected holds the pools that turned out smaller than promised.
@@ -47,7 +47,7 @@ type Disk struct {
 	Labels map[string]string                   `json:"labels,omitempty"`
 }
 
-// Shortfall says that a group's newest node had less storage than its tag or an earlier node
+// Shortfall says that a node group's newest node had less storage than its tag or an earlier node
 // gave reason to expect. That node may have been broken, or sampled at a bad moment.
 type Shortfall struct {
 	// Created is when that node was created.

@@ -9,7 +9,7 @@ import (
 type ScaleDown struct {
 	// Unneeded holds since when each node has been unneeded in every decision.
 	Unneeded map[string]time.Time `json:"unneeded,omitempty"`
-	// Failed holds when each node's removal last failed.
+	// Failed holds when each node's deletion last failed.
 	Failed map[string]time.Time `json:"failed,omitempty"`
 	// Activity is by group. That of the whole cluster is under "".
 	Activity map[string]Activity `json:"activity,omitempty"`
@@ -17,7 +17,7 @@ type ScaleDown struct {
 	Decided bool `json:"decided,omitempty"`
 }
 
-// Activity is when the things last happened that hold removals back.
+// Activity is when the things last happened that hold deletions back.
 type Activity struct {
 	Added   time.Time `json:"added,omitzero"`
 	Removed time.Time `json:"removed,omitzero"`
@@ -40,12 +40,12 @@ func (s *ScaleDown) RecordScaleUp(group string, now time.Time) {
 	s.note(group, func(a *Activity) { a.Added = now })
 }
 
-// RecordDeletionStarted records that a removal has begun.
+// RecordDeletionStarted records that a deletion has begun.
 func (s *ScaleDown) RecordDeletionStarted(group string, now time.Time) {
 	s.note(group, func(a *Activity) { a.Removed = now })
 }
 
-// RecordDeletionFailed records a removal that did not go through. One that was merely aborted,
+// RecordDeletionFailed records a deletion that did not go through. One that was merely aborted,
 // because the node is needed after all, holds no other node back.
 func (s *ScaleDown) RecordDeletionFailed(node, group string, aborted bool, now time.Time) {
 	delete(s.Unneeded, node)

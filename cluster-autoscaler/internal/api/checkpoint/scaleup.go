@@ -13,8 +13,8 @@ type ScaleUp struct {
 	ZoneAttempts map[string]ZoneAttempts `json:"zoneAttempts,omitempty"`
 }
 
-// Reservation is what some like nodes were bought for. Packing the same pods again in another
-// order can need one node more, which would be bought; so the next decision starts from this.
+// Reservation is what some similar nodes were added for. Packing the same pods again in another
+// order can need one node more, which would be added; so the next decision starts from this.
 type Reservation struct {
 	Group string     `json:"group"`
 	Zone  string     `json:"zone,omitempty"`
@@ -37,12 +37,12 @@ type Workload struct {
 	Name string `json:"name"`
 }
 
-// Attempt follows the nodes that one group has added for one workload, until a pod of the workload
-// has settled on one. If they come up and take none, the workload is backed off from the group.
+// Attempt follows the nodes that one node group has added for one workload, until a pod of the workload
+// has settled on one. If they come up and take none, the workload is backed off from the node group.
 type Attempt struct {
 	Group    string   `json:"group"`
 	Workload Workload `json:"workload"`
-	// After is when the group's newest node had registered before the first scale-up, by the API
+	// After is when the node group's newest node had registered before the first scale-up, by the API
 	// server's clock. The nodes that count are the later ones.
 	After time.Time `json:"after,omitzero"`
 	// Nodes is how many have been asked for, LastNodes of them at Last.
@@ -74,7 +74,7 @@ type ZoneAttempts struct {
 	Last  time.Time `json:"last"`
 }
 
-// CancelAttempts takes back the nodes that a plan counted for a group that did not grow.
+// CancelAttempts takes back the nodes that a plan counted for a node group that did not scale up.
 func (s *ScaleUp) CancelAttempts(groupID string, planned time.Time) {
 	for _, a := range s.Attempts {
 		if a.Group == groupID && a.Last.Equal(planned) {

@@ -12,7 +12,7 @@ import (
 
 // Template is what a node group's live nodes have shown about its next one.
 type Template struct {
-	// Config names the group's configuration, which was first seen at Since. Only a node that
+	// Config names the node group's configuration, which was first seen at Since. Only a node that
 	// was created later is known to have been made from it.
 	Config string    `json:"config,omitempty"`
 	Since  time.Time `json:"since,omitzero"`
@@ -29,7 +29,7 @@ type Template struct {
 	Corrections []Correction            `json:"corrections,omitempty"`
 }
 
-// InitialState is a node when it was first seen. A taint that came later is not the group's.
+// InitialState is a node when it was first seen. A taint that came later is not the node group's.
 type InitialState struct {
 	Taints []corev1.Taint `json:"taints,omitempty"`
 	// Edited is set if someone had already changed the taints by hand.
@@ -41,7 +41,7 @@ type InitialState struct {
 
 // Learned is how live nodes differ from the configuration.
 type Learned struct {
-	// Lost is when the group's last working node went, or zero while it has one.
+	// Lost is when the node group's last working node went, or zero while it has one.
 	Lost time.Time `json:"lost,omitzero"`
 
 	Labels      map[string]string         `json:"labels,omitempty"`
@@ -54,7 +54,7 @@ type Learned struct {
 	Features    []string                  `json:"features,omitempty"`
 }
 
-// LowAllocatable is the first node that had far less of a resource than its group declares.
+// LowAllocatable is the first node that had far less of a resource than its node group declares.
 type LowAllocatable struct {
 	Node  string    `json:"node"`
 	Since time.Time `json:"since"`
@@ -72,7 +72,7 @@ type Correction struct {
 	Until time.Time `json:"until"`
 }
 
-// Difference is one way in which a node is not what its group's configuration promises. It is a
+// Difference is one way in which a node is not what its node group's configuration promises. It is a
 // resource, a taint or a label.
 type Difference struct {
 	// Resource is one of which the node has only Amount.

@@ -18,7 +18,7 @@ const (
 	// Starting is a young node that is not ready yet. It counts as what it will become.
 	Starting NodeState = "Starting"
 	Unready  NodeState = "Unready"
-	// Suspended is a node whose machine was stopped on purpose, which says nothing about health.
+	// Suspended is a node whose instance was stopped on purpose, which says nothing about health.
 	Suspended NodeState = "Suspended"
 	Deleting  NodeState = "Deleting"
 )
@@ -27,14 +27,14 @@ const (
 type NodeOutcome struct {
 	Name  string `json:"name"`
 	Group string `json:"group,omitempty"`
-	// ProviderID is that of the node's machine, as the cloud lists it.
+	// ProviderID is that of the node's instance, as the cloud lists it.
 	ProviderID  string    `json:"providerID,omitempty"`
 	State       NodeState `json:"state"`
 	Utilization float64   `json:"utilization"`
 	// UnneededSince is set if the node can go. Empty then says that no pod has to move.
 	UnneededSince time.Time `json:"unneededSince,omitzero"`
 	Empty         bool      `json:"empty,omitempty"`
-	// Reason is what keeps the node. It is nil only if its removal starts now.
+	// Reason is what keeps the node. It is nil only if its deletion starts now.
 	Reason *why.Reason `json:"reason,omitempty"`
 
 	Object *corev1.Node `json:"-"`
@@ -51,11 +51,11 @@ type NodeDeletion struct {
 	VMID       string `json:"vmID,omitempty"`
 	Empty      bool   `json:"empty"`
 	Unready    bool   `json:"unready,omitempty"`
-	// Resumed is set if an earlier leader began the removal.
+	// Resumed is set if an earlier leader began the deletion.
 	Resumed bool `json:"resumed,omitempty"`
 }
 
-// Drained is a node whose machine is about to be deleted, with the pods that it still has.
+// Drained is a node whose instance is about to be deleted, with the pods that it still has.
 type Drained struct {
 	NodeDeletion
 	Pods []*cluster.Pod

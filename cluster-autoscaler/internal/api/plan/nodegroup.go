@@ -8,7 +8,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
-// NodeGroupStatus is a group as the decision found it.
+// NodeGroupStatus is a node group as the decision found it.
 type NodeGroupStatus struct {
 	ID       string     `json:"id"`
 	Kind     cloud.Kind `json:"kind,omitempty"`
@@ -20,12 +20,12 @@ type NodeGroupStatus struct {
 	Unneeded int        `json:"unneeded"`
 	Counts   NodeCounts `json:"counts"`
 	Healthy  bool       `json:"healthy"`
-	// Blocked says why the group cannot grow, whatever its size.
+	// Blocked says why the node group cannot scale up, whatever its size.
 	Blocked *why.Reason        `json:"blocked,omitempty"`
 	Err     *cloud.Error       `json:"error,omitempty"`
 	Backoff checkpoint.Backoff `json:"backoff,omitzero"`
 
-	// Template is the group's next node, if that is known.
+	// Template is the node group's next node, if that is known.
 	Template *corev1.Node `json:"-"`
 }
 
@@ -42,7 +42,7 @@ type NodeCounts struct {
 	LongUnregistered int `json:"longUnregistered"`
 }
 
-// Increase is one group's growth.
+// Increase is one node group's scale-up.
 type Increase struct {
 	Group string `json:"group"`
 	From  int    `json:"from"`
@@ -63,17 +63,17 @@ type FailedScaleUp struct {
 	Nodes   int    `json:"nodes"`
 }
 
-// DeletionCause is why a machine is deleted without ever having been drained.
+// DeletionCause is why an instance is deleted without ever having been drained.
 type DeletionCause string
 
-// The causes of strays.
+// The causes for which such an instance is deleted.
 const (
 	Unregistered  DeletionCause = "Unregistered"
 	FailedToStart DeletionCause = "Failed"
 	Evicted       DeletionCause = "Evicted"
 )
 
-// InstanceDeletion is a machine without a node that is to be deleted.
+// InstanceDeletion is an instance without a node that is to be deleted.
 type InstanceDeletion struct {
 	Group    string         `json:"group"`
 	Instance cloud.Instance `json:"instance"`

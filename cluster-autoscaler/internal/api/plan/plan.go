@@ -64,7 +64,7 @@ func (p *Plan) HasActions() bool {
 	return len(p.ScaleUp)+len(p.NodeDeletions)+len(p.InstanceDeletions)+len(p.Untaint)+len(p.AddSoftTaint)+len(p.RemoveSoftTaint) > 0
 }
 
-// NodeGroup returns the status of the group with that ID, or nil.
+// NodeGroup returns the status of the node group with that ID, or nil.
 func (p *Plan) NodeGroup(id string) *NodeGroupStatus {
 	for i := range p.NodeGroups {
 		if p.NodeGroups[i].ID == id {

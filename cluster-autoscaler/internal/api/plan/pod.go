@@ -14,7 +14,7 @@ const (
 	FitsExisting    PodStatus = "FitsExisting"
 	FitsUpcoming    PodStatus = "FitsUpcoming"
 	TriggersScaleUp PodStatus = "TriggersScaleUp"
-	// NotTriggerScaleUp pods ask for a node, and no group can give them one.
+	// NotTriggerScaleUp pods ask for a node, and no node group can give them one.
 	NotTriggerScaleUp PodStatus = "Unhelped"
 	// NotConsidered pods do not ask for a node, or not yet.
 	NotConsidered PodStatus = "NotAsking"
@@ -32,7 +32,7 @@ type PodOutcome struct {
 	Group     string    `json:"group,omitempty"`
 	// NewNode is equal for pods that the plan puts on the same new node.
 	NewNode int `json:"newNode,omitempty"`
-	// Reason concerns the pod itself, and Groups says what stops each group.
+	// Reason concerns the pod itself, and Groups says what stops each node group.
 	Reason *why.Reason   `json:"reason,omitempty"`
 	Groups []GroupReason `json:"groups,omitempty"`
 	// Claims are the local claims that those reasons speak of.
@@ -44,10 +44,10 @@ type PodOutcome struct {
 	Unprocessed   bool `json:"-"`
 }
 
-// GroupReason is why one group does not help a pod.
+// GroupReason is why one node group does not help a pod.
 type GroupReason struct {
 	Group string `json:"group"`
-	// Suits is set if a new node of the group could hold the pod, were it allowed to grow.
+	// Suits is set if a new node of the node group could hold the pod, were it allowed to scale up.
 	Suits bool `json:"suits"`
 	*why.Reason
 }

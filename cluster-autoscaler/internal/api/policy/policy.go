@@ -22,7 +22,7 @@ type Pods struct {
 	AllowedSchedulers  []string      `json:"allowedSchedulers,omitempty"`
 }
 
-// Nodes says how nodes and groups are judged, and what a new node is assumed to look like.
+// Nodes says how nodes and node groups are judged, and what a new node is assumed to look like.
 type Nodes struct {
 	// StartupTaints includes the keys given by --ignore-taint.
 	StartupTaints           []string      `json:"startupTaints,omitempty"`
@@ -41,7 +41,7 @@ type Nodes struct {
 	ForceDaemonSets         bool          `json:"forceDaemonSets"`
 	ScaleFromUnschedulable  bool          `json:"scaleFromUnschedulable"`
 	TemplateCacheLifetime   time.Duration `json:"templateCacheLifetime"`
-	// MaxUnregisteredDeletions is per hour, and counts only machines that we did not see being created.
+	// MaxUnregisteredDeletions is per hour, and counts only instances that we did not see being created.
 	MaxUnregisteredDeletions int `json:"maxUnregisteredDeletions"`
 }
 
@@ -60,7 +60,7 @@ type Limits struct {
 	GPUs        map[string]Range `json:"gpus,omitempty"`
 }
 
-// ScaleUp says how groups are chosen and grown.
+// ScaleUp says how node groups are chosen and scaled up.
 type ScaleUp struct {
 	// Expanders is the checked chain of --expander.
 	Expanders           []string `json:"expanders"`
@@ -72,7 +72,7 @@ type ScaleUp struct {
 	MemoryRatio         float64  `json:"memoryRatio"`
 	MaxAllocatableRatio float64  `json:"maxAllocatableRatio"`
 	MaxFreeRatio        float64  `json:"maxFreeRatio"`
-	// MaxUnusedNodes is how many new nodes of a group may fail a workload before it is backed off.
+	// MaxUnusedNodes is how many new nodes of a node group may fail a workload before it is backed off.
 	MaxUnusedNodes  int           `json:"maxUnusedNodes"`
 	WorkloadBackoff time.Duration `json:"workloadBackoff"`
 }

@@ -74,7 +74,7 @@ func Build(input Input, snapshot *fit.Snapshot, saved *checkpoint.Checkpoint, jo
 	return s
 }
 
-// forgetMissingGroups is patient, because discovery finds no group at all while Azure is unreachable.
+// forgetMissingGroups is patient, because discovery finds no node group at all while Azure is unreachable.
 func (b *builder) forgetMissingGroups() {
 	now := b.Clock.Now
 	for _, group := range b.saved.NodeGroups {

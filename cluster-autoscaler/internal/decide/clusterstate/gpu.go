@@ -71,7 +71,7 @@ func (n *Node) upcomingSize() quota.Size {
 func (g *NodeGroup) NodeSize() quota.Size { return sizeOf(g.Template.Nodes[0], g, 0) }
 
 // sizeOf counts the cards of a node that offers slices, shares or DRA devices, since their
-// number says nothing of what was bought.
+// number says nothing of how many cards it has.
 func sizeOf(node *corev1.Node, group *NodeGroup, draGPUs int64) quota.Size {
 	size := quota.SizeOf(node)
 	divided := slices.ContainsFunc(cluster.GPUsIn(node.Status.Capacity), func(name corev1.ResourceName) bool {

@@ -25,7 +25,7 @@ func (b *builder) blocked(group *NodeGroup) *why.Reason {
 	return nil
 }
 
-// mustLetDeleteEnd breaks the cycle in which growing cancels a delete, whose machine then takes
+// mustLetDeleteEnd breaks the cycle in which a scale-up cancels a delete, whose instance then takes
 // the place of the new one and is deleted again.
 func (b *builder) mustLetDeleteEnd(group *NodeGroup) bool {
 	failure := group.DeleteFailure

@@ -11,29 +11,29 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
-// failures gathers one group's bad news into one failure.
+// failures gathers what has gone wrong in one node group into one failed scale-up.
 type failures struct{ plan.FailedScaleUp }
 
-func (t *failures) failed(err *cloud.Error, nodes int) {
+func (f *failures) failed(err *cloud.Error, nodes int) {
 	if err == nil {
 		err = &cloud.Error{Message: "the machine could not be created"}
 	}
 	code := cmp.Or(err.Code, "provisioning-state-failed")
-	t.Event, t.Metric, t.Code, t.Message = why.ScaleUpFailed, "provisioning-state-failed", code, err.Message
+	f.Event, f.Metric, f.Code, f.Message = why.ScaleUpFailed, "provisioning-state-failed", code, err.Message
 	if code == "VMExtensionProvisioningFailed" {
-		t.Metric = code
+		f.Metric = code
 	}
-	t.Nodes += nodes
+	f.Nodes += nodes
 }
 
-func (t *failures) timedOut(nodes int, format string, args ...any) {
-	if t.Event == "" {
-		t.Event, t.Metric, t.Code, t.Message = why.ScaleUpTimedOut, "timeout", "timeout", fmt.Sprintf(format, args...)
+func (f *failures) timedOut(nodes int, format string, args ...any) {
+	if f.Event == "" {
+		f.Event, f.Metric, f.Code, f.Message = why.ScaleUpTimedOut, "timeout", "timeout", fmt.Sprintf(format, args...)
 	}
-	t.Nodes += nodes
+	f.Nodes += nodes
 }
 
-// trackInstances follows what has been paid for and is not a working node. A machine is upcoming
+// trackInstances follows what has been paid for and is not a working node. An instance is upcoming
 // exactly while Azure is still bringing it, whoever asked for it, up to the time-out.
 func (b *builder) trackInstances(group *NodeGroup) {
 	saved, now := group.saved, b.Clock.Now
@@ -68,7 +68,7 @@ func (b *builder) trackInstances(group *NodeGroup) {
 			if instance.Created.After(saved.Newest) {
 				saved.Newest = instance.Created
 			}
-			// The delete can fail, and the machine is then no stranger.
+			// The delete can fail, and the instance must then still be known.
 			if instance.State == cloud.Deleting {
 				if entry, known := saved.Unregistered[instanceKey(instance)]; known {
 					unregistered[instanceKey(instance)] = entry
@@ -80,7 +80,7 @@ func (b *builder) trackInstances(group *NodeGroup) {
 	b.trackPlaceholders(group, failures)
 
 	if failures.Event != "" {
-		// One failed operation shows first as itself, and then in its machines.
+		// One failed operation shows first as itself, and then in its instances.
 		if now.Sub(saved.Backoff.LastFailure) >= time.Minute || failures.Nodes > 0 {
 			b.FailedScaleUps = append(b.FailedScaleUps, failures.FailedScaleUp)
 		}
@@ -92,7 +92,7 @@ func instanceKey(instance *cloud.Instance) string {
 	return instance.Name + "/" + instance.VMID[max(len(instance.VMID)-8, 0):]
 }
 
-// listed counts the group's instances that are not being deleted.
+// listed counts the node group's instances that are not being deleted.
 func (g *NodeGroup) listed() (count int) {
 	for i := range g.Instances {
 		if g.Instances[i].State != cloud.Deleting {

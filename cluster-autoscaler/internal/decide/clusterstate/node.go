@@ -25,7 +25,7 @@ type Node struct {
 	State    plan.NodeState
 	// UnreadyCause names what keeps a node from being ready.
 	UnreadyCause string
-	// ToBeDeleted is set from the start of a removal.
+	// ToBeDeleted is set from the start of a deletion.
 	ToBeDeleted bool
 	// Upcoming is the node as it will be, if it is young and not yet like its template.
 	Upcoming *corev1.Node
@@ -45,7 +45,7 @@ func (n *Node) Running() bool {
 	return cluster.FindCondition(n.Object, corev1.NodeReady).Status == corev1.ConditionTrue
 }
 
-// matchInstances pairs nodes with instances. A machine that is taken for having no node gets deleted
+// matchInstances pairs nodes with instances. An instance that is taken for having no node gets deleted
 // without a drain, so this errs towards finding one.
 func (b *builder) matchInstances() {
 	byID, byHostname := make(map[string]*Node, len(b.Nodes)), map[string]*Node{}
@@ -72,8 +72,8 @@ func (b *builder) matchInstances() {
 	}
 }
 
-// supersedes picks between two Node objects of one machine. Removing the dead one would delete
-// the machine under the live one.
+// supersedes picks between two Node objects of one instance. Removing the dead one would delete
+// the instance under the live one.
 func supersedes(node, other *Node) bool {
 	if node.Running() != other.Running() {
 		return node.Running()
@@ -81,7 +81,7 @@ func supersedes(node, other *Node) bool {
 	return node.Object.CreationTimestamp.After(other.Object.CreationTimestamp.Time)
 }
 
-// isPredecessor reports whether the node is left over from an earlier machine whose ID Azure has
+// isPredecessor reports whether the node is left over from an earlier instance whose ID Azure has
 // given to one that is still booting.
 func (b *builder) isPredecessor(node *Node, instance *cloud.Instance) bool {
 	return (!node.Running() || instance.State == cloud.Creating) && instance.Created.After(node.Object.CreationTimestamp.Add(template.SettleTime)) &&

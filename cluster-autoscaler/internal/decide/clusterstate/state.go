@@ -1,5 +1,5 @@
 // Package clusterstate joins Azure's instances with Kubernetes' nodes, and judges both: which nodes
-// work, which are on their way, which never will be, and which groups should be left alone.
+// work, which are on their way, which never will be, and which node groups should be left alone.
 package clusterstate
 
 import (
@@ -46,15 +46,15 @@ type NodeGroup struct {
 	cloud.NodeGroup
 	// Nodes come newest first.
 	Nodes []*Node
-	// Template is nil if the group's next node is unknown.
+	// Template is nil if the node group's next node is unknown.
 	Template     *template.Template
 	LocalStorage *localstorage.TemplateCapacity
-	// UpcomingZones has an entry for each machine on its way that is not a node yet: its zone, or ""
+	// UpcomingZones has an entry for each instance on its way that is not a node yet: its zone, or ""
 	// if that is still unknown.
 	UpcomingZones []string
 	Counts        plan.NodeCounts
 	Healthy       bool
-	// Blocked says why the group cannot grow now, whatever its size.
+	// Blocked says why the node group cannot scale up now, whatever its size.
 	Blocked *why.Reason
 	Backoff checkpoint.Backoff
 
@@ -64,13 +64,13 @@ type NodeGroup struct {
 	deletable []plan.InstanceDeletion
 	// missing counts those of them that we did not see being created, and that may be running pods.
 	missing int
-	// overdue counts the machines that are paid for and have not come in time.
+	// overdue counts the instances that are paid for and have not come in time.
 	overdue int
 	// toBeDeleted and instanceDeletions count the nodes and instances that are to go, and that Target includes.
 	toBeDeleted, instanceDeletions int
 }
 
-// UsageWithUpcoming returns all that the cluster has or has been promised, which the maxima bound.
+// UsageWithUpcoming returns all that the cluster has or has upcoming, which the maxima bound.
 func (s *State) UsageWithUpcoming() *quota.Usage {
 	usage := &quota.Usage{Limits: s.Policy.Limits}
 	for _, node := range s.Nodes {
@@ -81,7 +81,7 @@ func (s *State) UsageWithUpcoming() *quota.Usage {
 		if group.Template != nil {
 			size = group.NodeSize()
 		}
-		// An overdue machine may still turn up.
+		// An overdue instance may still turn up.
 		usage.Add(size, len(group.UpcomingZones)+group.overdue)
 	}
 	return usage
@@ -98,13 +98,13 @@ func (s *State) UsageAfterDeletions() *quota.Usage {
 	return usage
 }
 
-// AboveMinimum returns how many more nodes can go without taking the group below its minimum. Machines
+// AboveMinimum returns how many more nodes can go without taking the node group below its minimum. Instances
 // that are not nodes do not count towards that: they may never be.
 func (g *NodeGroup) AboveMinimum() int {
 	return min(g.Target-g.instanceDeletions, g.Counts.Registered-g.Counts.Deleting) - g.toBeDeleted - g.Min
 }
 
-// Declared returns what the group's configuration alone says about its next node.
+// Declared returns what the node group's configuration alone says about its next node.
 func (g *NodeGroup) Declared() *cloud.Template { return &g.NodeGroup.Template }
 
 // Node returns the node of that name, or nil.

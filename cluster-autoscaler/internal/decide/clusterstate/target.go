@@ -7,8 +7,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
-// unreadableWait is how much longer an unanswered increase is expected while its group cannot be
-// read. By then its machines, if there are any, have had time to show as nodes.
+// unreadableWait is how much longer an unanswered increase is expected while its node group cannot be
+// read. By then its instances, if there are any, have had time to show as nodes.
 const unreadableWait = 2 * time.Minute
 
 // trackTarget sets the size that Azure shows against the one that we last asked for.
@@ -32,10 +32,10 @@ func (b *builder) trackTarget(group *NodeGroup) {
 	}
 }
 
-// listLag is how long a list may omit a machine that a partly failed operation did create.
+// listLag is how long a list may omit an instance that a partly failed operation did create.
 const listLag = 10 * time.Second
 
-// trackPlaceholders follows the part of the target for which Azure lists no machine yet.
+// trackPlaceholders follows the part of the target for which Azure lists no instance yet.
 func (b *builder) trackPlaceholders(group *NodeGroup, failures *failures) {
 	saved := group.saved
 	missing := group.Target - group.listed()

@@ -13,7 +13,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
-// isBeingCreated judges a machine that is seen without a node for the first time. Any other may
+// isBeingCreated judges an instance that is seen without a node for the first time. Any other may
 // have lost its Node object, or have one in another cluster, and run pods all the same.
 func (b *builder) isBeingCreated(group *NodeGroup, instance *cloud.Instance) bool {
 	switch newest := group.saved.Newest; {
@@ -22,7 +22,7 @@ func (b *builder) isBeingCreated(group *NodeGroup, instance *cloud.Instance) boo
 	case instance.Created.IsZero():
 		return group.saved.PlaceholderCount() > 0
 	default:
-		// A machine can come up, or fail, between two lists.
+		// An instance can come up, or fail, between two lists.
 		return !newest.IsZero() && instance.Created.After(newest) && !b.Clock.Elapsed(instance.Created, b.Policy.Nodes.MaxProvisionTime)
 	}
 }
@@ -45,7 +45,7 @@ func (b *builder) trackUnregistered(group *NodeGroup, instance *cloud.Instance, 
 		return
 	}
 
-	// A machine that was old when first seen is not coming, although it is given its full time
+	// An instance that was old when first seen is not coming, although it is given its full time
 	// before it is deleted.
 	old := !instance.Created.IsZero() && b.Clock.Now.Sub(instance.Created) >= policy.MaxProvisionTime &&
 		b.Clock.Now.Sub(group.saved.LastIncrease) >= policy.MaxProvisionTime
@@ -74,13 +74,13 @@ func (b *builder) trackUnregistered(group *NodeGroup, instance *cloud.Instance, 
 	giveUp(plan.Unregistered)
 }
 
-// mostlyMissing reports whether the group looks like another cluster'b.
+// mostlyMissing reports whether the node group looks like another cluster's.
 func (g *NodeGroup) mostlyMissing() bool { return g.missing > len(g.Nodes) }
 
-// chooseInstanceDeletions picks the machines to delete from those that have been given up. None of them gets
-// a drain, so a wrong idea of which machines have nodes must cost little.
+// chooseInstanceDeletions picks the instances to delete from those that have been given up. None of them gets
+// a drain, so a wrong idea of which instances have nodes must cost little.
 func (b *builder) chooseInstanceDeletions() {
-	// Then even a machine that we saw being created has probably joined some other cluster.
+	// Then even an instance that we saw being created has probably joined some other cluster.
 	wrongCluster := slices.ContainsFunc(b.NodeGroups, (*NodeGroup).mostlyMissing) &&
 		!slices.ContainsFunc(b.NodeGroups, func(g *NodeGroup) bool { return len(g.Nodes) > 0 })
 	budget := b.Policy.Nodes.MaxUnregisteredDeletions
@@ -111,7 +111,7 @@ func (b *builder) reportMissing(group *NodeGroup) {
 	without := len(group.unregistered)
 	reason := why.Because(why.NodesMissing, "%d of the %d machines of group %s have no node in this cluster, so none is deleted for that", without, without+len(group.Nodes), group.ID).WithFix(fix)
 	b.journal.Warn(why.NodesMissing, "%s", reason)
-	// Its new machines would be kept too, so each attempt would add to the bill.
+	// Its new instances would be kept too, so each attempt would add to the bill.
 	if group.overdue > b.Policy.Nodes.OKUnreadyCount {
 		group.Healthy, group.Blocked = false, reason
 	}

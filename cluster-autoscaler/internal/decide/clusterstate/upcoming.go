@@ -15,7 +15,7 @@ import (
 )
 
 // treatAsUpcoming treats a young node as what its template promises. Device plugins, CSI drivers
-// and network agents come after Ready, and the pods that wait for them must not buy again.
+// and network agents come after Ready, and the pods that wait for them must not trigger another scale-up.
 func (b *builder) treatAsUpcoming(node *Node, t *template.Template) {
 	object := node.Object
 	if node.State != plan.Ready && node.State != plan.Starting || node.ToBeDeleted || !b.young(object) || !template.OfSize(object, &node.Group.NodeGroup) {

@@ -28,7 +28,7 @@ func (s *Simulator) Classify(pods []*cluster.Pod) (found Pods, blocked *why.Reas
 		case pod.Annotations[wellknown.SafeToEvict] == "on-completion":
 			found.Finishing = pod
 		case expendable:
-			// It dies with the machine, unless a budget wants a say in that.
+			// It dies with the instance, unless a budget wants a say in that.
 			if len(s.budgetsOf(pod)) > 0 {
 				found.Evict = append(found.Evict, pod)
 			}

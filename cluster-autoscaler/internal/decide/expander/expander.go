@@ -15,13 +15,13 @@ import (
 type Option struct {
 	NodeGroup string
 	Estimate
-	// LastFailure is when a scale-up of the group last failed.
+	// LastFailure is when a scale-up of the node group last failed.
 	LastFailure time.Time
 	// Random is the option's draw for the random expander.
 	Random uint64
 }
 
-// Estimate is the result of binpacking pods onto new nodes of one group.
+// Estimate is the result of binpacking pods onto new nodes of one node group.
 type Estimate struct {
 	Nodes, Pods int
 	// Waste is the idle share of the nodes' CPU plus that of their memory.
@@ -87,7 +87,7 @@ func (c Chain) compare(a, b *Option) int {
 	return cmp.Or(order, cmp.Compare(a.NodeGroup, b.NodeGroup))
 }
 
-// failedAt returns when the group last failed, if its pods were already pending then.
+// failedAt returns when the node group last failed, if its pods were already pending then.
 func (o *Option) failedAt() time.Time {
 	if o.LastFailure.Before(o.PodCreated) {
 		return time.Time{}

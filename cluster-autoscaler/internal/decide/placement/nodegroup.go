@@ -16,7 +16,7 @@ import (
 // NodeGroup is a node group with the nodes that it is about to have, or could have.
 type NodeGroup struct {
 	*clusterstate.NodeGroup
-	// Zones is empty if the group has no template node, or is skipped.
+	// Zones is empty if the node group has no template node, or is skipped.
 	Zones    []*Zone
 	Upcoming []*Node
 	// Skipped is set after a panic.
@@ -54,10 +54,10 @@ func (p *Placement) addZones(g *NodeGroup) {
 	}
 }
 
-// Skip leaves the group out of the rest of the decision.
+// Skip leaves the node group out of the rest of the decision.
 func (g *NodeGroup) Skip(reason *why.Reason) { g.Skipped, g.Zones, g.Upcoming = reason, nil, nil }
 
-// Zone returns the group's zone of that name, or its first if there is none.
+// Zone returns the node group's zone of that name, or its first if there is none.
 func (g *NodeGroup) Zone(name string) *Zone {
 	return g.Zones[max(slices.IndexFunc(g.Zones, func(zone *Zone) bool { return zone.Name == name }), 0)]
 }

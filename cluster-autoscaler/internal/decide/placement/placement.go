@@ -22,7 +22,7 @@ type Placement struct {
 	NodeGroups []*NodeGroup
 	// Destinations is every node that a pod can land on, upcoming and new ones included.
 	Destinations fit.NodeList
-	// Upcoming are the upcoming nodes of all groups, followed by the new ones.
+	// Upcoming are the upcoming nodes of all node groups, followed by the new ones.
 	Upcoming []*Node
 
 	byFit map[*fit.Node]*Node
@@ -56,7 +56,7 @@ func New(state *clusterstate.State, snapshot *fit.Snapshot, journal *journal.Jou
 	return p
 }
 
-// guard undoes the work and skips the group if it panics.
+// guard undoes the work and skips the node group if it panics.
 func (p *Placement) guard(g *NodeGroup, work func()) {
 	savepoint := p.Snapshot.Savepoint()
 	if reason := p.Journal.Guard("group", g.ID, work); reason != nil {

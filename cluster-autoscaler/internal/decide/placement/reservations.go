@@ -26,7 +26,7 @@ func (p *Placement) Reservations() (reservations []checkpoint.Reservation) {
 				next.Pods = append(next.Pods, checkpoint.PodCount{Class: ids[pod.Class], Count: 1})
 			}
 		}
-		// Balanced groups take turns, so a like reservation is among the last few.
+		// Balanced groups take turns, so a similar reservation is among the last few.
 		recent := reservations[max(len(reservations)-8, 0):]
 		if i := slices.IndexFunc(recent, func(r checkpoint.Reservation) bool {
 			return r.Group == next.Group && r.Zone == next.Zone && slices.Equal(r.Pods, next.Pods)

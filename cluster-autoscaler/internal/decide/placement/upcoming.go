@@ -10,7 +10,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// addUpcoming puts the group's upcoming nodes into the snapshot, and its young ones as they will be.
+// addUpcoming puts the node group's upcoming nodes into the snapshot, and its young ones as they will be.
 func (p *Placement) addUpcoming(g *NodeGroup, reservations []checkpoint.Reservation) {
 	for _, node := range slices.Backward(g.Nodes) {
 		zone := g.Zone(cluster.ZoneOf(node.Object))
@@ -55,9 +55,9 @@ func (p *Placement) completeYoungNode(node *clusterstate.Node, zone *Zone) {
 	if node.State != plan.Starting {
 		return
 	}
-	for _, daemon := range zone.DaemonSetPods {
-		if set, ok := template.DaemonSetOf(daemon.Source); ok && !present[set] {
-			p.Snapshot.Place(daemon, node.Fit)
+	for _, pod := range zone.DaemonSetPods {
+		if set, ok := template.DaemonSetOf(pod.Source); ok && !present[set] {
+			p.Snapshot.Place(pod, node.Fit)
 		}
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// recoverDeletions deals with nodes that carry the deletion taint although no removal is running. One of
-// ours is taken up again, since Azure may already be deleting the machine and the node must not
+// recoverDeletions deals with nodes that carry the deletion taint although no deletion is running. One of
+// ours is taken up again, since Azure may already be deleting the instance and the node must not
 // be opened to pods on a stale read. Anything else is undone.
 func (p *planner) recoverDeletions() {
 	for _, node := range p.state.Nodes {
@@ -46,7 +46,7 @@ func deletionOf(node *clusterstate.Node, empty bool) plan.NodeDeletion {
 	}
 }
 
-// startDeletions starts the removals whose time has come, as far as there are slots.
+// startDeletions starts the deletions whose time has come, as far as there are slots.
 func (p *planner) startDeletions(unneeded []*candidate) {
 	policy := &p.state.Policy.ScaleDown
 	if !policy.DelaysPerGroup {

@@ -55,7 +55,7 @@ func (p *planner) checkEligible(c *candidate) *why.Reason {
 	return reason
 }
 
-// forbidden says what rules out the node's removal at any stage, or returns nil.
+// forbidden says what rules out the node's deletion at any stage, or returns nil.
 func forbidden(state *clusterstate.State, snapshot *fit.Snapshot, node *clusterstate.Node) *why.Reason {
 	switch {
 	case !state.Policy.ScaleDown.Enabled:

@@ -31,7 +31,7 @@ func Recheck(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Si
 	return drain.LargestFirst(found.Evict), drains.Relocate(node, found.Move, drains.Destinations())
 }
 
-// RecheckDrained says why the node's machine must not be deleted, or returns nil. The machine
+// RecheckDrained says why the node's instance must not be deleted, or returns nil. The instance
 // already counts as deleting if Azure dropped an earlier request, and that excuses nothing.
 func RecheckDrained(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simulator, drained plan.Drained) *why.Reason {
 	node, reason := nodeOf(state, drained.NodeDeletion)
@@ -49,7 +49,7 @@ func nodeOf(state *clusterstate.State, deletion plan.NodeDeletion) (*clusterstat
 	return node, nil
 }
 
-// checkDeletion says what keeps a node whose removal has begun, or else what emptying it takes.
+// checkDeletion says what keeps a node whose deletion has begun, or else what emptying it takes.
 func checkDeletion(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simulator, node *clusterstate.Node, pods []*cluster.Pod, mustBeEmpty bool) (drain.Pods, *why.Reason) {
 	found, blocked := drains.Classify(pods)
 	switch {

@@ -46,7 +46,7 @@ type planner struct {
 	journal  *journal.Journal
 	result   Result
 
-	// spare is how many more nodes each group can lose, and remaining what the cluster would keep.
+	// spare is how many more nodes each node group can lose, and remaining what the cluster would keep.
 	spare     map[*clusterstate.NodeGroup]int
 	remaining *quota.Usage
 }

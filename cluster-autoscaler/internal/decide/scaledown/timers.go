@@ -41,7 +41,7 @@ func (p *planner) startTimers(unneeded []*candidate) {
 		}
 		timers[c.outcome.Name], c.outcome.UnneededSince = since, since
 	}
-	// While Azure cannot be read after a restart, no node is known to be in a group.
+	// While Azure cannot be read after a restart, no node is known to be in a node group.
 	unread := len(p.state.NodeGroups) == 0 ||
 		slices.ContainsFunc(p.state.NodeGroups, func(g *clusterstate.NodeGroup) bool { return g.Err != nil && g.Err.Class != cloud.NotFound })
 	for name, since := range p.saved.Unneeded {
@@ -78,7 +78,7 @@ func (p *planner) waitsFor(c *candidate) *why.Reason {
 	return delay
 }
 
-// cooldown returns the delay that ends last for a group, or for the cluster if that is "".
+// cooldown returns the delay that ends last for a node group, or for the cluster if that is "".
 func (p *planner) cooldown(group string) (reason *why.Reason) {
 	policy, activity := &p.state.Policy.ScaleDown, p.saved.Activity[group]
 	if slices.ContainsFunc(p.input.ScaleUp, func(increase plan.Increase) bool { return group == "" || increase.Group == group }) {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -13,7 +14,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 )
 
-// poolLabels make two groups alike by themselves: they are parts of one AKS pool.
+// poolLabels make two node groups alike by themselves: they are parts of one AKS pool.
 var poolLabels = []string{"kubernetes.azure.com/agentpool", "agentpool"}
 
 // incidentalLabels differ between groups that are otherwise the same.
@@ -24,7 +25,7 @@ var incidentalLabels = slices.Concat(poolLabels, localstorage.NodeLabels, []stri
 	"kubernetes.azure.com/node-image-version", "kubernetes.azure.com/consolidated-additional-properties", wellknown.TemplateNodeLabel,
 })
 
-// similarTo returns the group, and the similar ones that can take all the pods that it can.
+// similarTo returns the node group, and the similar ones that can take all the pods that it can.
 func (s *solver) similarTo(chosen *nodeGroup) []*nodeGroup {
 	similar := []*nodeGroup{chosen}
 	if !s.policy.Balance {
@@ -43,7 +44,7 @@ func (s *solver) similarTo(chosen *nodeGroup) []*nodeGroup {
 	return similar
 }
 
-// difference names the first thing in which two groups are not alike, or returns "".
+// difference names the first thing in which two node groups are not alike, or returns "".
 func (s *solver) difference(g, other *nodeGroup) string {
 	policy := s.policy
 	x, y := g.Zones[0].Template, other.Zones[0].Template
@@ -67,7 +68,7 @@ func (s *solver) difference(g, other *nodeGroup) string {
 	if !likeWithLike {
 		x, y = g.Template.Declared, other.Template.Declared
 	}
-	for _, name := range slices.Sorted(maps.Keys(union(x.Status.Capacity, y.Status.Capacity))) {
+	for _, name := range slices.Sorted(maps.Keys(lo.Assign(x.Status.Capacity, y.Status.Capacity))) {
 		tolerance := 0.0
 		if name == corev1.ResourceMemory {
 			tolerance = policy.MemoryRatio
@@ -82,7 +83,7 @@ func (s *solver) difference(g, other *nodeGroup) string {
 			return string(name) + " left by DaemonSets"
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(union(x.Labels, y.Labels))) {
+	for _, key := range slices.Sorted(maps.Keys(lo.Assign(x.Labels, y.Labels))) {
 		value, ok := x.Labels[key]
 		if (!ok || !hasLabel(y, key, value)) && !slices.Contains(incidentalLabels, key) && !slices.Contains(policy.BalancingIgnored, key) {
 			return "the label " + key
@@ -97,8 +98,8 @@ func hasLabel(node *corev1.Node, key, value string) bool {
 }
 
 func overhead(zone *placement.Zone, name corev1.ResourceName) (total float64) {
-	for _, daemon := range zone.DaemonSetPods {
-		total += amount(daemon.Source.Shape.Requests, name)
+	for _, pod := range zone.DaemonSetPods {
+		total += amount(pod.Source.Shape.Requests, name)
 	}
 	return total
 }
@@ -108,10 +109,3 @@ func amount(list corev1.ResourceList, name corev1.ResourceName) float64 {
 }
 
 func near(x, y, ratio float64) bool { return math.Abs(x-y) <= ratio*max(x, y) }
-
-func union[M ~map[K]V, K comparable, V any](x, y M) M {
-	both := M{}
-	maps.Copy(both, x)
-	maps.Copy(both, y)
-	return both
-}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/placement"
@@ -109,7 +111,7 @@ func (k *packer) addNodeFor(eq *equivalenceGroup, pod *fit.Pod) *fit.Node {
 	return nil
 }
 
-// awaitsSingleNode says why the pods get no further node of the group until another has been reviewed.
+// awaitsSingleNode says why the pods get no further node of the node group until another has been reviewed.
 func (s *solver) awaitsSingleNode(eq *equivalenceGroup, g *nodeGroup) *why.Reason {
 	r := eq.Restrictions
 	if r == nil || r.OneNodeAtATime[g.ID] == nil {
@@ -131,12 +133,13 @@ func (eq *equivalenceGroup) sameDomain(x, y *placement.Zone) bool {
 // fillNewNodes offers the nodes added since a savepoint to all pods, and makes them destinations.
 func (s *solver) fillNewNodes(since savepoint) {
 	var fresh fit.NodeList
-	zones := map[*placement.Zone]bool{}
+	var zones []*placement.Zone
 	for _, node := range s.newNodes[since.newNodes:] {
 		s.destinations.Add(node.fit)
 		fresh.Add(node.fit)
-		zones[node.zone] = true
+		zones = append(zones, node.zone)
 	}
+	zones = lo.Uniq(zones)
 	for again := true; again; {
 		before, retry := len(s.placed), false
 		for _, eq := range s.equivalenceGroups {
@@ -145,7 +148,7 @@ func (s *solver) fillNewNodes(since savepoint) {
 				continue
 			} else if eq.Class.DependsOnOtherPods() {
 				nodes, retry = &s.destinations, true
-			} else if !eq.suitsAny(zones) {
+			} else if !slices.ContainsFunc(zones, func(zone *placement.Zone) bool { return eq.suits[zone] }) {
 				continue
 			}
 			s.guardPods(eq, func() {
@@ -160,13 +163,4 @@ func (s *solver) fillNewNodes(since savepoint) {
 		}
 		again = retry && len(s.placed) > before
 	}
-}
-
-func (eq *equivalenceGroup) suitsAny(zones map[*placement.Zone]bool) bool {
-	for zone := range zones {
-		if eq.suits[zone] {
-			return true
-		}
-	}
-	return false
 }

@@ -28,7 +28,7 @@ type equivalenceGroup struct {
 	resources []corev1.ResourceName
 
 	// suits holds the zones whose template node can hold one pod. unsuited says why not, for
-	// each group that has none.
+	// each node group that has none.
 	suits    map[*placement.Zone]bool
 	unsuited map[*nodeGroup]*why.Reason
 	// skipped is set after a panic.

@@ -72,5 +72,5 @@ func (s *solver) whyNoHeadroom(g *nodeGroup) *why.Reason {
 		s.proposal.Limits[limit] = true
 		return quota.Reached(limit)
 	}
-	return why.Because(why.MaxNodesPerScaleUp, "max nodes per scale-up reached").WithFix("wait for the next pass, or raise --max-nodes-per-scaleup")
+	return why.Because(why.MaxNodesPerScaleUp, "max nodes per scale-up reached").WithFix("wait for the next loop iteration, or raise --max-nodes-per-scaleup")
 }

@@ -20,7 +20,7 @@ func (s *solver) readExpanders() {
 	s.expanders, s.proposal.PriorityNotices = expander.NewChain(s.policy.Expanders, s.placement.State.View, candidates)
 }
 
-// chooseAndPack lets the expanders choose a group, gives it all the pods that it can take, and
+// chooseAndPack lets the expanders choose a node group, gives it all the pods that it can take, and
 // repeats that for the pods that are left.
 func (s *solver) chooseAndPack() {
 	var options []*expander.Option
@@ -69,7 +69,7 @@ func (s *solver) chooseAndPack() {
 	}
 }
 
-// estimateKeyOf names all that a group's estimate depends on, besides what its nodes look like.
+// estimateKeyOf names all that a node group's estimate depends on, besides what its nodes look like.
 func (s *solver) estimateKeyOf(g *nodeGroup) string {
 	var key []byte
 	pods := 0
@@ -125,7 +125,7 @@ func (s *solver) estimate(o *expander.Option, shared map[string]expander.Estimat
 		e.Waste = 2 - milliCPU/(nodes*float64(max(capacity.Cpu().MilliValue(), 1))) - memory/(nodes*float64(max(capacity.Memory().Value(), 1)))
 	}
 	s.rollback(before)
-	// Where other pods stood in the way, a like group in another zone may do better.
+	// Where other pods stood in the way, a similar group in another zone may do better.
 	if o.Estimate = e; !k.blocked {
 		shared[sharedKey] = e
 	}
@@ -141,8 +141,8 @@ func (g *nodeGroup) describeNodes() string {
 	for _, name := range slices.Sorted(maps.Keys(status.Allocatable)) {
 		text = fmt.Append(text, name, status.Allocatable.Name(name, "").MilliValue())
 	}
-	for _, daemon := range g.Zones[0].DaemonSetPods {
-		text = append(text, daemon.Source.Shape.ID...)
+	for _, pod := range g.Zones[0].DaemonSetPods {
+		text = append(text, pod.Source.Shape.ID...)
 	}
 	g.nodeKey = string(text)
 	return g.nodeKey

@@ -3,7 +3,8 @@ package scaleup
 import (
 	"cmp"
 	"math/rand/v2"
-	"slices"
+
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -39,7 +40,7 @@ type solver struct {
 // nodeGroup is a node group while solving.
 type nodeGroup struct {
 	*placement.NodeGroup
-	// usable is set if the group's nodes can be simulated. blocked says why it cannot scale up.
+	// usable is set if the node group's nodes can be simulated. blocked says why it cannot scale up.
 	usable  bool
 	blocked *why.Reason
 	size    quota.Size
@@ -91,7 +92,7 @@ func newSolver(p *placement.Placement) *solver {
 	return s
 }
 
-// headroom returns how many more nodes the group may get.
+// headroom returns how many more nodes the node group may get.
 func (s *solver) headroom(g *nodeGroup) int {
 	if g.blocked != nil || !g.usable || g.capped {
 		return 0
@@ -118,10 +119,7 @@ func (s *solver) count(node newNode, n int) {
 
 // zoneOf returns the zone of a new node, or nil for any other node.
 func (s *solver) zoneOf(node *fit.Node) *placement.Zone {
-	if i := slices.IndexFunc(s.newNodes, func(n newNode) bool { return n.fit == node }); i >= 0 {
-		return s.newNodes[i].zone
-	}
-	return nil
+	return lo.FindOrElse(s.newNodes, newNode{}, func(n newNode) bool { return n.fit == node }).zone
 }
 
 // placeNext puts the next of the equivalent pods on the node.
@@ -156,7 +154,7 @@ func (s *solver) rollback(to savepoint) {
 	}
 }
 
-// guardNodeGroup undoes the work and skips the group if it panics.
+// guardNodeGroup undoes the work and skips the node group if it panics.
 func (s *solver) guardNodeGroup(g *nodeGroup, work func()) {
 	before := s.savepoint()
 	if reason := s.placement.Journal.Guard("group", g.ID, work); reason != nil {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -54,10 +56,7 @@ func failed(a *checkpoint.Attempt, class string) bool {
 // deleteAttempts also brings the index up to date.
 func (t *Tracker) deleteAttempts(done func(*checkpoint.Attempt) bool) {
 	t.saved.ScaleUp.Attempts = slices.DeleteFunc(t.saved.ScaleUp.Attempts, done)
-	t.attempts = map[checkpoint.Workload][]*checkpoint.Attempt{}
-	for _, a := range t.saved.ScaleUp.Attempts {
-		t.attempts[a.Workload] = append(t.attempts[a.Workload], a)
-	}
+	t.attempts = lo.GroupBy(t.saved.ScaleUp.Attempts, func(a *checkpoint.Attempt) checkpoint.Workload { return a.Workload })
 }
 
 // forgetAttempts drops those that can say nothing about a later scale-up.
@@ -79,14 +78,10 @@ func (t *Tracker) forgetAttempts() {
 
 // groupOf returns the attempt's node group, or nil if it is gone.
 func (t *Tracker) groupOf(a *checkpoint.Attempt) *placement.NodeGroup {
-	groups := t.placement.NodeGroups
-	if i := slices.IndexFunc(groups, func(g *placement.NodeGroup) bool { return g.ID == a.Group }); i >= 0 {
-		return groups[i]
-	}
-	return nil
+	return lo.FindOrElse(t.placement.NodeGroups, nil, func(g *placement.NodeGroup) bool { return g.ID == a.Group })
 }
 
-// configOf names the group's configuration, and the DaemonSets, which take a share of its nodes.
+// configOf names the node group's configuration, and the DaemonSets, which take a share of its nodes.
 func (t *Tracker) configOf(g *placement.NodeGroup) string {
 	if t.daemonSets == nil {
 		for _, set := range t.state.View.DaemonSets.Sorted() {
@@ -98,15 +93,10 @@ func (t *Tracker) configOf(g *placement.NodeGroup) string {
 }
 
 func (t *Tracker) findAttempt(g *placement.NodeGroup, workload checkpoint.Workload) *checkpoint.Attempt {
-	for _, a := range t.attempts[workload] {
-		if a.Group == g.ID {
-			return a
-		}
-	}
-	return nil
+	return lo.FindOrElse(t.attempts[workload], nil, func(a *checkpoint.Attempt) bool { return a.Group == g.ID })
 }
 
-// attemptOf returns the attempt of the group for the workload, which it begins if there is none.
+// attemptOf returns the attempt of the node group for the workload, which it begins if there is none.
 func (t *Tracker) attemptOf(g *placement.NodeGroup, workload checkpoint.Workload) *checkpoint.Attempt {
 	if a := t.findAttempt(g, workload); a != nil {
 		return a

@@ -100,13 +100,13 @@ func (t *Tracker) fitsAnyZone(pod *demand.Pod, g *placement.NodeGroup) bool {
 	return slices.ContainsFunc(g.Zones, func(zone *placement.Zone) bool { return t.fitsNewNode(pod, zone) })
 }
 
-// inOtherZone reports whether the pod needs a zone of the group that Azure did not pick for the
+// inOtherZone reports whether the pod needs a zone of the node group that Azure did not pick for the
 // node. A capacity change cannot ask for one.
 func (t *Tracker) inOtherZone(g *placement.NodeGroup, node *clusterstate.Node, pod *demand.Pod) bool {
 	return !t.fitsNewNode(pod, g.Zone(cluster.ZoneOf(node.Object))) && t.fitsAnyZone(pod, g)
 }
 
-// correctTemplate teaches the group what the unused node has in common with all that have come.
+// correctTemplate teaches the node group what the unused node has in common with all that have come.
 func (t *Tracker) correctTemplate(a *checkpoint.Attempt, g *placement.NodeGroup, unused *clusterstate.Node, arrived []*clusterstate.Node, pod *demand.Pod) {
 	saved := &t.saved.NodeGroup(g.ID).Template
 	for _, difference := range g.Template.Differences(unused.Fit.Object, pod.Source) {

@@ -73,7 +73,7 @@ func (t *Tracker) restrictionsOf(attempts []*checkpoint.Attempt, class string) *
 	return r
 }
 
-// excludeNodes lets the group's nodes go, and the other groups be tried. The scheduler may refuse
+// excludeNodes lets the node group's nodes go, and the other groups be tried. The scheduler may refuse
 // theirs as well, so they get one node to show that it does not.
 func (t *Tracker) excludeNodes(r *demand.Restrictions, g *placement.NodeGroup, workload checkpoint.Workload, oneNode *why.Reason) {
 	for _, node := range g.Nodes {
@@ -99,7 +99,7 @@ func backoffReason(a *checkpoint.Attempt) *why.Reason {
 	return reason.WithUntil(a.Until).WithFix("%s; %s", a.Cause, fix)
 }
 
-// CheckZones says why the group must add no node for the workload while upcoming ones are in the
+// CheckZones says why the node group must add no node for the workload while upcoming ones are in the
 // wrong zone, or returns nil. Azure shows an instance's zone long before its node can be reviewed.
 // suitable holds the zones that the workload's pods can use.
 func (t *Tracker) CheckZones(g *placement.NodeGroup, workload checkpoint.Workload, suitable map[*placement.Zone]bool) *why.Reason {

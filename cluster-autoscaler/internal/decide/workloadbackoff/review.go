@@ -42,7 +42,7 @@ func (t *Tracker) Review() {
 	t.restrict()
 }
 
-// review reports whether the group's new nodes have turned out to suit the workload.
+// review reports whether the node group's new nodes have turned out to suit the workload.
 func (t *Tracker) review(a *checkpoint.Attempt, g *placement.NodeGroup, pending []*demand.Pod) (helped bool) {
 	var arrived []*clusterstate.Node
 	for _, node := range g.Nodes {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 )
@@ -123,28 +125,18 @@ func (p *page) pendingPods() {
 		workload, summary, reason string
 		groups                    *plan.GroupReason
 	}
-	var firsts []*plan.PodOutcome
-	var counts []int
-	index := map[key]int{}
-	for _, pod := range p.plan.Pods {
-		k := key{workload: pod.Workload, summary: summary(pod)}
-		if pod.Reason != nil {
-			k.reason = pod.Reason.Message
-		}
+	if len(p.plan.Pods) > 0 {
+		p.heading("Pending pods")
+	}
+	for _, pods := range lo.PartitionBy(p.plan.Pods, func(pod *plan.PodOutcome) key {
+		k := key{workload: pod.Workload, summary: summary(pod), reason: lo.FromPtr(pod.Reason).Message}
 		if len(pod.Groups) > 0 {
 			k.groups = &pod.Groups[0]
 		}
-		if _, ok := index[k]; !ok {
-			index[k], firsts, counts = len(firsts), append(firsts, pod), append(counts, 0)
-		}
-		counts[index[k]]++
-	}
-	if len(firsts) > 0 {
-		p.heading("Pending pods")
-	}
-	for i, pod := range firsts {
-		p.line("  %s: %d %s", pod.Workload, counts[i], summary(pod))
-		p.table("    ", p.podReasons(pod))
+		return k
+	}) {
+		p.line("  %s: %d %s", pods[0].Workload, len(pods), summary(pods[0]))
+		p.table("    ", p.podReasons(pods[0]))
 	}
 }
 
@@ -152,23 +144,14 @@ func (p *page) pendingPods() {
 const maxListed = 10
 
 func (p *page) unremovableNodes() {
-	var reasons []*why.Reason
-	nodes := map[why.Reason][]*plan.NodeOutcome{}
-	for _, node := range p.plan.Nodes {
-		if !node.Unneeded() {
-			if nodes[*node.Reason] == nil {
-				reasons = append(reasons, node.Reason)
-			}
-			nodes[*node.Reason] = append(nodes[*node.Reason], node)
-		}
-	}
-	if len(reasons) == 0 {
+	nodes := slices.DeleteFunc(slices.Clone(p.plan.Nodes), (*plan.NodeOutcome).Unneeded)
+	if len(nodes) == 0 {
 		return
 	}
 	p.heading("Nodes that stay")
 	rows := [][]string{{"NODE", "GROUP", "USED", "WHY"}}
-	for _, reason := range reasons {
-		sameReason := nodes[*reason]
+	for _, sameReason := range lo.PartitionBy(nodes, func(node *plan.NodeOutcome) why.Reason { return *node.Reason }) {
+		reason := sameReason[0].Reason
 		for _, node := range sameReason[:min(len(sameReason), maxListed)] {
 			used := percent(node.Utilization)
 			if node.Group == "" || reason.Code == why.BeingRemoved {
