@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -108,10 +110,7 @@ func (a *Actuator) evict(ctx context.Context, pod *cluster.Pod, graceCap int) er
 			return nil
 		}
 	}
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return utilerrors.FilterOut(err, apierrors.IsNotFound)
 }
 
 // graceOf caps the pod's grace period. A cap of 0 is none: a period of 0 would drop the pod from

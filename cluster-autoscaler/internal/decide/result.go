@@ -3,6 +3,8 @@ package decide
 import (
 	"cmp"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
@@ -40,9 +42,4 @@ func (d *decision) fill(p *plan.Plan, up *scaleup.Proposal, down scaledown.Resul
 }
 
 // orEmpty keeps null out of the JSON form, so that scripts need not test for it.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
-}
+func orEmpty[T any](list []T) []T { return lo.CoalesceSliceOrEmpty(list) }

@@ -2,10 +2,8 @@ package report
 
 import (
 	"context"
-	"sync"
 	"time"
 
-	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -13,6 +11,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
+
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -38,31 +38,18 @@ const (
 	maxMessage     = 1024
 )
 
-// repeats lets each thing through once per interval.
-type repeats struct {
-	mu    sync.Mutex
-	last  map[repeatKey]time.Time
-	swept time.Time
-}
-
 type repeatKey struct {
 	object       corev1.ObjectReference
 	reason, text string
 }
 
-func (r *repeats) isNew(key repeatKey) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now := time.Now()
-	if now.Sub(r.swept) > repeatInterval {
-		r.last = lo.PickBy(r.last, func(_ repeatKey, at time.Time) bool { return now.Sub(at) < repeatInterval })
-		r.swept = now
+// isNew lets each event or log line through once per interval.
+func isNew(seen *cache.Expiring, key repeatKey) bool {
+	_, repeated := seen.Get(key)
+	if !repeated {
+		seen.Set(key, nil, repeatInterval)
 	}
-	if at, seen := r.last[key]; seen && now.Sub(at) < repeatInterval {
-		return false
-	}
-	r.last[key] = now
-	return true
+	return !repeated
 }
 
 // emit reports whether it wrote the event. ConfigMaps carry news of many things, so theirs are
@@ -75,7 +62,7 @@ func (r *Reporter) emit(object corev1.ObjectReference, eventType, reason string,
 	if object.Kind == "ConfigMap" {
 		key.text = message()
 	}
-	if !r.options.Report.DuplicateEvents && !r.repeats.isNew(key) {
+	if !r.options.Report.DuplicateEvents && !isNew(r.emitted, key) {
 		return false
 	}
 	r.events.Event(&object, eventType, reason, why.Truncate(message(), maxMessage))

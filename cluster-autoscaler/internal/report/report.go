@@ -11,6 +11,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
+	"k8s.io/apimachinery/pkg/util/cache"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -27,9 +29,8 @@ type Reporter struct {
 	options *options.Options
 	events  EventSink
 	status  *status.Writer
-	repeats repeats
-	// logged holds back repeats of the same warning in the log.
-	logged repeats
+	// emitted and logged hold back repeats of the same event, and of the same warning in the log.
+	emitted, logged *cache.Expiring
 	// intended is what the last plan of a dry run would have done.
 	intended map[string]bool
 }
@@ -39,7 +40,7 @@ func New(opts *options.Options, metrics *metrics.Metrics, events EventSink, clie
 	if opts.Loop.DryRun {
 		events = nil
 	}
-	return &Reporter{Metrics: metrics, options: opts, events: events, status: status.NewWriter(client, opts)}
+	return &Reporter{Metrics: metrics, options: opts, events: events, status: status.NewWriter(client, opts), emitted: cache.NewExpiring(), logged: cache.NewExpiring()}
 }
 
 const (
@@ -48,7 +49,7 @@ const (
 )
 
 func (r *Reporter) warn(ctx context.Context, reason, message string) {
-	if r.logged.isNew(repeatKey{reason: reason, text: message}) {
+	if isNew(r.logged, repeatKey{reason: reason, text: message}) {
 		klog.FromContext(ctx).Error(nil, message, "reason", reason)
 	}
 	r.statusEvent(warning, reason, message)
@@ -59,7 +60,7 @@ func (r *Reporter) Decided(ctx context.Context, decision *plan.Plan, priorityCon
 	logger := klog.FromContext(ctx)
 	r.Metrics.Observe(decision)
 	for _, panicked := range decision.Panics {
-		if r.logged.isNew(repeatKey{reason: "panic", text: panicked.Value}) {
+		if isNew(r.logged, repeatKey{reason: "panic", text: panicked.Value}) {
 			logger.Error(errors.New(panicked.Value), "Skipped after a panic", "subject", panicked.Subject, "stack", panicked.Stack)
 		}
 	}
@@ -70,7 +71,7 @@ func (r *Reporter) Decided(ctx context.Context, decision *plan.Plan, priorityCon
 		r.configMapEvent(priorityConfig.Name, priorityConfig.UID, warning, notice.Reason, notice.Message)
 	}
 	for _, difference := range decision.Dissimilar {
-		if r.logged.isNew(repeatKey{text: difference}) {
+		if isNew(r.logged, repeatKey{text: difference}) {
 			logger.V(1).Info("Node groups are not balanced with each other", "why", difference)
 		}
 	}
@@ -79,7 +80,7 @@ func (r *Reporter) Decided(ctx context.Context, decision *plan.Plan, priorityCon
 		r.Metrics.FailedScaleUp(decision.NodeGroup(failure.Group), failure.Metric, failure.Nodes)
 	}
 	for _, group := range decision.NodeGroups {
-		if group.Err != nil && r.logged.isNew(repeatKey{reason: group.ID, text: group.Err.Code}) {
+		if group.Err != nil && isNew(r.logged, repeatKey{reason: group.ID, text: group.Err.Code}) {
 			logger.Error(group.Err, "Node group is not scaled", "group", group.ID)
 		}
 	}

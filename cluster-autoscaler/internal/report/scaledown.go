@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -15,10 +17,7 @@ import (
 )
 
 func deletionReason(deletion plan.NodeDeletion) string {
-	if deletion.Empty {
-		return why.ScaleDownEmpty
-	}
-	return why.ScaleDown
+	return lo.Ternary(deletion.Empty, why.ScaleDownEmpty, why.ScaleDown)
 }
 
 // NodeDeletionStarted reports that a node has been tainted for deletion.

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
 
@@ -113,9 +115,6 @@ func (w *Writer) Store(object *corev1.ConfigMap, c *Checkpoint, now time.Time) (
 		delete(object.BinaryData, dataKey)
 		return false
 	}
-	if object.BinaryData == nil {
-		object.BinaryData = map[string][]byte{}
-	}
-	object.BinaryData[dataKey] = w.compressed
+	object.BinaryData = lo.Assign(object.BinaryData, map[string][]byte{dataKey: w.compressed})
 	return true
 }

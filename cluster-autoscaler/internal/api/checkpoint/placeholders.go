@@ -3,6 +3,8 @@ package checkpoint
 import (
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 // Placeholders stand for instances that were asked for at one time, and that Azure does not list yet.
@@ -15,11 +17,8 @@ type Placeholders struct {
 }
 
 // PlaceholderCount returns how much of the target size has no instance yet.
-func (g *NodeGroup) PlaceholderCount() (total int) {
-	for _, placeholders := range g.Placeholders {
-		total += placeholders.Count
-	}
-	return total
+func (g *NodeGroup) PlaceholderCount() int {
+	return lo.SumBy(g.Placeholders, func(placeholders Placeholders) int { return placeholders.Count })
 }
 
 // ResizePlaceholders sets their number. New instances replace the oldest that are still expected.

@@ -3,6 +3,8 @@ package checkpoint
 import (
 	"maps"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 // ScaleDown holds the timers of scale-down.
@@ -52,10 +54,7 @@ func (s *ScaleDown) RecordDeletionFailed(node, group string, aborted bool, now t
 	if aborted {
 		return
 	}
-	if s.Failed == nil {
-		s.Failed = map[string]time.Time{}
-	}
-	s.Failed[node] = now
+	s.Failed = lo.Assign(s.Failed, map[string]time.Time{node: now})
 	s.note(group, func(a *Activity) { a.Failed = now })
 }
 

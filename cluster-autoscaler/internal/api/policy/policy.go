@@ -2,7 +2,13 @@
 // snapshot stores them as JSON.
 package policy
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+)
 
 // Policy is all of those settings.
 type Policy struct {
@@ -109,4 +115,16 @@ type LocalStorage struct {
 	ScaleUpStaticEphemeral bool          `json:"scaleUpStaticEphemeral"`
 	ProtectVolumes         bool          `json:"protectVolumes"`
 	PublishTimeout         time.Duration `json:"publishTimeout"`
+}
+
+// IsStartupTaint reports whether a node with that taint is still starting.
+func (n *Nodes) IsStartupTaint(key string) bool {
+	hasPrefix := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+	return hasPrefix(wellknown.StartupTaintPrefix) || hasPrefix(wellknown.IgnoreTaintPrefix) ||
+		slices.Contains(n.StartupTaints, key) || slices.ContainsFunc(n.StartupTaintPrefixes, hasPrefix)
+}
+
+// IsStatusTaint reports whether the taint concerns one ready node only.
+func (n *Nodes) IsStatusTaint(key string) bool {
+	return strings.HasPrefix(key, wellknown.StatusTaintPrefix) || slices.Contains(n.StatusTaints, key)
 }

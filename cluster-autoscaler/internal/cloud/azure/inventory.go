@@ -194,7 +194,7 @@ func (inv *inventory) configError(g *nodeGroup) *cloud.Error {
 
 var errNotRead = &cloud.Error{Class: cloud.Unreachable, Message: "the group has not been read from Azure yet"}
 
-// nodeGroupError says why the node group is set aside, if it is.
+// nodeGroupError says why the node group cannot be scaled, if it cannot.
 func (inv *inventory) nodeGroupError(g *nodeGroup, now time.Time) *cloud.Error {
 	r := g.resource
 	list := &r.list.read

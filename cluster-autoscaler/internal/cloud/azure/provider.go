@@ -15,8 +15,10 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/utils/clock"
+
+	"github.com/samber/lo"
+	"k8s.io/client-go/util/workqueue"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
@@ -127,21 +129,8 @@ func (p *Provider) update(change func()) {
 }
 
 func (p *Provider) inParallel(jobs []func()) {
-	var running errgroup.Group
-	running.SetLimit(p.deps.Parallel)
-	for _, job := range jobs {
-		running.Go(func() error {
-			job()
-			return nil
-		})
-	}
-	_ = running.Wait()
+	workqueue.ParallelizeUntil(context.Background(), p.deps.Parallel, len(jobs), func(i int) { jobs[i]() })
 }
 
 // asError keeps a nil *cloud.Error from becoming an error that is not nil.
-func asError(err *cloud.Error) error {
-	if err == nil {
-		return nil
-	}
-	return err
-}
+func asError(err *cloud.Error) error { return lo.Ternary[error](err == nil, nil, err) }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -15,9 +17,7 @@ import (
 type failures struct{ plan.FailedScaleUp }
 
 func (f *failures) failed(err *cloud.Error, nodes int) {
-	if err == nil {
-		err = &cloud.Error{Message: "the machine could not be created"}
-	}
+	err = cmp.Or(err, &cloud.Error{Message: "the machine could not be created"})
 	code := cmp.Or(err.Code, "provisioning-state-failed")
 	f.Event, f.Metric, f.Code, f.Message = why.ScaleUpFailed, "provisioning-state-failed", code, err.Message
 	if code == "VMExtensionProvisioningFailed" {
@@ -65,9 +65,7 @@ func (b *builder) trackInstances(group *NodeGroup) {
 		saved.Newest = cmp.Or(saved.Newest, time.Unix(1, 0).UTC())
 		for i := range group.Instances {
 			instance := &group.Instances[i]
-			if instance.Created.After(saved.Newest) {
-				saved.Newest = instance.Created
-			}
+			saved.Newest = lo.Latest(saved.Newest, instance.Created)
 			// The delete can fail, and the instance must then still be known.
 			if instance.State == cloud.Deleting {
 				if entry, known := saved.Unregistered[instanceKey(instance)]; known {
@@ -93,11 +91,6 @@ func instanceKey(instance *cloud.Instance) string {
 }
 
 // listed counts the node group's instances that are not being deleted.
-func (g *NodeGroup) listed() (count int) {
-	for i := range g.Instances {
-		if g.Instances[i].State != cloud.Deleting {
-			count++
-		}
-	}
-	return count
+func (g *NodeGroup) listed() int {
+	return lo.CountBy(g.Instances, func(instance cloud.Instance) bool { return instance.State != cloud.Deleting })
 }

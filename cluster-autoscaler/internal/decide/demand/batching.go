@@ -3,6 +3,8 @@ package demand
 import (
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -50,17 +52,9 @@ func (d *Demand) endOfBatch(pods []*Pod, clock *deadline.Clock) time.Time {
 	oldest, newest := clock.Now, d.newestUnprocessed
 	for _, pod := range pods {
 		created := pod.Source.CreationTimestamp.Time
-		if created.Before(oldest) {
-			oldest = created
-		}
-		if created.After(newest) {
-			newest = created
-		}
+		oldest, newest = lo.Earliest(oldest, created), lo.Latest(newest, created)
 	}
-	until := newest.Add(batchIdle)
-	if latest := oldest.Add(batchMax); latest.Before(until) {
-		until = latest
-	}
+	until := lo.Earliest(newest.Add(batchIdle), oldest.Add(batchMax))
 	// A creation time in the future comes from a clock that is off, and would stall us.
 	if newest.After(clock.Now.Add(batchIdle)) || clock.Passed(until) {
 		return time.Time{}

@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -74,10 +76,7 @@ func (p pendingPods) isOverbooked(pod *cluster.Pod, nominated *clusterstate.Node
 func (p pendingPods) admit(pod *cluster.Pod, outcome *plan.PodOutcome) {
 	policy := &p.state.Policy.Pods
 	scheduler := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
-	var condition corev1.PodCondition
-	if len(pod.Status.Conditions) > 0 {
-		condition = pod.Status.Conditions[0]
-	}
+	condition := lo.FirstOrEmpty(pod.Status.Conditions)
 	gated := len(pod.Spec.SchedulingGates) > 0
 	outcome.Unschedulable = condition.Status == corev1.ConditionFalse && condition.Reason == corev1.PodReasonUnschedulable
 	outcome.Unprocessed = !gated && condition.Status != corev1.ConditionTrue && condition.Reason == "" && slices.Contains(policy.BypassedSchedulers, scheduler)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -103,9 +105,4 @@ func (o *Option) roundedWaste() float64 {
 	return math.Round(o.Waste * 1e9)
 }
 
-func (c Chain) priorityOf(o *Option) int {
-	if priority, ok := c.priorities[o.NodeGroup]; ok {
-		return priority
-	}
-	return math.MinInt
-}
+func (c Chain) priorityOf(o *Option) int { return lo.ValueOr(c.priorities, o.NodeGroup, math.MinInt) }

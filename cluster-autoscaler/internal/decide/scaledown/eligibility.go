@@ -1,6 +1,8 @@
 package scaledown
 
 import (
+	"k8s.io/utils/ptr"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -32,9 +34,7 @@ func (p *planner) checkEligible(c *candidate) *why.Reason {
 	if c.outcome.Utilization = utilization; byGPU {
 		threshold, overThreshold, override = p.state.Policy.ScaleDown.GPUUtilizationThreshold, gpusInUse, c.Group.Overrides.GPUUtilizationThreshold
 	}
-	if override != nil {
-		threshold = *override
-	}
+	threshold = ptr.Deref(override, threshold)
 
 	if reason := forbidden(p.state, p.snapshot, c.Node); reason != nil {
 		return reason

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -104,14 +106,7 @@ func Plan(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simul
 // compare puts the nodes first that are cheapest to remove. Those that were unneeded before
 // keep their turn, or else timers would start over whenever utilization shifts.
 func (p *planner) compare(a, b *candidate) int {
-	first := func(x, y bool) int {
-		if x == y {
-			return 0
-		} else if x {
-			return -1
-		}
-		return 1
-	}
+	first := func(x, y bool) int { return lo.Ternary(y, 1, 0) - lo.Ternary(x, 1, 0) }
 	sinceA, wasA := p.saved.Unneeded[a.outcome.Name]
 	sinceB, wasB := p.saved.Unneeded[b.outcome.Name]
 	return cmp.Or(first(a.requested, b.requested), first(a.pods.Empty(), b.pods.Empty()), first(a.State != plan.Ready, b.State != plan.Ready),

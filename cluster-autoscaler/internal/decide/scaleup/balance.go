@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 )
@@ -56,7 +57,7 @@ func (s *solver) difference(g, other *nodeGroup) string {
 	}
 	if len(policy.BalancingLabels) > 0 {
 		for _, key := range policy.BalancingLabels {
-			if value, ok := x.Labels[key]; !ok || !hasLabel(y, key, value) {
+			if !shareLabel(x, y, key) {
 				return "the label " + key
 			}
 		}
@@ -84,24 +85,19 @@ func (s *solver) difference(g, other *nodeGroup) string {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(lo.Assign(x.Labels, y.Labels))) {
-		value, ok := x.Labels[key]
-		if (!ok || !hasLabel(y, key, value)) && !slices.Contains(incidentalLabels, key) && !slices.Contains(policy.BalancingIgnored, key) {
+		if !shareLabel(x, y, key) && !slices.Contains(incidentalLabels, key) && !slices.Contains(policy.BalancingIgnored, key) {
 			return "the label " + key
 		}
 	}
 	return ""
 }
 
-func hasLabel(node *corev1.Node, key, value string) bool {
-	actual, ok := node.Labels[key]
-	return ok && actual == value
+func shareLabel(x, y *corev1.Node, key string) bool {
+	return lo.HasKey(x.Labels, key) && lo.HasKey(y.Labels, key) && x.Labels[key] == y.Labels[key]
 }
 
-func overhead(zone *placement.Zone, name corev1.ResourceName) (total float64) {
-	for _, pod := range zone.DaemonSetPods {
-		total += amount(pod.Source.Shape.Requests, name)
-	}
-	return total
+func overhead(zone *placement.Zone, name corev1.ResourceName) float64 {
+	return lo.SumBy(zone.DaemonSetPods, func(pod *fit.Pod) float64 { return amount(pod.Source.Shape.Requests, name) })
 }
 
 func amount(list corev1.ResourceList, name corev1.ResourceName) float64 {

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -76,10 +78,7 @@ func (s *solver) matchNodeGroups(attempts *workloadbackoff.Tracker) {
 			}
 			for _, eq := range s.equivalenceGroups {
 				suits := slices.ContainsFunc(g.Zones, func(zone *placement.Zone) bool { return eq.suits[zone] })
-				var backoff *why.Reason
-				if eq.Restrictions != nil {
-					backoff = eq.Restrictions.BackedOff[g.ID]
-				}
+				backoff := lo.FromPtr(eq.Restrictions).BackedOff[g.ID]
 				if backoff == nil && suits {
 					backoff = attempts.CheckZones(g.NodeGroup, eq.pods[0].Workload, eq.suits)
 				}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/decide/expander"
 )
 
@@ -117,9 +119,7 @@ func (s *solver) estimate(o *expander.Option, shared map[string]expander.Estimat
 	for _, placed := range s.placed[before.placed:] {
 		milliCPU, memory = milliCPU+float64(placed.pod.Source.Shape.MilliCPU), memory+float64(placed.pod.Source.Shape.Memory)
 		e.PodPriority = max(e.PodPriority, placed.pod.Source.Priority())
-		if placed.of.oldest().Before(e.PodCreated) {
-			e.PodCreated = placed.of.oldest()
-		}
+		e.PodCreated = lo.Earliest(e.PodCreated, placed.of.oldest())
 	}
 	if capacity, nodes := g.Zones[0].Template.Status.Capacity, float64(e.Nodes); nodes > 0 {
 		e.Waste = 2 - milliCPU/(nodes*float64(max(capacity.Cpu().MilliValue(), 1))) - memory/(nodes*float64(max(capacity.Memory().Value(), 1)))

@@ -115,9 +115,7 @@ func (t *Tracker) reviewPlaced(a *checkpoint.Attempt, g *placement.NodeGroup, ar
 		// We count on a young node's storage drivers, and the scheduler waits for them.
 		patience += t.state.Policy.LocalStorage.PublishTimeout
 	}
-	if a.FitsSince.IsZero() {
-		a.FitsSince = t.state.Clock.Now
-	}
+	a.FitsSince = cmp.Or(a.FitsSince, t.state.Clock.Now)
 	class := pod.Class.ID()
 	if !t.state.Clock.Elapsed(a.FitsSince, patience) || a.Code == why.NotScheduled && failed(a, class) && !t.state.Clock.Passed(a.Until) {
 		return

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
-	"tideline.internal/cluster-autoscaler/internal/cloud/azure/nodetemplate"
 	pb "tideline.internal/cluster-autoscaler/internal/integration/providerserver/externalgrpc"
 )
 
@@ -69,7 +69,7 @@ func (s *Server) NodeGroupForNode(_ context.Context, req *pb.NodeGroupForNodeReq
 
 // GPULabel names the label that AKS puts on GPU nodes.
 func (s *Server) GPULabel(context.Context, *pb.GPULabelRequest) (*pb.GPULabelResponse, error) {
-	return &pb.GPULabelResponse{Label: nodetemplate.GPULabel}, nil
+	return &pb.GPULabelResponse{Label: wellknown.GPULabel}, nil
 }
 
 // GetAvailableGPUTypes gives the one value of that label.

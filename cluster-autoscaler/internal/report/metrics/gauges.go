@@ -7,6 +7,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -23,12 +25,7 @@ var upstreamReasons = map[string]int{
 
 const otherReason, lastReason = 12, 18
 
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
-}
+func oneIf(condition bool) float64 { return lo.Ternary(condition, 1.0, 0) }
 
 // Observe sets the series that describe a plan.
 func (m *Metrics) Observe(decision *plan.Plan) {
@@ -67,11 +64,7 @@ func (m *Metrics) observeNodes(decision *plan.Plan) {
 	}
 	for _, node := range decision.Nodes {
 		if node.Reason != nil {
-			number, ok := upstreamReasons[node.Reason.Code]
-			if !ok {
-				number = otherReason
-			}
-			unremovable[number]++
+			unremovable[lo.ValueOr(upstreamReasons, node.Reason.Code, otherReason)]++
 			codes[node.Reason.Code] = true
 		}
 		for _, taint := range node.Object.Spec.Taints {
@@ -105,10 +98,7 @@ func (m *Metrics) taintType(key string) string {
 }
 
 func (m *Metrics) observeNodeGroups(decision *plan.Plan) {
-	most := 0
-	for _, group := range decision.NodeGroups {
-		most += group.Max
-	}
+	most := lo.SumBy(decision.NodeGroups, func(group plan.NodeGroupStatus) int { return group.Max })
 	if limit := m.options.Policy.Limits.MaxNodes; limit > 0 {
 		most = min(most, limit)
 	}

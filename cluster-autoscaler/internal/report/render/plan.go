@@ -67,7 +67,7 @@ func (p *page) unneededNodes() {
 	var fixes []string
 	for _, node := range p.plan.Nodes {
 		if node.Unneeded() {
-			rows = append(rows, []string{node.Name, node.Group, percent(node.Utilization), map[bool]string{true: "no", false: "yes"}[node.Empty], p.when(node)})
+			rows = append(rows, []string{node.Name, node.Group, percent(node.Utilization), lo.Ternary(node.Empty, "no", "yes"), p.when(node)})
 			if node.Reason != nil && node.Reason.Fix != "" && !slices.Contains(fixes, node.Reason.Fix) {
 				fixes = append(fixes, node.Reason.Fix)
 			}
@@ -110,12 +110,8 @@ func (p *page) podReasons(pod *plan.PodOutcome) (rows [][]string) {
 		return rows
 	}
 	// Groups that would hold the pod come first: they are what to change.
-	for _, suits := range []bool{true, false} {
-		for _, group := range pod.Groups {
-			if group.Suits == suits {
-				rows = append(rows, p.reasonRows(group.Reason, group.Group)...)
-			}
-		}
+	for _, group := range slices.Concat(lo.FilterReject(pod.Groups, func(r plan.GroupReason, _ int) bool { return r.Suits })) {
+		rows = append(rows, p.reasonRows(group.Reason, group.Group)...)
 	}
 	return rows
 }

@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -55,10 +57,7 @@ func (w *Writer) Write(ctx context.Context, decision *plan.Plan, saved *checkpoi
 		return false, fmt.Errorf("encode the status: %w", err)
 	}
 	fill := func(object *corev1.ConfigMap) {
-		if object.Data == nil {
-			object.Data = map[string]string{}
-		}
-		object.Data["status"] = string(text)
+		object.Data = lo.Assign(object.Data, map[string]string{"status": string(text)})
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, wellknown.AnnotationPrefix+"last-updated", w.last.Time)
 		tooLarge = saved != nil && !w.checkpoints.Store(object, saved, now)
 	}

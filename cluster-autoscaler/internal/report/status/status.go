@@ -4,6 +4,8 @@ package status
 import (
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 )
@@ -90,10 +92,7 @@ func describe(decision *plan.Plan, last *status, now time.Time) *status {
 			before[group.Name] = group
 		}
 	}
-	scalingUp := map[string]bool{}
-	for _, increase := range decision.ScaleUp {
-		scalingUp[increase.Group] = true
-	}
+	scalingUp := lo.SliceToMap(decision.ScaleUp, func(increase plan.Increase) (string, bool) { return increase.Group, true })
 	activity := "NoActivity"
 	for _, group := range decision.NodeGroups {
 		healthy, state, backoff := group.Healthy && group.Err == nil, "NoActivity", &backoffInfo{}
@@ -120,9 +119,9 @@ func describeScope(s scopeStatus, now time.Time, healthy bool, counts plan.NodeC
 			c.Status, c.LastTransitionTime = status, c.LastProbeTime
 		}
 	}
-	probe(&s.Health.Probe, map[bool]string{true: "Healthy", false: "Unhealthy"}[healthy])
+	probe(&s.Health.Probe, lo.Ternary(healthy, "Healthy", "Unhealthy"))
 	probe(&s.ScaleUp.Probe, scaleUp)
-	probe(&s.ScaleDown.Probe, map[bool]string{true: "CandidatesPresent", false: "NoCandidates"}[candidates > 0])
+	probe(&s.ScaleDown.Probe, lo.Ternary(candidates > 0, "CandidatesPresent", "NoCandidates"))
 	s.ScaleDown.Candidates = candidates
 
 	nodes := &s.Health.NodeCounts

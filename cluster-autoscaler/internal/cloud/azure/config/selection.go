@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -51,9 +52,7 @@ func parseSelection(opts options.Cloud) (Selection, error) {
 		}
 	}
 	for _, flag := range opts.AutoDiscovery {
-		if s.Discovery == nil {
-			s.Discovery = &Discovery{}
-		}
+		s.Discovery = cmp.Or(s.Discovery, &Discovery{})
 		if err := s.Discovery.add(flag); err != nil {
 			return s, fmt.Errorf("--node-group-auto-discovery=%s: %w; the form is label:KEY=VALUE[,KEY=VALUE...][,min=N][,max=N]", flag, err)
 		}

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
@@ -74,10 +76,7 @@ func (p *templateTags) add(kind, key, text string) error {
 
 func (p *templateTags) addResource(name, text string) error {
 	if strings.HasPrefix(name, "capacity.") {
-		if p.localStorage == nil {
-			p.localStorage = map[string]string{}
-		}
-		p.localStorage[name] = text
+		p.localStorage = lo.Assign(p.localStorage, map[string]string{name: text})
 		return nil
 	}
 	// A long exponent would take the parser minutes.

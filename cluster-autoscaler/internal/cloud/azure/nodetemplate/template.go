@@ -12,16 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 )
 
 const (
-	aksPrefix = "kubernetes.azure.com/"
-	// GPULabel marks a node that has GPUs.
-	GPULabel = aksPrefix + "accelerator"
-
-	templateLabel = "cluster-autoscaler.kubernetes.io/template-node"
+	aksPrefix     = "kubernetes.azure.com/"
 	diskZoneLabel = "topology.disk.csi.azure.com/zone"
 	spotLabel     = aksPrefix + "scalesetpriority"
 
@@ -160,7 +157,7 @@ func (m Model) nodeTaints(tagged []corev1.Taint, warn func(string)) []corev1.Tai
 }
 
 func (m Model) nodeLabels(zone string, tagged map[string]string, predict bool) map[string]string {
-	labels := map[string]string{templateLabel: "true"}
+	labels := map[string]string{wellknown.TemplateNodeLabel: "true"}
 	set := func(text string, keys ...string) {
 		for _, key := range keys {
 			if text != "" {
@@ -189,7 +186,7 @@ func (m Model) nodeLabels(zone string, tagged map[string]string, predict bool) m
 	if predict {
 		set(lo.Ternary(m.EphemeralDisk, "ephemeral", "managed"), aksPrefix+"storageprofile", "storageprofile")
 		set(m.StorageTier, aksPrefix+"storagetier", "storagetier")
-		set(lo.Ternary(lo.FromPtr(m.SKU).GPUs > 0 && acceleratorOf(m.VMSize) == nvidiaGPU, "nvidia", ""), GPULabel, "accelerator")
+		set(lo.Ternary(lo.FromPtr(m.SKU).GPUs > 0 && acceleratorOf(m.VMSize) == nvidiaGPU, "nvidia", ""), wellknown.GPULabel, "accelerator")
 	}
 	if predict && m.AKS {
 		set(lo.Ternary(m.Spot, "spot", "regular"), aksPrefix+"priority")
