@@ -13,6 +13,8 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
 
@@ -89,6 +91,27 @@ func TestALateFailureShowsAsInstanceErrors(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestFailedVMsThatWereDeletedAreNotReportedAgain(t *testing.T) {
+	sim, c := cluster(t)
+	sim.FailOperations(armsim.OperationFailure{Times: 1, Error: armsim.ZonalAllocationFailed})
+	// The list shows the failed VMs before a poll tells that the operation has failed.
+	sim.Inject(armsim.Fault{Routes: []armsim.Route{armsim.GetOperation}, Error: armsim.ServerError})
+	c.call("NodeGroupIncreaseSize", message{1: {2}, 2: {"set"}})
+	c.eventually("the failed VMs", func() bool { return len(c.instances("set", creating)) == 2 })
+	request := message{2: {"set"}}
+	for _, instance := range c.instances("set", creating) {
+		request[1] = append(request[1], message{1: instance[1], 2: instance[1]})
+	}
+	c.call("NodeGroupDeleteNodes", request)
+	c.eventually("them to go", func() bool { return sim.Capacity("set") == 1 })
+
+	sim.ClearFaults()
+	c.eventually("both polls", func() bool {
+		return lo.CountBy(sim.Calls(), func(call armsim.Call) bool { return call.Route == armsim.GetOperation && call.Status == 200 }) == 2
+	})
+	assert.Never(t, func() bool { return c.target("set") != 1 }, 1500*time.Millisecond, 100*time.Millisecond)
 }
 
 func TestDecreaseTargetSizeDropsWhatAQuotaRejected(t *testing.T) {

@@ -39,6 +39,8 @@ type increase struct {
 	// answered is set once a caller has been told that it succeeded, and seen once the client
 	// has read the size since.
 	answered, seen bool
+	// cleanedUp is set once the client has deleted failed VMs, which can be listed before a poll tells of the failure.
+	cleanedUp bool
 }
 
 // placeholder stands for a VM that was requested and will not come. The protocol can report a
@@ -93,7 +95,7 @@ func listShowsFailure(g cloud.NodeGroup, now time.Time) bool {
 func (state *nodeGroupState) sync(g cloud.NodeGroup, now time.Time) {
 	if g.IncreaseFailure != nil && g.IncreaseFailure != state.seenFailure && listShowsFailure(g, now) {
 		state.seenFailure = g.IncreaseFailure
-		if !slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool { return i.State == cloud.Failed }) {
+		if !lo.FromPtr(state.increase).cleanedUp && !slices.ContainsFunc(g.Instances, func(i cloud.Instance) bool { return i.State == cloud.Failed }) {
 			missing := 1
 			if state.increase != nil && !state.increase.pending {
 				missing = max(missing, state.increase.To-state.target(g))

@@ -163,6 +163,9 @@ func (s *Server) startDelete(req *pb.NodeGroupDeleteNodesRequest, finish func(er
 		return status.Errorf(codes.OutOfRange, "%d fewer would take %s from %d below its minimum of %d", working, g.ID, state.sizeAfterDeletes(g), g.Min)
 	}
 
+	if working < len(toDelete) && state.increase != nil {
+		state.increase.cleanedUp = true
+	}
 	state.placeholders = slices.DeleteFunc(state.placeholders, func(p placeholder) bool { return named[cloud.Key(p.id)] })
 	for _, instance := range toDelete {
 		state.deleting[cloud.Key(instance.ProviderID)] = true
