@@ -2,7 +2,6 @@ package actuate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,7 +21,6 @@ const (
 	maxBatchWait = 15 * time.Second
 	// maxBusyWait is how long a delete is retried while Azure is busy or throttling.
 	maxBusyWait = 5 * time.Minute
-	busyRetry   = 5 * time.Second
 )
 
 // batcher gathers one node group's deletes into few calls: Azure allows a scale set only a few
@@ -113,11 +111,7 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 			}
 			return objection != nil
 		})
-		refusal, _ := errors.AsType[*cloud.Error](err)
-		if len(requests) == 0 || refusal == nil || refusal.Class != cloud.Conflict && refusal.Class != cloud.Throttled {
-			break
-		}
-		if pause := max(refusal.RetryAfter, busyRetry); time.Until(end) < pause || !sleep(ctx, pause) {
+		if len(requests) == 0 || !cloud.AwaitRetry(ctx, err, end) {
 			break
 		}
 	}

@@ -94,7 +94,7 @@ func (a *Actuator) deleteOrUntaint(ctx context.Context, deletion plan.NodeDeleti
 	if err == nil || ctx.Err() != nil || errors.Is(err, errUnconfirmed) {
 		return err
 	}
-	if errors.Is(err, errUndone) || errors.Is(err, errGone) {
+	if errors.Is(err, errUndone) || isGone(err) {
 		return aborted{why.Because(why.NotManaged, "%v", err)}
 	}
 	// A delete that got no answer, or that went out just before a crash, can still land. A node

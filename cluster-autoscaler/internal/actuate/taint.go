@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -26,6 +28,8 @@ const (
 )
 
 var errGone = errors.New("the node is gone, or is another instance's now")
+
+func isGone(err error) bool { return errors.Is(err, errGone) }
 
 // updateNode changes a node by get and update, since upstream's RBAC allows no patch. change
 // reports whether there is anything to write.
@@ -98,10 +102,7 @@ func (a *Actuator) untaint(ctx context.Context, name string) (untainted bool, er
 		dropTaint(node, wellknown.DeletionCandidateTaint)
 		return true, nil
 	})
-	if errors.Is(err, errGone) {
-		return false, nil
-	}
-	return untainted, err
+	return untainted && !isGone(err), utilerrors.FilterOut(err, isGone)
 }
 
 // startSoftTainting leaves its work to a later plan if the last one's is not done.
@@ -130,8 +131,5 @@ func (a *Actuator) setSoftTaint(ctx context.Context, name string, unneeded bool)
 		}
 		return dropTaint(node, wellknown.DeletionCandidateTaint), nil
 	})
-	if errors.Is(err, errGone) {
-		return nil
-	}
-	return err
+	return utilerrors.FilterOut(err, isGone)
 }

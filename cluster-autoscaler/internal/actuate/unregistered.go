@@ -25,11 +25,9 @@ var errHasNode = errors.New("it has a node after all")
 
 // startInstanceDeletions deletes instances that have no node. Each node group has one call under way at most.
 func (a *Actuator) startInstanceDeletions(ctx context.Context, deletions []plan.InstanceDeletion) {
-	byGroup := map[string][]plan.InstanceDeletion{}
-	for _, deletion := range deletions {
-		if _, busy := a.deletingInstances.Load(deletion.Group); !busy {
-			byGroup[deletion.Group] = append(byGroup[deletion.Group], deletion)
-		}
+	byGroup := lo.GroupBy(deletions, func(deletion plan.InstanceDeletion) string { return deletion.Group })
+	for busy := range a.deletingInstances.Range {
+		delete(byGroup, busy.(string))
 	}
 	if len(byGroup) == 0 {
 		return

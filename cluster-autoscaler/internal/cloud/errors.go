@@ -1,8 +1,11 @@
 package cloud
 
 import (
+	"context"
 	"errors"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Class is the kind of a cloud error, as far as callers act differently on it.
@@ -48,4 +51,15 @@ func ClassOf(err error) Class {
 		return classified.Class
 	}
 	return Other
+}
+
+// AwaitRetry waits as long as Azure asks, if err says that it is busy or throttling. It reports
+// whether the call is worth repeating, which it is not after the deadline.
+func AwaitRetry(ctx context.Context, err error, deadline time.Time) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	if !ok || refusal.Class != Conflict && refusal.Class != Throttled {
+		return false
+	}
+	pause := max(refusal.RetryAfter, 5*time.Second)
+	return time.Until(deadline) >= pause && wait.PollUntilContextCancel(ctx, pause, false, func(context.Context) (bool, error) { return true, nil }) == nil
 }

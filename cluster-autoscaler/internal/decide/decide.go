@@ -5,6 +5,10 @@ package decide
 import (
 	"time"
 
+	"cmp"
+
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -34,30 +38,35 @@ type Input struct {
 // Decide returns the plan for this moment, and the checkpoint to give to the next decision.
 func Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time) (*plan.Plan, *checkpoint.Checkpoint) {
 	p := &plan.Plan{Version: plan.Version, Time: now}
-	phases := stopwatch{plan: p, last: time.Now()}
+	// The phases are timed for the metrics. No decision reads the real clock.
+	began := time.Now()
+	lap := func(phase string) {
+		p.Phases = append(p.Phases, plan.Phase{Name: phase, Duration: time.Since(began)})
+		began = time.Now()
+	}
 	d := begin(c, input, saved, now)
 	defer d.end()
-	phases.lap("updateClusterState")
+	lap("updateClusterState")
 
 	d.filterOutSchedulable()
 	d.drains.ReserveOngoing("", d.journal)
-	phases.lap("filterOutSchedulable")
+	lap("filterOutSchedulable")
 
 	d.attempts.Review()
 	d.enforceMinimumSizes()
 	pods, batching := d.demand.NeedingNodes(d.state, input.Immediate)
-	phases.lap("scaleUp:buildPodEquivalenceGroups")
+	lap("scaleUp:buildPodEquivalenceGroups")
 
 	up := scaleup.Solve(d.placement, pods, d.attempts)
 	up.Commit(d.placement)
 	d.attempts.RecordNewNodes()
 	d.next.ScaleUp.Reservations = d.placement.Reservations()
 	p.ScaleUp = orEmpty(d.placement.Increases())
-	phases.lap("scaleUp:estimate")
+	lap("scaleUp:estimate")
 
 	downInput := scaledown.Input{Deleting: input.Deleting, Requested: input.Requested, ScaleUp: p.ScaleUp, Batching: batching}
 	down := scaledown.Plan(d.state, c.snapshot, d.drains, downInput, &d.next.ScaleDown, d.journal)
-	phases.lap("findUnneeded")
+	lap("findUnneeded")
 
 	d.fill(p, up, down)
 	return p, d.next
@@ -115,14 +124,36 @@ func (d *decision) end() {
 	d.cluster.generation++
 }
 
-// stopwatch times the phases for the metrics. No decision reads it.
-type stopwatch struct {
-	plan *plan.Plan
-	last time.Time
+// fill completes the plan from what the phases have found.
+func (d *decision) fill(p *plan.Plan, up *scaleup.Proposal, down scaledown.Result) {
+	p.ValidUntil, p.Notices, p.Panics = d.state.Clock.Next(), d.journal.Notices, d.journal.Panics
+	p.NotSafeToAutoscale, p.Counts = d.state.NotSafeToAutoscale, d.state.Counts
+	p.InstanceDeletions, p.FailedScaleUps = d.state.InstanceDeletions, d.state.FailedScaleUps
+	p.Pods, p.Limits, p.PriorityNotices, p.Dissimilar = orEmpty(d.demand.Outcomes), up.Limits, up.PriorityNotices, up.Dissimilar
+	p.Nodes, p.NodeDeletions, p.Cooldown = orEmpty(down.Nodes), orEmpty(down.NodeDeletions), down.Cooldown
+	p.Untaint, p.AddSoftTaint, p.RemoveSoftTaint = down.Untaint, down.AddSoftTaint, down.RemoveSoftTaint
+	p.Cores, p.MemoryBytes = down.Cores, down.MemoryBytes
+
+	p.UnneededNodes, p.NodeGroups = []string{}, []plan.NodeGroupStatus{}
+	unneeded := map[string]int{}
+	for _, node := range p.Nodes {
+		if node.Unneeded() {
+			p.UnneededNodes = append(p.UnneededNodes, node.Name)
+			unneeded[node.Group]++
+		}
+	}
+	for _, g := range d.placement.NodeGroups {
+		status := plan.NodeGroupStatus{
+			ID: g.ID, Kind: g.Kind, VMSize: g.VMSize, Min: g.Min, Max: g.Max, Target: g.Target,
+			Upcoming: len(g.UpcomingZones) + g.Counts.Starting, Unneeded: unneeded[g.ID], Counts: g.Counts, Healthy: g.Healthy,
+			Blocked: cmp.Or(g.Skipped, g.Blocked), Err: g.Err, Backoff: g.Backoff,
+		}
+		if g.Template != nil {
+			status.Template = g.Template.Nodes[0]
+		}
+		p.NodeGroups = append(p.NodeGroups, status)
+	}
 }
 
-func (s *stopwatch) lap(phase string) {
-	now := time.Now()
-	s.plan.Phases = append(s.plan.Phases, plan.Phase{phase, now.Sub(s.last)})
-	s.last = now
-}
+// orEmpty keeps null out of the JSON form, so that scripts need not test for it.
+func orEmpty[T any](list []T) []T { return lo.CoalesceSliceOrEmpty(list) }

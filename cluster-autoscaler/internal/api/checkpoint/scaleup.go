@@ -88,14 +88,10 @@ func (s *ScaleUp) CancelAttempts(groupID string, planned time.Time) {
 }
 
 func (s ScaleUp) clone() ScaleUp {
-	attempts := s.Attempts
-	s.Attempts = nil
-	for _, a := range attempts {
-		if a != nil {
-			a = new(*a)
-			a.Unused, a.Classes = slices.Clone(a.Unused), slices.Clone(a.Classes)
-			s.Attempts = append(s.Attempts, a)
-		}
+	s.Attempts = slices.DeleteFunc(slices.Clone(s.Attempts), func(a *Attempt) bool { return a == nil })
+	for i, a := range s.Attempts {
+		s.Attempts[i] = new(*a)
+		s.Attempts[i].Unused, s.Attempts[i].Classes = slices.Clone(a.Unused), slices.Clone(a.Classes)
 	}
 	return s
 }

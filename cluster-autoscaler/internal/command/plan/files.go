@@ -13,6 +13,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -90,10 +92,7 @@ func (s *session) readManifests(flag string, files []string, each func(metav1.Ob
 		if err := manifest.Read(name, skipped, func(object metav1.Object) error { return each(object, skipped) }); err != nil {
 			return fmt.Errorf("%s: %w", flag, err)
 		}
-		var counts []string
-		for _, kind := range slices.Sorted(maps.Keys(skipped)) {
-			counts = append(counts, fmt.Sprintf("%d %s", skipped[kind], kind))
-		}
+		counts := lo.Map(slices.Sorted(maps.Keys(skipped)), func(kind string, _ int) string { return fmt.Sprintf("%d %s", skipped[kind], kind) })
 		if len(counts) > 0 {
 			s.warn("%s: skipped %s, which no decision reads", name, strings.Join(counts, ", "))
 		}

@@ -61,9 +61,9 @@ func (s *session) inferMissingKinds() {
 		case owner.Kind == "Job" && len(view.Jobs) == 0:
 			assumed = &batchv1.Job{ObjectMeta: meta}
 		case owner.Kind == "DaemonSet" && len(view.DaemonSets) == 0:
-			assumed = &appsv1.DaemonSet{ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{
-				Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: withoutNode(pod.Spec)},
-			}}
+			template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec}
+			template.Spec.NodeName = ""
+			assumed = &appsv1.DaemonSet{ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{Template: template}}
 		default:
 			continue
 		}
@@ -71,11 +71,6 @@ func (s *session) inferMissingKinds() {
 		s.queue.Put(assumed)
 	}
 	s.cluster.Apply(s.queue.Take())
-}
-
-func withoutNode(spec corev1.PodSpec) corev1.PodSpec {
-	spec.NodeName = ""
-	return spec
 }
 
 // inferInstances takes a node group's instances from its nodes, if the files do not list them.

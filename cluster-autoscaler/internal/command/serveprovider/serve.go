@@ -24,6 +24,8 @@ import (
 	"google.golang.org/grpc/status"
 	"k8s.io/klog/v2"
 
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/integration/providerserver"
@@ -154,11 +156,10 @@ func (v *service) endpoints() http.Handler {
 }
 
 func measureCalls(registry prometheus.Registerer) grpc.UnaryServerInterceptor {
-	seconds := prometheus.NewHistogramVec(prometheus.HistogramOpts{
+	seconds := promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
 		Name: "cluster_autoscaler_provider_call_duration_seconds", Help: "Calls of the provider protocol, by method and gRPC status.",
 		Buckets: []float64{0.001, 0.01, 0.1, 1, 2.5, 5},
 	}, []string{"method", "code"})
-	registry.MustRegister(seconds)
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		began := time.Now()
 		reply, err := handler(ctx, req)

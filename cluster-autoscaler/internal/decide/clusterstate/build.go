@@ -6,6 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
@@ -123,9 +126,7 @@ func (b *builder) learnLocalStorage(group *NodeGroup, nodes []template.Node) {
 	storage := localstorage.NodeGroup{
 		ID: group.ID, VMSize: group.VMSize, NVMeBytes: group.Declared().NVMeBytes,
 		Tags: group.Declared().LocalStorage, Labels: group.Template.Nodes[0].Labels,
-	}
-	for _, node := range nodes {
-		storage.Nodes = append(storage.Nodes, node.Node)
+		Nodes: lo.Map(nodes, func(node template.Node, _ int) *corev1.Node { return node.Node }),
 	}
 	group.LocalStorage = b.snapshot.Storage().TemplateCapacity(storage)
 }

@@ -3,8 +3,16 @@
 package drain
 
 import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/journal"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -37,3 +45,87 @@ type Pods struct {
 
 // Empty reports whether the node can go as it is.
 func (p *Pods) Empty() bool { return len(p.Evict) == 0 && p.Finishing == nil }
+
+// Relocate empties the node and places the pods' replacements, largest first. The node stays in
+// the snapshot with its taint, as the real scheduler will see it during the drain: it is still a
+// domain for spread constraints then.
+func (s *Simulator) Relocate(node *clusterstate.Node, pods []*cluster.Pod, destinations *fit.NodeList) *why.Reason {
+	tainted := *node.Object
+	tainted.Spec.Taints = append(slices.Clip(tainted.Spec.Taints), corev1.Taint{Key: wellknown.ToBeDeletedTaint, Effect: corev1.TaintEffectNoSchedule})
+	s.snapshot.RemovePods(node.Fit, &tainted)
+
+	left := LargestFirst(pods)
+	for len(left) > 0 {
+		var later []*cluster.Pod
+		var refused *fit.Pod
+		for _, source := range left {
+			pod := s.snapshot.Replacement(source)
+			if to := s.snapshot.FirstFit(pod, destinations); to != nil {
+				s.snapshot.Place(pod, to)
+			} else if refused = pod; pod.Class.DependsOnOtherPods() {
+				// It may fit once the pods that it follows have moved.
+				later = append(later, source)
+			} else {
+				return noPlace(pod)
+			}
+		}
+		if len(later) == len(left) {
+			return noPlace(refused)
+		}
+		left = later
+	}
+	return nil
+}
+
+// LargestFirst returns the pods in the order in which Relocate places them.
+func LargestFirst(pods []*cluster.Pod) []*cluster.Pod {
+	return slices.SortedStableFunc(slices.Values(pods), func(a, b *cluster.Pod) int {
+		return cmp.Or(cmp.Compare(b.Shape.MilliCPU, a.Shape.MilliCPU), cmp.Compare(b.Shape.Memory, a.Shape.Memory))
+	})
+}
+
+func noPlace(pod *fit.Pod) *why.Reason {
+	if obstacle := pod.Class.Rejection(); obstacle != nil {
+		return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: %s", pod.Source.Key(), obstacle).WithFix("relax that constraint of the pod")
+	}
+	return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: none has room", pod.Source.Key()).WithFix("lower its requests")
+}
+
+// Destinations returns all nodes that can take evicted pods, best first.
+func (s *Simulator) Destinations() *fit.NodeList {
+	var nodes fit.NodeList
+	for _, node := range s.state.NodesByPreference() {
+		if IsDestination(node) {
+			nodes.Add(node.Fit)
+		}
+	}
+	return &nodes
+}
+
+// ReserveOngoing keeps room and disruptions for the pods of nodes that are already being drained, all
+// but the one named. They trigger no scale-up: a drain whose pods do not fit is aborted instead.
+func (s *Simulator) ReserveOngoing(except string, journal *journal.Journal) {
+	var destinations *fit.NodeList
+	for _, node := range s.state.Nodes {
+		if !node.ToBeDeleted || node.Object.Name == except {
+			continue
+		}
+		journal.Guard("node", node.Object.Name, func() {
+			found, _ := s.Classify(node.Fit.BoundPods())
+			if len(found.Evict) == 0 {
+				return
+			}
+			if destinations == nil {
+				destinations = s.Destinations()
+			}
+			s.draining[node] = true
+			s.SpendBudgets(found.Evict)
+			_ = s.Relocate(node, found.Move, destinations)
+		})
+	}
+}
+
+// IsDestination reports whether evicted pods can be counted on to land on the node.
+func IsDestination(node *clusterstate.Node) bool {
+	return node.Schedulable() && node.Fit.Object == node.Object
+}

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -102,15 +104,11 @@ func (s *Simulator) checkController(pod *cluster.Pod) *why.Reason {
 	switch group, _, _ := strings.Cut(owner.APIVersion, "/"); {
 	case !slices.Contains([]string{"", "v1", "apps", "batch", "extensions"}, group):
 	case owner.Kind == "ReplicaSet":
-		if set := s.state.View.ReplicaSets[key]; set != nil {
-			replicas = int(ptr.Deref(set.Spec.Replicas, 1))
-		}
-		exists = replicas >= 0
+		set := s.state.View.ReplicaSets[key]
+		exists, replicas = set != nil, int(ptr.Deref(lo.FromPtr(set).Spec.Replicas, 1))
 	case owner.Kind == "ReplicationController":
-		if controller := s.state.View.ReplicationControllers[key]; controller != nil {
-			replicas = int(ptr.Deref(controller.Spec.Replicas, 1))
-		}
-		exists = replicas >= 0
+		controller := s.state.View.ReplicationControllers[key]
+		exists, replicas = controller != nil, int(ptr.Deref(lo.FromPtr(controller).Spec.Replicas, 1))
 	case owner.Kind == "StatefulSet":
 		exists = s.state.View.StatefulSets[key] != nil
 	case owner.Kind == "Job":

@@ -129,3 +129,9 @@ func (p *Placement) Increases() (increases []plan.Increase) {
 	}
 	return increases
 }
+
+// CheckNewNode says why the pod would not fit a new node of the zone, or returns nil.
+func (p *Placement) CheckNewNode(pod *fit.Pod, zone *Zone) *fit.FilterStatus {
+	defer p.Snapshot.Rollback(p.Snapshot.Savepoint())
+	return p.Snapshot.Check(pod, p.Simulate(zone))
+}

@@ -43,10 +43,7 @@ func (s *solver) explain(eq *equivalenceGroup, g *nodeGroup) plan.GroupReason {
 		if !eq.suits[zone] {
 			continue
 		}
-		savepoint := s.snapshot.Savepoint()
-		rejected = s.snapshot.Check(pod, s.placement.Simulate(zone))
-		s.snapshot.Rollback(savepoint)
-		if rejected == nil {
+		if rejected = s.placement.CheckNewNode(pod, zone); rejected == nil {
 			break
 		}
 	}

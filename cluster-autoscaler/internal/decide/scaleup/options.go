@@ -13,12 +13,9 @@ import (
 )
 
 func (s *solver) readExpanders() {
-	var candidates []string
-	for _, g := range s.nodeGroups {
-		if len(g.equivalenceGroups) > 0 && s.headroom(g) > 0 {
-			candidates = append(candidates, g.ID)
-		}
-	}
+	candidates := lo.FilterMap(s.nodeGroups, func(g *nodeGroup, _ int) (string, bool) {
+		return g.ID, len(g.equivalenceGroups) > 0 && s.headroom(g) > 0
+	})
 	s.expanders, s.proposal.PriorityNotices = expander.NewChain(s.policy.Expanders, s.placement.State.View, candidates)
 }
 
@@ -47,14 +44,9 @@ func (s *solver) chooseAndPack() {
 
 		best, before := s.byID[options[0].NodeGroup], s.savepoint()
 		similar := s.similarTo(best)
-		var others []*nodeGroup
-		for _, o := range s.expanders.ByPreference(options) {
-			if !slices.Contains(similar, s.byID[o.NodeGroup]) {
-				others = append(others, s.byID[o.NodeGroup])
-			}
-		}
+		preferred := lo.Map(s.expanders.ByPreference(options), func(o *expander.Option, _ int) *nodeGroup { return s.byID[o.NodeGroup] })
 		s.guardNodeGroup(best, func() {
-			k := s.newPacker(similar, others)
+			k := s.newPacker(similar, lo.Without(preferred, similar...))
 			k.pack(best.equivalenceGroups)
 			for _, g := range similar {
 				g.capped = k.budget <= 0

@@ -3,6 +3,8 @@
 package scaleup
 
 import (
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
@@ -101,10 +103,7 @@ func (s *solver) propose(start savepoint, keepEmpty bool) *Proposal {
 
 // Commit makes the proposal part of the placement, which must not have changed since it was solved.
 func (proposal *Proposal) Commit(p *placement.Placement) {
-	nodes := make([]*fit.Node, len(proposal.NewNodes))
-	for i, zone := range proposal.NewNodes {
-		nodes[i] = p.AddNewNode(zone)
-	}
+	nodes := lo.Map(proposal.NewNodes, func(zone *placement.Zone, _ int) *fit.Node { return p.AddNewNode(zone) })
 	for _, placed := range proposal.Placed {
 		if placed.Node == nil {
 			placed.Node = nodes[placed.NewNode]

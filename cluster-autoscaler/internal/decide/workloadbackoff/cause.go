@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
@@ -72,10 +74,7 @@ func (t *Tracker) whyUnused(g *placement.NodeGroup, node *clusterstate.Node, pod
 
 // describe says how the node, which holds only its own pods, differs from what the pod needs.
 func describe(g *placement.NodeGroup, node *clusterstate.Node, pod *cluster.Pod, rejected *fit.FilterStatus) string {
-	var parts []string
-	for _, difference := range g.Template.Differences(node.Fit.Object, pod) {
-		parts = append(parts, g.Template.Describe(difference, node.Object))
-	}
+	parts := lo.Map(g.Template.Differences(node.Fit.Object, pod), func(d checkpoint.Difference, _ int) string { return g.Template.Describe(d, node.Object) })
 	if len(parts) > 0 {
 		return strings.Join(parts, "; ")
 	}
@@ -92,8 +91,7 @@ func describe(g *placement.NodeGroup, node *clusterstate.Node, pod *cluster.Pod,
 }
 
 func (t *Tracker) fitsNewNode(pod *demand.Pod, zone *placement.Zone) bool {
-	defer t.placement.Snapshot.Rollback(t.placement.Snapshot.Savepoint())
-	return t.placement.Snapshot.Check(pod.Pod, t.placement.Simulate(zone)) == nil
+	return t.placement.CheckNewNode(pod.Pod, zone) == nil
 }
 
 func (t *Tracker) fitsAnyZone(pod *demand.Pod, g *placement.NodeGroup) bool {

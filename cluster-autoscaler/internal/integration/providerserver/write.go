@@ -21,7 +21,6 @@ const (
 	retryWindow = time.Minute
 	// busyTimeout is how long a write waits for a busy or throttled resource.
 	busyTimeout = 10 * time.Minute
-	busyRetry   = 5 * time.Second
 )
 
 // writable returns a node group that may be changed. The caller holds mu.
@@ -40,18 +39,7 @@ func (s *Server) writable(id string) (cloud.NodeGroup, *nodeGroupState, error) {
 // retryWhileBusy repeats a write while Azure only asks it to wait.
 func (s *Server) retryWhileBusy(write func() error) error {
 	for deadline := time.Now().Add(busyTimeout); ; {
-		err := write()
-		cloudErr, ok := errors.AsType[*cloud.Error](err)
-		if !ok || cloudErr.Class != cloud.Conflict && cloudErr.Class != cloud.Throttled {
-			return err
-		}
-		wait := max(busyRetry, cloudErr.RetryAfter)
-		if time.Until(deadline) < wait {
-			return err
-		}
-		select {
-		case <-time.After(wait):
-		case <-s.ctx.Done():
+		if err := write(); !cloud.AwaitRetry(s.ctx, err, deadline) {
 			return err
 		}
 	}

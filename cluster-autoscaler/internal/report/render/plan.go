@@ -68,9 +68,7 @@ func (p *page) unneededNodes() {
 	for _, node := range p.plan.Nodes {
 		if node.Unneeded() {
 			rows = append(rows, []string{node.Name, node.Group, percent(node.Utilization), lo.Ternary(node.Empty, "no", "yes"), p.when(node)})
-			if node.Reason != nil && node.Reason.Fix != "" && !slices.Contains(fixes, node.Reason.Fix) {
-				fixes = append(fixes, node.Reason.Fix)
-			}
+			fixes = append(fixes, lo.FromPtr(node.Reason).Fix)
 		}
 	}
 	for _, deletion := range p.plan.InstanceDeletions {
@@ -82,7 +80,7 @@ func (p *page) unneededNodes() {
 	}
 	p.heading("Nodes to remove")
 	p.table("  ", rows)
-	for _, fix := range fixes {
+	for _, fix := range lo.Uniq(lo.Compact(fixes)) {
 		p.line("  > %s", fix)
 	}
 }

@@ -87,10 +87,8 @@ func describe(decision *plan.Plan, last *status, now time.Time) *status {
 
 	before := map[string]scopeStatus{}
 	if last != nil && last.ClusterWide != nil {
+		before = lo.KeyBy(last.NodeGroups, func(group scopeStatus) string { return group.Name })
 		before[""] = *last.ClusterWide
-		for _, group := range last.NodeGroups {
-			before[group.Name] = group
-		}
 	}
 	scalingUp := lo.SliceToMap(decision.ScaleUp, func(increase plan.Increase) (string, bool) { return increase.Group, true })
 	activity := "NoActivity"

@@ -74,14 +74,12 @@ func skuOf(entry *armcompute.ResourceSKU) SKU {
 		return int(n)
 	}
 	s := SKU{
-		Name: lo.FromPtr(entry.Name), Family: lo.FromPtr(entry.Family), Architecture: "amd64",
+		Name: lo.FromPtr(entry.Name), Family: lo.FromPtr(entry.Family),
 		VCPUs: cmp.Or(count("vcpusavailable"), count("vcpus")), QuotaVCPUs: count("vcpus"),
 		GPUs: count("gpus"), MaxDataDisks: count("maxdatadiskcount"), NVMeMiB: count("nvmedisksizeinmib"),
 	}
 	s.MemoryGiB, _ = strconv.ParseFloat(capabilities["memorygb"], 64)
-	if strings.EqualFold(capabilities["cpuarchitecturetype"], "Arm64") {
-		s.Architecture = "arm64"
-	}
+	s.Architecture = lo.Ternary(strings.EqualFold(capabilities["cpuarchitecturetype"], "Arm64"), "arm64", "amd64")
 	s.Location = strings.ToLower(lo.FromPtr(lo.CoalesceOrEmpty(entry.Locations...)))
 	for _, info := range lo.Compact(entry.LocationInfo) {
 		s.Zones = append(s.Zones, lo.FromSlicePtr(lo.Compact(info.Zones))...)
