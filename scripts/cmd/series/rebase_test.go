@@ -64,6 +64,14 @@ func TestDryRun(t *testing.T) {
 			r.Commit("old", "Fix X", replace(a, "x3(", "fixed("))
 			r.Commit("main", "Taken (#1)", x, replace(a, "x3(", "fixed("))
 		}, []string{"X: upstream dropped #1", "Fix X: upstream dropped"}},
+		{"upstream moved the file from which the patches remove lines", nil, func(r *repo) {
+			r.Commit("base", "Lines to remove", x, y)
+			r.Branch("old", "base")
+			r.Branch("main", "base")
+			r.Commit("old", "Drop X", drop(a, "x", 8))
+			r.Commit("old", "Shorten Y", replace(b, lines("y", 8), "y()\n"))
+			r.Commit("main", "Move (#1)", gittest.Move(a, "moved/a.go"), gittest.Move(b, "moved/b.go"))
+		}, []string{"Drop X: clean context-moved", "Shorten Y: clean context-moved"}},
 		{"upstream took a part", nil, func(r *repo) {
 			r.Commit("old", "Both", add(a, 1, "x", 30), add(b, 1, "y", 2))
 			r.Commit("main", "Both (#1)", add(a, 1, "x", 30))

@@ -70,6 +70,18 @@ func (c *Carrier) Carry(patch *Change, tree string) (Carried, error) {
 		return result, nil
 	}
 
+	effect := &Change{}
+	if merged.Clean {
+		if effect, err = c.effectOf(tree, merged.Tree); err != nil {
+			return Carried{}, err
+		}
+	}
+	// A change that moves a file deletes all of its lines, and so seems to hold a patch that deletes some.
+	// If the merge finds them all still there to delete, it does not.
+	if deleted := patch.deleted(); deleted > 0 && effect.deleted() >= deleted {
+		return Carried{Merged: merged}, nil
+	}
+
 	lacking := c.lacking(patch)
 	taken := 1 - share(total(lacking), patch.size)
 	// Two small changes with one title, such as version bumps, may well disagree.
@@ -79,9 +91,7 @@ func (c *Carrier) Carry(patch *Change, tree string) (Carried, error) {
 	case total(lacking) == 0, certain && patch.adapted(lacking), !merged.Clean && taken >= 0.8 && patch.HasStrongLink():
 		result.Present = true
 	case merged.Clean && taken >= 0.8:
-		if result.Present, err = c.duplicates(patch, tree, merged.Tree); err != nil {
-			return Carried{}, err
-		}
+		result.Present = patch.duplicatedBy(effect)
 	}
 	if !result.Present {
 		result.Note = fmt.Sprintf("%s took a part of it", result.As.Label())
@@ -127,28 +137,43 @@ func (c *Carrier) revertOf(taken *Change) (revert *Change) {
 	return revert
 }
 
-// duplicates reports whether a clean merge adds once more what the counterparts have added.
-func (c *Carrier) duplicates(patch *Change, before, after string) (bool, error) {
+// effectOf returns what a clean merge changes.
+func (c *Carrier) effectOf(before, after string) (*Change, error) {
 	parent, err := c.scratch.Write(git.Commit{}, before, "", "")
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	commit, err := c.scratch.Write(git.Commit{}, after, parent.Hash, "")
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	effect, err := Load(c.scratch, []git.Commit{commit}, nil)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	c.comparison.digest(effect[0])
-	shared := map[Key]int{}
-	for key, count := range patch.lines {
-		if key.Sign == '+' {
-			shared[key] = count - patch.left[key]
+	return effect[0], nil
+}
+
+// deleted counts the lines that the change deletes.
+func (c *Change) deleted() (count int) {
+	for key, times := range c.lines {
+		if key.Sign == '-' {
+			count += times
 		}
 	}
-	return share(overlap(shared, effect[0].lines), total(shared)) >= 0.5, nil
+	return count
+}
+
+// duplicatedBy reports whether a clean merge of the patch adds once more what its counterparts have added.
+func (c *Change) duplicatedBy(effect *Change) bool {
+	shared := map[Key]int{}
+	for key, count := range c.lines {
+		if key.Sign == '+' {
+			shared[key] = count - c.left[key]
+		}
+	}
+	return share(overlap(shared, effect.lines), total(shared)) >= 0.5
 }
 
 func filesOf(lines map[Key]int) []string {
