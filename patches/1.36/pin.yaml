@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: fb47d960d0cfba936ece617b7653517364da9a8b
-commit: fb47d960d0cfba936ece617b7653517364da9a8b
+ref: 08f1bd5fa34454c1deb4745e06cc5968b799dcbf
+commit: 08f1bd5fa34454c1deb4745e06cc5968b799dcbf
 regenerate: scripts/repin.sh
 check: make build
