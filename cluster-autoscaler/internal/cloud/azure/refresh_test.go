@@ -51,6 +51,17 @@ func TestADeallocatedSpotVMIsSeenWithinThePeriod(t *testing.T) {
 	})
 }
 
+func TestAVMThatWasReplacedBetweenTwoReadsIsNoticed(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 1, Spot: true})
+		r.start("0:9:a")
+		r.sim.Resize("a", 2)
+		r.sim.Evict(r.instances("a")[0])
+		r.run(time.Minute)
+		assert.Equal(r, r.instances("a"), r.ids("a", cloud.Running))
+	})
+}
+
 func TestAnIdleHourIsCheapAndChangesNothing(t *testing.T) {
 	simulateWith(t, armsim.Options{Quirks: armsim.Quirks{VaryCase: true}}, func(r *rig) {
 		var nodes []string

@@ -122,6 +122,8 @@ func (r *armResource) observe(doc *backend.Resource, now time.Time) {
 	if r.missing {
 		r.missing, r.instancesRead = false, readState{}
 	}
+	// One VM may have replaced another, which leaves the count as it was.
+	r.instancesRead.wanted = r.instancesRead.wanted || doc.ETag != r.etag
 	if doc.ExactCount {
 		r.setCapacity(r.stateOf(""), doc.Requested[""], now)
 	} else {
