@@ -37,6 +37,23 @@ func TestNoMachineIsDeletedWhileMostOfItsGroupHasNoNode(t *testing.T) {
 	}
 }
 
+func TestAMachineThatCameWhileAzureWasUnreadableIsStillKnownToBeNew(t *testing.T) {
+	for createdAfter, deleted := range map[time.Duration]int{time.Second: 1, 20 * time.Minute: 0} {
+		s := New(t)
+		g := s.Group("a")
+		pod := s.Pod("web")
+		s.Grow()
+		s.Remove(pod)
+		machine := g.Instances[0]
+		machine.State, machine.Created = cloud.Running, s.Now.Add(createdAfter)
+		g.Instances, g.Err = nil, &cloud.Error{Class: cloud.Throttled}
+		s.After(time.Hour)
+		g.Instances, g.Err = []cloud.Instance{machine}, nil
+		s.After(time.Second)
+		require.Len(t, s.After(16*time.Minute).InstanceDeletions, deleted, "only one that came with our increase is ours")
+	}
+}
+
 func TestTheWrongClusterGetsFewMachinesAndLosesNone(t *testing.T) {
 	s := New(t)
 	large, empty := s.Group("large").Sized(0, 50), s.Group("empty")

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -95,13 +97,8 @@ func (t *Tracker) runs(node *clusterstate.Node, workload checkpoint.Workload) bo
 
 // reviewPlaced finds pods that fit a new node by every filter that we know, and stay pending.
 func (t *Tracker) reviewPlaced(a *checkpoint.Attempt, g *placement.NodeGroup, arrived []*clusterstate.Node, pending []*demand.Pod) {
-	ready := make(map[string]*clusterstate.Node, len(arrived))
-	for _, node := range arrived {
-		if node.Upcoming == nil {
-			ready[node.Object.Name] = node
-		}
-	}
-	i := slices.IndexFunc(pending, func(pod *demand.Pod) bool { return pod.Placed && ready[pod.Outcome.Node] != nil })
+	ready := lo.SliceToMap(arrived, func(node *clusterstate.Node) (string, bool) { return node.Object.Name, node.Upcoming == nil })
+	i := slices.IndexFunc(pending, func(pod *demand.Pod) bool { return pod.Placed && ready[pod.Outcome.Node] })
 	if i < 0 {
 		a.FitsSince = time.Time{}
 		return
