@@ -43,6 +43,14 @@ func (w *world) mostlyMissing(g *group, machines []armsim.Machine) bool {
 	return w.unexplained(g, machines) > count(sorted(w.nodes), func(n *node) bool { return n.machine.Group == g.id })
 }
 
+// keptWithoutNode counts the machines that stay without a node. In a group that is mostly missing, that is all of them.
+func (w *world) keptWithoutNode(g *group, machines []armsim.Machine) int {
+	if w.mostlyMissing(g, machines) {
+		return count(machines, func(m armsim.Machine) bool { return m.Group == g.id && w.nodeOf(m) == nil })
+	}
+	return w.unexplained(g, machines)
+}
+
 // mayKeepMachines reports whether the limits on deleting machines without a node apply to the group.
 func (w *world) mayKeepMachines(g *group, machines []armsim.Machine) bool {
 	lost := 0
@@ -66,7 +74,7 @@ func (w *world) helpable() *pod {
 			continue
 		}
 		for _, g := range w.groups {
-			if g.flaw != elsewhere && g.size(machines) < g.max && w.fits(p.workload, g.sample, nil) && w.unexplained(g, machines) <= w.options.Policy.Nodes.OKUnreadyCount {
+			if g.flaw != elsewhere && g.size(machines) < g.max && w.fits(p.workload, g.sample, nil) && w.keptWithoutNode(g, machines) <= w.options.Policy.Nodes.OKUnreadyCount {
 				return p
 			}
 		}
