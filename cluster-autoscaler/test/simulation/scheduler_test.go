@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/observe/manifest"
@@ -116,6 +118,11 @@ func (w *world) schedule() {
 // preempt nominates a node for the pod, and ends the lesser pods that stand in its way there.
 func (w *world) preempt(p *pod, nodes []*node, occupants func(*node) []*pod) {
 	lesser := func(other *pod) bool { return other.workload.priority < p.workload.priority }
+	// kube-scheduler picks the node whose victims matter least, and there spares the most important.
+	isExpendable := func(other *pod) bool { return other.workload.priority == expendable }
+	nodes = slices.Concat(lo.FilterReject(nodes, func(n *node, _ int) bool {
+		return w.fits(p.workload, n, slices.DeleteFunc(slices.Clone(occupants(n)), isExpendable))
+	}))
 	if nominated := w.nodes[p.Status.NominatedNodeName]; nominated != nil {
 		nodes = append([]*node{nominated}, nodes...)
 	}
@@ -125,7 +132,7 @@ func (w *world) preempt(p *pod, nodes []*node, occupants func(*node) []*pod) {
 			continue
 		}
 		chosen = n.Name
-		for _, victim := range n.pods {
+		for _, victim := range slices.SortedStableFunc(slices.Values(n.pods), func(a, b *pod) int { return cmp.Compare(a.workload.priority, b.workload.priority) }) {
 			staying := slices.DeleteFunc(slices.Clone(occupants(n)), func(other *pod) bool { return lesser(other) && other.DeletionTimestamp != nil })
 			if lesser(victim) && !w.holds(n, p.workload, staying) {
 				w.terminate(victim)
