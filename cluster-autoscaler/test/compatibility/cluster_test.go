@@ -168,4 +168,7 @@ func (c *cluster) scale(autoscaler *sandbox.Autoscaler) {
 	c.patch(c.nodeGroups, "web", `{"minSize":0,"maxSize":3}`)
 	c.patch(c.groupInstances, "web-0", `{"remove":true}`)
 	c.await(autoscaler, "/snapshotz", `"awaited":{"0/`)
+	// The reads that stand in for a failed list follow it at once, and so are held back.
+	c.Azure.Inject(armsim.Fault{Routes: []armsim.Route{armsim.ListScaleSets}, Times: 1, Error: armsim.Throttled(3 * time.Second)})
+	c.await(autoscaler, "/metrics", "azure_held_back_calls_total")
 }

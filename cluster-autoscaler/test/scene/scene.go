@@ -23,6 +23,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/test/scene/internal/released"
 )
 
 // Scene is a cluster, its node groups and a clock. What is added to it is an hour old.
@@ -33,7 +34,7 @@ type Scene struct {
 	Input decide.Input
 	// Config can be changed until the first decision.
 	Config  decide.Config
-	Decider *Decider
+	Decider *released.Decider
 	Queue   *cluster.Queue
 
 	groups []*Group
@@ -129,7 +130,7 @@ func (s *Scene) Observe() decide.Input {
 	if s.Decider == nil {
 		empty, err := decide.NewCluster(s.Context(), s.Config)
 		require.NoError(s, err)
-		s.Decider = &Decider{Cluster: empty, saved: &checkpoint.Checkpoint{}}
+		s.Decider = released.NewDecider(empty)
 	}
 	s.Decider.Apply(s.Queue.Take())
 	input := s.Input

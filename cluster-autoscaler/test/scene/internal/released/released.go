@@ -1,4 +1,4 @@
-// Package released keeps the name of the field that scene.Group embeds, which is exported API.
+// Package released holds the types behind fields of package scene, whose names and methods are exported API.
 package released
 
 import "tideline.internal/cluster-autoscaler/internal/cloud"

@@ -1,4 +1,4 @@
-package scene
+package released
 
 import (
 	"time"
@@ -17,6 +17,11 @@ type Decider struct {
 	*decide.Cluster
 	cache decide.Cache
 	saved *checkpoint.Checkpoint
+}
+
+// NewDecider returns one with an empty checkpoint.
+func NewDecider(cluster *decide.Cluster) *Decider {
+	return &Decider{Cluster: cluster, saved: &checkpoint.Checkpoint{}}
 }
 
 // Memory returns the present checkpoint.
