@@ -54,8 +54,8 @@ func (p *Placement) addZones(g *NodeGroup) {
 	}
 }
 
-// Skip leaves the node group out of the rest of the decision.
-func (g *NodeGroup) Skip(reason *why.Reason) { g.Skipped, g.Zones, g.Upcoming = reason, nil, nil }
+// Exclude leaves the node group out of the rest of the decision.
+func (g *NodeGroup) Exclude(reason *why.Reason) { g.Skipped, g.Zones, g.Upcoming = reason, nil, nil }
 
 // Zone returns the node group's zone of that name, or its first if there is none.
 func (g *NodeGroup) Zone(name string) *Zone {

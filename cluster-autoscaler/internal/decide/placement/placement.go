@@ -61,7 +61,7 @@ func (p *Placement) guard(g *NodeGroup, work func()) {
 	savepoint := p.Snapshot.Savepoint()
 	if reason := p.Journal.Guard("group", g.ID, work); reason != nil {
 		p.Snapshot.Rollback(savepoint)
-		g.Skip(reason)
+		g.Exclude(reason)
 	}
 }
 

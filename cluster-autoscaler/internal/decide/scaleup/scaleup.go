@@ -117,6 +117,6 @@ func (proposal *Proposal) Commit(p *placement.Placement) {
 		}
 	}
 	for g, reason := range proposal.Skipped {
-		g.Skip(reason)
+		g.Exclude(reason)
 	}
 }
