@@ -43,8 +43,10 @@ func (p *Provider) findInstances(nodeGroupID string, providerIDs []string) (*nod
 	if g == nil {
 		return nil, nil, arm.Errorf(cloud.NotFound, "%s is not a managed group", nodeGroupID)
 	}
-	if !g.state.listed {
-		return nil, nil, p.nodeGroupError(g, p.deps.Clock.Now())
+	if now := p.deps.Clock.Now(); !g.state.listed {
+		return nil, nil, p.nodeGroupError(g, now)
+	} else if now.Before(g.state.unconfirmedUntil) {
+		return nil, nil, arm.Errorf(cloud.Conflict, "a resize of %s got no answer, and would create the VMs again if it landed after their delete", g.ID)
 	}
 	wanted := lo.SliceToMap(providerIDs, func(id string) (string, bool) { return cloud.Key(id), true })
 	var toDelete []instance

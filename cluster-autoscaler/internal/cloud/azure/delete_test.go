@@ -61,3 +61,16 @@ func TestARepeatedDeleteWithoutAnAnswerIsNotTakenToHaveFailed(t *testing.T) {
 		assert.Len(r, r.instances("a"), 2)
 	})
 }
+
+func TestADeleteWaitsWhileAResizeMayStillLand(t *testing.T) {
+	simulateWith(t, armsim.Options{Timing: usualTiming, Quirks: armsim.Quirks{DeletesKeepETag: true}}, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2})
+		r.start("0:9:a")
+		r.sim.Inject(armsim.Fault{Routes: on(armsim.PutScaleSet), Times: 1, EffectAfter: 8 * time.Second})
+		r.increase("a", 1)
+		assert.Equal(r, cloud.Conflict, cloud.ClassOf(r.DeleteInstances(r.ctx, "a", r.instances("a")[:1], nil)), "the late capacity would create the VM again")
+		r.run(time.Minute)
+		r.mustDelete("a", 1)
+		assert.Equal(r, 2, r.sim.Capacity("a"))
+	})
+}

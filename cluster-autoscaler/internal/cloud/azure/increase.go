@@ -162,9 +162,8 @@ func (p *Provider) wasResized(ctx context.Context, r *armResource, batch []*incr
 	p.markUnconfirmed(r, cause)
 	p.locked(func() {
 		for _, inc := range batch {
-			if s := inc.nodeGroup.state; r.etag == "" {
-				s.unconfirmed, s.unconfirmedUntil = inc.goal, p.deps.Clock.Now().Add(settleTime)
-			}
+			s := inc.nodeGroup.state
+			s.unconfirmed, s.unconfirmedUntil = lo.Ternary(r.etag == "", inc.goal, 0), p.deps.Clock.Now().Add(settleTime)
 		}
 	})
 	if p.readFresh(ctx, r) == nil {

@@ -29,7 +29,7 @@ type nodeGroupState struct {
 	upcoming int
 	deletes  map[identity]deletion
 	// unconfirmed is a capacity whose write got no answer and had no ETag to guard the next one.
-	// It stands until unconfirmedUntil.
+	// With an ETag or without, such a write may land until unconfirmedUntil.
 	unconfirmed      int
 	unconfirmedUntil time.Time
 	// resizes is how many of our resizes are being polled. One that fails can take its capacity
@@ -128,7 +128,7 @@ func (s *nodeGroupState) recount() bool {
 }
 
 func (s *nodeGroupState) recordIncrease(to int) {
-	s.capacity, s.upcoming, s.shortage, s.heldTarget = to, to-s.live, nil, 0
+	s.capacity, s.upcoming, s.shortage, s.heldTarget, s.unconfirmedUntil = to, to-s.live, nil, 0, time.Time{}
 	s.resizes++
 }
 
