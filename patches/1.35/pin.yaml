@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 08f1bd5fa34454c1deb4745e06cc5968b799dcbf
-commit: 08f1bd5fa34454c1deb4745e06cc5968b799dcbf
+ref: 302e554ca089d30231ff1fd3b5e43caab9a450ae
+commit: 302e554ca089d30231ff1fd3b5e43caab9a450ae
 regenerate: scripts/repin.sh
 check: make build
