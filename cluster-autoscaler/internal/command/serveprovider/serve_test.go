@@ -111,7 +111,11 @@ func TestFailedVMsThatWereDeletedAreNotReportedAgain(t *testing.T) {
 	c.eventually("both polls", func() bool {
 		return lo.CountBy(sim.Calls(), func(call armsim.Call) bool { return call.Route == armsim.GetOperation && call.Status == 200 }) == 2
 	})
-	assert.Never(t, func() bool { return c.target("set") != 1 }, 1500*time.Millisecond, 100*time.Millisecond)
+	// Not assert.Never, whose last call can outlive the test.
+	for range 15 {
+		time.Sleep(100 * time.Millisecond)
+		assert.Equal(t, 1, c.target("set"))
+	}
 }
 
 func TestDecreaseTargetSizeDropsWhatAQuotaRejected(t *testing.T) {
