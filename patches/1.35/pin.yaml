@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 302e554ca089d30231ff1fd3b5e43caab9a450ae
-commit: 302e554ca089d30231ff1fd3b5e43caab9a450ae
+ref: 4e60bf1062d9506003cc6686aaa8420edef69fb5
+commit: 4e60bf1062d9506003cc6686aaa8420edef69fb5
 regenerate: scripts/repin.sh
 check: make build
