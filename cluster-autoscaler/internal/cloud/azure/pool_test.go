@@ -127,3 +127,11 @@ func TestGroupsThatCannotBeManagedSayWhy(t *testing.T) {
 		assert.Empty(r, r.sim.Writes())
 	})
 }
+
+func TestPoolsAreReadWithAStableAPIVersion(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddPool(twoSizes())
+		r.start("0:9:" + small)
+		assert.Regexp(r, `api-version=[0-9-]+$`, r.calls(armsim.ListPools)[0].URL)
+	})
+}

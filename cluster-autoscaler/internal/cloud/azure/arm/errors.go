@@ -78,21 +78,6 @@ func classify(err error, now time.Time) *cloud.Error {
 	return e
 }
 
-func classifyLogin(login *azidentity.AuthenticationFailedError) *cloud.Error {
-	if login.RawResponse == nil {
-		return Errorf(cloud.Unreachable, "cannot log in to Azure: %s", OneLine(login.Error()))
-	}
-	var body struct {
-		Description string `json:"error_description"`
-	}
-	_ = runtime.UnmarshalAsJSON(login.RawResponse, &body)
-	class := cloud.Forbidden
-	if status := login.RawResponse.StatusCode; status >= 500 || status == http.StatusTooManyRequests {
-		class = cloud.Unreachable
-	}
-	return Errorf(class, "cannot log in to Azure: %s", OneLine(cmp.Or(body.Description, login.RawResponse.Status)))
-}
-
 // ClassOf needs the message as well as the code: OperationNotAllowed alone has four meanings.
 func ClassOf(status int, code, message string) cloud.Class {
 	code, message = strings.ToLower(code), strings.ToLower(message)

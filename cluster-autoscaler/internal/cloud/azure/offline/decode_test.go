@@ -36,9 +36,9 @@ func TestPropertiesMayBeLiftedIntoTheirParent(t *testing.T) {
 func TestAListMayStandForAnObject(t *testing.T) {
 	const scale = aPool + `"virtualMachinesProfile": {"scale": {"autoscale": `
 	pool := mustRead(t, scale+`[{"maxCount": 3}, {"maxCount": 4}]}}`).Pools[0]
-	assert.EqualValues(t, 3, *pool.Properties.VirtualMachinesProfile.Scale.Autoscale.MaxCount)
+	assert.Equal(t, new(true), pool.Properties.EnableAutoScaling)
 	pool = mustRead(t, scale+`[]}}`).Pools[0]
-	assert.Nil(t, pool.Properties.VirtualMachinesProfile.Scale.Autoscale)
+	assert.Nil(t, pool.Properties.EnableAutoScaling)
 }
 
 func TestWholeNumbersInEachSpelling(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
-	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v9"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
@@ -75,7 +75,13 @@ func (c *Contents) Read(doc Document) error {
 				skipped++
 				continue
 			}
-			if err := decode(item, into); err != nil {
+			var err error
+			if pool, isPool := into.(*armcontainerservice.AgentPool); isPool {
+				err = decodeAgentPool(item, pool)
+			} else {
+				err = decode(item, into)
+			}
+			if err != nil {
 				return fmt.Errorf("%s, entry %d: %w", doc.Name, count, err)
 			}
 			if o["name"] == nil || o["name"] == "" {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v8"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v9"
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -40,7 +40,8 @@ func describe(pool *agentPool) *backend.Resource {
 	switch {
 	case !IsVMsPool(pool):
 		r.Unsupported = arm.Errorf(cloud.Invalid, "agent pool %s is not a VMs pool: name its scale set instead", r.Name)
-	case scaleOf(pool).Autoscale != nil || lo.FromPtr(properties.EnableAutoScaling):
+	// This API version does not show a profile of AKS's own autoscaler.
+	case len(r.VMSizes) == 0 || lo.FromPtr(properties.EnableAutoScaling):
 		r.Unsupported = arm.Errorf(cloud.Invalid, "AKS's own autoscaler scales agent pool %s: give it manual scale profiles", r.Name)
 	}
 	return r
