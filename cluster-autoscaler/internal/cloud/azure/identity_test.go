@@ -10,14 +10,18 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/utils/clock"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/scaleset"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
@@ -140,4 +144,60 @@ func TestABrokenCertificateStopsStartUp(t *testing.T) {
 	require.NoError(t, err)
 	_, err = azure.New(cfg, azure.Deps{})
 	assert.ErrorContains(t, err, "ARM_CLIENT_CERT_PATH")
+}
+
+// metadataService fails so many requests for a token, as it does while it is updated or while an
+// identity is being assigned. It opens no socket.
+type metadataService struct {
+	sim              *armsim.Sim
+	status, failures int
+}
+
+func (m *metadataService) Do(req *http.Request) (*http.Response, error) {
+	if req.URL.Path != "/metadata/identity/oauth2/token" {
+		return m.sim.Do(req)
+	}
+	status, body := http.StatusOK, `{"access_token": "`+armsim.Token+`", "token_type": "Bearer", "expires_in": "86400"}`
+	if m.failures > 0 {
+		m.failures--
+		status, body = m.status, `{"error": "refused", "error_description": "No token now."}`
+	}
+	return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body)), Request: req}, nil
+}
+
+func TestPassingFaultsOfTheMetadataServiceAreRetriedAndUnreachable(t *testing.T) {
+	for _, test := range []struct {
+		status, failures int
+		want             cloud.Class
+	}{
+		{http.StatusNotFound, 6, "no error"},
+		{http.StatusGone, 6, "no error"},
+		{http.StatusNotFound, 7, cloud.Unreachable},
+		{http.StatusGone, 7, cloud.Unreachable},
+		{http.StatusBadRequest, 1, cloud.Forbidden},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			service := &metadataService{armsim.New(armsim.Options{}), test.status, test.failures}
+			cfg, err := config.Load(options.Cloud{}, getenv(service.sim.Variables(), variables{
+				"ARM_USE_MANAGED_IDENTITY_EXTENSION": "true", "ARM_USER_ASSIGNED_IDENTITY_ID": rand.Text(),
+			}))
+			require.NoError(t, err)
+			opts := cfg.Options
+			opts.Clock, opts.Transport = clock.RealClock{}, service
+			opts.Credential, err = cfg.NewCredential(service)
+			require.NoError(t, err)
+			_, failure := scaleset.New(arm.NewClient(opts, nil)).List(t.Context())
+			assert.Equal(t, test.want, classOf(failure), "%v: %v", test, failure)
+			assert.Zero(t, service.failures, "%v", test)
+		})
+	}
+}
+
+func TestNoTokenGoesToACloudOverHTTP(t *testing.T) {
+	sent, err := logIn(t, armsim.Options{ARMHost: "arm.stack.invalid", LoginHost: "login.stack.invalid"}, variables{
+		"ARM_CLOUD": "AzureStackCloud", "AZURE_ENVIRONMENT_FILEPATH": writeFile(t, "stack.json",
+			`{"resourceManagerEndpoint": "http://arm.stack.invalid", "activeDirectoryEndpoint": "https://login.stack.invalid/", "tokenAudience": "https://arm.stack.invalid/"}`),
+	})
+	assert.ErrorContains(t, err, "TLS")
+	assert.NotContains(t, sent, "http://")
 }

@@ -9,10 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/cloud-provider-azure/pkg/azclient"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
@@ -40,13 +42,12 @@ type Config struct {
 	Backoff                                Backoff
 	FileSKUs                               []sku.SKU
 
-	cloudName, environmentFile, vmType  string
-	currentAPIsOnStack                  bool
-	tenant, clientID, authMethod        string
-	clientSecret, certificatePassword   secret
-	certificateFile, federatedTokenFile string
-	managedIdentity, workloadIdentity   bool
-	userAssignedIdentity                string
+	cloudName, environmentFile, vmType string
+	currentAPIsOnStack                 bool
+	tenant, authMethod                 string
+	auth                               azclient.AzureAuthConfig
+	// unlistedKeys are the keys of the file that auth took without a row in the table.
+	unlistedKeys []string
 
 	// sources says where each setting that is not at its default came from, by its name.
 	sources  map[string]string
@@ -71,12 +72,15 @@ func Load(opts options.Cloud, getenv func(string) string) (*Config, error) {
 	if err := c.loadGroups(opts); err != nil {
 		return nil, err
 	}
+	// AKS writes standard into the azure.json of a cluster that has only VMs pools.
+	standard := strings.EqualFold(c.vmType, "standard")
 	switch {
 	case c.ResourceGroup == "":
 		return nil, errors.New("no resource group: set ARM_RESOURCE_GROUP, or resourceGroup in the --cloud-config file, to the one that holds the nodes")
-	case strings.EqualFold(c.vmType, "standard"):
-		return nil, fmt.Errorf("%s: vmType standard (availability sets) is not supported; use vmss, which covers scale sets and VMs pools", c.sources["vmType"])
-	case !strings.EqualFold(c.vmType, "vmss"):
+	case standard && !c.namesOnlyVMsPools():
+		return nil, fmt.Errorf("%s: vmType standard (availability sets) is not supported unless --nodes names every node group as POOL/SIZE, with no discovery; "+
+			"set ARM_VM_TYPE=vmss, which covers scale sets and VMs pools", c.sources["vmType"])
+	case !standard && !strings.EqualFold(c.vmType, "vmss"):
 		return nil, fmt.Errorf("%s: %q is not a vmType; use vmss", c.sources["vmType"], c.vmType)
 	case c.VMsPools && !c.KnowsCluster():
 		return nil, fmt.Errorf("%s: VMs pools also need CLUSTER_NAME and ARM_CLUSTER_RESOURCE_GROUP (clusterName and clusterResourceGroup in the file)", c.sources["enableVMsAgentPool"])
@@ -92,6 +96,11 @@ func Load(opts options.Cloud, getenv func(string) string) (*Config, error) {
 	return c, nil
 }
 
+// namesOnlyVMsPools is false with discovery, which may find a scale set at any time.
+func (c *Config) namesOnlyVMsPools() bool {
+	return c.Discovery == nil && len(c.Specs) > 0 && !slices.ContainsFunc(c.Specs, func(d NodeGroupSpec) bool { return d.VMSize == "" })
+}
+
 // LoadAccount reads what it takes to call Azure at all.
 func LoadAccount(path string, getenv func(string) string) (*Config, error) {
 	file := configFile{name: path}
@@ -103,6 +112,10 @@ func LoadAccount(path string, getenv func(string) string) (*Config, error) {
 	}
 	c := &Config{}
 	if err := c.readSettings(file, getenv); err != nil {
+		return nil, err
+	}
+	var err error
+	if c.unlistedKeys, err = c.readUnlistedKeys(file, &c.auth); err != nil {
 		return nil, err
 	}
 	if c.Backoff.Enabled && c.Backoff.Steps == 0 {
@@ -178,8 +191,11 @@ func (c *Config) read(s setting, file configFile, getenv func(string) string) (s
 	var candidates []candidate
 	for key := range strings.FieldsSeq(s.keys) {
 		text, isScalar := file.text(key)
-		if !isScalar && form(s.into) != "anything" {
-			return "", fmt.Errorf("key %s in %s must be %s", key, file.name, form(s.into))
+		if !isScalar {
+			if form(s.into) != "anything" {
+				return "", fmt.Errorf("key %s in %s must be %s", key, file.name, form(s.into))
+			}
+			text = string(file.values[strings.ToLower(key)])
 		}
 		candidates = append(candidates, candidate{"key " + key + " in " + file.name, text})
 	}
@@ -250,6 +266,10 @@ func (c *Config) LogSettings(logger klog.Logger) {
 				pairs = append(pairs, s.name(), show(s.into)+" ("+cmp.Or(source, "default")+")")
 			}
 		}
+	}
+	for _, key := range c.unlistedKeys {
+		// Any of them may be a secret.
+		pairs = append(pairs, key, "<hidden> (key "+key+")")
 	}
 	logger.Info("Azure settings", pairs...)
 	for _, warning := range c.warnings {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	azcloud "github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
@@ -69,6 +70,51 @@ func TestPrecedence(t *testing.T) {
 	}
 }
 
+var withPools = env{"AZURE_ENABLE_VMS_AGENT_POOLS": "true", "CLUSTER_NAME": "cluster", "ARM_CLUSTER_RESOURCE_GROUP": "group"}
+
+func TestVMTypeStandardServesVMsPools(t *testing.T) {
+	_, err := loadWith(t, `{"vmType": "Standard"}`, withPools, options.Cloud{Nodes: []string{"0:1:pool/small", "0:1:other/large"}})
+	assert.NoError(t, err)
+}
+
+func TestCloudsGoByEverySpellingAndNoOther(t *testing.T) {
+	for endpoints, names := range map[string][]string{
+		"https://management.azure.com https://login.microsoftonline.com/ https://management.core.windows.net/":              {"Azure", "AzureCloud", "azurepublic", "AzurePublicCloud"},
+		"https://management.chinacloudapi.cn https://login.chinacloudapi.cn/ https://management.core.chinacloudapi.cn/":     {"AzureChina", "AZURECHINACLOUD"},
+		"https://management.usgovcloudapi.net https://login.microsoftonline.us/ https://management.core.usgovcloudapi.net/": {"AzureUSGovernment", "AzureUSGovernmentCloud"},
+		"https://management.microsoftazure.de https://login.microsoftonline.de/ https://management.core.cloudapi.de/":       {"AzureGerman", "AzureGermanCloud"},
+	} {
+		for _, name := range names {
+			cfg, err := loadWith(t, "", env{"ARM_CLOUD": name}, options.Cloud{})
+			require.NoError(t, err)
+			manager := cfg.Cloud.Services[azcloud.ResourceManager]
+			assert.Equal(t, endpoints, manager.Endpoint+" "+cfg.Cloud.ActiveDirectoryAuthorityHost+" "+manager.Audience, name)
+		}
+	}
+	_, err := loadWith(t, `{"cloud": "AzureChinaCluod"}`, nil, options.Cloud{})
+	assert.ErrorContains(t, err, `is "AzureChinaCluod", but must be`)
+}
+
+func TestKeysOfANewerAzclientNeedNoRow(t *testing.T) {
+	type vault struct {
+		Name string `json:"vaultName,omitempty"`
+	}
+	type newer struct {
+		Use    bool   `json:"useNewIdentity,omitempty"`
+		Path   string `json:"newIdentityPath,omitempty"`
+		Vault  *vault `json:"newVault,omitempty"`
+		Blank  *vault `json:"blank,omitempty"`
+		Listed string `json:"aadClientId,omitempty"`
+	}
+	file, err := parseConfigFile("azure.json", []byte(`{"USENEWIDENTITY": "True", "newidentitypath": " /file\n", "newVault": {"VAULTNAME": "v"}, "blank": "", "aadClientId": "c", "other": 1}`))
+	require.NoError(t, err)
+	var got newer
+	keys, err := new(Config).readUnlistedKeys(file, &got)
+	require.NoError(t, err)
+	assert.Equal(t, newer{Use: true, Path: "/file", Vault: &vault{"v"}}, got)
+	assert.Equal(t, []string{"newIdentityPath", "newVault", "newVault.vaultName", "useNewIdentity"}, keys)
+}
+
 func TestBadInputNamesItsCulprit(t *testing.T) {
 	nodes := func(flags ...string) options.Cloud { return options.Cloud{Nodes: flags} }
 	discovery := func(flags ...string) options.Cloud { return options.Cloud{AutoDiscovery: flags} }
@@ -95,6 +141,9 @@ func TestBadInputNamesItsCulprit(t *testing.T) {
 		{variables: env{"HOSTED_RESOURCE_PROXY_URL": "ftp://user:s3cret@host"}, want: `HOSTED_RESOURCE_PROXY_URL must be an http or https URL`},
 		{variables: env{"ARM_RESOURCE_GROUP": ""}, want: `set ARM_RESOURCE_GROUP`},
 		{variables: env{"ARM_VM_TYPE": "Standard"}, want: `ARM_VM_TYPE: vmType standard .* not supported`},
+		{file: `{"vmType": "standard"}`, variables: withPools, opts: nodes("0:1:pool/size", "0:1:set"), want: `key vmType .* not supported .* ARM_VM_TYPE=vmss`},
+		{file: `{"vmType": "standard"}`, variables: withPools, opts: options.Cloud{Nodes: []string{"0:1:pool/size"}, AutoDiscovery: []string{"label:a=b"}}, want: `key vmType .* ARM_VM_TYPE=vmss`},
+		{file: `{"aadMSIDataPlaneIdentityPath": {"a": "s3cret"}}`, want: `key aadMSIDataPlaneIdentityPath in .*azure.json`},
 		{variables: env{"ARM_VM_TYPE": "vmssflex"}, want: `ARM_VM_TYPE: .* use vmss`},
 		{variables: env{"ARM_CLOUD": "Mars"}, want: `ARM_CLOUD is "Mars"`},
 		{variables: env{"ARM_CLOUD": "AzureStackCloud"}, want: `AZURE_ENVIRONMENT_FILEPATH`},
@@ -150,7 +199,8 @@ const settingsIntroduction = `# Azure settings
 
 <!-- Generated from internal/cloud/azure/config/settings.go: UPDATE_DOCS=1 go -C cluster-autoscaler test ./internal/cloud/azure/config -->
 
-This page lists every setting that tells Tideline how to reach Azure. [Azure](azure.md) walks through the set-up.
+This page lists the settings that tell Tideline how to reach Azure. [Azure](azure.md) walks through the set-up.
+The identity keys of the azclient library work too, even those that are not listed here. [Identity](identity.md) describes them.
 
 You can give a setting as an environment variable, or as a key in the JSON file that ` + "`--cloud-config`" + ` names. That file is
 usually the node's ` + "`azure.json`" + `. For example, this file is enough for a VM that has a managed identity:

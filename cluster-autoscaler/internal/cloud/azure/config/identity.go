@@ -1,17 +1,14 @@
 package config
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 	"strings"
-	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
-
-	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"github.com/go-viper/mapstructure/v2"
+	"sigs.k8s.io/cloud-provider-azure/pkg/azclient/utils"
 )
 
 type identityKind string
@@ -24,114 +21,79 @@ const (
 	azureCLI          identityKind = "az login"
 )
 
-func (c *Config) onStack() bool { return strings.EqualFold(c.cloudName, "AzureStackCloud") }
+var errNoCredential = errors.New("no Azure credential: set one of AZURE_FEDERATED_TOKEN_FILE, ARM_USE_MANAGED_IDENTITY_EXTENSION=true, " +
+	"ARM_CLIENT_SECRET and ARM_CLIENT_CERT_PATH, or its key in the --cloud-config file")
 
-func (c *Config) chooseCloud() error {
-	switch strings.TrimSuffix(strings.ToLower(c.cloudName), "cloud") {
-	case "azure", "azurepublic":
-		c.Cloud = arm.CloudAt("https://management.azure.com", "https://login.microsoftonline.com/", "https://management.core.windows.net/")
-	case "azurechina":
-		c.Cloud = arm.CloudAt("https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn/", "https://management.core.chinacloudapi.cn/")
-	case "azureusgovernment":
-		c.Cloud = arm.CloudAt("https://management.usgovcloudapi.net", "https://login.microsoftonline.us/", "https://management.core.usgovcloudapi.net/")
-	case "azuregerman":
-		c.Cloud = arm.CloudAt("https://management.microsoftazure.de", "https://login.microsoftonline.de/", "https://management.core.cloudapi.de/")
-	default:
-		if c.onStack() {
-			c.OldAPIs = !c.currentAPIsOnStack
-			return c.readStackEndpoints()
+// readUnlistedKeys fills the fields of an azclient struct that have no row in the table of settings,
+// so that the keys of a newer azclient need no code here. It returns the keys that the struct took.
+func (c *Config) readUnlistedKeys(file configFile, into any) ([]string, error) {
+	unlisted := map[string]any{}
+	for key, raw := range file.values {
+		text, isScalar := file.text(key)
+		if text = strings.TrimSpace(text); text != "" {
+			unlisted[key] = text
+		} else if value := any(nil); !isScalar && json.Unmarshal(raw, &value) == nil {
+			unlisted[key] = value
 		}
-		return fmt.Errorf("%s is %q, but must be AzurePublicCloud, AzureChinaCloud, AzureUSGovernmentCloud or AzureStackCloud", c.sources["cloud"], c.cloudName)
 	}
-	return nil
+	for _, section := range c.sections() {
+		for _, s := range section.settings {
+			for key := range strings.FieldsSeq(s.keys) {
+				delete(unlisted, strings.ToLower(key))
+			}
+		}
+	}
+	var decoded mapstructure.Metadata
+	decoder, err := mapstructure.NewDecoder(&mapstructure.DecoderConfig{Result: into, TagName: "json", WeaklyTypedInput: true, Metadata: &decoded})
+	if err == nil {
+		err = decoder.Decode(unlisted)
+	}
+	// The decoder's own words may quote a secret.
+	if bad, ok := errors.AsType[*mapstructure.DecodeError](err); ok {
+		return nil, fmt.Errorf("key %s in %s has a value of the wrong type", bad.Name(), file.name)
+	}
+	return slices.Sorted(slices.Values(decoded.Keys)), err
 }
 
-func (c *Config) readStackEndpoints() error {
-	if c.environmentFile == "" {
-		return fmt.Errorf("%s: AzureStackCloud needs AZURE_ENVIRONMENT_FILEPATH, the path of its endpoint file", c.sources["cloud"])
-	}
-	file, err := readConfigFile(c.environmentFile)
-	if err != nil {
-		return fmt.Errorf("AZURE_ENVIRONMENT_FILEPATH: %w", err)
-	}
-	var urls []string
-	for _, key := range []string{"resourceManagerEndpoint", "activeDirectoryEndpoint", "tokenAudience"} {
-		text, _ := file.text(key)
-		if text = strings.TrimSpace(text); parse(new(baseURL), text) != nil {
-			return fmt.Errorf("AZURE_ENVIRONMENT_FILEPATH: key %s in %s must be an https URL", key, file.name)
-		}
-		urls = append(urls, text)
-	}
-	c.Cloud = arm.CloudAt(urls[0], urls[1], urls[2])
-	return nil
-}
-
+// chooseIdentity names the identity that azclient will take, and says which setting it lacks.
+// azclient reports neither.
 func (c *Config) chooseIdentity() error {
+	for _, key := range []string{networkTenantKey, auxiliaryTokenKey} {
+		if source := c.sources[key]; source != "" {
+			c.warnings = append(c.warnings, source+" has no effect: Tideline calls no network resource, and sends no token of a second tenant")
+		}
+	}
 	cli := strings.EqualFold(c.authMethod, "cli")
 	switch {
 	case !cli && !strings.EqualFold(c.authMethod, "principal"):
 		return fmt.Errorf("%s is %q, but must be principal or cli", c.sources["authMethod"], c.authMethod)
-	case c.workloadIdentity && c.managedIdentity:
+	case c.auth.UseFederatedWorkloadIdentityExtension && c.auth.UseManagedIdentityExtension:
 		return fmt.Errorf("%s and %s are both true; choose one identity", c.sources["useManagedIdentityExtension"], c.sources["useFederatedWorkloadIdentityExtension"])
-	case c.workloadIdentity, c.sources["aadFederatedTokenFile"] == "variable "+federatedTokenVariable:
+	case c.auth.UseFederatedWorkloadIdentityExtension, c.sources["aadFederatedTokenFile"] == "variable "+utils.AzureFederatedTokenFile:
 		c.Identity = workloadIdentity
-	case c.managedIdentity:
+	case c.auth.UseManagedIdentityExtension:
 		c.Identity = managedIdentity
 		return nil
 	case cli:
 		c.Identity = azureCLI
 		return nil
-	case c.clientSecret != "":
-		c.Identity, c.Secret = clientSecret, string(c.clientSecret)
-	case c.certificateFile != "":
+	case c.auth.AADClientSecret != "":
+		c.Identity, c.Secret = clientSecret, c.auth.AADClientSecret
+	case c.auth.AADClientCertPath != "":
 		c.Identity = clientCertificate
+	case len(c.unlistedKeys) > 0:
+		c.Identity = identityKind("identity of key " + strings.Join(c.unlistedKeys, ", "))
+		return nil
 	default:
-		return errors.New("no Azure credential: set one of AZURE_FEDERATED_TOKEN_FILE, ARM_USE_MANAGED_IDENTITY_EXTENSION=true, " +
-			"ARM_CLIENT_SECRET and ARM_CLIENT_CERT_PATH, or its key in the --cloud-config file")
+		return errNoCredential
 	}
 	switch {
 	case c.tenant == "":
 		return fmt.Errorf("a %s needs ARM_TENANT_ID (tenantId in the --cloud-config file)", c.Identity)
-	case c.clientID == "":
+	case c.auth.AADClientID == "":
 		return fmt.Errorf("a %s needs ARM_CLIENT_ID (aadClientId in the --cloud-config file)", c.Identity)
-	case c.Identity == workloadIdentity && c.federatedTokenFile == "":
+	case c.Identity == workloadIdentity && c.auth.AADFederatedTokenFile == "":
 		return errors.New("a workload identity needs AZURE_FEDERATED_TOKEN_FILE, which its webhook sets on pods labelled azure.workload.identity/use=true")
 	}
 	return nil
-}
-
-// NewCredential builds the one credential that every client uses. It logs in on first use.
-func (c *Config) NewCredential(transport policy.Transporter) (azcore.TokenCredential, error) {
-	client := azcore.ClientOptions{Cloud: c.Cloud, Transport: transport, Retry: policy.RetryOptions{MaxRetries: 1, RetryDelay: 200 * time.Millisecond, MaxRetryDelay: time.Second}}
-	// A private cloud cannot ask the public one about its login host.
-	private := c.onStack()
-	switch c.Identity {
-	case workloadIdentity:
-		return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{
-			ClientOptions: client, DisableInstanceDiscovery: private, TenantID: c.tenant, ClientID: c.clientID, TokenFilePath: c.federatedTokenFile,
-		})
-	case managedIdentity:
-		opts := &azidentity.ManagedIdentityCredentialOptions{ClientOptions: client}
-		if strings.Contains(strings.ToLower(c.userAssignedIdentity), "/subscriptions/") {
-			opts.ID = azidentity.ResourceID(c.userAssignedIdentity)
-		} else if c.userAssignedIdentity != "" {
-			opts.ID = azidentity.ClientID(c.userAssignedIdentity)
-		}
-		return azidentity.NewManagedIdentityCredential(opts)
-	case azureCLI:
-		return azidentity.NewAzureCLICredential(&azidentity.AzureCLICredentialOptions{TenantID: c.tenant})
-	case clientSecret:
-		return azidentity.NewClientSecretCredential(c.tenant, c.clientID, string(c.clientSecret),
-			&azidentity.ClientSecretCredentialOptions{ClientOptions: client, DisableInstanceDiscovery: private})
-	}
-	data, err := os.ReadFile(c.certificateFile)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", c.sources["aadClientCertPath"], err)
-	}
-	chain, key, err := azidentity.ParseCertificates(data, []byte(c.certificatePassword))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %s must hold a certificate and its key, as PEM or PKCS #12: %w", c.sources["aadClientCertPath"], c.certificateFile, err)
-	}
-	return azidentity.NewClientCertificateCredential(c.tenant, c.clientID, chain, key,
-		&azidentity.ClientCertificateCredentialOptions{ClientOptions: client, DisableInstanceDiscovery: private, SendCertificateChain: true})
 }

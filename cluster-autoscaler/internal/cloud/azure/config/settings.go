@@ -41,19 +41,21 @@ type section struct {
 }
 
 const (
-	federatedTokenVariable = "AZURE_FEDERATED_TOKEN_FILE"
-	periodKey              = "getVmssSizeRefreshPeriod"
+	networkTenantKey  = "networkResourceTenantID"
+	auxiliaryTokenKey = "auxiliaryTokenProvider"
+	periodKey         = "getVmssSizeRefreshPeriod"
 )
 
 func (c *Config) sections() []section {
-	const standardOnly = "It serves only `vmType` `standard`, which is not supported"
+	const standardOnly = "It serves only availability sets, which are not supported"
+	const networkOnly = "It serves network resources in another tenant, which Tideline does not call. The log warns of it"
 	return []section{
 		{"Scope", []setting{
 			{"cloud", "ARM_CLOUD", &c.cloudName, "AzurePublicCloud", "The Azure cloud. The others are `AzureChinaCloud`, `AzureUSGovernmentCloud` and `AzureStackCloud`"},
 			{"subscriptionId", "ARM_SUBSCRIPTION_ID", &c.Subscription, "", "The subscription of the nodes. If it is unset, Tideline asks the instance metadata service of the VM that it runs on"},
 			{"resourceGroup", "ARM_RESOURCE_GROUP", &c.ResourceGroup, "", "The resource group that holds the scale sets and VMs, which on AKS is named `MC_...`. It is required"},
 			{"location", "LOCATION", &c.Location, "", "The region whose VM sizes are read. If it is unset, the region of the scale sets or VMs is used"},
-			{"vmType", "ARM_VM_TYPE", &c.vmType, "vmss", "Only `vmss` is supported. It covers VMs pools too"},
+			{"vmType", "ARM_VM_TYPE", &c.vmType, "vmss", "`vmss` covers scale sets and VMs pools. `standard` is accepted only if `--nodes` names every node group as `POOL/SIZE` and there is no discovery, which could find a scale set"},
 			{"clusterName", "CLUSTER_NAME", &c.ClusterName, "", "The name of the AKS cluster. VMs pools need it, and it makes the template nodes of AKS's scale sets more exact"},
 			{"clusterResourceGroup", "ARM_CLUSTER_RESOURCE_GROUP", &c.ClusterResourceGroup, "", "The resource group that holds the AKS cluster itself"},
 			{"", "AZURE_ENVIRONMENT_FILEPATH", &c.environmentFile, "", "The JSON file with the endpoints of `AzureStackCloud`"},
@@ -66,15 +68,15 @@ func (c *Config) sections() []section {
 		}},
 		{"Identity", []setting{
 			{"tenantId", "ARM_TENANT_ID AZURE_TENANT_ID", &c.tenant, "", "The tenant of the application"},
-			{"aadClientId", "ARM_CLIENT_ID AZURE_CLIENT_ID", &c.clientID, "", "The client ID of the application or workload identity"},
-			{"aadClientSecret", "ARM_CLIENT_SECRET AZURE_CLIENT_SECRET", &c.clientSecret, "", "The client secret of the application"},
-			{"aadClientCertPath", "ARM_CLIENT_CERT_PATH", &c.certificateFile, "", "The file that holds the client certificate with its key, as PEM or PKCS #12"},
-			{"aadClientCertPassword", "ARM_CLIENT_CERT_PASSWORD", &c.certificatePassword, "", "The password of the certificate file"},
-			{"useManagedIdentityExtension", "ARM_USE_MANAGED_IDENTITY_EXTENSION", &c.managedIdentity, "false", "Use the VM's managed identity"},
-			{"userAssignedIdentityID", "ARM_USER_ASSIGNED_IDENTITY_ID", &c.userAssignedIdentity, "", "The client ID or resource ID of a user-assigned identity"},
+			{"aadClientId", "ARM_CLIENT_ID AZURE_CLIENT_ID", &c.auth.AADClientID, "", "The client ID of the application or workload identity"},
+			{"aadClientSecret", "ARM_CLIENT_SECRET AZURE_CLIENT_SECRET", (*secret)(&c.auth.AADClientSecret), "", "The client secret of the application"},
+			{"aadClientCertPath", "ARM_CLIENT_CERT_PATH", &c.auth.AADClientCertPath, "", "The file that holds the client certificate with its key, as PEM or PKCS #12"},
+			{"aadClientCertPassword", "ARM_CLIENT_CERT_PASSWORD", (*secret)(&c.auth.AADClientCertPassword), "", "The password of the certificate file"},
+			{"useManagedIdentityExtension", "ARM_USE_MANAGED_IDENTITY_EXTENSION", &c.auth.UseManagedIdentityExtension, "false", "Use the VM's managed identity"},
+			{"userAssignedIdentityID", "ARM_USER_ASSIGNED_IDENTITY_ID", &c.auth.UserAssignedIdentityID, "", "The client ID or resource ID of a user-assigned identity"},
 			{"useFederatedWorkloadIdentityExtension useWorkloadIdentityExtension", "ARM_USE_FEDERATED_WORKLOAD_IDENTITY_EXTENSION ARM_USE_WORKLOAD_IDENTITY_EXTENSION",
-				&c.workloadIdentity, "false", "Use workload identity"},
-			{"aadFederatedTokenFile", federatedTokenVariable, &c.federatedTokenFile, "", "The file that holds the projected service account token. Setting the variable selects workload identity"},
+				&c.auth.UseFederatedWorkloadIdentityExtension, "false", "Use workload identity"},
+			{"aadFederatedTokenFile", "AZURE_FEDERATED_TOKEN_FILE", &c.auth.AADFederatedTokenFile, "", "The file that holds the projected service account token. Setting the variable selects workload identity"},
 			{"authMethod", "", &c.authMethod, "principal", "Set it to `cli` to use the login of `az`"},
 		}},
 		{"Behaviour", []setting{
@@ -105,6 +107,8 @@ func (c *Config) sections() []section {
 			{"enableVMSSEtag", "AZURE_ENABLE_VMSS_ETAG", ignored{new(bool)}, "", "Every resize sends `If-Match`"},
 			{"strictCacheUpdates", "AZURE_STRICT_CACHE_UPDATES", ignored{new(bool)}, "", "A delete counts once accepted, and is taken back as soon as it fails"},
 			{"resourceManagerEndpoint", "", ignored{new(string)}, "", "The endpoint follows from `cloud`"},
+			{networkTenantKey, "", ignored{}, "", networkOnly},
+			{auxiliaryTokenKey, "", ignored{}, "", networkOnly},
 			{"deployment", "ARM_DEPLOYMENT", ignored{new(string)}, "", standardOnly},
 			{"deploymentParameters", "", ignored{}, "", standardOnly},
 			{"maxDeploymentsCount", "AZURE_MAX_DEPLOYMENT_COUNT", ignored{new(int)}, "", standardOnly},
