@@ -10,6 +10,7 @@ require (
 	github.com/KimMachineGun/automemlimit v1.0.2
 	github.com/go-logr/logr v1.4.4
 	github.com/go-viper/mapstructure/v2 v2.5.0
+	github.com/golang/mock v1.6.0
 	github.com/prometheus/client_golang v1.24.0
 	github.com/samber/lo v1.53.0
 	github.com/spf13/cobra v1.10.2
