@@ -23,6 +23,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/test/armsim"
+	"tideline.internal/cluster-autoscaler/test/azurerole"
 	"tideline.internal/cluster-autoscaler/test/sandbox"
 )
 
@@ -93,6 +94,7 @@ func (r *rig) finish() {
 		assert.Empty(r.t, forbidden.Where(func(request sandbox.Request) bool { return !r.excused(request) }), "forbidden requests")
 	}
 	assert.Empty(r.t, r.Azure.Lost(), "lost machines")
+	azurerole.AssertCovers(r.t, r.Azure.Options(), r.azureCalls())
 
 	r.Azure.OnDelete(nil)
 	r.Azure.ClearFaults()

@@ -1,0 +1,105 @@
+package azurerole
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/samber/lo"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
+	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/test/armsim"
+)
+
+func TestAction(t *testing.T) {
+	const group, compute = "/subscriptions/s/resourceGroups/g", "/providers/Microsoft.Compute"
+	for _, c := range []struct{ method, path, want string }{
+		{"GET", group, "Microsoft.Resources/subscriptions/resourceGroups/read"},
+		{"GET", group + compute + "/disks", "Microsoft.Compute/disks/read"},
+		{"PUT", group + compute + "/disks/providers", "Microsoft.Compute/disks/write"},
+		{"PATCH", "/subscriptions/s/resourceGroups/providers" + compute + "/disks/d", "Microsoft.Compute/disks/write"},
+		{"DELETE", group + compute + "/virtualMachineScaleSets/web", "Microsoft.Compute/virtualMachineScaleSets/delete"},
+		{"POST", group + compute + "/virtualMachineScaleSets/web/delete", "Microsoft.Compute/virtualMachineScaleSets/delete/action"},
+		{"GET", group + compute + "/virtualMachines/vm/instanceView", "Microsoft.Compute/virtualMachines/instanceView/read"},
+		{"GET", "/subscriptions/s" + compute + "/locations/eastus/operations/1", "Microsoft.Compute/locations/operations/read"},
+		{"PUT", group + compute + "/disks/d/providers/Microsoft.Resources/tags/default", "Microsoft.Resources/tags/write"},
+	} {
+		action, err := Action(c.method, c.path)
+		require.NoError(t, err)
+		assert.Equal(t, c.want, action, "%s %s", c.method, c.path)
+	}
+	_, err := Action("TRACE", group)
+	assert.ErrorContains(t, err, "TRACE")
+}
+
+func TestARoleCoversOnlyItsActionsAndItsScope(t *testing.T) {
+	opts := armsim.New(armsim.Options{}).Options()
+	grants := readGrants(t, opts)
+	call := func(method, group string) []armsim.Call {
+		return []armsim.Call{{Method: method, URL: "https://arm.invalid/subscriptions/" + opts.Subscription + "/resourcegroups/" + group +
+			"/providers/microsoft.compute/virtualmachinescalesets/web?api-version=1"}}
+	}
+	assert.Empty(t, uncovered(grants, call("PUT", opts.ResourceGroup)))
+	assert.Len(t, uncovered(grants, call("DELETE", opts.ResourceGroup)), 1)
+	assert.Len(t, uncovered(grants, call("PUT", opts.ResourceGroup+"-other")), 1)
+}
+
+// notCalled are granted although everyKindOfCall does not bring them about. The test fails for
+// one that it does, so the list can only shrink.
+var notCalled = []string{
+	"Microsoft.Compute/virtualMachineScaleSets/deallocate/action",
+	"Microsoft.Compute/virtualMachineScaleSets/start/action",
+	"Microsoft.Compute/virtualMachines/instanceView/read",
+	"Microsoft.Resources/subscriptions/resourceGroups/read",
+}
+
+func TestTheRolesGrantWhatIsCalledAndNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sim := armsim.New(armsim.Options{Timing: armsim.Timing{Boot: 20 * time.Second, Operation: 10 * time.Second, Delete: 10 * time.Second}})
+		everyKindOfCall(t, sim)
+
+		calls := sim.Calls()
+		AssertCovers(t, sim.Options(), calls)
+		unused := lo.FilterMap(readGrants(t, sim.Options()), func(g grant, _ int) (string, bool) { return g.action, !slices.ContainsFunc(calls, g.covers) })
+		assert.ElementsMatch(t, notCalled, unused, "actions that are granted and never called")
+	})
+}
+
+func everyKindOfCall(t *testing.T, sim *armsim.Sim) {
+	const size = "Standard_D4s_v3"
+	sim.AddScaleSet(armsim.ScaleSet{Name: "uniform", Size: size, AKSPool: "work"})
+	sim.AddScaleSet(armsim.ScaleSet{Name: "flexible", Size: size, Flexible: true})
+	sim.AddPool(armsim.Pool{Name: "pool", Sizes: []armsim.PoolSize{{Size: size}}})
+	for _, nodes := range []string{"0:5:uniform", "0:5:flexible", "0:5:pool/" + size} {
+		scaleUpAndDown(t, sim, sim.Getenv, nodes)
+	}
+}
+
+// scaleUpAndDown adds a VM to an empty node group and deletes it, and lets both operations end.
+func scaleUpAndDown(t *testing.T, sim *armsim.Sim, getenv func(string) string, nodes string) {
+	settings, err := config.Load(options.Cloud{Nodes: []string{nodes}}, getenv)
+	require.NoError(t, err)
+	provider, err := azure.New(settings, azure.Deps{Transport: sim, Credential: armsim.Credential{}})
+	require.NoError(t, err)
+	defer provider.Close()
+	settle := func() cloud.NodeGroup {
+		for range 12 {
+			require.NoError(t, provider.Refresh(t.Context()))
+			time.Sleep(10 * time.Second)
+		}
+		return provider.NodeGroups()[0]
+	}
+
+	group := settle()
+	require.Equal(t, []cloud.Outcome{{Added: 1}}, provider.IncreaseSize(t.Context(), []cloud.Increase{{NodeGroupID: group.ID, To: 1}}))
+	group = settle()
+	require.Len(t, group.Instances, 1)
+	require.NoError(t, provider.DeleteInstances(t.Context(), group.ID, []string{group.Instances[0].ProviderID}, nil))
+	require.Zero(t, settle().Target)
+}
