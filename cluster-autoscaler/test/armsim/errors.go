@@ -14,6 +14,9 @@ type Error struct {
 	RetryAfter time.Duration
 	// Bucket names the Compute bucket that ran out.
 	Bucket string
+	// Subcode is AKS's finer code, and Detail the cause that a general error wraps.
+	Subcode string
+	Detail  *Error
 }
 
 // Errors that refuse a request.
@@ -37,6 +40,7 @@ var (
 	NetworkFailed         = Error{Code: "NetworkingInternalOperationError", Message: "A network resource could not be processed."}
 	SubnetFull            = Error{Status: 400, Code: "SubnetIsFull", Message: "The subnet has no free address."}
 	Preempted             = Error{Code: "OperationPreempted", Message: "The operation was preempted by a more recent operation."}
+	PoolPreempted         = Error{Code: "AKSOperationPreempted", Message: "This operation has been preempted by another operation with ID 1234."}
 )
 
 // Throttled is ARM's refusal of a client that calls too often.
@@ -56,6 +60,12 @@ func (e *Error) document() object {
 	doc := object{"code": e.Code, "message": e.Message}
 	if e.Bucket != "" {
 		doc["details"] = []object{{"code": "TooManyRequests", "target": e.Bucket, "message": "The bucket is empty."}}
+	}
+	if e.Subcode != "" {
+		doc["subcode"] = e.Subcode
+	}
+	if e.Detail != nil {
+		doc["details"] = []object{e.Detail.document()}
 	}
 	return doc
 }

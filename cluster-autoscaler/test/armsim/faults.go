@@ -90,7 +90,7 @@ func (r *request) hang() error {
 type OperationFailure struct {
 	// Group is a scale set, a pool or POOL/SIZE, which stands for its pool. Empty matches all.
 	Group string
-	// Delete picks deletes, whose VMs then stay. Otherwise it picks resizes.
+	// Delete picks deletes and deallocations, whose VMs then stay. Otherwise it picks resizes and starts.
 	Delete bool
 	// Times is how many operations fail. Zero is all of them, until ClearFaults.
 	Times int

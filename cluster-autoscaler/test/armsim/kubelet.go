@@ -20,13 +20,17 @@ type kubelet struct {
 	labels   map[string]string
 	taints   []string
 	tags     map[string]string
+	// pool is the rest of an AKS agent pool's properties.
+	pool agentPool
+	// osDiskOn is where an ephemeral OS disk lives, or "" for a managed one.
+	osDiskOn string
 }
 
 const templateTag = "k8s.io_cluster-autoscaler_node-template_"
 
 // describe fills in what the machine's kubelet would register.
-func (s *Sim) describe(m *Machine, g *nodeGroup) {
-	k, sku := g.kubelet, g.sku
+func (s *Sim) describe(m *Machine, g *nodeGroup, sku SKU) {
+	k := g.kubelet
 	m.Group, m.Size, m.Tags = g.id, sku.Name, k.tags
 	m.CPU, m.MemoryBytes = cmp.Or(sku.VCPUsAvailable, sku.VCPUs), int64(sku.MemoryGiB*(1<<30))
 	m.GPUs, m.Arch = sku.GPUs, choose(sku.Arm64, "arm64", "amd64")
@@ -43,7 +47,7 @@ func (s *Sim) describe(m *Machine, g *nodeGroup) {
 	}
 	m.Capacity = corev1.ResourceList{
 		corev1.ResourceCPU:              *resource.NewQuantity(int64(m.CPU), resource.DecimalSI),
-		corev1.ResourceMemory:           *resource.NewQuantity(m.MemoryBytes, resource.BinarySI),
+		corev1.ResourceMemory:           *resource.NewQuantity(guestMemory(m.MemoryBytes), resource.BinarySI),
 		corev1.ResourcePods:             *resource.NewQuantity(int64(m.MaxPods), resource.DecimalSI),
 		corev1.ResourceEphemeralStorage: *resource.NewQuantity(int64(k.osDiskGB)<<30, resource.BinarySI),
 	}
@@ -57,29 +61,20 @@ func (s *Sim) describe(m *Machine, g *nodeGroup) {
 		m.addTaint(taint)
 	}
 	if k.aksPool != "" {
-		m.joinAKS(g)
+		s.joinAKS(m, g, sku)
 	}
 	m.applyTags()
 }
 
-func (m *Machine) joinAKS(g *nodeGroup) {
-	m.Labels["agentpool"], m.Labels["kubernetes.azure.com/agentpool"] = g.kubelet.aksPool, g.kubelet.aksPool
-	m.Labels["kubernetes.azure.com/mode"] = choose(g.kubelet.system, "system", "user")
-	m.Labels["kubernetes.azure.com/priority"] = choose(g.spot, "spot", "regular")
-	if g.spot {
-		m.Labels["kubernetes.azure.com/scalesetpriority"] = "spot"
-		m.addTaint("kubernetes.azure.com/scalesetpriority=spot:NoSchedule")
+// guestMemory is what the kernel leaves of a size's nominal memory. It interpolates between the
+// capacities that real nodes of 8, 16, 32 and 112 GiB have reported.
+func guestMemory(nominal int64) int64 {
+	seen := [][2]int64{{8 << 20, 8130044}, {16 << 20, 16374260}, {32 << 20, 32863116}, {112 << 20, 115397144}}
+	for len(seen) > 2 && nominal>>10 > seen[1][0] {
+		seen = seen[1:]
 	}
-	milli := int64(60)
-	for core := 2; core <= m.CPU; core++ {
-		milli += map[int]int64{2: 30, 3: 10, 4: 10}[core] + 10
-	}
-	memory := min(int64(20*m.MaxPods+50)<<20, m.MemoryBytes/4) + 100<<20
-	if g.kubelet.windows {
-		memory += 2 << 30
-	}
-	m.Allocatable[corev1.ResourceCPU] = *resource.NewMilliQuantity(int64(m.CPU)*1000-milli, resource.DecimalSI)
-	m.Allocatable[corev1.ResourceMemory] = *resource.NewQuantity(m.MemoryBytes-memory, resource.BinarySI)
+	low, high := seen[0], seen[1]
+	return (low[1] + (nominal>>10-low[0])*(high[1]-low[1])/(high[0]-low[0])) << 10
 }
 
 // applyTags makes the machine keep the promises of its node-template tags.
@@ -95,6 +90,10 @@ func (m *Machine) applyTags() {
 			if quantity, err := resource.ParseQuantity(value); err == nil {
 				name := corev1.ResourceName(strings.NewReplacer("_", "/", "~2", "/").Replace(key))
 				m.Capacity[name], m.Allocatable[name] = quantity, quantity
+				if memory := m.Allocatable.Memory(); strings.HasPrefix(key, "hugepages-") {
+					memory.Sub(quantity)
+					m.Allocatable[corev1.ResourceMemory] = *memory
+				}
 			}
 		}
 	}

@@ -22,10 +22,14 @@ type Machine struct {
 	Created time.Time
 
 	// Booted is true once the kubelet can register, and stays so while the VM is deleted.
-	Booted      bool
-	Deleting    bool
-	Failed      bool
-	Deallocated bool
+	Booted   bool
+	Deleting bool
+	Failed   bool
+	// Deallocated is true from the moment that the VM is shut down until it has booted again.
+	// Deallocating and Starting mark the two ends of that time.
+	Deallocated, Deallocating, Starting bool
+	// Started is when a deallocated VM was last started.
+	Started time.Time
 
 	CPU          int
 	MemoryBytes  int64

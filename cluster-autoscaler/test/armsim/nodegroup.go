@@ -34,6 +34,8 @@ type vm struct {
 	uncounted bool
 	// initial VMs were there before the simulation began, so no read is stale about them.
 	initial bool
+	// surge VMs are those that an upgrade has added.
+	surge bool
 }
 
 // change is a new capacity for a node group.
@@ -99,7 +101,7 @@ func (s *Sim) Resize(group string, capacity int) {
 }
 
 // Evict takes a VM away as a Spot eviction does, and reports whether it was there to take.
-// It is deallocated if that is its scale set's policy, and otherwise deleted.
+// It is deallocated if that is its group's policy, and otherwise deleted.
 func (s *Sim) Evict(providerID string) bool {
 	defer s.lock()()
 	for _, g := range s.nodeGroups() {
@@ -107,7 +109,7 @@ func (s *Sim) Evict(providerID string) bool {
 		if v == nil || v.Deleting || v.Deallocated {
 			continue
 		}
-		if g.set != nil && g.set.Deallocate {
+		if g.set != nil && g.set.Deallocate || g.pool != nil && g.pool.settings["scaleSetEvictionPolicy"] == "Deallocate" {
 			v.Deallocated = true
 			return true
 		}
@@ -170,7 +172,11 @@ func (s *Sim) create(g *nodeGroup) *vm {
 	}
 	v.Hostname = strings.ToLower(strings.ReplaceAll(v.Hostname, "_", "-"))
 	v.ProviderID = "azure://" + v.resourceID(s.computePath(strings.ToLower(s.opts.ResourceGroup)))
-	s.describe(&v.Machine, g)
+	size := g.sku
+	if g.set != nil && len(g.set.Mix) > 0 {
+		size = s.mustSKU(g.set.Mix[len(g.vms)%len(g.set.Mix)])
+	}
+	s.describe(&v.Machine, g, size)
 	g.vms = append(g.vms, v)
 	s.booting = append(s.booting, v)
 	return v

@@ -4,16 +4,19 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
 
-// operation is a resize or a delete that was accepted.
+// operation is a write that was accepted.
 type operation struct {
 	id       string
 	set      *scaleSet
 	pool     *pool
 	deleting bool
+	// power makes a delete a deallocation, and a resize a start.
+	power bool
 	// vms are those that it deletes or creates; spares are overprovisioned ones.
 	vms, spares []*vm
 	failure     *OperationFailure
@@ -42,6 +45,7 @@ func (s *Sim) advance() {
 	}
 	s.now = now
 
+	s.bootStarted()
 	s.booting = slices.DeleteFunc(s.booting, func(v *vm) bool {
 		if !v.doomed && !v.Deleting && !v.Deallocated && !v.Booted && now.Sub(v.Created) >= timing.Boot {
 			v.Booted = true
@@ -124,6 +128,8 @@ func (s *Sim) finish(op *operation) {
 		g, before := v.nodeGroup, v.nodeGroup.capacity
 		switch {
 		case !slices.Contains(g.vms, v):
+		case op.power:
+			s.finishPower(op, v)
 		case op.deleting && op.err != nil:
 			v.Deleting = false
 			if v.uncounted && (g.pool == nil || !s.opts.Quirks.PoolDeleteKeepsCount) {
@@ -171,7 +177,8 @@ func (s *Sim) accepted(op *operation, status int, body any) response {
 		s.opts.ARMHost, s.opts.Subscription, provider, s.opts.Location, op.id, version, strings.Repeat("opaque-_", 32))
 	header := http.Header{}
 	header.Set("Azure-AsyncOperation", link)
-	if op.deleting {
+	s.advisePoll(op, header)
+	if op.deleting || op.power {
 		header.Set("Location", choose(op.pool == nil, link+"&monitor=true", strings.Replace(link, "/operations/", "/operationresults/", 1)))
 	}
 	return response{status: status, header: header, body: body}
@@ -197,5 +204,13 @@ func (s *Sim) getOperation(r *request) response {
 	} else if op.status == "Succeeded" && op.pool != nil && s.opts.Quirks.SucceededWithError {
 		body["error"] = object{"code": "NotLatestOperation", "message": "A later operation has started."}
 	}
-	return response{status: http.StatusOK, body: body}
+	header := http.Header{}
+	s.advisePoll(op, header)
+	return response{status: http.StatusOK, header: header, body: body}
+}
+
+func (s *Sim) advisePoll(op *operation, header http.Header) {
+	if wait := s.opts.Timing.PoolPoll; op.pool != nil && wait > 0 {
+		header.Set("Retry-After", strconv.Itoa(int(wait.Seconds())))
+	}
 }

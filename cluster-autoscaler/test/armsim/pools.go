@@ -3,6 +3,7 @@ package armsim
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 )
 
 // Pool describes an AKS VMs pool to add. Each size is a group, named POOL/SIZE.
@@ -20,6 +21,8 @@ type Pool struct {
 	OSDiskGB int
 	// Autoscaled hands the first size to AKS's own autoscaler, in place of manual profiles.
 	Autoscaled bool
+	// Properties are laid over the pool's, such as "osSKU": "AzureLinux".
+	Properties map[string]any
 }
 
 // PoolSize is a manual scale profile. Its first Count VMs are already running.
@@ -79,7 +82,8 @@ func poolSettings(spec Pool, kind string) object {
 	settings := object{
 		"type": kind, "mode": choose(spec.System, "System", "User"), "osType": "Linux", "osSKU": "Ubuntu",
 		"maxPods": cmp.Or(spec.MaxPods, 110), "osDiskSizeGB": cmp.Or(spec.OSDiskGB, 128), "osDiskType": "Managed",
-		"upgradeSettings": object{"maxSurge": "10%"},
+		"upgradeSettings": object{"maxSurge": "10%"}, "powerState": object{"code": "Running"},
+		"orchestratorVersion": "1.37.2", "nodeImageVersion": "AKSUbuntu-2404gen2containerd-202612.01.0",
 	}
 	if spec.Spot {
 		settings["scaleSetPriority"], settings["scaleSetEvictionPolicy"] = "Spot", "Delete"
@@ -93,6 +97,7 @@ func poolSettings(spec Pool, kind string) object {
 	if len(spec.Tags) > 0 {
 		settings["tags"] = spec.Tags
 	}
+	maps.Copy(settings, spec.Properties)
 	return settings
 }
 
@@ -130,6 +135,7 @@ func (s *Sim) configure(p *pool) {
 			aksPool: p.name, system: settings.Mode == "System", maxPods: settings.MaxPods, osDiskGB: cmp.Or(settings.OSDiskSizeGB, 128),
 			labels: settings.NodeLabels, taints: settings.NodeTaints, tags: settings.Tags,
 		}
+		convert(p.settings, &g.kubelet.pool)
 	}
 }
 

@@ -26,11 +26,17 @@ func (s *Sim) poolDocument(r *request, p *pool) object {
 	}
 	scale := object{"manual": manual}
 	if p.autoscaled {
-		scale = object{"autoscale": object{"size": manual[0].Size, "minCount": 0, "maxCount": 10}}
+		// The stable API versions that are simulated do not show such a profile.
+		scale = object{}
+		if strings.HasSuffix(r.URL.Query().Get("api-version"), "-preview") {
+			scale["autoscale"] = object{"size": manual[0].Size, "minCount": 0, "maxCount": 10}
+		}
 	}
 	properties := maps.Clone(p.settings)
 	properties["eTag"], properties["virtualMachinesProfile"] = p.etag, object{"scale": scale}
-	properties["provisioningState"] = choose(s.busy(nil, p), "Updating", choose(p.failed, "Failed", "Succeeded"))
+	if properties["provisioningState"] == nil {
+		properties["provisioningState"] = choose(s.busy(nil, p), "Updating", choose(p.failed, "Failed", "Succeeded"))
+	}
 	if status != nil && !r.fault.NoPoolStatus {
 		properties["virtualMachineNodesStatus"] = status
 	}
@@ -41,10 +47,8 @@ func (s *Sim) poolDocuments(r *request) []object {
 	var docs []object
 	for _, set := range s.sets {
 		if set.AKSPool != "" {
-			spec := Pool{Labels: set.Labels, Taints: set.Taints, Spot: set.Spot, MaxPods: set.MaxPods, OSDiskGB: set.OSDiskGB}
-			properties := poolSettings(spec, "VirtualMachineScaleSets")
-			properties["vmSize"], properties["count"], properties["provisioningState"] = set.Size, set.nodeGroup.capacity, "Succeeded"
-			properties["osType"] = choose(set.Windows, "Windows", "Linux")
+			properties := object{"vmSize": set.Size, "count": set.nodeGroup.capacity, "provisioningState": "Succeeded"}
+			maps.Copy(properties, set.pool)
 			docs = append(docs, s.agentPoolDocument(set.AKSPool, properties))
 		}
 	}
@@ -73,7 +77,7 @@ func (s *Sim) writablePool(r *request) (*pool, *Error) {
 	switch {
 	case p == nil:
 		return nil, &NotFound
-	case s.busy(nil, p):
+	case s.busy(nil, p), p.settings["provisioningState"] != nil:
 		return nil, &PoolBusy
 	case match != "" && match != "*" && match != p.etag:
 		return nil, &PreconditionFailed
@@ -97,9 +101,17 @@ func (s *Sim) putPool(r *request) response {
 		return r.fail(invalid("A VirtualMachines pool takes its whole virtualMachinesProfile.scale."))
 	case p.settings["mode"] == "System" && body.Properties["mode"] != "System":
 		return r.fail(invalid("The cluster must keep a System pool."))
+	case body.Properties["nodeImageVersion"] != nil:
+		// Setting it asks for a rollback. Whether the present version passes is not documented.
+		return r.fail(invalid("The nodeImageVersion is not among the recently used versions."))
 	}
 	changes, refusal := s.poolChanges(p, profile.Scale.Manual)
 	if refusal != nil {
+		return r.fail(*refusal)
+	}
+	if refusal := s.admit(changes); refusal != nil && refusal.Code == lateQuotaCode {
+		return s.failLate(r, p, changes, *refusal)
+	} else if refusal != nil {
 		return r.fail(*refusal)
 	}
 
@@ -107,7 +119,10 @@ func (s *Sim) putPool(r *request) response {
 		delete(body.Properties, readOnly)
 	}
 	if !s.opts.Quirks.PoolKeepsOmitted {
-		clear(p.settings)
+		// What a PUT leaves out of the pool's state, as opposed to its configuration, always stays.
+		maps.DeleteFunc(p.settings, func(name string, _ any) bool {
+			return name != "powerState" && name != "orchestratorVersion" && name != "nodeImageVersion"
+		})
 	}
 	maps.Copy(p.settings, body.Properties)
 	for _, c := range changes {
@@ -145,7 +160,7 @@ func (s *Sim) poolChanges(p *pool, manual []PoolSize) ([]change, *Error) {
 		}
 		changes[i].to += size.Count
 	}
-	return changes, s.admit(changes)
+	return changes, nil
 }
 
 func (s *Sim) deleteMachines(r *request) response {
@@ -170,4 +185,23 @@ func (s *Sim) deleteMachines(r *request) response {
 		}
 	}
 	return s.accepted(s.beginDelete(p.nodeGroups[0], DeleteMachines, vms, false), http.StatusAccepted, nil)
+}
+
+// failLate accepts the counts of a PUT for which no VM will be created.
+func (s *Sim) failLate(r *request, p *pool, changes []change, failure Error) response {
+	op := s.begin(changes[0].nodeGroup, false)
+	op.failure = &OperationFailure{Error: failure}
+	for _, c := range changes {
+		c.nodeGroup.capacity = c.to
+	}
+	p.etag = s.guid()
+	return s.accepted(op, http.StatusOK, s.poolDocument(r, p))
+}
+
+// getResourceGroup answers for the node resource group, whose tags name its AKS cluster.
+func (s *Sim) getResourceGroup(*request) response {
+	return response{status: http.StatusOK, body: object{
+		"name": s.opts.ResourceGroup, "location": s.opts.Location,
+		"tags": object{"aks-managed-cluster-name": s.opts.ClusterName, "aks-managed-cluster-rg": s.opts.ClusterResourceGroup},
+	}}
 }

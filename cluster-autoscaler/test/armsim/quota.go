@@ -45,7 +45,9 @@ func (s *Sim) admit(changes []change) *Error {
 		if added <= 0 {
 			continue
 		}
-		if s.sku(c.nodeGroup.sku.Name).Restricted {
+		if size := s.sku(c.nodeGroup.sku.Name); size.Restricted && c.nodeGroup.pool != nil {
+			return &Error{Status: 400, Code: "BadRequest", Message: "The VM size of " + size.Name + " is not allowed in your subscription in location '" + s.opts.Location + "'."}
+		} else if size.Restricted {
 			return &SKUNotAvailable
 		}
 		for _, name := range c.nodeGroup.quotas() {
@@ -55,13 +57,33 @@ func (s *Sim) admit(changes []change) *Error {
 	for _, c := range changes {
 		for _, name := range c.nodeGroup.quotas() {
 			if limit, limited := s.quotas[name]; limited && wanted[name] > 0 && used[name]+wanted[name] > limit {
-				return &Error{Status: 409, Code: "OperationNotAllowed", Message: fmt.Sprintf(
-					"The request exceeds the approved %s quota. Location: %s, Current Limit: %d, Current Usage: %d, Additional Required: %d, (Minimum) New Limit Required: %d.",
-					choose(name == SpotQuota, name, name+" Cores"), s.opts.Location, limit, used[name], wanted[name], used[name]+wanted[name])}
+				return s.quotaError(c.nodeGroup, name, limit, used[name], wanted[name])
 			}
 		}
 	}
 	return nil
+}
+
+const lateQuotaCode = "QuotaExceeded"
+
+// quotaError words a refusal as Compute does for a scale set, or as AKS does for a pool.
+func (s *Sim) quotaError(g *nodeGroup, name string, limit, used, wanted int) *Error {
+	refusal := &Error{Status: 409, Code: "OperationNotAllowed", Message: fmt.Sprintf(
+		"The request exceeds the approved %s quota. Location: %s, Current Limit: %d, Current Usage: %d, Additional Required: %d, (Minimum) New Limit Required: %d.",
+		choose(name == SpotQuota, name, name+" Cores"), s.opts.Location, limit, used, wanted, used+wanted)}
+	left := max(limit-used, 0)
+	switch {
+	case g.pool == nil:
+	case s.opts.Quirks.PoolQuotaFailsLate:
+		refusal.Status, refusal.Code = 0, lateQuotaCode
+	case name == g.sku.Family:
+		refusal = &Error{Status: 400, Code: "ErrCode_InsufficientVCPUQuota", Message: fmt.Sprintf(
+			"Insufficient vcpu quota requested %d, remaining %d for family %s for region %s.", wanted, left, name, s.opts.Location)}
+	default:
+		refusal = &Error{Status: 400, Code: "ErrCode_InsufficientVCPUQuota", Message: fmt.Sprintf(
+			"Insufficient regional vcpu quota left for location %s. left regional vcpu quota %d, requested quota %d", s.opts.Location, left, wanted)}
+	}
+	return refusal
 }
 
 func (s *Sim) listUsages(r *request) response {

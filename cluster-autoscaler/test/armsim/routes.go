@@ -30,10 +30,15 @@ const (
 	PutPool         Route = "PutPool"
 	DeleteMachines  Route = "DeleteMachines"
 	GetOperation    Route = "GetOperation"
+
+	DeallocateInstances Route = "DeallocateInstances"
+	StartInstances      Route = "StartInstances"
+	GetInstanceView     Route = "GetInstanceView"
+	GetResourceGroup    Route = "GetResourceGroup"
 )
 
 // Reads lists the routes that change nothing, for a Fault that spares writes.
-var Reads = []Route{ListScaleSets, GetScaleSet, ListInstances, ListVMs, ListSKUs, ListUsages, ListPools, GetPool, GetOperation}
+var Reads = []Route{ListScaleSets, GetScaleSet, ListInstances, ListVMs, ListSKUs, ListUsages, ListPools, GetPool, GetOperation, GetInstanceView, GetResourceGroup}
 
 type object = map[string]any
 
@@ -73,6 +78,10 @@ var routes = []struct {
 	{"PATCH", compute + "virtualmachinescalesets/{name}", PutScaleSet, (*Sim).putScaleSet},
 	{"POST", compute + "virtualmachinescalesets/{name}/delete", DeleteInstances, (*Sim).deleteInstances},
 	{"GET", compute + "virtualmachinescalesets/{name}/virtualmachines", ListInstances, (*Sim).listInstances},
+	{"POST", compute + "virtualmachinescalesets/{name}/deallocate", DeallocateInstances, (*Sim).deallocateInstances},
+	{"POST", compute + "virtualmachinescalesets/{name}/start", StartInstances, (*Sim).startInstances},
+	{"GET", compute + "virtualmachines/{name}/instanceview", GetInstanceView, (*Sim).getInstanceView},
+	{"GET", "resourcegroups/{nodes}", GetResourceGroup, (*Sim).getResourceGroup},
 	{"GET", compute + "virtualmachines", ListVMs, (*Sim).listVMs},
 	{"DELETE", compute + "virtualmachines/{name}", DeleteVM, (*Sim).deleteVM},
 	{"GET", "providers/microsoft.compute/skus", ListSKUs, (*Sim).listSKUs},

@@ -13,6 +13,8 @@ type ScaleSet struct {
 	Name     string
 	Size     string
 	Capacity int
+	// Mix replaces Size in a Flexible set whose VMs take these sizes in turn.
+	Mix []string
 	// Zones are numbers, such as "1".
 	Zones    []string
 	Tags     map[string]string
@@ -36,6 +38,8 @@ type ScaleSet struct {
 	Labels  map[string]string
 	Taints  []string
 	MaxPods int
+	// PoolProperties are laid over those of the AKSPool, such as "scaleDownMode": "Deallocate".
+	PoolProperties map[string]any
 }
 
 type scaleSet struct {
@@ -43,6 +47,9 @@ type scaleSet struct {
 	nodeGroup *nodeGroup
 	etag      int
 	history   []revision
+	uniqueID  string
+	// pool holds the properties of its AKSPool.
+	pool object
 }
 
 // revision is what reads show from some time on.
@@ -60,14 +67,25 @@ func (s *Sim) AddScaleSet(spec ScaleSet) {
 	spec.OSDiskGB = cmp.Or(spec.OSDiskGB, 128)
 	tags := map[string]string{}
 	maps.Copy(tags, spec.Tags)
-	if spec.AKSPool != "" {
-		tags["aks-managed-poolName"] = spec.AKSPool
+	set := &scaleSet{ScaleSet: spec, etag: 1, history: []revision{{capacity: spec.Capacity, etag: 1}}, uniqueID: s.guid()}
+	size := spec.Size
+	if len(spec.Mix) > 0 {
+		set.Size, size = "Mix", spec.Mix[0]
 	}
-	set := &scaleSet{ScaleSet: spec, etag: 1, history: []revision{{capacity: spec.Capacity, etag: 1}}}
-	set.nodeGroup = &nodeGroup{id: spec.Name, sku: s.mustSKU(spec.Size), spot: spec.Spot, zones: spec.Zones, set: set, kubelet: kubelet{
-		aksPool: spec.AKSPool, windows: spec.Windows, maxPods: spec.MaxPods, osDiskGB: spec.OSDiskGB,
+	set.nodeGroup = &nodeGroup{id: spec.Name, sku: s.mustSKU(size), spot: spec.Spot, zones: spec.Zones, set: set, kubelet: kubelet{
+		aksPool: spec.AKSPool, windows: spec.Windows, maxPods: spec.MaxPods, osDiskGB: spec.OSDiskGB, osDiskOn: spec.EphemeralOSDisk,
 		labels: spec.Labels, taints: spec.Taints, tags: tags,
 	}}
+	if spec.AKSPool != "" {
+		set.pool = poolSettings(Pool{Labels: spec.Labels, Taints: spec.Taints, Spot: spec.Spot, MaxPods: spec.MaxPods, OSDiskGB: spec.OSDiskGB}, "VirtualMachineScaleSets")
+		if spec.Windows {
+			set.pool["osType"], set.pool["osSKU"] = "Windows", "Windows2022"
+		}
+		maps.Copy(set.pool, spec.PoolProperties)
+		convert(set.pool, &set.nodeGroup.kubelet.pool)
+		tags["aks-managed-poolName"], tags["aks-managed-kubeletIdentityClientID"] = spec.AKSPool, KubeletIdentity
+		tags["aks-managed-orchestrator"] = "Kubernetes:" + set.nodeGroup.kubelet.pool.OrchestratorVersion
+	}
 	s.populate(set.nodeGroup, spec.Capacity)
 	s.sets = append(s.sets, set)
 }

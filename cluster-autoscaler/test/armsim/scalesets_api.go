@@ -24,7 +24,14 @@ func (s *Sim) setDocument(set *scaleSet, rev revision) object {
 	}
 	properties := object{
 		"orchestrationMode": choose(set.Flexible, "Flexible", "Uniform"), "overprovision": set.Overprovision,
-		"provisioningState": choose(s.busy(set, nil), "Updating", "Succeeded"), "virtualMachineProfile": profile,
+		"provisioningState": choose(s.busy(set, nil), "Updating", "Succeeded"), "virtualMachineProfile": profile, "uniqueId": set.uniqueID,
+	}
+	if len(set.Mix) > 0 {
+		var sizes []object
+		for _, name := range set.Mix {
+			sizes = append(sizes, object{"name": name})
+		}
+		properties["skuProfile"] = object{"vmSizes": sizes, "allocationStrategy": "LowestPrice"}
 	}
 	if set.DedicatedHost {
 		properties["hostGroup"] = object{"id": s.spelledPath() + "/hostGroups/hosts"}
@@ -63,7 +70,8 @@ func (s *Sim) putScaleSet(r *request) response {
 			Name     string
 			Capacity *int
 		}
-		Tags map[string]string
+		Tags       map[string]string
+		Properties struct{ SKUProfile any }
 	}
 	if err := json.Unmarshal(r.body, &body); err != nil {
 		return r.fail(invalid("The body is not JSON."))
@@ -81,6 +89,8 @@ func (s *Sim) putScaleSet(r *request) response {
 		return r.fail(Error{Status: http.StatusBadRequest, Code: "LocationRequired", Message: "The location property is required."})
 	case body.SKU.Capacity != nil && *body.SKU.Capacity < 0:
 		return r.fail(invalid("The capacity must not be negative."))
+	case body.SKU.Name == "Mix" && r.Method == http.MethodPut && body.Properties.SKUProfile == nil:
+		return r.fail(invalid("A scale set whose size is Mix needs a skuProfile."))
 	case body.SKU.Name != "" && !strings.EqualFold(body.SKU.Name, set.Size):
 		return r.fail(invalid("The simulator does not change the size of a scale set."))
 	}
@@ -104,14 +114,29 @@ func (s *Sim) putScaleSet(r *request) response {
 	return s.accepted(op, http.StatusOK, s.setDocument(set, revision{capacity: c.to, etag: set.etag}))
 }
 
-func (s *Sim) deleteInstances(r *request) response {
-	set := s.set(r.name)
-	if set == nil {
-		return r.fail(NotFound)
+// namedInstances returns the scale set and the VMs that a request names, or why it is refused.
+func (s *Sim) namedInstances(r *request) (set *scaleSet, vms []*vm, _ *Error) {
+	if set = s.set(r.name); set == nil {
+		return nil, nil, &NotFound
 	}
 	var body struct{ InstanceIDs []string }
 	if err := json.Unmarshal(r.body, &body); err != nil || len(body.InstanceIDs) == 0 {
-		return r.fail(invalid("Required parameter instanceIds is missing."))
+		return nil, nil, new(invalid("Required parameter instanceIds is missing."))
+	}
+	for _, id := range body.InstanceIDs {
+		if v := set.nodeGroup.named(id); v != nil {
+			vms = append(vms, v)
+		} else if !s.opts.Quirks.IgnoreUnknownInstances {
+			return nil, nil, new(invalid("The provided instanceId " + id + " is not an active Virtual Machine Scale Set VM instanceId."))
+		}
+	}
+	return set, vms, nil
+}
+
+func (s *Sim) deleteInstances(r *request) response {
+	set, vms, refusal := s.namedInstances(r)
+	if refusal != nil {
+		return r.fail(*refusal)
 	}
 	query := r.URL.Query()
 	force := query.Get("forceDeletion") == "true"
@@ -120,14 +145,6 @@ func (s *Sim) deleteInstances(r *request) response {
 	}
 	if force && (set.DedicatedHost || set.nodeGroup.sku.Isolated) {
 		return r.fail(ForceDeleteRefused)
-	}
-	var vms []*vm
-	for _, id := range body.InstanceIDs {
-		if v := set.nodeGroup.named(id); v != nil {
-			vms = append(vms, v)
-		} else if !s.opts.Quirks.IgnoreUnknownInstances {
-			return r.fail(invalid("The provided instanceId " + id + " is not an active Virtual Machine Scale Set VM instanceId."))
-		}
 	}
 	return s.accepted(s.beginDelete(set.nodeGroup, DeleteInstances, vms, force), http.StatusAccepted, nil)
 }

@@ -43,6 +43,8 @@ type Timing struct {
 	// Stale is how long reads still show a scale set's old capacity and ETag, and how long
 	// lists omit a new VM.
 	Stale time.Duration
+	// PoolPoll is the Retry-After with which AKS answers about an operation.
+	PoolPoll time.Duration
 }
 
 // Quirks switch behaviours that Azure is reported to have, or that no source settles.
@@ -72,6 +74,9 @@ type Quirks struct {
 	PoolDeleteKeepsCount bool
 	// PoolKeepsOmitted keeps the settings that a pool PUT leaves out, instead of dropping them.
 	PoolKeepsOmitted bool
+	// PoolQuotaFailsLate accepts a pool PUT that passes a quota. Its counts stay, but it creates
+	// nothing, and its operation fails.
+	PoolQuotaFailsLate bool
 	// SucceededWithError adds an error to the status of AKS operations that succeeded.
 	SucceededWithError bool
 }
@@ -94,7 +99,7 @@ type Options struct {
 	Quirks   Quirks
 	// SKUs replaces DefaultSKUs.
 	SKUs []SKU
-	// OnDelete is called, with no lock held, for each VM that an accepted delete names,
+	// OnDelete is called, with no lock held, for each VM that an accepted delete or deallocation names,
 	// before the caller gets its answer.
 	OnDelete func(Machine)
 }
@@ -113,7 +118,7 @@ type Call struct {
 	Status int
 }
 
-// Write is a resize or a delete that was accepted.
+// Write is a resize, a delete, a deallocation or a start that was accepted.
 type Write struct {
 	At    time.Time
 	Route Route
@@ -124,6 +129,8 @@ type Write struct {
 	// Deleted holds the provider IDs that a delete named.
 	Deleted []string
 	Force   bool
+	// Deallocated and Started hold those that the other two named.
+	Deallocated, Started []string
 }
 
 // Sim is one simulated subscription. It is safe for concurrent use.
@@ -135,6 +142,7 @@ type Sim struct {
 	sets       []*scaleSet
 	pools      []*pool
 	booting    []*vm
+	starting   []*vm
 	operations map[string]*operation
 	running    []*operation
 	serial     int
@@ -216,7 +224,7 @@ func (s *Sim) Calls() []Call {
 	return slices.Clone(s.calls)
 }
 
-// Writes returns every resize and delete that was accepted through the API.
+// Writes returns every write that was accepted through the API.
 func (s *Sim) Writes() []Write {
 	defer s.lock()()
 	return slices.Clone(s.writes)

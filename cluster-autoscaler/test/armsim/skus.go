@@ -17,6 +17,9 @@ type SKU struct {
 	Arm64          bool
 	MaxDataDisks   int
 	NVMeMiB        int
+	TempDiskMiB    int
+	// NoSpot sizes cannot be had as Spot VMs.
+	NoSpot bool
 	// Restricted sizes cannot be created here; RestrictedZones bars only those zones.
 	Restricted      bool
 	RestrictedZones []string
@@ -89,6 +92,9 @@ func (s *Sim) skuDocument(sku SKU) object {
 	add("GPUs", strconv.Itoa(sku.GPUs))
 	add("MaxDataDiskCount", strconv.Itoa(sku.MaxDataDisks))
 	add("NvmeDiskSizeInMiB", strconv.Itoa(sku.NVMeMiB))
+	add("MaxResourceVolumeMB", strconv.Itoa(sku.TempDiskMiB))
+	add("PremiumIO", "True")
+	add("LowPriorityCapable", choose(sku.NoSpot, "False", "True"))
 	add("CpuArchitectureType", choose(sku.Arm64, "Arm64", "x64"))
 
 	here := []string{s.opts.Location}

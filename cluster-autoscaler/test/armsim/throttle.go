@@ -24,18 +24,22 @@ type bucket struct {
 // providerLimits are Azure's documented buckets. It documents none for the instance list or
 // the batch delete, which here get those of their nearest relatives.
 var providerLimits = map[Route][]limit{
-	PutScaleSet:     {{"UpdateVMScaleSetResource", 12, 4, true}, {"UpdateVMScaleSet", 1500, 500, false}},
-	GetScaleSet:     {{"GetVMScaleSetResource", 36, 12, true}, {"GetVMScaleSet", 2400, 800, false}},
-	ListScaleSets:   {{"HighCostGetVMScaleSet", 1080, 360, false}},
-	ListInstances:   {{"HighCostGetVMScaleSet", 1080, 360, false}},
-	ListVMs:         {{"HighCostGetVM", 900, 300, false}},
-	DeleteInstances: {{"DeleteVMScaleSetVMResource", 12, 4, true}, {"DeleteVMScaleSetVM", 1500, 500, false}},
-	DeleteVM:        {{"DeleteVMResource", 12, 4, true}, {"DeleteVM", 1500, 500, false}},
-	GetOperation:    {{"GetOperationResource", 45, 15, true}, {"GetOperation", 15000, 5000, false}},
+	PutScaleSet:     {{"UpdateVMScaleSetResource", 12, 4, true}, {"UpdateVMScaleSetSubscriptionMaximum", 1500, 500, false}},
+	GetScaleSet:     {{"GetVMScaleSetResource", 36, 12, true}, {"GetVMScaleSetSubscriptionMaximum", 2400, 800, false}},
+	ListScaleSets:   {{"HighCostGetVMScaleSetSubscriptionMaximum", 1080, 360, false}},
+	ListInstances:   {{"HighCostGetVMScaleSetSubscriptionMaximum", 1080, 360, false}},
+	ListVMs:         {{"HighCostGetVMSubscriptionMaximum", 900, 300, false}},
+	DeleteInstances: {{"DeleteVMScaleSetVMResource", 12, 4, true}, {"DeleteVMScaleSetVMSubscriptionMaximum", 1500, 500, false}},
+	DeleteVM:        {{"DeleteVMResource", 12, 4, true}, {"DeleteVMSubscriptionMaximum", 1500, 500, false}},
+	GetOperation:    {{"GetOperationResource", 45, 15, true}, {"GetOperationSubscriptionMaximum", 15000, 5000, false}},
 	PutPool:         {{"PutAgentPool", 20, 1, true}},
 	GetPool:         {aksLimit},
 	ListPools:       {aksLimit},
 	DeleteMachines:  {aksLimit},
+
+	DeallocateInstances: {{"DeleteVMScaleSetVMResource", 12, 4, true}, {"DeleteVMScaleSetVMSubscriptionMaximum", 1500, 500, false}},
+	StartInstances:      {{"UpdateVMScaleSetVMResource", 12, 4, true}, {"UpdateVMScaleSetVMSubscriptionMaximum", 1500, 500, false}},
+	GetInstanceView:     {{"LowCostGetVMResource", 36, 12, true}, {"LowCostGetVMSubscriptionMaximum", 24000, 8000, false}},
 }
 
 var aksLimit = limit{"AKS", 60, 60, false}

@@ -33,17 +33,22 @@ func (s *Sim) listed(g *nodeGroup) []*vm {
 	})
 }
 
-func (s *Sim) vmDocument(v *vm, withView bool) object {
-	g, path := v.nodeGroup, s.spelledPath()
-	state := "Creating"
+func (v *vm) provisioningState() string {
 	switch {
 	case v.Deleting:
-		state = "Deleting"
+		return "Deleting"
+	case v.Deallocating || v.Starting:
+		return "Updating"
 	case v.Failed:
-		state = "Failed"
+		return "Failed"
 	case v.Booted || v.Deallocated:
-		state = "Succeeded"
+		return "Succeeded"
 	}
+	return "Creating"
+}
+
+func (s *Sim) vmDocument(v *vm, withView bool) object {
+	g, path, state := v.nodeGroup, s.spelledPath(), v.provisioningState()
 	properties := object{
 		"vmId": v.VMID, "provisioningState": state, "timeCreated": v.Created.UTC().Format(time.RFC3339Nano),
 		"hardwareProfile": object{"vmSize": v.Size}, "osProfile": object{"computerName": v.Hostname},
@@ -61,7 +66,7 @@ func (s *Sim) vmDocument(v *vm, withView bool) object {
 	case g.set != nil:
 		properties["virtualMachineScaleSet"] = object{"id": path + "/virtualMachineScaleSets/" + g.id}
 	default:
-		doc["tags"] = object{"aks-managed-poolName": g.pool.name, "aks-managed-agentpool-type": "VirtualMachines"}
+		doc["tags"] = object{"aks-managed-poolName": g.pool.name, "aks-managed-agentpool-type": "VirtualMachines", "aks-managed-kubeletIdentityClientID": KubeletIdentity}
 	}
 	if withView {
 		properties["instanceView"] = v.instanceView(state)
@@ -80,6 +85,8 @@ func (v *vm) instanceView(state string) object {
 	}
 	statuses := []object{status}
 	switch {
+	case v.Deallocating || v.Starting:
+		statuses = append(statuses, object{"code": choose(v.Starting, "PowerState/starting", "PowerState/deallocating")})
 	case v.Deallocated:
 		statuses = append(statuses, object{"code": "PowerState/deallocated"})
 	case v.Booted, v.Failed && v.failure.leavesPowerOn():
@@ -126,4 +133,13 @@ func (s *Sim) deleteVM(r *request) response {
 		}
 	}
 	return response{status: http.StatusNoContent}
+}
+
+func (s *Sim) getInstanceView(r *request) response {
+	for _, g := range s.nodeGroups() {
+		if v := g.named(r.name); v != nil && !g.uniform() {
+			return response{status: http.StatusOK, body: v.instanceView(v.provisioningState())}
+		}
+	}
+	return r.fail(NotFound)
 }

@@ -126,7 +126,7 @@ func (k *kubelets) step(ctx context.Context, l *kubelet) error {
 		if err := k.sandbox.UpdateNode(ctx, l.name, func(node *corev1.Node) { setTaint(node, shutdownTaint, l.machine.Deallocated) }); err != nil {
 			return unlessGone(err)
 		}
-		l.shutDown = l.machine.Deallocated
+		l.shutDown, l.renewed = l.machine.Deallocated, time.Time{}
 	}
 	broken, _ := k.broken.Load(l.name)
 	ready := broken != true && !l.shutDown && time.Since(l.registered) >= config.ReadyDelay
