@@ -23,13 +23,22 @@ type Provider interface {
 	NodeGroups() []NodeGroup
 
 	// IncreaseSize carries out the increases together, with one write per Azure resource, and returns
-	// one outcome for each, in order, once Azure has accepted or refused them.
+	// one outcome for each, in order, once Azure has accepted or refused them. It starts deallocated
+	// instances before it creates any.
 	IncreaseSize(ctx context.Context, increases []Increase) []Outcome
 
 	// DeleteInstances removes the named instances, which lowers the target, and returns once Azure has
 	// accepted. Instances that are gone or already deleting are skipped. The caller is
 	// responsible for the node group's minimum. confirm may be nil.
 	DeleteInstances(ctx context.Context, nodeGroupID string, providerIDs []string, confirm Confirm) error
+
+	// DeallocateInstances is DeleteInstances for a node group that Deallocates. The instances stay,
+	// with their disks, but leave the target.
+	DeallocateInstances(ctx context.Context, nodeGroupID string, providerIDs []string, confirm Confirm) error
+
+	// WatchPower names all the instances whose nodes are not ready. The refreshes that follow find
+	// out whether they have been stopped, which Azure's usual lists show late or not at all.
+	WatchPower(providerIDs []string)
 
 	// Changed signals, without queueing, that a background operation has ended.
 	Changed() <-chan struct{}
@@ -81,21 +90,27 @@ type NodeGroup struct {
 	Kind    Kind   `json:"kind,omitempty"`
 	VMSize  string `json:"vmSize,omitempty"`
 	Spot    bool   `json:"spot,omitempty"`
+	// Deallocates is set if the node group scales down by stopping instances, and up by starting them.
+	Deallocates bool `json:"deallocates,omitempty"`
 
 	Min int `json:"min"`
 	Max int `json:"max"`
-	// Target is how many instances the node group has or is creating, those being deleted aside.
-	// It includes failed and stopped ones.
+	// Target is how many instances the node group has or is creating. InstanceState.InTarget says
+	// which states it includes.
 	Target    int        `json:"target"`
 	Instances []Instance `json:"instances,omitempty"`
 	// InstancesUnknown is set on a node group from files that do not list its VMs. Its Nodes are then
 	// those whose provider ID starts with "azure://" + AzureID + "/" (Uniform), whose VM name
 	// starts with the scale set's name and "_" (Flexible), or with its pool label and size.
 	InstancesUnknown bool `json:"instancesUnknown,omitempty"`
+	// PowerUnknown is set on a node group from files that do not say which of its VMs run.
+	PowerUnknown bool `json:"powerUnknown,omitempty"`
 
-	// Err excludes the node group from scaling: it was not found, or its size or instances are unknown. Target and
-	// Instances then hold the last known values, if any.
+	// Err excludes the node group from scaling: it was not found, its size or instances are unknown, or, with
+	// the class Invalid, it must be left alone. Target and Instances hold the last known values, if any.
 	Err *Error `json:"error,omitempty"`
+	// Busy says what AKS is doing to the node group, if anything. It may then add, drain and reimage nodes by itself.
+	Busy string `json:"busy,omitempty"`
 
 	Template  Template  `json:"template"`
 	Overrides Overrides `json:"overrides,omitzero"`
@@ -114,6 +129,15 @@ type Template struct {
 	SizeErr *Error `json:"sizeError,omitempty"`
 	// Declared lists the resources that tags set, which override what live nodes report.
 	Declared []corev1.ResourceName `json:"declared,omitempty"`
+	// AllTaints is set if the configuration names every taint that a new node registers with.
+	AllTaints bool `json:"allTaints,omitempty"`
+	// Incomplete is set while a part of the configuration has yet to be read.
+	Incomplete bool `json:"incomplete,omitempty"`
+	// Largest is set if Azure picks among several VM sizes, and is the most of each resource that any
+	// of them has. Nodes then have the least.
+	Largest corev1.ResourceList `json:"largest,omitempty"`
+	// GPUs counts the cards of the size, in whatever form Nodes offer them.
+	GPUs int `json:"gpus,omitempty"`
 	// Unavailable says why Azure will create no instance of this size here at all.
 	Unavailable *Error `json:"unavailable,omitempty"`
 	// MaxDataDisks is the attach limit of the size, or 0 if it is unknown.
@@ -152,9 +176,19 @@ const (
 	// Failed is an instance whose creation failed, as Instance.Err explains. One that has a
 	// working Node is still drained before it is deleted.
 	Failed InstanceState = "Failed"
-	// Stopped is a deallocated instance, such as an evicted Spot VM. It will not come back.
+	// Stopped is a deallocated instance that will not come back, such as an evicted Spot VM.
 	Stopped InstanceState = "Stopped"
+	// Deallocating and Deallocated take the place of Stopped in a node group that Deallocates. A scale-up
+	// makes such an instance Creating again. Instance.Err is set if its last start failed.
+	Deallocating InstanceState = "Deallocating"
+	Deallocated  InstanceState = "Deallocated"
 )
+
+// InTarget reports whether an instance in this state counts towards its node group's target.
+func (s InstanceState) InTarget() bool { return s != Deleting && s != Deallocating && s != Deallocated }
+
+// Off reports whether an instance in this state is shut down, and costs nothing but its disks.
+func (s InstanceState) Off() bool { return s == Stopped || s == Deallocating || s == Deallocated }
 
 // Instance is one VM.
 type Instance struct {

@@ -2,6 +2,7 @@ package loop_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -207,6 +208,12 @@ func (c *stubCloud) IncreaseSize(_ context.Context, increases []cloud.Increase) 
 		outcomes = append(outcomes, cloud.Outcome{Added: increase.To - increase.From})
 	}
 	return outcomes
+}
+
+func (c *stubCloud) WatchPower([]string) {}
+
+func (c *stubCloud) DeallocateInstances(context.Context, string, []string, cloud.Confirm) error {
+	return errors.New("no node group of the stub deallocates")
 }
 
 func (c *stubCloud) DeleteInstances(ctx context.Context, groupID string, ids []string, confirm cloud.Confirm) (err error) {

@@ -9,6 +9,7 @@ import (
 	reflect "reflect"
 
 	gomock "github.com/golang/mock/gomock"
+
 	cloud "tideline.internal/cluster-autoscaler/internal/cloud"
 	arm "tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	backend "tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
@@ -113,17 +114,17 @@ func (mr *MockBackendMockRecorder) List(ctx interface{}) *gomock.Call {
 }
 
 // Model mocks base method.
-func (m *MockBackend) Model(r *backend.Resource, vmSize, location string, agentPools map[string]*backend.Resource) nodetemplate.Model {
+func (m *MockBackend) Model(r *backend.Resource, vmSize, location string, pool *backend.Resource) nodetemplate.Model {
 	m.ctrl.T.Helper()
-	ret := m.ctrl.Call(m, "Model", r, vmSize, location, agentPools)
+	ret := m.ctrl.Call(m, "Model", r, vmSize, location, pool)
 	ret0, _ := ret[0].(nodetemplate.Model)
 	return ret0
 }
 
 // Model indicates an expected call of Model.
-func (mr *MockBackendMockRecorder) Model(r, vmSize, location, agentPools interface{}) *gomock.Call {
+func (mr *MockBackendMockRecorder) Model(r, vmSize, location, pool interface{}) *gomock.Call {
 	mr.mock.ctrl.T.Helper()
-	return mr.mock.ctrl.RecordCallWithMethodType(mr.mock, "Model", reflect.TypeOf((*MockBackend)(nil).Model), r, vmSize, location, agentPools)
+	return mr.mock.ctrl.RecordCallWithMethodType(mr.mock, "Model", reflect.TypeOf((*MockBackend)(nil).Model), r, vmSize, location, pool)
 }
 
 // Resize mocks base method.
@@ -139,4 +140,57 @@ func (m *MockBackend) Resize(ctx context.Context, r *backend.Resource, counts ma
 func (mr *MockBackendMockRecorder) Resize(ctx, r, counts, ifMatch interface{}) *gomock.Call {
 	mr.mock.ctrl.T.Helper()
 	return mr.mock.ctrl.RecordCallWithMethodType(mr.mock, "Resize", reflect.TypeOf((*MockBackend)(nil).Resize), ctx, r, counts, ifMatch)
+}
+
+// MockDeallocator is a mock of Deallocator interface.
+type MockDeallocator struct {
+	ctrl     *gomock.Controller
+	recorder *MockDeallocatorMockRecorder
+}
+
+// MockDeallocatorMockRecorder is the mock recorder for MockDeallocator.
+type MockDeallocatorMockRecorder struct {
+	mock *MockDeallocator
+}
+
+// NewMockDeallocator creates a new mock instance.
+func NewMockDeallocator(ctrl *gomock.Controller) *MockDeallocator {
+	mock := &MockDeallocator{ctrl: ctrl}
+	mock.recorder = &MockDeallocatorMockRecorder{mock}
+	return mock
+}
+
+// EXPECT returns an object that allows the caller to indicate expected use.
+func (m *MockDeallocator) EXPECT() *MockDeallocatorMockRecorder {
+	return m.recorder
+}
+
+// Deallocate mocks base method.
+func (m *MockDeallocator) Deallocate(ctx context.Context, r *backend.Resource, names []*string) (*arm.Operation, *cloud.Error) {
+	m.ctrl.T.Helper()
+	ret := m.ctrl.Call(m, "Deallocate", ctx, r, names)
+	ret0, _ := ret[0].(*arm.Operation)
+	ret1, _ := ret[1].(*cloud.Error)
+	return ret0, ret1
+}
+
+// Deallocate indicates an expected call of Deallocate.
+func (mr *MockDeallocatorMockRecorder) Deallocate(ctx, r, names interface{}) *gomock.Call {
+	mr.mock.ctrl.T.Helper()
+	return mr.mock.ctrl.RecordCallWithMethodType(mr.mock, "Deallocate", reflect.TypeOf((*MockDeallocator)(nil).Deallocate), ctx, r, names)
+}
+
+// Start mocks base method.
+func (m *MockDeallocator) Start(ctx context.Context, r *backend.Resource, names []*string) (*arm.Operation, *cloud.Error) {
+	m.ctrl.T.Helper()
+	ret := m.ctrl.Call(m, "Start", ctx, r, names)
+	ret0, _ := ret[0].(*arm.Operation)
+	ret1, _ := ret[1].(*cloud.Error)
+	return ret0, ret1
+}
+
+// Start indicates an expected call of Start.
+func (mr *MockDeallocatorMockRecorder) Start(ctx, r, names interface{}) *gomock.Call {
+	mr.mock.ctrl.T.Helper()
+	return mr.mock.ctrl.RecordCallWithMethodType(mr.mock, "Start", reflect.TypeOf((*MockDeallocator)(nil).Start), ctx, r, names)
 }

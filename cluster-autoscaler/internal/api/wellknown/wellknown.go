@@ -19,7 +19,7 @@ const (
 	ScaleDownDisabled   = AnnotationPrefix + "scale-down-disabled"
 	TemplateNodeLabel   = AnnotationPrefix + "template-node"
 	DelayDeletionPrefix = "delay-deletion." + AnnotationPrefix
-	GPULabel            = "kubernetes.azure.com/accelerator"
+	GPULabel            = AKSPrefix + "accelerator"
 	SelectedNode        = "volume.kubernetes.io/selected-node"
 )
 
@@ -49,11 +49,14 @@ const (
 // UninitializedTaint is on a node until its cloud controller has filled it in.
 const UninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 
+// ShutdownTaint is on a node whose VM the cloud controller has found to be shut down.
+const ShutdownTaint = "node.cloudprovider.kubernetes.io/shutdown"
+
 // ConditionTaints say what state a node is in, and nothing about its node group.
 var ConditionTaints = []string{
 	ToBeDeletedTaint, DeletionCandidateTaint,
 	corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeMemoryPressure,
 	corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable, corev1.TaintNodeOutOfService,
-	UninitializedTaint, "node.cloudprovider.kubernetes.io/shutdown",
+	UninitializedTaint, ShutdownTaint,
 	"cloud.google.com/impending-node-termination", "NodeWithImpairedVolumes",
 }

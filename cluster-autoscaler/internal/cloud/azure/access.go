@@ -63,7 +63,7 @@ func (p *Provider) CheckAccess(ctx context.Context) []Access {
 	}
 	if pools || wantsPools {
 		_, err := p.pools.backend.List(ctx)
-		results = append(results, Access{Action: "Microsoft.ContainerService/managedClusters/agentPools/read", Scope: "AKS cluster " + p.cfg.ClusterName, Optional: !p.cfg.VMsPools, Err: err})
+		results = append(results, Access{Action: "Microsoft.ContainerService/managedClusters/agentPools/read", Scope: "AKS cluster " + p.client.Cluster().Name, Optional: !p.cfg.VMsPools, Err: err})
 	}
 	if location != "" {
 		_, err := sku.List(ctx, p.client, location)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
@@ -42,6 +44,7 @@ func FromDocuments(opts options.Cloud, docs []offline.Document) (nodeGroups []cl
 	nodeGroups = inv.published
 	for i, g := range inv.nodeGroups {
 		nodeGroups[i].InstancesUnknown = nodeGroups[i].Target > 0 && len(g.state.instances) == 0
+		nodeGroups[i].PowerUnknown = nodeGroups[i].Target > 0 && !slices.ContainsFunc(g.state.instances, func(vm instance) bool { return vm.Power != "" })
 		if g.template.SizeErr != nil && len(found.SKUs)+len(cfg.FileSKUs) == 0 {
 			inv.warn("no file lists VM sizes, so an empty node group cannot scale up: add the output of `az vm list-skus --location %s --resource-type virtualMachines -o json`", cmp.Or(inv.location(), "LOCATION"))
 		}
@@ -77,7 +80,8 @@ func inventoryOf(found *offline.Contents, cfg *config.Config) *inventory {
 	inv := new(newInventory(cfg, nil))
 	inv.setList(inv.scaleSets, scaleset.Describe(found.ScaleSets), now)
 	inv.setList(inv.pools, vmspool.Describe(found.Pools), now)
-	inv.liveSKUs = sku.NewCatalog(found.SKUs)
+	inv.liveSKUs, inv.knowsCluster, inv.seenResourceGroup = sku.NewCatalog(found.SKUs), true, nodeResourceGroup(found)
+	inv.skuList.succeed(now)
 	for _, vm := range found.VMs {
 		inv.seenLocation = cmp.Or(inv.seenLocation, arm.RegionName(vm.Location))
 	}
@@ -90,4 +94,15 @@ func inventoryOf(found *offline.Contents, cfg *config.Config) *inventory {
 	}
 	inv.publish(now)
 	return inv
+}
+
+// nodeResourceGroup takes the name from any scale set or VM. Without one, it is only known to exist.
+func nodeResourceGroup(found *offline.Contents) (name string) {
+	for _, set := range found.ScaleSets {
+		name = cmp.Or(name, arm.ResourceGroupOf(lo.FromPtr(set.ID)))
+	}
+	for _, vm := range found.VMs {
+		name = cmp.Or(name, arm.ResourceGroupOf(vm.ID))
+	}
+	return cmp.Or(name, "unknown")
 }

@@ -71,6 +71,8 @@ func TestRawAnswersGiveTheSameGroupsAsALiveRead(t *testing.T) {
 		groups, warnings, err := azure.FromDocuments(options.Cloud{Nodes: nodes}, docs)
 		require.NoError(r, err)
 		assert.Empty(r, warnings)
+		assert.True(r, groups[2].PowerUnknown, "the list of a pool's VMs does not say which run")
+		groups[2].PowerUnknown = false
 		assert.Equal(r, r.NodeGroups(), groups)
 	})
 }

@@ -14,10 +14,14 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 )
 
 // increaseAttempts allows for a stale ETag or two, and for both quotas that an increase draws on.
 const increaseAttempts = 4
+
+// staleETagPause is the wait before another read, while reads lag behind a change that a write has met.
+const staleETagPause = 2 * time.Second
 
 // increase is a cloud.Increase on its way to Azure.
 type increase struct {
@@ -26,9 +30,9 @@ type increase struct {
 	outcome   *cloud.Outcome
 	// maxDelta is how many VMs it may add, which a quota can lower.
 	maxDelta int
-	// cores is what one VM takes of a quota, or 0 if that is unknown.
-	cores int
-	// base and goal are the sizes before and after the write that is being tried.
+	// size says what one VM takes of which quota. It is empty if that is unknown.
+	size sku.SKU
+	// base and goal are the sizes before and after the write that is being tried, with the deallocated VMs.
 	base, goal int
 }
 
@@ -60,34 +64,50 @@ func (p *Provider) IncreaseSize(ctx context.Context, increases []cloud.Increase)
 	return outcomes
 }
 
-// increaseResource makes one write for the batch, and fills in the outcomes.
+// increaseResource makes one resize for the batch, and fills in the outcomes.
 func (p *Provider) increaseResource(ctx context.Context, r *armResource, batch []*increase) {
 	sent := false
 	err := p.asWriter(ctx, r, cmp.Or(batch[0].Timeout, writeTimeout), func(ctx context.Context) (err *cloud.Error) {
-		for range increaseAttempts {
+		// Pods are waiting, so what was last known of the pool will do if AKS does not answer.
+		_ = p.readPoolOfScaleSet(ctx, r)
+		for attempt := 1; attempt <= increaseAttempts; attempt++ {
 			sent = false
 			if err = p.readFresh(ctx, r); err != nil {
 				return err
 			}
+			// Only a scale set has deallocated VMs, and it is one node group.
+			if err = p.startDeallocated(ctx, batch[0]); err != nil {
+				sent = true
+				return err
+			}
 			var doc *backend.Resource
 			var counts map[string]int
-			var ifMatch *string
+			var etag string
+			var refused bool
 			p.locked(func() {
 				batch = p.planIncreases(batch)
-				doc, counts, ifMatch = r.doc, r.countsAfter(batch), lo.EmptyableToPtr(r.etag)
+				doc, counts, etag, refused = r.doc, r.countsAfter(batch), r.etag, r.etagIsRefused(p.deps.Clock.Now())
 			})
 			if len(batch) == 0 {
 				return nil
 			}
+			if refused {
+				err = &cloud.Error{Class: cloud.Conflict, Code: "PreconditionFailed", Message: r.name + " has been changed by someone else, and reads do not show that yet"}
+				if attempt == increaseAttempts || !p.sleep(ctx, staleETagPause) {
+					break
+				}
+				continue
+			}
 			var op *arm.Operation
-			op, err = r.list.backend.Resize(ctx, doc, counts, ifMatch)
+			op, err = r.list.backend.Resize(ctx, doc, counts, lo.EmptyableToPtr(etag))
 			sent = true
 			switch {
 			case err == nil, err.Class == cloud.Unreachable && p.wasResized(ctx, r, batch, err):
 				p.locked(func() { p.acceptIncreases(ctx, r, batch, op) })
 				return nil
-			case err.Class == cloud.Quota && fitQuota(batch, err):
-			case err.Class != cloud.Conflict:
+			case arm.IsStaleETag(err):
+				p.locked(func() { r.refusedETag, r.refusedAt = etag, p.deps.Clock.Now() })
+			case !fitQuota(batch, err) && !dropRefusedSizes(batch, err):
 				return err
 			}
 		}
@@ -104,15 +124,15 @@ func (p *Provider) increaseResource(ctx context.Context, r *armResource, batch [
 func (p *Provider) planIncreases(batch []*increase) []*increase {
 	return slices.DeleteFunc(batch, func(inc *increase) bool {
 		s := inc.nodeGroup.state
-		inc.base, inc.cores = s.target(), lo.FromPtr(inc.nodeGroup.model.SKU).QuotaVCPUs
-		inc.goal = min(inc.To, inc.base+inc.maxDelta)
-		refusal := p.configError(inc.nodeGroup)
+		refusal := p.writeError(inc.nodeGroup)
+		inc.base, inc.size = s.target(), lo.FromPtr(inc.nodeGroup.model.SKU)
+		inc.goal = min(inc.To+s.deallocated, inc.base+inc.maxDelta)
 		switch {
 		case refusal != nil:
 		case inc.goal <= inc.base:
 			return true
 		case inc.nodeGroup.resource.busy:
-			refusal = arm.Errorf(cloud.Conflict, "another operation is in progress on agent pool %s", inc.nodeGroup.Name)
+			refusal = errPoolBusy(inc.nodeGroup)
 		case inc.goal <= s.capacity || inc.goal < s.lowestSafeCapacity():
 			refusal = arm.Errorf(cloud.Conflict, "waiting for earlier changes to %s to settle: until then, a capacity of %d could make Azure remove running VMs", inc.nodeGroup.ID, inc.goal)
 		default:
@@ -122,29 +142,6 @@ func (p *Provider) planIncreases(batch []*increase) []*increase {
 		inc.outcome.Err, inc.outcome.Unsent = cmp.Or(inc.outcome.Err, refusal), true
 		return true
 	})
-}
-
-// fitQuota cuts the batch down to the cores that are left, and reports whether any VM fits.
-func fitQuota(batch []*increase, err *cloud.Error) (fits bool) {
-	left, asked, known := arm.QuotaRoom(err)
-	if !known {
-		return false
-	}
-	for _, inc := range batch {
-		wanted := inc.goal - inc.base
-		// Azure's own figure is the surest, but it covers the whole batch.
-		cores := (asked + wanted - 1) / wanted
-		if len(batch) > 1 && inc.cores > 0 {
-			cores = inc.cores
-		}
-		inc.maxDelta = min(wanted, left/cores)
-		left -= inc.maxDelta * cores
-		if inc.maxDelta < wanted {
-			inc.outcome.Err = err
-		}
-		fits = fits || inc.maxDelta > 0
-	}
-	return fits
 }
 
 // countsAfter gives the sizes outside the batch the count that they really have, so that none gains
@@ -185,16 +182,16 @@ func (p *Provider) acceptIncreases(ctx context.Context, r *armResource, batch []
 		s := inc.nodeGroup.state
 		s.recordIncrease(max(inc.goal, s.capacity))
 		states = append(states, s)
-		inc.outcome.Added = inc.goal - inc.base
+		inc.outcome.Added += inc.goal - inc.base
 		klog.FromContext(ctx).V(1).Info("Azure accepted a resize", "group", inc.nodeGroup.ID, "from", inc.base, "to", inc.goal)
 	}
 	r.instancesRead.wanted = true
 	p.trackOperation(ctx, r, func(ctx context.Context) *cloud.Error {
-		// The write that preempts a resize takes over its goal.
-		if failure := p.client.Await(ctx, op); failure != nil && failure.Class != cloud.Preempted {
-			return failure
+		failure := p.awaitIncrease(ctx, op)
+		if failure != nil && failure.Class == cloud.Quota {
+			p.takeRemainingQuota(ctx, r, batch, failure)
 		}
-		return nil
+		return failure
 	}, func(failure *cloud.Error, now time.Time) {
 		for _, s := range states {
 			s.resizes, s.heldTarget = s.resizes-1, 0
@@ -204,4 +201,12 @@ func (p *Provider) acceptIncreases(ctx context.Context, r *armResource, batch []
 			}
 		}
 	})
+}
+
+// awaitIncrease does not count preemption as a failure: the write that preempts another takes over its goal.
+func (p *Provider) awaitIncrease(ctx context.Context, op *arm.Operation) *cloud.Error {
+	if failure := p.client.Await(ctx, op); failure != nil && failure.Class != cloud.Preempted {
+		return failure
+	}
+	return nil
 }

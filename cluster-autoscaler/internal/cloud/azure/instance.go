@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 
@@ -17,12 +18,18 @@ type instance struct {
 	backend.Instance
 	// isNew is true if the VM appeared while we watched, and has not been seen to succeed.
 	isNew bool
+	// started is when we last started it.
+	started time.Time
+	// powerRead is when its power state was last asked for by itself.
+	powerRead time.Time
 }
 
 // identity tells apart two VMs that had the same name.
 type identity struct{ name, vmID string }
 
 func (vm *instance) identity() identity { return identity{strings.ToLower(vm.Name), vm.VMID} }
+
+func (vm *instance) isOff() bool { return strings.HasPrefix(vm.Power, "deallocat") }
 
 var errProvisioningFailed = &cloud.Error{Class: cloud.NoCapacity, Code: "provisioning-state-failed", Message: "the VM failed to provision and is not running"}
 
@@ -43,7 +50,7 @@ func (vm *instance) setState(before *instance, shortage *cloud.Error, cfg *confi
 	case before != nil && (vm.Provisioning == "updating" || vm.Provisioning == "") && before.State == cloud.Creating:
 		vm.State = cloud.Creating
 	}
-	if vm.State == cloud.Running && strings.HasPrefix(vm.Power, "deallocat") {
+	if vm.State == cloud.Running && vm.isOff() {
 		vm.State = cloud.Stopped
 	}
 	if before != nil {

@@ -28,8 +28,12 @@ type inventory struct {
 	scaleSets, pools   *resourceList
 	liveSKUs, fileSKUs sku.Catalog
 	skuList            readState
-	// seenLocation stands in for a location that is not configured.
-	seenLocation string
+	// seenLocation and seenResourceGroup stand in for what is not configured. seenKubeletIdentity is
+	// from the tag of any scale set, since a VMs pool has none.
+	seenLocation, seenResourceGroup, seenKubeletIdentity string
+	// knowsCluster is true if the agent pools can be asked for. clusterLookup is the search for their cluster's name.
+	knowsCluster  bool
+	clusterLookup readState
 
 	resources  map[resourceKey]*armResource
 	nodeGroups []*nodeGroup
@@ -71,14 +75,15 @@ type nodeGroup struct {
 }
 
 type templateSources struct {
-	doc                 *backend.Resource
-	poolsRead, skusRead time.Time
-	location            string
+	doc, pool                 *backend.Resource
+	skusRead                  time.Time
+	location, kubeletIdentity string
+	awaitsPool, skusAnswered  bool
 }
 
 func newInventory(cfg *config.Config, client *arm.Client) inventory {
 	return inventory{
-		cfg: cfg, fileSKUs: sku.NewCatalog(cfg.FileSKUs), resources: map[resourceKey]*armResource{}, warned: map[string]bool{},
+		cfg: cfg, knowsCluster: cfg.KnowsCluster(), fileSKUs: sku.NewCatalog(cfg.FileSKUs), resources: map[resourceKey]*armResource{}, warned: map[string]bool{},
 		scaleSets: &resourceList{backend: scaleset.New(client), kind: "scale sets", scope: cfg.ResourceGroup, notFound: "the resource group has no scale set"},
 		pools:     &resourceList{backend: vmspool.New(client), kind: "agent pools", scope: cfg.ClusterName, notFound: "the AKS cluster has no agent pool"},
 	}
@@ -99,6 +104,7 @@ func (inv *inventory) setList(list *resourceList, docs []*backend.Resource, bega
 	delete(list.docs, "")
 	for _, doc := range docs {
 		inv.seenLocation = cmp.Or(inv.seenLocation, doc.Model.Location)
+		inv.seenKubeletIdentity = cmp.Or(doc.Model.KubeletIdentity, inv.seenKubeletIdentity)
 	}
 	list.read.succeed(began)
 }
@@ -161,17 +167,24 @@ func (inv *inventory) nodeGroup(id string) *nodeGroup {
 // updateTemplate rebuilds the node group's template if what it is made from has changed.
 func (inv *inventory) updateTemplate(g *nodeGroup) {
 	r := g.resource
-	from := templateSources{r.doc, inv.pools.read.at, inv.skuList.at, inv.location()}
+	from := templateSources{r.doc, inv.poolOf(r), inv.skuList.at, inv.location(), inv.seenKubeletIdentity, inv.awaitsPool(r), inv.skuList.answered()}
 	if from == g.builtFrom || r.doc == nil {
 		return
 	}
 	g.builtFrom = from
-	m := r.list.backend.Model(r.doc, g.VMSize, inv.location(), inv.pools.docs)
-	m.SKU = cmp.Or(inv.liveSKUs.Find(m.VMSize, m.Location), inv.fileSKUs.Find(m.VMSize, m.Location))
-	if !reflect.DeepEqual(m, g.model) {
+	m := r.list.backend.Model(r.doc, g.VMSize, inv.location(), from.pool)
+	m.FindSKUs(func(size string) *sku.SKU {
+		return cmp.Or(inv.liveSKUs.Find(size, m.Location), inv.fileSKUs.Find(size, m.Location))
+	})
+	m.ResourceGroup, m.KubeletIdentity = cmp.Or(inv.cfg.ResourceGroup, inv.seenResourceGroup), cmp.Or(m.KubeletIdentity, from.kubeletIdentity)
+	m.FlagLabels, m.FlagTaints = g.Labels, g.Taints
+	if incomplete := from.awaitsPool || m.SKU == nil && !from.skusAnswered; !reflect.DeepEqual(m, g.model) || incomplete != g.template.Incomplete {
 		g.model = m
 		g.template, g.overrides = m.Template(g.ID, inv.cfg.PredictLabels, func(text string) { inv.warn("%s: %s", r.name, text) })
+		g.template.Incomplete = incomplete
 	}
+	inv.warnOfUnreadPool(g)
+	g.state.setMode(g.deallocates(), m.Overprovision)
 }
 
 // configError says why the node group cannot be managed as it is configured.
@@ -202,7 +215,7 @@ func (inv *inventory) nodeGroupError(g *nodeGroup, now time.Time) *cloud.Error {
 	if !r.found() && r.sizeRead.at.IsZero() && (r.unlisted || list.at.IsZero()) {
 		return cmp.Or(list.err, r.sizeRead.err, errNotRead)
 	}
-	if err := cmp.Or(inv.configError(g), r.instancesRead.unknown(now), r.unconfirmedWrite); err != nil {
+	if err := cmp.Or(inv.writeError(g), r.instancesRead.unknown(now), r.unconfirmedWrite); err != nil {
 		return err
 	}
 	if err := lo.Ternary(r.unlisted, &r.sizeRead, list).unknown(now); err != nil && !r.hasRecentGet(now) {
@@ -222,6 +235,7 @@ func (inv *inventory) publish(now time.Time) (changed bool) {
 		g.err = reuseIfEqual(g.err, inv.nodeGroupError(g, now))
 		nodeGroups[i] = cloud.NodeGroup{
 			ID: g.ID, AzureID: g.model.AzureID, Kind: g.model.Kind, VMSize: cmp.Or(g.model.VMSize, g.VMSize), Spot: g.model.Spot,
+			Deallocates: g.deallocates(), Busy: inv.busy(g),
 			Min: g.Min, Max: g.Max, Target: g.state.shownTarget(), Instances: g.state.published, Err: g.err,
 			Template: g.template, Overrides: g.overrides, IncreaseFailure: g.state.increaseFailure, DeleteFailure: g.state.deleteFailure,
 		}
@@ -234,7 +248,7 @@ func (inv *inventory) publish(now time.Time) (changed bool) {
 
 // identical relies on every change of a model giving new template nodes.
 func identical(a, b cloud.NodeGroup) bool {
-	return a.ID == b.ID && a.Min == b.Min && a.Max == b.Max && a.Target == b.Target && a.Err == b.Err &&
+	return a.ID == b.ID && a.Min == b.Min && a.Max == b.Max && a.Target == b.Target && a.Err == b.Err && a.Busy == b.Busy &&
 		a.IncreaseFailure == b.IncreaseFailure && a.DeleteFailure == b.DeleteFailure &&
 		slices.Equal(a.Template.Nodes, b.Template.Nodes) &&
 		len(a.Instances) == len(b.Instances) && (len(a.Instances) == 0 || &a.Instances[0] == &b.Instances[0])

@@ -23,11 +23,13 @@ type nodeGroupState struct {
 	instances []instance
 	listed    bool
 	// profile is used only for a size of a VMs pool.
-	profile scaleProfile
+	profile                     scaleProfile
+	deallocates, overprovisions bool
 
 	// upcoming is how many VMs were requested and have not been listed yet.
-	upcoming int
-	deletes  map[identity]deletion
+	upcoming     int
+	deletes      map[identity]deletion
+	powerChanges map[identity]*powerChange
 	// unconfirmed is a capacity whose write got no answer and had no ETag to guard the next one.
 	// With an ETag or without, such a write may land until unconfirmedUntil.
 	unconfirmed      int
@@ -45,6 +47,8 @@ type nodeGroupState struct {
 	// The rest follows from the above; see recount.
 	published                []cloud.Instance
 	live, creating, deleting int
+	// deallocated counts those of the live VMs that decisions do not, and deallocating is a part of it.
+	deallocated, deallocating int
 	// A lagging capacity may still include the VMs that were deleted lately, and lack those whose
 	// delete failed.
 	recentlyDeleted, failedDeletes int
@@ -56,14 +60,28 @@ type deletion struct {
 	failed bool
 }
 
-// target is the best estimate of the node group's size.
+// target is the best estimate of the node group's size, with its deallocated VMs.
 func (s *nodeGroupState) target() int {
 	lowest := s.capacity - s.deleting - s.recentlyDeleted
-	return max(s.live, min(max(s.live+s.upcoming, lowest), s.capacity))
+	target := max(s.live, min(max(s.live+s.upcoming, lowest), s.capacity))
+	if s.overprovisions && s.creating+s.resizes > 0 {
+		// Azure deletes the spare VMs once enough have booted.
+		return min(target, s.capacity)
+	}
+	return target
 }
 
 // shownTarget is the size that decisions see. No write is computed from it.
-func (s *nodeGroupState) shownTarget() int { return max(s.target(), s.heldTarget) }
+func (s *nodeGroupState) shownTarget() int {
+	return max(max(s.target(), s.heldTarget)-s.deallocated, 0)
+}
+
+func (s *nodeGroupState) setMode(deallocates, overprovisions bool) {
+	if s.overprovisions = overprovisions; deallocates != s.deallocates {
+		s.deallocates = deallocates
+		s.recount()
+	}
+}
 
 // lowestSafeCapacity is the least that can be written with no risk that Azure picks VMs to
 // destroy. It counts those being deleted, because a write can preempt their delete.
@@ -72,7 +90,7 @@ func (s *nodeGroupState) lowestSafeCapacity() int {
 }
 
 func (s *nodeGroupState) changing() bool {
-	return s.capacity != s.live || s.creating+s.deleting > 0
+	return s.capacity != s.live || s.creating+s.deleting+s.deallocating > 0
 }
 
 // observe takes a new list of instances and reports whether it shows a change.
@@ -89,7 +107,8 @@ func (s *nodeGroupState) observe(instances []instance, cfg *config.Config) bool 
 			s.upcoming = max(s.upcoming-1, 0)
 			vm.isNew = s.listed || vm.Provisioning == "creating"
 		} else {
-			vm.isNew = before.isNew
+			vm.isNew, vm.started, vm.powerRead = before.isNew, before.started, before.powerRead
+			vm.Power = lo.Ternary(vm.HasView, vm.Power, before.Power)
 		}
 		vm.isNew = vm.isNew && vm.Provisioning != "succeeded"
 		vm.setState(before, s.shortage, cfg)
@@ -98,10 +117,10 @@ func (s *nodeGroupState) observe(instances []instance, cfg *config.Config) bool 
 	return s.recount()
 }
 
-// recount lays our deletes over the instances. It keeps the published slice unless something
+// recount lays our writes over the instances. It keeps the published slice unless something
 // has changed, and reports whether it has.
 func (s *nodeGroupState) recount() bool {
-	s.live, s.creating, s.deleting, s.failedDeletes = 0, 0, 0, 0
+	s.live, s.creating, s.deleting, s.failedDeletes, s.deallocated, s.deallocating = 0, 0, 0, 0, 0, 0
 	s.recentlyDeleted = lo.CountBy(lo.Values(s.deletes), func(d deletion) bool { return !d.failed })
 	published := make([]cloud.Instance, len(s.instances))
 	for i := range s.instances {
@@ -111,6 +130,9 @@ func (s *nodeGroupState) recount() bool {
 			vm.State, vm.Err = cloud.Deleting, nil
 			s.recentlyDeleted--
 		}
+		if s.deallocates && vm.State != cloud.Deleting {
+			vm.State, vm.Err = s.powerState(&s.instances[i])
+		}
 		published[i] = vm
 		if vm.State == cloud.Deleting {
 			s.deleting++
@@ -118,6 +140,8 @@ func (s *nodeGroupState) recount() bool {
 		}
 		s.live++
 		s.creating += lo.Ternary(vm.State == cloud.Creating, 1, 0)
+		s.deallocated += lo.Ternary(vm.State.InTarget(), 0, 1)
+		s.deallocating += lo.Ternary(vm.State == cloud.Deallocating, 1, 0)
 		s.failedDeletes += lo.Ternary(named, 1, 0)
 	}
 	if slices.Equal(published, s.published) {
@@ -144,9 +168,11 @@ func (s *nodeGroupState) recordDeletes(toDelete []instance, d deletion) {
 	s.profile.reconcile(s.live, s.upcoming)
 }
 
-// stillListed returns those of the VMs that Azure still lists and is not deleting.
-func (s *nodeGroupState) stillListed(toDelete []instance) []instance {
-	present := lo.SliceToMap(s.instances, func(vm instance) (identity, bool) { return vm.identity(), vm.State != cloud.Deleting })
+// stillListed returns those of the VMs that Azure still lists, and is not already taking that way.
+func (s *nodeGroupState) stillListed(toDelete []instance, deallocate bool) []instance {
+	present := lo.SliceToMap(s.instances, func(vm instance) (identity, bool) {
+		return vm.identity(), vm.State != cloud.Deleting && (!deallocate || !vm.isOff())
+	})
 	return slices.DeleteFunc(slices.Clone(toDelete), func(vm instance) bool { return !present[vm.identity()] })
 }
 
@@ -161,6 +187,7 @@ func (s *nodeGroupState) settle(listedAt time.Time) {
 	if !listedAt.Before(s.heldUntil) {
 		s.heldTarget = 0
 	}
+	s.settlePowerChanges(listedAt)
 	settled := func(d deletion) bool { return !d.ended.IsZero() && listedAt.Sub(d.ended) >= settleTime }
 	survivors := lo.Filter(s.instances, func(vm instance, _ int) bool {
 		d := s.deletes[vm.identity()]
@@ -180,38 +207,12 @@ func providerIDsOf(instances []instance) []string {
 	return lo.Map(instances, func(vm instance, _ int) string { return vm.ProviderID })
 }
 
+func namesOf(instances []instance) []*string {
+	return lo.Map(instances, func(vm instance, _ int) *string { return &vm.Name })
+}
+
 // isDeleting reports whether Azure or we have begun to delete the VM.
 func (s *nodeGroupState) isDeleting(vm instance) bool {
 	d, named := s.deletes[vm.identity()]
 	return vm.State == cloud.Deleting || named && !d.failed
-}
-
-// scaleProfile is what a VMs pool's document says of one size. AKS may leave a profile's count alone
-// when a VM is deleted, so a write that repeated it would create the VM again. But a lower count
-// destroys VMs, so a write goes below it only as far as there is proof.
-type scaleProfile struct {
-	// requested is the count of the scale profile, and existing that of the pool's status.
-	requested, existing int
-	// final is true if the pool has a status, which is optional, and no operation under way.
-	final bool
-	// surplus is how much of requested is proven to have no VM.
-	surplus int
-	// vacant is true while a list without any VM of the pool is believed.
-	vacant bool
-}
-
-// floor is the least that may be written.
-func (c *scaleProfile) floor() int { return c.requested - c.surplus }
-
-func (c *scaleProfile) observe(requested, existing int, final bool) {
-	if requested > c.requested {
-		c.surplus, c.vacant = 0, false
-	}
-	c.requested, c.existing, c.final = requested, existing, final
-}
-
-// reconcile takes as proof a status that agrees with the list of VMs, and else only our own deletes.
-func (c *scaleProfile) reconcile(live, upcoming int) {
-	most := max(c.requested-live-upcoming, 0)
-	c.surplus = lo.Ternary(c.final && c.existing == live, most, min(c.surplus, most))
 }

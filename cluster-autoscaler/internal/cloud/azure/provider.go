@@ -1,16 +1,19 @@
 // Package azure implements cloud.Provider on scale sets and AKS VMs pools.
 //
 // It caches what the backends read, and decides what is safe to write. inventory sorts Azure's
-// resources into node groups, and nodeGroupState tracks the size and instances of each. IncreaseSize and
-// DeleteInstances are the only writers. Each reads afresh first, and polls in the background.
+// resources into node groups, and nodeGroupState tracks the size and instances of each. IncreaseSize,
+// DeleteInstances and DeallocateInstances are the only writers. Each reads afresh first, and polls in the background.
 package azure
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
@@ -57,6 +60,8 @@ type Provider struct {
 	mu sync.Mutex
 	inventory
 	tasks map[any]*task
+	// unready holds the keys of the provider IDs that WatchPower was last given.
+	unready map[string]bool
 	// refreshed is true once the first refresh has returned.
 	refreshed bool
 	// tick orders reads and writes, which a clock cannot do when they fall in one instant.
@@ -104,6 +109,13 @@ func (p *Provider) Discovered() bool {
 	return p.cfg.Discovery == nil || p.scaleSets.docs != nil && (!p.cfg.VMsPools || p.pools.docs != nil)
 }
 
+// Warnings returns what has been found amiss in the node groups' configuration.
+func (p *Provider) Warnings() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Sorted(maps.Keys(p.warned))
+}
+
 // Changed implements cloud.Provider.
 func (p *Provider) Changed() <-chan struct{} { return p.changed }
 
@@ -130,6 +142,15 @@ func (p *Provider) update(change func()) {
 
 func (p *Provider) inParallel(jobs []func()) {
 	workqueue.ParallelizeUntil(context.Background(), p.deps.Parallel, len(jobs), func(i int) { jobs[i]() })
+}
+
+// sleep reports whether it slept to the end.
+func (p *Provider) sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-p.deps.Clock.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
 
 // asError keeps a nil *cloud.Error from becoming an error that is not nil.

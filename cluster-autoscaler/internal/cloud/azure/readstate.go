@@ -73,3 +73,10 @@ func reuseIfEqual(old, latest *cloud.Error) *cloud.Error {
 	}
 	return latest
 }
+
+// answered reports whether Azure has given the answer, or a refusal that asking again would not change.
+func (r *readState) answered() bool { return !r.at.IsZero() || r.err != nil && isFinal(r.err) }
+
+func isFinal(err *cloud.Error) bool {
+	return err.Class == cloud.Forbidden || err.Class == cloud.NotFound || err.Class == cloud.Invalid
+}

@@ -54,9 +54,11 @@ func (p *Provider) refresh(ctx context.Context, w waits) (failure *cloud.Error) 
 		// Each step may show that the next has more to read.
 		now := p.deps.Clock.Now()
 		p.refreshList(ctx, p.scaleSets, p.scaleSetsDue, now, w.read)
+		p.refreshCluster(ctx, now, w.read)
 		p.refreshList(ctx, p.pools, p.poolsDue, now, w.read)
 		p.refreshSizes(ctx, now, w.read)
 		p.refreshInstances(ctx, now, w.read)
+		p.refreshPower(ctx, now, w.read)
 		p.refreshSKUs(ctx, now, min(w.read, slowRead))
 	})
 
@@ -78,7 +80,7 @@ func (p *Provider) manages(list *resourceList) bool {
 // wantsPools reports whether the agent pools could add node groups, or describe AKS's scale sets.
 func (p *Provider) wantsPools() bool {
 	return p.cfg.VMsPools && p.cfg.Discovery != nil ||
-		p.cfg.KnowsCluster() && slices.ContainsFunc(p.nodeGroups, func(g *nodeGroup) bool { return g.resource.doc != nil && g.resource.doc.Model.AKS })
+		p.knowsCluster && slices.ContainsFunc(p.nodeGroups, func(g *nodeGroup) bool { return g.resource.doc != nil && g.resource.doc.Model.AKS })
 }
 
 // commonError is the failure of every list that the node groups come from.

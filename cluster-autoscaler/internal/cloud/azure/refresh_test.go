@@ -259,7 +259,7 @@ func TestWithoutTheSKUListTheFileAndTagsStandIn(t *testing.T) {
 		require.NoError(r, offline.WriteSKUFile(&file, []sku.SKU{{Name: d2, VCPUs: 2, MemoryGiB: 8, Architecture: "amd64"}}))
 		r.open(options.Cloud{SKUFile: writeFile(t, "skus.json", file.String()), Nodes: []string{"0:9:filed", "0:9:tagged", "0:9:unknown"}})
 		require.NoError(r, r.Refresh(r.ctx))
-		for id, memory := range map[string]string{"filed": "8Gi", "tagged": "9Gi"} {
+		for id, memory := range map[string]string{"filed": "7818Mi", "tagged": "9Gi"} {
 			assert.Nil(r, r.group(id).Template.SizeErr)
 			assert.Equal(r, memory, r.group(id).Template.Nodes[0].Status.Allocatable.Memory().String())
 		}

@@ -3,6 +3,7 @@ package azure
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,7 +27,16 @@ type armResource struct {
 	// states are by lower-case size. A scale set has one, under "".
 	states map[string]*nodeGroupState
 
-	etag string
+	// pool is the agent pool of a scale set of AKS, as a writer last read it, at poolRead.
+	pool     *backend.Resource
+	poolRead time.Time
+
+	// etag is the newest that is known. A read or a write last showed it at observed.
+	etag     string
+	observed time.Time
+	// refusedETag is the last that Azure called stale, at refusedAt.
+	refusedETag string
+	refusedAt   time.Time
 	// superseded holds the ETags that our writes replaced, and when. A read that shows one lags.
 	superseded map[string]time.Time
 	// busy is true while AKS runs an operation on the pool.
@@ -73,7 +83,7 @@ func (r *armResource) hasRecentGet(now time.Time) bool { return now.Sub(r.sizeRe
 func (r *armResource) stateOf(size string) *nodeGroupState {
 	size = strings.ToLower(size)
 	if r.states[size] == nil {
-		r.states[size] = &nodeGroupState{deletes: map[identity]deletion{}, listed: !r.instancesRead.at.IsZero()}
+		r.states[size] = &nodeGroupState{deletes: map[identity]deletion{}, powerChanges: map[identity]*powerChange{}, listed: !r.instancesRead.at.IsZero()}
 	}
 	return r.states[size]
 }
@@ -85,7 +95,7 @@ func (r *armResource) anyState(test func(*nodeGroupState) bool) bool {
 // changing reports whether the resource should be read more often than an idle one.
 func (r *armResource) changing() bool {
 	return r.operations > 0 || r.busy || r.unconfirmedWrite != nil || r.instancesRead.at.Before(r.watchUntil) ||
-		r.anyState(func(s *nodeGroupState) bool { return s.changing() || len(s.deletes) > 0 })
+		r.anyState(func(s *nodeGroupState) bool { return s.changing() || len(s.deletes)+len(s.powerChanges) > 0 })
 }
 
 // readInterval is the time between reads of a changing resource. It grows while nothing happens, so
@@ -99,6 +109,19 @@ func (r *armResource) lags(etag string, now time.Time) bool {
 	return ok && now.Sub(replaced) < settleTime
 }
 
+// isOlder reports whether the document is from before the one that is known. A scale set's ETag is a
+// counter, although Azure does not promise that, so the doubt lasts only a while.
+func (r *armResource) isOlder(doc *backend.Resource, now time.Time) bool {
+	theirs, theirErr := strconv.Atoi(strings.Trim(doc.ETag, `"`))
+	ours, ourErr := strconv.Atoi(strings.Trim(r.etag, `"`))
+	return theirErr == nil && ourErr == nil && theirs < ours && r.found() && doc.UniqueID == r.doc.UniqueID && now.Sub(r.observed) < settleTime
+}
+
+// etagIsRefused reports whether reads still show an ETag with which a write has just failed.
+func (r *armResource) etagIsRefused(now time.Time) bool {
+	return r.etag == r.refusedETag && now.Sub(r.refusedAt) < settleTime
+}
+
 // supersede records an accepted resize, whose answer carried the new ETag.
 func (r *armResource) supersede(etag string, now time.Time) {
 	maps.DeleteFunc(r.superseded, func(old string, _ time.Time) bool { return !r.lags(old, now) })
@@ -106,7 +129,7 @@ func (r *armResource) supersede(etag string, now time.Time) {
 		r.superseded[r.etag] = now
 	}
 	if etag != "" {
-		r.etag = etag
+		r.etag, r.observed = etag, now
 	}
 }
 
@@ -116,7 +139,7 @@ func (r *armResource) observe(doc *backend.Resource, now time.Time) {
 		r.missing = true
 		return
 	}
-	if r.lags(doc.ETag, now) && (!doc.ExactCount || doc.Requested[""] < r.stateOf("").capacity) {
+	if r.isOlder(doc, now) || r.lags(doc.ETag, now) && (!doc.ExactCount || doc.Requested[""] < r.stateOf("").capacity) {
 		return
 	}
 	if r.missing {
@@ -129,7 +152,7 @@ func (r *armResource) observe(doc *backend.Resource, now time.Time) {
 	} else {
 		r.observeProfiles(doc, now)
 	}
-	r.doc, r.etag, r.busy = doc, doc.ETag, doc.Busy
+	r.doc, r.etag, r.busy, r.observed = doc, doc.ETag, doc.Busy, now
 }
 
 // observeProfiles estimates capacities from counts that are not exact: AKS may leave that of a scale
@@ -141,7 +164,7 @@ func (r *armResource) observeProfiles(doc *backend.Resource, now time.Time) {
 	for size := range doc.Requested {
 		r.stateOf(size)
 	}
-	arriving := doc.Busy && !r.anyState(func(s *nodeGroupState) bool { return s.deleting > 0 }) || len(doc.Existing) == 0 && now.Sub(r.revised) < settleTime
+	arriving := doc.Busy && !r.anyState(func(s *nodeGroupState) bool { return s.deleting > 0 }) || len(doc.Existing) == 0 && !doc.Failed && now.Sub(r.revised) < settleTime
 	for size, s := range r.states {
 		r.setCapacity(s, max(doc.Existing[size], lo.Ternary(arriving, doc.Requested[size], 0)), now)
 		s.profile.observe(doc.Requested[size], doc.Existing[size], len(doc.Existing) > 0 && !doc.Busy)

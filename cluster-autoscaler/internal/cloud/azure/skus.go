@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
@@ -27,8 +28,7 @@ func (p *Provider) skusDue(now time.Time) bool {
 	}
 	for _, g := range p.nodeGroups {
 		p.updateTemplate(g)
-		// "Mix" is what a scale set of several sizes says, and no list will have it.
-		if size := g.model.VMSize; size != "" && size != "Mix" && p.liveSKUs.Find(size, "") == nil {
+		if slices.ContainsFunc(g.model.Sizes(), func(size string) bool { return size != "" && size != sku.Mix && p.liveSKUs.Find(size, "") == nil }) {
 			return p.skuList.due(now, skuMissTTL)
 		}
 	}

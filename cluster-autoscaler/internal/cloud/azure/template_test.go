@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/offline"
@@ -58,18 +60,50 @@ func TestTemplatesMatchTheNodesThatArrive(t *testing.T) {
 		pool := twoSizes()
 		pool.OSDiskGB, pool.Spot = 64, true
 		r.sim.AddPool(pool)
-		r.start("0:9:plain", "0:9:gpu", "0:9:aks", "0:9:win", "0:9:"+small, "0:9:"+large)
+		nodes := []string{"0:9:plain", "0:9:gpu", "0:9:aks", "0:9:win", "0:9:" + small, "0:9:" + large}
+		r.sim.AddSKU(armsim.SKU{Name: "Standard_ND96asr_v4", VCPUs: 96, MemoryGiB: 900, GPUs: 8, TempDiskMiB: 2969600})
+		for i, properties := range []map[string]any{
+			{"osSKU": "AzureLinux", "workloadRuntime": "KataVmIsolation", "enableFIPS": true},
+			{"osSKU": "AzureLinux", "orchestratorVersion": "1.28.9", "gpuInstanceProfile": "MIG1g"},
+			{"osSKU": "AzureLinux3", "gpuInstanceProfile": "MIG3g", "localDNSProfile": map[string]any{"state": "Enabled"}},
+			{"osSKU": "Ubuntu", "orchestratorVersion": "1.34.1", "kubeletDiskType": "Temporary"},
+			{"osSKU": "Ubuntu2204", "kubeletDiskType": "Temporary", "osDiskType": "Ephemeral"},
+		} {
+			name := fmt.Sprint("aks", i)
+			r.sim.AddScaleSet(armsim.ScaleSet{
+				Name: name, Size: "Standard_ND96asr_v4", Capacity: 1, AKSPool: name, PoolProperties: properties,
+				EphemeralOSDisk: lo.Ternary(properties["osDiskType"] != nil, "ResourceDisk", ""), Tags: variables{tagPrefix + "resources_hugepages-2Mi": "100Gi"},
+			})
+			nodes = append(nodes, "0:9:"+name)
+		}
+		r.start(nodes...)
 		for _, vm := range r.sim.Machines() {
 			template := r.group(vm.Group).Template
 			node := template.Nodes[0]
+			for key := range node.Labels {
+				if strings.HasPrefix(key, "kubernetes.azure.com/") && vm.Labels["agentpool"] != "" {
+					assert.Contains(r, vm.Labels, key, vm.Group)
+				}
+			}
 			for key, want := range vm.Labels {
 				if key != corev1.LabelHostname {
 					assert.Equal(r, want, node.Labels[key], "%s of %s", key, vm.Group)
 				}
 			}
 			assert.ElementsMatch(r, vm.Taints, node.Spec.Taints, vm.Group)
-			assert.Equal(r, quantities(vm.Capacity), quantities(node.Status.Capacity), vm.Group)
-			assert.Equal(r, quantities(vm.Allocatable), quantities(node.Status.Allocatable), vm.Group)
+			assert.ElementsMatch(r, lo.Keys(vm.Allocatable), lo.Keys(node.Status.Allocatable), vm.Group)
+			for name, real := range vm.Allocatable {
+				predicted, capacity := node.Status.Allocatable[name], node.Status.Capacity[name]
+				if name != corev1.ResourceMemory && name != corev1.ResourceEphemeralStorage {
+					assert.Equal(r, real.String(), predicted.String(), "%s of %s", name, vm.Group)
+					assert.Zero(r, capacity.Cmp(vm.Capacity[name]), "%s of %s", name, vm.Group)
+					continue
+				}
+				// What the kernel and the file system take can only be estimated, and must never be too little.
+				assert.LessOrEqual(r, predicted.Value(), real.Value(), "%s of %s", name, vm.Group)
+				assert.InEpsilon(r, real.Value(), predicted.Value(), 0.02, "%s of %s", name, vm.Group)
+				assert.GreaterOrEqual(r, capacity.Cmp(vm.Capacity[name]), 0, "%s of %s", name, vm.Group)
+			}
 			assert.Equal(r, vm.MaxDataDisks, template.MaxDataDisks)
 		}
 	})
@@ -81,7 +115,8 @@ func TestAKSReservations(t *testing.T) {
 		allocatable := g.Template.Nodes[0].Status.Allocatable
 		assert.Equal(t, int64(cores)*1000-reserved, allocatable.Cpu().MilliValue())
 		reservedMiB := map[bool]int{true: 512 + 100, false: 650 + 100}[cores == 1]
-		assert.EqualValues(t, (2048*cores-reservedMiB)<<20, allocatable.Memory().Value())
+		guestMiB := 2048*cores*97/100 - 128
+		assert.EqualValues(t, (guestMiB-reservedMiB)<<20, allocatable.Memory().Value())
 	}
 }
 

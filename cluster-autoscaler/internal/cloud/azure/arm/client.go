@@ -25,6 +25,8 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/utils/clock"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/resources/armresources"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/version"
 )
@@ -69,6 +71,8 @@ type Client struct {
 	metrics *metrics
 	pacer   pacer
 	sdk     atomic.Pointer[SDK]
+	// found is the cluster that FindCluster has found.
+	found atomic.Pointer[Cluster]
 }
 
 // SDK holds the SDK's clients, which are for use inside Do, List and Begin.
@@ -78,6 +82,7 @@ type SDK struct {
 	VMs       *armcompute.VirtualMachinesClient
 	SKUs      *armcompute.ResourceSKUsClient
 	Pools     *armcontainerservice.AgentPoolsClient
+	groups    *armresources.ResourceGroupsClient
 }
 
 // NewClient returns a client that has not called Azure yet. registerer may be nil.
@@ -116,12 +121,13 @@ func (c *Client) connect(ctx context.Context) (*SDK, error) {
 	}
 	compute, credential, base := cmp.Or(c.HostedSubscription, subscription), c.Credential, c.ComputeURL
 	var sdk SDK
-	var errs [5]error
+	var errs [6]error
 	sdk.ScaleSets, errs[0] = armcompute.NewVirtualMachineScaleSetsClient(compute, credential, c.options(base, "2019-07-01"))
 	sdk.Instances, errs[1] = armcompute.NewVirtualMachineScaleSetVMsClient(compute, credential, c.options(base, "2019-07-01"))
 	sdk.VMs, errs[2] = armcompute.NewVirtualMachinesClient(compute, credential, c.options(base, "2017-12-01"))
 	sdk.SKUs, errs[3] = armcompute.NewResourceSKUsClient(compute, credential, c.options(base, ""))
 	sdk.Pools, errs[4] = armcontainerservice.NewAgentPoolsClient(subscription, credential, c.options(c.PoolsURL, ""))
+	sdk.groups, errs[5] = armresources.NewResourceGroupsClient(subscription, credential, c.options("", ""))
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, Errorf(cloud.Invalid, "set up the Azure clients: %v", err)
 	}
@@ -169,12 +175,12 @@ func (c *Client) Do(ctx context.Context, kind Call, resource string, send func(c
 		return nil
 	}
 	now := c.Clock.Now()
-	failure := classify(err, now)
+	failure, bucket := classify(err, now)
 	if c.Secret != "" {
 		failure.Message = strings.ReplaceAll(failure.Message, c.Secret, "<hidden>")
 	}
 	if failure.RetryAfter > 0 {
-		c.pacer.remember(kind, resource, failure, now)
+		c.pacer.remember(kind, resource, bucket, failure, now)
 	}
 	return failure
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,12 +16,16 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
 const (
 	messageLimit      = 1000
 	defaultRetryAfter = 10 * time.Second
+	// busyRetryAfter spares the small bucket of writes while another operation runs.
+	busyRetryAfter = 30 * time.Second
 	// LongestRetryAfter caps every wait before a retry.
 	LongestRetryAfter = time.Hour
 )
@@ -32,18 +37,36 @@ func Errorf(class cloud.Class, format string, args ...any) *cloud.Error {
 
 // armError is an error body. Compute nests it under "error", and AKS does not.
 type armError struct {
-	Code, Message string
-	Details       []armError
-	Error         *armError
+	Code, Subcode, Message, Target string
+	Details                        []armError
+	Error, InnerError              *armError
 }
 
-// classify turns what the SDK returned into a cloud error.
-func classify(err error, now time.Time) *cloud.Error {
+// generalClasses are those of the errors that may only wrap their cause, the most general first.
+var generalClasses = []cloud.Class{cloud.Other, cloud.Invalid, cloud.Conflict}
+
+// refine lets the most specific of the nested codes stand for the error.
+func (body *armError) refine(e *cloud.Error) {
+	nested := append([]armError{{Code: body.Subcode, Message: body.Message}, lo.FromPtr(body.InnerError)}, body.Details...)
+	for _, cause := range nested {
+		if cause.Code == "" {
+			continue
+		}
+		class := ClassOf(0, cause.Code, cause.Message)
+		if rank := slices.Index(generalClasses, e.Class); rank >= 0 && !slices.Contains(generalClasses[:rank+1], class) {
+			e.Class, e.Code, e.Message = class, cause.Code, OneLine(cmp.Or(cause.Message, e.Message))
+		}
+		cause.refine(e)
+	}
+}
+
+// classify turns what the SDK returned into a cloud error. bucket is the one that ran out, if Azure names it.
+func classify(err error, now time.Time) (_ *cloud.Error, bucket string) {
 	if classified, ok := errors.AsType[*cloud.Error](err); ok {
-		return classified
+		return classified, ""
 	}
 	if login, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok {
-		return classifyLogin(login)
+		return classifyLogin(login), ""
 	}
 	answer, ok := errors.AsType[*azcore.ResponseError](err)
 	if !ok || answer.RawResponse == nil {
@@ -51,7 +74,7 @@ func classify(err error, now time.Time) *cloud.Error {
 		if transport, ok := errors.AsType[*url.Error](err); ok {
 			err = transport.Err
 		}
-		return Errorf(cloud.Unreachable, "no answer from Azure: %s", OneLine(err.Error()))
+		return Errorf(cloud.Unreachable, "no answer from Azure: %s", OneLine(err.Error())), ""
 	}
 
 	var body armError
@@ -65,17 +88,28 @@ func classify(err error, now time.Time) *cloud.Error {
 		Message: OneLine(cmp.Or(body.Message, "Azure answered with HTTP status "+strconv.Itoa(answer.StatusCode))),
 	}
 	e.Class = ClassOf(answer.StatusCode, e.Code, body.Message)
-	for _, detail := range body.Details {
-		// A failed operation often wraps its cause in a general error.
-		if class := ClassOf(0, detail.Code, detail.Message); e.Class == cloud.Other && class != cloud.Other {
-			e.Class, e.Code, e.Message = class, detail.Code, OneLine(detail.Message)
-		}
-	}
+	body.refine(e)
 	e.RetryAfter = retryAfter(answer.RawResponse, now)
-	if answer.StatusCode == http.StatusTooManyRequests {
+	switch {
+	case answer.StatusCode == http.StatusTooManyRequests:
 		e.RetryAfter = cmp.Or(e.RetryAfter, defaultRetryAfter)
+	case answer.StatusCode == http.StatusPreconditionFailed && !IsStaleETag(e):
+		e.Class, e.Code = cloud.Conflict, staleETagCodes[0]
+	case e.Class == cloud.Conflict && !IsStaleETag(e):
+		e.RetryAfter = max(e.RetryAfter, busyRetryAfter)
 	}
-	return e
+	return e, lo.FirstOrEmpty(body.Details).Target
+}
+
+var (
+	staleETagCodes = []string{"PreconditionFailed", "EtagMismatch"}
+	busyTexts      = regexp.MustCompile(`in[ -]progress|provisioning state ?\(\w+ing|deletion was issued on`)
+	closedSizeText = regexp.MustCompile(`is not supported for subscription|is not allowed in your subscription`)
+)
+
+// IsStaleETag reports whether a write was refused only because the resource has changed since it was read.
+func IsStaleETag(e *cloud.Error) bool {
+	return e.Class == cloud.Conflict && Is(&e.Code, staleETagCodes...)
 }
 
 // ClassOf needs the message as well as the code: OperationNotAllowed alone has four meanings.
@@ -87,12 +121,11 @@ func ClassOf(status int, code, message string) cloud.Class {
 	case strings.Contains(code, "quota"), code == "operationnotallowed" && (strings.Contains(message, "quota") || strings.Contains(message, "lowprioritycores")):
 		return cloud.Quota
 	case strings.HasSuffix(code, "allocationfailed"), strings.HasPrefix(code, "overconstrained"), code == "skunotavailable",
-		code == "subnetisfull", code == "insufficientsubnetsize":
+		code == "subnetisfull", code == "insufficientsubnetsize", code == "vmsizenotsupported", closedSizeText.MatchString(message):
 		return cloud.NoCapacity
-	case code == "operationpreempted", strings.Contains(message, "preempted by a more recent operation"):
+	case strings.Contains(code, "preempted"), strings.Contains(message, "preempted by"):
 		return cloud.Preempted
-	case status == http.StatusPreconditionFailed, code == "conflict", code == "etagmismatch",
-		status == http.StatusConflict && (strings.Contains(message, "in progress") || strings.Contains(message, "in-progress")):
+	case status == http.StatusPreconditionFailed, code == "conflict", code == "etagmismatch", busyTexts.MatchString(message):
 		return cloud.Conflict
 	case status == http.StatusNotFound:
 		return cloud.NotFound
@@ -124,18 +157,4 @@ func OneLine(text string) string {
 		text = strings.ToValidUTF8(text[:messageLimit], "") + "..."
 	}
 	return text
-}
-
-var quotaFigures = regexp.MustCompile(`(?i)Current Limit: (\d+).*Current Usage: (\d+).*Additional Required: (\d+)`)
-
-// QuotaRoom reads from a quota error how many cores are left and how many the request took.
-func QuotaRoom(e *cloud.Error) (left, asked int, known bool) {
-	match := quotaFigures.FindStringSubmatch(e.Message)
-	if e.Class != cloud.Quota || match == nil {
-		return 0, 0, false
-	}
-	limit, _ := strconv.Atoi(match[1])
-	used, _ := strconv.Atoi(match[2])
-	asked, _ = strconv.Atoi(match[3])
-	return max(limit-used, 0), asked, asked > 0 && limit-used < asked
 }

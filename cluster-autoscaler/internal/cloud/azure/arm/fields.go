@@ -45,6 +45,9 @@ func ComputePath(id string) string {
 	return "/subscriptions/" + parts[2] + "/resourceGroups/" + parts[4] + "/providers/Microsoft.Compute"
 }
 
+// ResourceGroupOf returns the resource group of an ID, as it is spelt there.
+func ResourceGroupOf(id string) string { return lo.NthOrEmpty(strings.Split(id, "/"), 4) }
+
 // ParseTime takes a time without a zone as UTC, as the SDK does. One in another form is unknown.
 func ParseTime(text string) time.Time {
 	text = strings.Replace(text, " ", "T", 1)

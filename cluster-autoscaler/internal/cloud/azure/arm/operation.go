@@ -11,6 +11,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"k8s.io/klog/v2"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
@@ -19,9 +21,10 @@ const (
 	operationTimeout = time.Hour
 	// Azure refills an operation's bucket by one poll every four seconds.
 	slowestPoll = 4 * time.Second
-	// longestPollHint caps the Retry-After of a poll that was answered, which is only advice.
+	// longestPollHint caps the Retry-After with which Compute answers a poll. Each of its operations has
+	// a bucket of its own, so that is only advice. AKS's is obeyed, as its operations share one.
 	longestPollHint = 10 * time.Second
-	// PollDelay bounds how long after its end an operation is seen to have ended.
+	// PollDelay bounds how long after its end an operation of Compute is seen to have ended.
 	PollDelay = longestPollHint + slowestPoll
 )
 
@@ -29,6 +32,7 @@ const (
 type Operation struct {
 	// name tells its polls from those of others, whose throttling is not its own.
 	name string
+	call Call
 	// ETag is the resource's new one, if the answer gave it.
 	ETag string
 	hint time.Duration
@@ -48,6 +52,7 @@ func Begin[T any](ctx context.Context, c *Client, kind Call, resource string, se
 	}
 	accepted := progressOf(answer)
 	op := &Operation{
+		call: lo.Ternary(kind.client == ResizePool.client, pollPoolOperation, pollOperation),
 		name: answer.Header.Get("Azure-AsyncOperation"),
 		ETag: cmp.Or(accepted.ETag, accepted.Properties.ETag, answer.Header.Get("ETag")),
 		hint: retryAfter(answer, c.Clock.Now()),
@@ -87,7 +92,7 @@ func (c *Client) Await(ctx context.Context, op *Operation) *cloud.Error {
 	clock := c.Clock
 	deadline := clock.Now().Add(operationTimeout)
 	for wait, refusals := time.Second, 0; clock.Now().Before(deadline); wait = min(wait+time.Second, slowestPoll) {
-		timer := clock.NewTimer(max(wait, min(op.hint, longestPollHint)))
+		timer := clock.NewTimer(max(wait, lo.Ternary(op.call == pollPoolOperation, op.hint, min(op.hint, longestPollHint))))
 		select {
 		case <-ctx.Done():
 			timer.Stop()
@@ -96,7 +101,7 @@ func (c *Client) Await(ctx context.Context, op *Operation) *cloud.Error {
 		}
 		var done bool
 		var failure error
-		err := c.Do(ctx, pollOperation, op.name, func(ctx context.Context, _ *SDK) (err error) {
+		err := c.Do(ctx, op.call, op.name, func(ctx context.Context, _ *SDK) (err error) {
 			ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 			defer cancel()
 			done, failure, err = op.poll(ctx)
@@ -104,7 +109,8 @@ func (c *Client) Await(ctx context.Context, op *Operation) *cloud.Error {
 		})
 		switch {
 		case failure != nil:
-			return classify(failure, clock.Now())
+			classified, _ := classify(failure, clock.Now())
+			return classified
 		case done:
 			return nil
 		case err != nil && err.Class != cloud.Throttled && err.Class != cloud.Unreachable:

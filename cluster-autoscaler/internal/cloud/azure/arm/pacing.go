@@ -3,10 +3,13 @@ package arm
 import (
 	"cmp"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
@@ -14,7 +17,7 @@ import (
 // Call is a kind of ARM request. Its name is the "operation" label of the metrics.
 type Call struct {
 	name string
-	// client names the rate limit that applies. Polls have none.
+	// client names the rate limit that applies, if any.
 	client string
 	write  bool
 }
@@ -32,8 +35,21 @@ var (
 	GetPool         = Call{"get_pool", "pools", false}
 	ResizePool      = Call{"resize_pool", "pools", true}
 	DeleteMachines  = Call{"delete_machines", "pools", true}
-	pollOperation   = Call{"poll_operation", "", false}
+
+	DeallocateInstances = Call{"deallocate_instances", "sets", true}
+	StartInstances      = Call{"start_instances", "sets", true}
+	getInstanceView     = Call{"get_instance_view", "vms", false}
+	getResourceGroup    = Call{"get_resource_group", "groups", false}
+	pollOperation       = Call{"poll_operation", "", false}
+	pollPoolOperation   = Call{"poll_operation", "pool polls", false}
 )
+
+// bucket returns the call that stands for all that draw on the same bucket of the subscription.
+func (c Call) bucket() Call { return lo.Ternary(c == GetPool || c == DeleteMachines, ListPools, c) }
+
+// poolPollLimit keeps the polls of AKS's operations inside their bucket, which refills by two a second
+// and serves the whole subscription.
+var poolPollLimit = RateLimit{Enabled: true, ReadQPS: 1.5, ReadBurst: 100}
 
 // RateLimit is a pair of token buckets, for reads and for writes.
 type RateLimit struct {
@@ -51,7 +67,7 @@ type pacer struct {
 	limiters map[Call]*rate.Limiter
 }
 
-// holdKey is one call on one resource or, with neither named, all reads or all writes.
+// holdKey is one call on one resource, or on all if none is named. A call without a name is all reads or all writes.
 type holdKey struct {
 	call     Call
 	resource string
@@ -65,7 +81,7 @@ type hold struct {
 func (p *pacer) admit(c Call, resource string, now time.Time) *cloud.Error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, key := range []holdKey{{call: Call{write: c.write}}, {c, resource}} {
+	for _, key := range []holdKey{{call: Call{write: c.write}}, {call: c.bucket()}, {c, resource}} {
 		if held := p.holds[key]; now.Before(held.until) {
 			held.cause.RetryAfter = held.until.Sub(now)
 			return &held.cause
@@ -86,6 +102,8 @@ func (p *pacer) limiter(c Call) *rate.Limiter {
 		limit = p.opts.ScaleSetRateLimit
 	case "vms":
 		limit = p.opts.VMRateLimit
+	case pollPoolOperation.client:
+		limit = poolPollLimit
 	}
 	if !limit.Enabled || c.client == "" {
 		return nil
@@ -102,14 +120,18 @@ func (p *pacer) limiter(c Call) *rate.Limiter {
 	return p.limiters[c]
 }
 
-// remember holds back the calls that a Retry-After covers.
-func (p *pacer) remember(c Call, resource string, cause *cloud.Error, now time.Time) {
+// remember holds back the calls that a Retry-After covers. Most buckets are the subscription's, so
+// one is taken to be the resource's own only for a resize, or if its name says so.
+func (p *pacer) remember(c Call, resource, bucket string, cause *cloud.Error, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.holds, func(_ holdKey, held hold) bool { return !now.Before(held.until) })
 	key := holdKey{c, resource}
-	if cause.Code == "SubscriptionRequestsThrottled" {
+	switch own := c == ResizeScaleSet || c == ResizePool || strings.HasSuffix(bucket, "Resource"); {
+	case cause.Code == "SubscriptionRequestsThrottled":
 		key = holdKey{call: Call{write: c.write}}
+	case cause.Class == cloud.Throttled && (!own || strings.HasSuffix(bucket, "SubscriptionMaximum")):
+		key = holdKey{call: c.bucket()}
 	}
 	p.holds[key] = hold{now.Add(cause.RetryAfter), *cause}
 }

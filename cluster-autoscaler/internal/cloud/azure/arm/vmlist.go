@@ -2,14 +2,18 @@ package arm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
+
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
@@ -25,6 +29,8 @@ type VM struct {
 		HardwareProfile                      struct{ VMSize string }
 		VirtualMachineScaleSet               *struct{ ID string }
 		InstanceView                         *InstanceView
+		// PowerState, such as "VM running", is what `az vm list -d` has in place of a view.
+		PowerState string
 	}
 }
 
@@ -93,4 +99,22 @@ func (c *Client) VMs(ctx context.Context, flexibleSetID string) ([]*VM, *cloud.E
 		opts.Expand = new(armcompute.ExpandTypeForListVMsInstanceView)
 	}
 	return listOfVMs(ctx, c, ListVMs, "", func(sdk *SDK) *runtime.Pager[page] { return sdk.VMs.NewListPager(group, opts) })
+}
+
+// PowerState reads the instance view of one VM outside a scale set, and returns a state such as "running".
+func (c *Client) PowerState(ctx context.Context, vm string) (power string, _ *cloud.Error) {
+	err := c.Do(ctx, getInstanceView, vm, func(ctx context.Context, sdk *SDK) error {
+		view, err := sdk.VMs.InstanceView(ctx, c.ListedResourceGroup(), vm, nil)
+		for _, status := range lo.Compact(view.Statuses) {
+			power = cmp.Or(PowerOf(lo.FromPtr(status.Code)), power)
+		}
+		return cmp.Or(err, lo.Ternary(view.Statuses == nil, ErrEmptyReply, nil))
+	})
+	return power, err
+}
+
+// PowerOf returns the lower-case power state that a status code names, or "" for another code.
+func PowerOf(code string) string {
+	_, power, _ := strings.Cut(strings.ToLower(code), "powerstate/")
+	return power
 }

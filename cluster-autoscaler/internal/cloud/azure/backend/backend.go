@@ -28,13 +28,21 @@ type Backend interface {
 	// Resize sets the count of every lower-case VM size. The counts are absolute.
 	Resize(ctx context.Context, r *Resource, counts map[string]int, ifMatch *string) (*arm.Operation, *cloud.Error)
 	Delete(ctx context.Context, r *Resource, names []*string, force bool) (*arm.Operation, *cloud.Error)
-	// Model completes r.Model for one node group. agentPools are by lower-case name.
-	Model(r *Resource, vmSize, location string, agentPools map[string]*Resource) nodetemplate.Model
+	// Model completes r.Model for one node group. pool is the agent pool behind r, or nil.
+	Model(r *Resource, vmSize, location string, pool *Resource) nodetemplate.Model
+}
+
+// Deallocator is a Backend whose VMs can be stopped and started. Neither changes a count.
+type Deallocator interface {
+	Deallocate(ctx context.Context, r *Resource, names []*string) (*arm.Operation, *cloud.Error)
+	Start(ctx context.Context, r *Resource, names []*string) (*arm.Operation, *cloud.Error)
 }
 
 // Resource is a scale set or an agent pool as one read showed it. It is never modified.
 type Resource struct {
 	Name, ETag string
+	// UniqueID tells it from an earlier resource of the same name, if it has one.
+	UniqueID string
 	// Document is the SDK's own model, from which the backend builds a write.
 	Document any
 	Model    nodetemplate.Model
@@ -47,9 +55,12 @@ type Resource struct {
 	ExactCount bool
 	// Unsupported says why the resource cannot be managed as it is configured.
 	Unsupported *cloud.Error
+	// LeftToAKS says why an agent pool and its scale set must not be written for now.
+	LeftToAKS *cloud.Error
 
-	// Succeeded is true if the last operation has ended well.
-	Succeeded bool
+	// State is the provisioning state. Succeeded and Failed say how the last operation has ended, if it has.
+	State             string
+	Succeeded, Failed bool
 	// Exclusive is true if Azure runs one operation on it at a time, and Busy while it runs one.
 	Exclusive, Busy bool
 	// EvictsInPlace is true if an eviction leaves the count alone, so that only a list shows it.
@@ -80,6 +91,7 @@ func NewInstance(vm *arm.VM, resource, location string) Instance {
 		i.ProviderID = "azure://" + path + "/virtualMachines/" + vm.Name
 	}
 	i.Zone = arm.ZoneLabel(i.Location, lo.FromPtr(lo.FirstOrEmpty(vm.Zones)))
+	i.Power = strings.TrimPrefix(strings.ToLower(vm.Properties.PowerState), "vm ")
 	if view := vm.Properties.InstanceView; view != nil {
 		i.addView(view)
 	}
@@ -90,7 +102,7 @@ func (i *Instance) addView(view *arm.InstanceView) {
 	i.HasView = true
 	for _, status := range view.Statuses {
 		const failed = "ProvisioningState/failed/"
-		if power, ok := strings.CutPrefix(strings.ToLower(status.Code), "powerstate/"); ok {
+		if power := arm.PowerOf(status.Code); power != "" {
 			i.Power = power
 		} else if arm.HasPrefixFold(status.Code, failed) {
 			code, message := status.Code[len(failed):], arm.OneLine(cmp.Or(status.Message, "the VM failed to provision"))

@@ -2,14 +2,20 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/samber/lo"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/nodetemplate"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
@@ -17,12 +23,24 @@ import (
 type Selection struct {
 	Specs     []NodeGroupSpec
 	Discovery *Discovery
+	// DeleteOnly is set for a caller that cannot handle deallocated VMs.
+	DeleteOnly bool
 }
+
+// The scale-down policies of --nodes.
+const (
+	Delete     = "Delete"
+	Deallocate = "Deallocate"
+)
 
 // NodeGroupSpec names a scale set, or one VM size of a VMs pool, with its minimum and maximum size.
 type NodeGroupSpec struct {
 	ID, Name, VMSize string
 	Min, Max         int
+	// Policy is "" if the flag names none, which leaves the choice to the agent pool.
+	Policy string
+	Labels map[string]string
+	Taints []corev1.Taint
 }
 
 // Discovery is all the --node-group-auto-discovery flags, which must match together.
@@ -41,11 +59,14 @@ func parseSelection(opts options.Cloud) (Selection, error) {
 	for _, flag := range opts.Nodes {
 		d, err := parseSpec(flag)
 		if err != nil {
-			return s, fmt.Errorf("--nodes=%s: %w; the form is MIN:MAX:SCALESET or MIN:MAX:POOL/SIZE", flag, err)
+			return s, fmt.Errorf("--nodes=%s: %w; the form is MIN:MAX:SCALESET or MIN:MAX:POOL/SIZE, or MIN:MAX:POLICY:NAME[:LABELS[|TAINTS]]", flag, err)
 		}
 		earlier, repeated := lo.Find(s.Specs, func(other NodeGroupSpec) bool { return strings.EqualFold(other.ID, d.ID) })
 		if repeated && (earlier.Min != d.Min || earlier.Max != d.Max) {
 			return s, fmt.Errorf("--nodes=%s: %s is already given with other bounds", flag, d.ID)
+		}
+		if repeated && earlier.Policy != d.Policy {
+			return s, fmt.Errorf("--nodes=%s: %s is already given with another policy", flag, d.ID)
 		}
 		if !repeated {
 			s.Specs = append(s.Specs, d)
@@ -61,9 +82,15 @@ func parseSelection(opts options.Cloud) (Selection, error) {
 }
 
 func parseSpec(flag string) (d NodeGroupSpec, err error) {
-	parts := strings.Split(flag, ":")
-	if len(parts) != 3 {
-		return d, errors.New("it must have three parts")
+	parts := strings.SplitN(flag, ":", 5)
+	if len(parts) < 3 {
+		return d, errors.New("it must have three parts, or more")
+	}
+	if len(parts) > 3 {
+		if d.Policy = strings.TrimSpace(parts[2]); d.Policy != Delete && d.Policy != Deallocate {
+			return d, fmt.Errorf("POLICY is %q, but must be %s or %s", parts[2], Delete, Deallocate)
+		}
+		parts = slices.Delete(parts, 2, 3)
 	}
 	if d.Min, err = parseBound("MIN", parts[0]); err != nil {
 		return d, err
@@ -79,8 +106,31 @@ func parseSpec(flag string) (d NodeGroupSpec, err error) {
 		return d, errors.New("MAX is below MIN")
 	case name == "" || hasSize && size == "" || strings.ContainsAny(name+size, "/ \t,"):
 		return d, fmt.Errorf("%q is not the name of a node group", d.ID)
+	case d.Policy == Deallocate && hasSize:
+		return d, errors.New("only a scale set can have the policy Deallocate")
 	}
-	return d, nil
+	return d, d.parseTemplate(lo.NthOrEmpty(parts, 3))
+}
+
+// parseTemplate reads LABELS[|TAINTS].
+func (d *NodeGroupSpec) parseTemplate(text string) error {
+	labels, taints, _ := strings.Cut(text, "|")
+	if strings.TrimSpace(labels) != "" && json.Unmarshal([]byte(labels), &d.Labels) != nil {
+		return errors.New(`LABELS must be a JSON object of texts, such as {"role":"web"}`)
+	}
+	for _, key := range slices.Sorted(maps.Keys(d.Labels)) {
+		if err := nodetemplate.CheckLabel(key, d.Labels[key]); err != nil {
+			return err
+		}
+	}
+	for _, text := range strings.FieldsFunc(taints, func(r rune) bool { return r == ',' || r == ' ' }) {
+		taint, err := nodetemplate.ParseTaint(text)
+		if err != nil {
+			return err
+		}
+		d.Taints = append(d.Taints, taint)
+	}
+	return nil
 }
 
 func parseBound(name, text string) (int, error) {

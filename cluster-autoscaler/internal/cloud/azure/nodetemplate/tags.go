@@ -54,12 +54,12 @@ func (p *templateTags) add(kind, key, text string) error {
 	switch kind {
 	case "label":
 		key = decodeKey.Replace(key)
-		if !isLabel(key, text) {
-			return fmt.Errorf("%s=%s is not a valid label", key, text)
+		if err := CheckLabel(key, text); err != nil {
+			return err
 		}
 		p.labels[key] = text
 	case "taint":
-		taint, err := parseTaint(decodeKey.Replace(key) + "=" + text)
+		taint, err := ParseTaint(decodeKey.Replace(key) + "=" + text)
 		if err != nil {
 			return err
 		}
@@ -116,18 +116,22 @@ func (p *templateTags) addOverride(option, text string) error {
 	return errors.New("there is no such option")
 }
 
-// parseTaint reads KEY=VALUE:EFFECT or KEY:EFFECT.
-func parseTaint(text string) (corev1.Taint, error) {
+// ParseTaint reads KEY=VALUE:EFFECT or KEY:EFFECT.
+func ParseTaint(text string) (corev1.Taint, error) {
 	pair, effect, _ := strings.Cut(text, ":")
 	key, val, _ := strings.Cut(pair, "=")
 	for _, known := range []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute, corev1.TaintEffectPreferNoSchedule} {
-		if strings.EqualFold(effect, string(known)) && isLabel(key, val) {
+		if strings.EqualFold(effect, string(known)) && CheckLabel(key, val) == nil {
 			return corev1.Taint{Key: key, Value: val, Effect: known}, nil
 		}
 	}
 	return corev1.Taint{}, fmt.Errorf("%s is not KEY=VALUE:EFFECT, with an effect of NoSchedule, NoExecute or PreferNoSchedule", text)
 }
 
-func isLabel(key, text string) bool {
-	return len(validation.IsQualifiedName(key)) == 0 && len(validation.IsValidLabelValue(text)) == 0
+// CheckLabel says what is wrong with a label, if anything.
+func CheckLabel(key, text string) error {
+	if len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(text)) > 0 {
+		return fmt.Errorf("%s=%s is not a valid label", key, text)
+	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/backend"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/nodetemplate"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 )
 
 type scaleSet = armcompute.VirtualMachineScaleSet
@@ -29,7 +30,7 @@ func describe(set *scaleSet) *backend.Resource {
 	properties, m := lo.FromPtr(set.Properties), modelOf(set)
 	capacity, eviction := lo.FromPtr(set.SKU).Capacity, lo.FromPtr(properties.VirtualMachineProfile).EvictionPolicy
 	r := &backend.Resource{
-		Name: lo.FromPtr(set.Name), ETag: lo.FromPtr(set.Etag), Document: set, Model: m,
+		Name: lo.FromPtr(set.Name), ETag: lo.FromPtr(set.Etag), UniqueID: lo.FromPtr(properties.UniqueID), Document: set, Model: m,
 		VMSizes: []string{""}, Requested: map[string]int{"": int(lo.FromPtr(capacity))}, ExactCount: true,
 		Succeeded:      arm.Is(properties.ProvisioningState, "Succeeded"),
 		EvictsInPlace:  m.Spot && !arm.Is(eviction, "Delete"),
@@ -59,12 +60,28 @@ func modelOf(set *scaleSet) nodetemplate.Model {
 		EphemeralDisk: arm.Is(lo.FromPtr(disk.DiffDiskSettings).Option, "Local"),
 		OSDiskOnNVMe:  arm.Is(lo.FromPtr(disk.DiffDiskSettings).Placement, "NvmeDisk"),
 		StorageTier:   string(lo.FromPtr(lo.FromPtr(disk.ManagedDisk).StorageAccountType)),
+		OSDiskOnTemp:  arm.Is(lo.FromPtr(disk.DiffDiskSettings).Placement, "ResourceDisk"),
+		Confidential:  arm.Is(lo.FromPtr(profile.SecurityProfile).SecurityType, "ConfidentialVM"),
+		Overprovision: lo.FromPtr(properties.Overprovision),
+	}
+	for _, size := range lo.Compact(lo.FromPtr(properties.SKUProfile).VMSizes) {
+		m.Mix = append(m.Mix, lo.FromPtr(size.Name))
+	}
+	if arm.Is(&m.VMSize, sku.Mix) || len(m.Mix) > 0 {
+		m.VMSize = sku.Mix
 	}
 	m.PoolName, m.AKS = m.Tags.PoolName()
+	m.KubeletIdentity, _ = m.Tags.Get("aks-managed-kubeletIdentityClientID")
+	orchestrator, _ := m.Tags.Get("aks-managed-orchestrator")
+	_, m.KubernetesVersion, _ = strings.Cut(orchestrator, ":")
 	// With classic Azure CNI, AKS reserves one address for the node and one for each pod.
 	for _, nic := range lo.Compact(lo.FromPtr(profile.NetworkProfile).NetworkInterfaceConfigurations) {
-		if addresses := len(lo.FromPtr(nic.Properties).IPConfigurations); m.AKS && addresses > 10 {
-			m.MaxPods = addresses - 1
+		addresses := lo.Compact(lo.FromPtr(nic.Properties).IPConfigurations)
+		if m.AKS && len(addresses) > 10 {
+			m.MaxPods = len(addresses) - 1
+		}
+		for _, address := range addresses {
+			m.SubnetID = cmp.Or(m.SubnetID, lo.FromPtr(lo.FromPtr(lo.FromPtr(address.Properties).Subnet).ID))
 		}
 	}
 	return m

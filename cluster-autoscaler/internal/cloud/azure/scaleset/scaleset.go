@@ -74,6 +74,10 @@ func (b scaleSets) Resize(ctx context.Context, r *backend.Resource, counts map[s
 		Location: set.Location, ExtendedLocation: set.ExtendedLocation,
 		SKU: &armcompute.SKU{Name: set.SKU.Name, Tier: set.SKU.Tier, Capacity: new(int64(counts[""]))},
 	}
+	if len(r.Model.Mix) > 0 {
+		// The size Mix means nothing without it.
+		body.Properties = &armcompute.VirtualMachineScaleSetProperties{SKUProfile: set.Properties.SKUProfile}
+	}
 	return arm.Begin(ctx, b.client, arm.ResizeScaleSet, r.Name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientCreateOrUpdateResponse], error) {
 		return sdk.ScaleSets.BeginCreateOrUpdate(ctx, b.client.ResourceGroup, r.Name, body, &armcompute.VirtualMachineScaleSetsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch})
 	})
@@ -87,10 +91,34 @@ func (b scaleSets) Delete(ctx context.Context, r *backend.Resource, names []*str
 	})
 }
 
-func (scaleSets) Model(r *backend.Resource, _, _ string, agentPools map[string]*backend.Resource) nodetemplate.Model {
+func (b scaleSets) Deallocate(ctx context.Context, r *backend.Resource, names []*string) (*arm.Operation, *cloud.Error) {
+	opts := &armcompute.VirtualMachineScaleSetsClientBeginDeallocateOptions{VMInstanceIDs: &armcompute.VirtualMachineScaleSetVMInstanceIDs{InstanceIDs: names}}
+	return arm.Begin(ctx, b.client, arm.DeallocateInstances, r.Name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientDeallocateResponse], error) {
+		if len(names) == 0 {
+			return nil, errNoNames
+		}
+		return sdk.ScaleSets.BeginDeallocate(ctx, b.client.ResourceGroup, r.Name, opts)
+	})
+}
+
+func (b scaleSets) Start(ctx context.Context, r *backend.Resource, names []*string) (*arm.Operation, *cloud.Error) {
+	opts := &armcompute.VirtualMachineScaleSetsClientBeginStartOptions{VMInstanceIDs: &armcompute.VirtualMachineScaleSetVMInstanceIDs{InstanceIDs: names}}
+	return arm.Begin(ctx, b.client, arm.StartInstances, r.Name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcompute.VirtualMachineScaleSetsClientStartResponse], error) {
+		if len(names) == 0 {
+			return nil, errNoNames
+		}
+		return sdk.ScaleSets.BeginStart(ctx, b.client.ResourceGroup, r.Name, opts)
+	})
+}
+
+var errNoNames = arm.Errorf(cloud.Invalid, "no VM is named, which Azure would take to mean all of them")
+
+func (scaleSets) Model(r *backend.Resource, _, _ string, pool *backend.Resource) nodetemplate.Model {
 	m := r.Model
-	if pool := agentPools[strings.ToLower(m.PoolName)]; m.AKS && pool != nil {
+	if pool != nil {
 		m.MaxPods, m.Pool = cmp.Or(pool.Model.MaxPods, m.MaxPods), pool.Model.Pool
+		m.OSDiskGB, m.SubnetID = cmp.Or(m.OSDiskGB, pool.Model.OSDiskGB), cmp.Or(m.SubnetID, pool.Model.SubnetID)
+		m.KubernetesVersion = cmp.Or(m.KubernetesVersion, pool.Model.KubernetesVersion)
 	}
 	return m
 }

@@ -29,6 +29,10 @@ type SKU struct {
 	Architecture string  `json:"architecture"`
 	MaxDataDisks int     `json:"maxDataDisks,omitempty"`
 	NVMeMiB      int     `json:"nvmeMiB,omitempty"`
+	TempDiskMiB  int     `json:"tempDiskMiB,omitempty"`
+	// PremiumIO is set if the size can have premium disks, and NoSpot if it cannot be had as a Spot VM.
+	PremiumIO *bool `json:"premiumIO,omitempty"`
+	NoSpot    bool  `json:"noSpot,omitempty"`
 	// Zones are those that offer the size, and RestrictedZones those closed to the subscription.
 	Zones           []string `json:"zones,omitempty"`
 	RestrictedZones []string `json:"restrictedZones,omitempty"`
@@ -49,7 +53,7 @@ func (s SKU) In(location string) bool {
 // Usable reports whether the figures are those of a size that can exist.
 func (s SKU) Usable() bool {
 	return s.Name != "" && s.VCPUs > 0 && s.VCPUs < 1<<20 && s.MemoryGiB > 0 && s.MemoryGiB < 1<<24 &&
-		min(s.GPUs, s.MaxDataDisks, s.NVMeMiB, s.QuotaVCPUs) >= 0
+		min(s.GPUs, s.MaxDataDisks, s.NVMeMiB, s.TempDiskMiB, s.QuotaVCPUs) >= 0
 }
 
 // FromResourceSKUs keeps the VM sizes of Azure's list, sorted by name.
@@ -77,6 +81,10 @@ func skuOf(entry *armcompute.ResourceSKU) SKU {
 		Name: lo.FromPtr(entry.Name), Family: lo.FromPtr(entry.Family),
 		VCPUs: cmp.Or(count("vcpusavailable"), count("vcpus")), QuotaVCPUs: count("vcpus"),
 		GPUs: count("gpus"), MaxDataDisks: count("maxdatadiskcount"), NVMeMiB: count("nvmedisksizeinmib"),
+		TempDiskMiB: count("maxresourcevolumemb"), NoSpot: strings.EqualFold(capabilities["lowprioritycapable"], "False"),
+	}
+	if text, listed := capabilities["premiumio"]; listed {
+		s.PremiumIO = new(strings.EqualFold(text, "True"))
 	}
 	s.MemoryGiB, _ = strconv.ParseFloat(capabilities["memorygb"], 64)
 	s.Architecture = lo.Ternary(strings.EqualFold(capabilities["cpuarchitecturetype"], "Arm64"), "arm64", "amd64")

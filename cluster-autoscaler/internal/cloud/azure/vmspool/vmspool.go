@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"regexp"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
@@ -26,7 +27,7 @@ func New(client *arm.Client) backend.Backend { return pools{client} }
 func (b pools) List(ctx context.Context) ([]*backend.Resource, *cloud.Error) {
 	type page = armcontainerservice.AgentPoolsClientListResponse
 	open := func(sdk *arm.SDK) *runtime.Pager[page] {
-		return sdk.Pools.NewListPager(b.client.ClusterResourceGroup, b.client.ClusterName, nil)
+		return sdk.Pools.NewListPager(b.client.Cluster().ResourceGroup, b.client.Cluster().Name, nil)
 	}
 	listed, err := arm.List(ctx, b.client, arm.ListPools, "", open, func(p page) []*agentPool { return p.Value })
 	return Describe(listed), err
@@ -34,7 +35,7 @@ func (b pools) List(ctx context.Context) ([]*backend.Resource, *cloud.Error) {
 
 func (b pools) Get(ctx context.Context, name string, _ bool) (r *backend.Resource, err *cloud.Error) {
 	err = b.client.Do(ctx, arm.GetPool, name, func(ctx context.Context, sdk *arm.SDK) error {
-		answer, err := sdk.Pools.Get(ctx, b.client.ClusterResourceGroup, b.client.ClusterName, name, nil)
+		answer, err := sdk.Pools.Get(ctx, b.client.Cluster().ResourceGroup, b.client.Cluster().Name, name, nil)
 		r = describe(&answer.AgentPool)
 		return cmp.Or(err, lo.Ternary(answer.Name == nil, arm.ErrEmptyReply, nil))
 	})
@@ -70,21 +71,27 @@ func (b pools) Resize(ctx context.Context, r *backend.Resource, counts map[strin
 	// These describe the pool and do not configure it.
 	properties.Count, properties.VirtualMachineNodesStatus, properties.Status = nil, nil, nil
 	properties.ProvisioningState, properties.ETag, properties.CurrentOrchestratorVersion = nil, nil, nil
+	// These would start or stop the pool, upgrade it, and roll its image back.
+	properties.PowerState, properties.OrchestratorVersion, properties.NodeImageVersion = nil, nil, nil
 	opts := &armcontainerservice.AgentPoolsClientBeginCreateOrUpdateOptions{IfMatch: ifMatch}
 	return arm.Begin(ctx, b.client, arm.ResizePool, r.Name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcontainerservice.AgentPoolsClientCreateOrUpdateResponse], error) {
-		return sdk.Pools.BeginCreateOrUpdate(ctx, b.client.ClusterResourceGroup, b.client.ClusterName, r.Name, agentPool{Properties: &properties}, opts)
+		return sdk.Pools.BeginCreateOrUpdate(ctx, b.client.Cluster().ResourceGroup, b.client.Cluster().Name, r.Name, agentPool{Properties: &properties}, opts)
 	})
 }
 
 func (b pools) Delete(ctx context.Context, r *backend.Resource, names []*string, _ bool) (*arm.Operation, *cloud.Error) {
 	return arm.Begin(ctx, b.client, arm.DeleteMachines, r.Name, func(ctx context.Context, sdk *arm.SDK) (*runtime.Poller[armcontainerservice.AgentPoolsClientDeleteMachinesResponse], error) {
-		return sdk.Pools.BeginDeleteMachines(ctx, b.client.ClusterResourceGroup, b.client.ClusterName, r.Name, armcontainerservice.AgentPoolDeleteMachinesParameter{MachineNames: names}, nil)
+		return sdk.Pools.BeginDeleteMachines(ctx, b.client.Cluster().ResourceGroup, b.client.Cluster().Name, r.Name, armcontainerservice.AgentPoolDeleteMachinesParameter{MachineNames: names}, nil)
 	})
 }
 
-func (pools) Model(r *backend.Resource, vmSize, location string, _ map[string]*backend.Resource) nodetemplate.Model {
+func (pools) Model(r *backend.Resource, vmSize, location string, _ *backend.Resource) nodetemplate.Model {
 	m := r.Model
 	m.Location = location
 	m.VMSize = lo.FindOrElse(r.VMSizes, vmSize, func(spelling string) bool { return strings.EqualFold(spelling, vmSize) })
+	m.Confidential = confidentialSizes.MatchString(vmSize)
 	return m
 }
+
+// confidentialSizes are those that exist only as confidential VMs. A pool does not show its security type.
+var confidentialSizes = regexp.MustCompile(`(?i)^Standard_[DE]C\d+i?[ae]d?s_v\d`)
