@@ -146,10 +146,10 @@ func (d *decision) fill(p *plan.Plan, up *scaleup.Proposal, down scaledown.Resul
 		status := plan.NodeGroupStatus{
 			ID: g.ID, Kind: g.Kind, VMSize: g.VMSize, Min: g.Min, Max: g.Max, Target: g.Target,
 			Upcoming: len(g.UpcomingZones) + g.Counts.Starting, Unneeded: unneeded[g.ID], Counts: g.Counts, Healthy: g.Healthy,
-			Blocked: cmp.Or(g.Skipped, g.Blocked), Err: g.Err, Backoff: g.Backoff,
+			Blocked: cmp.Or(g.Skipped, g.Blocked), Err: g.Err, Backoff: g.Backoff, Deallocates: g.Deallocates, Busy: g.Busy,
 		}
 		if g.Template != nil {
-			status.Template = g.Template.Nodes[0]
+			status.Template, status.TemplateDifferences = g.Template.Nodes[0], g.Template.Mismatches
 		}
 		p.NodeGroups = append(p.NodeGroups, status)
 	}

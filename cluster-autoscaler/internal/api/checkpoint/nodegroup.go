@@ -26,6 +26,9 @@ type NodeGroup struct {
 	Placeholders []Placeholders `json:"unlisted,omitempty"`
 	// Unregistered holds the instances that have not been ready nodes since we first saw them.
 	Unregistered map[string]UnregisteredInstance `json:"awaited,omitempty"`
+	// Restarted holds when each instance that had been deallocated was first seen to be started. The time
+	// is zero while it is deallocated. Its Node is as old as before, and says nothing of that.
+	Restarted map[string]time.Time `json:"restarted,omitempty"`
 
 	// SeenFailure is when the last failed scale-up that has been acted on ended.
 	SeenFailure   time.Time `json:"seenFailure,omitzero"`
@@ -52,7 +55,7 @@ type UnregisteredInstance struct {
 func (g NodeGroup) clone() NodeGroup {
 	g.Template = g.Template.clone()
 	g.Placeholders, g.UnregisteredDeletions = slices.Clone(g.Placeholders), slices.Clone(g.UnregisteredDeletions)
-	g.Unregistered = maps.Clone(g.Unregistered)
+	g.Unregistered, g.Restarted = maps.Clone(g.Unregistered), maps.Clone(g.Restarted)
 	return g
 }
 

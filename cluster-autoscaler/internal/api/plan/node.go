@@ -51,6 +51,9 @@ type NodeDeletion struct {
 	VMID       string `json:"vmID,omitempty"`
 	Empty      bool   `json:"empty"`
 	Unready    bool   `json:"unready,omitempty"`
+	// Deallocate is set if the instance is to be stopped and kept. A Requested one is always deleted.
+	Deallocate bool `json:"deallocate,omitempty"`
+	Requested  bool `json:"requested,omitempty"`
 	// Resumed is set if an earlier leader began the deletion.
 	Resumed bool `json:"resumed,omitempty"`
 }

@@ -24,10 +24,29 @@ type NodeGroupStatus struct {
 	Blocked *why.Reason        `json:"blocked,omitempty"`
 	Err     *cloud.Error       `json:"error,omitempty"`
 	Backoff checkpoint.Backoff `json:"backoff,omitzero"`
+	// Deallocates and Busy are as in cloud.NodeGroup.
+	Deallocates bool   `json:"deallocates,omitempty"`
+	Busy        string `json:"busy,omitempty"`
+	// TemplateDifferences are between what the configuration predicts and the node group's newest node.
+	TemplateDifferences []TemplateDifference `json:"templateDifferences,omitempty"`
 
 	// Template is the node group's next node, if that is known.
 	Template *corev1.Node `json:"-"`
 }
+
+// TemplateDifference is one label, taint or allocatable resource in which a node is not as predicted.
+type TemplateDifference struct {
+	Node string `json:"node"`
+	// Kind is "label", "taint" or "resource".
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Predicted and Actual are its values, or Absent.
+	Predicted string `json:"predicted"`
+	Actual    string `json:"actual"`
+}
+
+// Absent stands for the value of a label, taint or resource that is not there.
+const Absent = "(absent)"
 
 // NodeCounts is how many nodes are in each state.
 type NodeCounts struct {

@@ -29,7 +29,7 @@ const (
 
 // Why a node group is not scaled up.
 const (
-	GroupUnavailable         = "GroupUnavailable"         // Azure does not show the group. This also keeps its nodes.
+	GroupUnavailable         = "GroupUnavailable"         // Azure does not show the group, or its agent pool is stopped or has another autoscaler. This also keeps its nodes.
 	SizeUnavailable          = "SizeUnavailable"          // Azure does not offer its VM size to this subscription in this place.
 	Backoff                  = "Backoff"                  // A scale-up of the group failed recently.
 	DeleteUnderWay           = "DeleteUnderWay"           // A resize cancelled one of its deletes, so it waits for the next one to end.
@@ -58,6 +58,9 @@ const (
 	BeingRemoved              = "BeingRemoved"              // Its deletion is already under way.
 	ScaleDownOff              = "ScaleDownOff"              // `--scale-down-enabled` is off.
 	ScaleDownDisabled         = "ScaleDownDisabled"         // It has the `scale-down-disabled` annotation.
+	Deallocated               = "Deallocated"               // Its VM is already deallocated, and is kept for the next scale-up.
+	GroupBusy                 = "GroupBusy"                 // AKS is upgrading or changing its agent pool.
+	Quarantined               = "Quarantined"               // An upgrade could not drain it, and AKS has left it for you to look at.
 	Starting                  = "Starting"                  // It is young and not ready yet.
 	UnreadyScaleDownOff       = "UnreadyScaleDownOff"       // It is unready, and `--scale-down-unready-enabled` is off.
 	MinSize                   = "MinSize"                   // Its node group would fall below its minimum size.

@@ -53,9 +53,16 @@ func Build(input Input, snapshot *fit.Snapshot, saved *checkpoint.Checkpoint, jo
 	s.Nodes = make([]*Node, 0, len(s.View.Nodes))
 	for _, node := range snapshot.Nodes() {
 		_, deleting := input.Deleting[node.Name()]
-		s.Nodes = append(s.Nodes, &Node{Object: node.Object, Fit: node, ToBeDeleted: deleting || cluster.FindTaint(node.Object, wellknown.ToBeDeletedTaint) != nil})
+		created := node.Object.CreationTimestamp.Time
+		s.Nodes = append(s.Nodes, &Node{
+			Object: node.Object, Fit: node, Arrived: created, StartingUntil: created.Add(s.Policy.Nodes.MaxStartupTime),
+			ToBeDeleted: deleting || cluster.FindTaint(node.Object, wellknown.ToBeDeletedTaint) != nil,
+		})
 	}
 	b.matchInstances()
+	for _, group := range s.NodeGroups {
+		b.trackRestarts(group, input.Deleting)
+	}
 	b.findDRAGPUs()
 	for _, node := range s.Nodes {
 		node.State = b.stateOf(node)
@@ -97,9 +104,13 @@ func (b *builder) buildNodeGroup(group *NodeGroup) {
 	})
 	var nodes []template.Node
 	for _, node := range group.Nodes {
-		if node.State != plan.Deleting && template.OfSize(node.Object, &group.NodeGroup) {
+		if node.State != plan.Deleting && !node.Off() && template.OfSize(node.Object, &group.NodeGroup) {
 			nodes = append(nodes, template.Node{Node: node.Object, Working: node.State == plan.Ready && !node.ToBeDeleted})
 		}
+	}
+	if group.Deallocates {
+		// A started VM is of the configuration that it was created from, so the templates keep the order above.
+		slices.SortStableFunc(group.Nodes, func(x, y *Node) int { return y.Arrived.Compare(x.Arrived) })
 	}
 	var noTemplate *why.Reason
 	group.Template, noTemplate = b.templates.Build(&group.NodeGroup, nodes, &group.saved.Template)
@@ -111,14 +122,19 @@ func (b *builder) buildNodeGroup(group *NodeGroup) {
 	}
 	for _, node := range group.Nodes {
 		count(&group.Counts, node)
-		if node.ToBeDeleted && node.State != plan.Deleting {
+		switch {
+		case node.State == plan.Deleting:
+		case node.Off():
+			group.offNodes++
+		case node.ToBeDeleted:
 			group.toBeDeleted++
 		}
 	}
+	group.stopped = lo.CountBy(group.Instances, func(instance cloud.Instance) bool { return instance.State == cloud.Stopped })
 	b.trackInstances(group)
 
 	shortfall := group.Counts.Unready + group.overdue - group.Counts.LongUnregistered
-	group.Healthy = !b.tooManyUnready(shortfall, group.Counts.Registered)
+	group.Healthy = !b.tooManyUnready(shortfall, group.Counts.Registered-group.offNodes)
 	group.Blocked = cmp.Or(b.blocked(group), noTemplate)
 }
 
@@ -129,4 +145,9 @@ func (b *builder) learnLocalStorage(group *NodeGroup, nodes []template.Node) {
 		Nodes: lo.Map(nodes, func(node template.Node, _ int) *corev1.Node { return node.Node }),
 	}
 	group.LocalStorage = b.snapshot.Storage().TemplateCapacity(storage)
+	for _, node := range group.Nodes {
+		if node.restarted {
+			b.snapshot.Storage().Restarted(node.Object.Name, node.Arrived)
+		}
+	}
 }

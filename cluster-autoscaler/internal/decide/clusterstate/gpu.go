@@ -60,15 +60,27 @@ func (b *builder) surelyUnready() int {
 }
 
 // Size returns what the node counts for in the cluster's limits.
-func (n *Node) Size() quota.Size { return sizeOf(n.Object, n.Group, n.draGPUs) }
+func (n *Node) Size() quota.Size {
+	if n.Off() {
+		return quota.Size{}
+	}
+	return sizeOf(n.Object, n.Group, n.draGPUs)
+}
 
 // upcomingSize is Size for a node that may not show its GPUs yet.
 func (n *Node) upcomingSize() quota.Size {
 	return sizeOf(cmp.Or(n.Upcoming, n.Object), n.Group, n.draGPUs)
 }
 
-// NodeSize returns what a new node counts for in the cluster's limits.
-func (g *NodeGroup) NodeSize() quota.Size { return sizeOf(g.Template.Nodes[0], g, 0) }
+// NodeSize returns what a new node counts for in the cluster's limits. One of an instance mix may be of its largest size.
+func (g *NodeGroup) NodeSize() quota.Size {
+	node := g.Template.Nodes[0]
+	if largest := g.Declared().Largest; largest != nil {
+		node = new(*node)
+		node.Status.Capacity = largest
+	}
+	return sizeOf(node, g, 0)
+}
 
 // sizeOf counts the cards of a node that offers slices, shares or DRA devices, since their
 // number says nothing of how many cards it has.
@@ -82,7 +94,7 @@ func sizeOf(node *corev1.Node, group *NodeGroup, draGPUs int64) quota.Size {
 	}
 	var ofVMSize int64
 	if group != nil && len(group.Declared().Nodes) > 0 {
-		ofVMSize = quota.SizeOf(group.Declared().Nodes[0]).GPUs
+		ofVMSize = cmp.Or(int64(group.Declared().GPUs), quota.SizeOf(group.Declared().Nodes[0]).GPUs)
 	}
 	labelled, _ := strconv.ParseUint(node.Labels[gpuCountLabel], 10, 8)
 	size.GPUs = cmp.Or(ofVMSize, int64(labelled), max(size.GPUs, draGPUs, 1))

@@ -3,6 +3,8 @@ package clusterstate
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
@@ -39,8 +41,9 @@ func (b *builder) tooManyUnready(unready, total int) bool {
 }
 
 func (b *builder) checkSafeToAutoscale() *why.Reason {
-	if b.tooManyUnready(b.surelyUnready(), b.Counts.Registered) {
-		return why.Because(why.ClusterUnhealthy, "the cluster is unhealthy: %d of %d nodes are unready", b.Counts.Unready, b.Counts.Registered).
+	on := b.Counts.Registered - lo.SumBy(b.NodeGroups, func(g *NodeGroup) int { return g.offNodes })
+	if b.tooManyUnready(b.surelyUnready(), on) {
+		return why.Because(why.ClusterUnhealthy, "the cluster is unhealthy: %d of %d nodes are unready", b.Counts.Unready, on).
 			WithFix("repair them, or raise --max-total-unready-percentage or --ok-total-unready-count")
 	}
 	if !b.Policy.Nodes.ScaleUpFromZero && !slices.ContainsFunc(b.Nodes, (*Node).Schedulable) {

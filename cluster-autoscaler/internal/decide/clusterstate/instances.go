@@ -14,13 +14,18 @@ import (
 )
 
 // failures gathers what has gone wrong in one node group into one failed scale-up.
-type failures struct{ plan.FailedScaleUp }
+type failures struct {
+	plan.FailedScaleUp
+	// retryAfter is set if the node group was only busy.
+	retryAfter time.Duration
+}
 
 func (f *failures) failed(err *cloud.Error, nodes int) {
 	err = cmp.Or(err, &cloud.Error{Message: "the machine could not be created"})
 	code := cmp.Or(err.Code, "provisioning-state-failed")
 	f.Event, f.Metric, f.Code, f.Message = why.ScaleUpFailed, "provisioning-state-failed", code, err.Message
-	if code == "VMExtensionProvisioningFailed" {
+	f.retryAfter = lo.Ternary(err.Class == cloud.Conflict, err.RetryAfter, 0)
+	if code == "VMExtensionProvisioningFailed" || code == "start-deallocated-failed" {
 		f.Metric = code
 	}
 	f.Nodes += nodes
@@ -39,7 +44,10 @@ func (b *builder) trackInstances(group *NodeGroup) {
 	saved, now := group.saved, b.Clock.Now
 	b.trackTarget(group)
 
-	failures := &failures{plan.FailedScaleUp{Group: group.ID}}
+	failures := &failures{FailedScaleUp: plan.FailedScaleUp{Group: group.ID}}
+	for _, instance := range group.failedStarts {
+		failures.failed(instance.Err, 1)
+	}
 	unregistered := map[string]checkpoint.UnregisteredInstance{}
 	for _, instance := range group.unregistered {
 		key := instanceKey(instance)
@@ -82,7 +90,11 @@ func (b *builder) trackInstances(group *NodeGroup) {
 		if now.Sub(saved.Backoff.LastFailure) >= time.Minute || failures.Nodes > 0 {
 			b.FailedScaleUps = append(b.FailedScaleUps, failures.FailedScaleUp)
 		}
-		saved.Backoff.Start(now, failures.Code, failures.Message, &b.Policy.Nodes)
+		if backoff := &saved.Backoff; failures.retryAfter > 0 {
+			backoff.Until, backoff.Code, backoff.Message = lo.Latest(backoff.Until, now.Add(failures.retryAfter)), failures.Code, failures.Message
+		} else {
+			backoff.Start(now, failures.Code, failures.Message, &b.Policy.Nodes)
+		}
 	}
 }
 
@@ -90,7 +102,7 @@ func instanceKey(instance *cloud.Instance) string {
 	return instance.Name + "/" + instance.VMID[max(len(instance.VMID)-8, 0):]
 }
 
-// listed counts the node group's instances that are not being deleted.
+// listed counts the node group's instances that its target includes.
 func (g *NodeGroup) listed() int {
-	return lo.CountBy(g.Instances, func(instance cloud.Instance) bool { return instance.State != cloud.Deleting })
+	return lo.CountBy(g.Instances, func(instance cloud.Instance) bool { return instance.State.InTarget() })
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -27,10 +28,16 @@ type Node struct {
 	UnreadyCause string
 	// ToBeDeleted is set from the start of a deletion.
 	ToBeDeleted bool
+	// LeftoverTaint is set if the node still has the taint of a deallocation that is over.
+	LeftoverTaint bool
+	// Arrived is when the node registered or, if its instance had been deallocated, was started again.
+	Arrived time.Time
+	// StartingUntil is how long it has from then to become ready.
+	StartingUntil time.Time
 	// Upcoming is the node as it will be, if it is young and not yet like its template.
 	Upcoming *corev1.Node
 
-	lacksResource bool
+	lacksResource, restarted bool
 	// draGPUs counts the devices that GPU drivers offer on the node through DRA.
 	draGPUs int64
 }
@@ -39,6 +46,9 @@ type Node struct {
 func (n *Node) Schedulable() bool {
 	return n.State == plan.Ready && !n.ToBeDeleted && !n.Object.Spec.Unschedulable
 }
+
+// Off reports whether the node's instance is shut down. It then counts towards no minimum or maximum.
+func (n *Node) Off() bool { return n.Instance != nil && n.Instance.State.Off() }
 
 // Running reports whether the node's kubelet reports ready, whatever else it lacks.
 func (n *Node) Running() bool {
@@ -65,7 +75,7 @@ func (b *builder) matchInstances() {
 			case node != nil && node.Group == nil && !b.isPredecessor(node, instance):
 				node.Group, node.Instance = group, instance
 				group.Nodes = append(group.Nodes, node)
-			case instance.State != cloud.Deleting && (node == nil || node.Group == nil):
+			case instance.State.InTarget() && (node == nil || node.Group == nil):
 				group.unregistered = append(group.unregistered, instance)
 			}
 		}
@@ -91,28 +101,32 @@ func (b *builder) isPredecessor(node *Node, instance *cloud.Instance) bool {
 func (b *builder) stateOf(node *Node) plan.NodeState {
 	object, instance := node.Object, node.Instance
 	switch {
-	case object.DeletionTimestamp != nil, instance != nil && instance.State == cloud.Deleting, instance == nil && node.ToBeDeleted:
+	case object.DeletionTimestamp != nil, instance != nil && (instance.State == cloud.Deleting || instance.State == cloud.Deallocating), instance == nil && node.ToBeDeleted:
 		return plan.Deleting
-	case instance != nil && instance.State == cloud.Stopped, cluster.FindCondition(object, "Suspended").Status == corev1.ConditionTrue:
+	case node.Off(), cluster.FindCondition(object, "Suspended").Status == corev1.ConditionTrue:
+		return plan.Suspended
+	case instance != nil && node.Group.Deallocates && !node.restarted && cluster.FindTaint(object, wellknown.ShutdownTaint) != nil:
+		// The cloud controller has seen it before our next list could.
 		return plan.Suspended
 	}
 	if node.UnreadyCause = b.unreadyCause(node); node.UnreadyCause == "" {
 		return plan.Ready
 	}
-	if b.young(object) && (instance == nil || instance.State != cloud.Failed) {
+	if b.young(node) && (instance == nil || instance.State != cloud.Failed) {
 		return plan.Starting
 	}
 	return plan.Unready
 }
 
-func (b *builder) young(node *corev1.Node) bool {
-	return !b.Clock.Elapsed(node.CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
-}
+func (b *builder) young(node *Node) bool { return !b.Clock.Passed(node.StartingUntil) }
 
 var unreadyTaints = []string{corev1.TaintNodeNotReady, corev1.TaintNodeDiskPressure, corev1.TaintNodeNetworkUnavailable, wellknown.UninitializedTaint}
 
 func (b *builder) unreadyCause(node *Node) string {
 	object := node.Object
+	if node.LeftoverTaint {
+		return "it has the taint " + wellknown.ToBeDeletedTaint
+	}
 	for _, taint := range object.Spec.Taints {
 		if slices.Contains(unreadyTaints, taint.Key) || b.Policy.Nodes.IsStartupTaint(taint.Key) {
 			return "it has the taint " + taint.Key

@@ -44,7 +44,7 @@ type State struct {
 // NodeGroup is a node group with all that is known of it.
 type NodeGroup struct {
 	cloud.NodeGroup
-	// Nodes come newest first.
+	// Nodes are in the order of their arrival, the latest first.
 	Nodes []*Node
 	// Template is nil if the node group's next node is unknown.
 	Template     *template.Template
@@ -67,14 +67,21 @@ type NodeGroup struct {
 	// overdue counts the instances that are paid for and have not come in time.
 	overdue int
 	// toBeDeleted and instanceDeletions count the nodes and instances that are to go, and that Target includes.
+	// Those that are shut down are left out.
 	toBeDeleted, instanceDeletions int
+	// stopped counts the instances that Target includes although they are shut down, and offNodes all such nodes.
+	stopped, offNodes int
+	// failedStarts are the deallocated instances that have been found not to have started.
+	failedStarts []*cloud.Instance
 }
 
 // UsageWithUpcoming returns all that the cluster has or has upcoming, which the maxima bound.
 func (s *State) UsageWithUpcoming() *quota.Usage {
 	usage := &quota.Usage{Limits: s.Policy.Limits}
 	for _, node := range s.Nodes {
-		usage.Add(node.upcomingSize(), 1)
+		if !node.Off() {
+			usage.Add(node.upcomingSize(), 1)
+		}
 	}
 	for _, group := range s.NodeGroups {
 		var size quota.Size
@@ -91,7 +98,7 @@ func (s *State) UsageWithUpcoming() *quota.Usage {
 func (s *State) UsageAfterDeletions() *quota.Usage {
 	usage := &quota.Usage{Limits: s.Policy.Limits}
 	for _, node := range s.Nodes {
-		if !node.ToBeDeleted && node.State != plan.Deleting {
+		if !node.ToBeDeleted && node.State != plan.Deleting && !node.Off() {
 			usage.Add(node.Size(), 1)
 		}
 	}
@@ -101,8 +108,20 @@ func (s *State) UsageAfterDeletions() *quota.Usage {
 // AboveMinimum returns how many more nodes can go without taking the node group below its minimum. Instances
 // that are not nodes do not count towards that: they may never be.
 func (g *NodeGroup) AboveMinimum() int {
-	return min(g.Target-g.instanceDeletions, g.Counts.Registered-g.Counts.Deleting) - g.toBeDeleted - g.Min
+	return min(g.Size()-g.instanceDeletions, g.Counts.Registered-g.Counts.Deleting-g.offNodes) - g.toBeDeleted - g.Min
 }
+
+// Size is what the node group's minimum and maximum apply to: its target, less the stopped instances.
+func (g *NodeGroup) Size() int { return g.Target - g.stopped }
+
+// KeepsStopped reports whether the minimum keeps an instance that is shut down. Someone may have stopped
+// it on purpose, so it stays for as long as the others fall short. An evicted one is of no use to anyone.
+func (g *NodeGroup) KeepsStopped(instance *cloud.Instance) bool {
+	return instance.State == cloud.Stopped && !g.Spot && g.AboveMinimum() < 0
+}
+
+// LeftAlone reports whether the node group is someone else's to scale, or cannot be scaled as it is configured.
+func (g *NodeGroup) LeftAlone() bool { return g.Err != nil && g.Err.Class == cloud.Invalid }
 
 // Declared returns what the node group's configuration alone says about its next node.
 func (g *NodeGroup) Declared() *cloud.Template { return &g.NodeGroup.Template }

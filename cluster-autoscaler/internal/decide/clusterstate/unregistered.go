@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -99,8 +101,8 @@ func (b *builder) chooseInstanceDeletions() {
 			b.reportMissing(group)
 		}
 		for _, deletion := range group.deletable {
-			if b.mayDelete(group, deletion, doubtful) && b.spendBudget(group, deletion, &budget) {
-				group.instanceDeletions++
+			if group.Busy == "" && b.mayDelete(group, deletion, doubtful) && b.spendBudget(group, deletion, &budget) {
+				group.instanceDeletions += lo.Ternary(deletion.Instance.State.Off(), 0, 1)
 				b.InstanceDeletions = append(b.InstanceDeletions, deletion)
 			}
 		}
@@ -124,11 +126,15 @@ func (b *builder) mayDelete(group *NodeGroup, deletion plan.InstanceDeletion, do
 		belowMinimum = b.Policy.Nodes.ForceDeleteUnregistered
 	}
 	// Instances that are on their way may never come.
-	present := min(group.listed(), group.Target-len(group.UpcomingZones))
+	present := min(group.listed(), group.Target-len(group.UpcomingZones)) - group.stopped
+	atMinimum := present-group.toBeDeleted-group.instanceDeletions <= group.Min
+	if instance.State.Off() {
+		atMinimum = group.KeepsStopped(instance)
+	}
 	switch {
 	case b.NotSafeToAutoscale != nil, doubtful && (deletion.Cause == plan.Unregistered || !group.saved.Unregistered[instanceKey(instance)].SeenCreated):
 		return false
-	case !belowMinimum && present-group.toBeDeleted-group.instanceDeletions <= group.Min, !b.Clock.Passed(group.saved.RetryDeleteAt):
+	case !belowMinimum && atMinimum, !b.Clock.Passed(group.saved.RetryDeleteAt):
 		return false
 	// Volumes outlive a deleted Node object, and so does their data.
 	case deletion.Cause == plan.Unregistered && instance.Hostname != "" && b.snapshot.Storage().HoldsData(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Hostname}}) != nil:

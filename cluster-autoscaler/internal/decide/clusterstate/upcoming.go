@@ -18,7 +18,7 @@ import (
 // and network agents come after Ready, and the pods that wait for them must not trigger another scale-up.
 func (b *builder) treatAsUpcoming(node *Node, t *template.Template) {
 	object := node.Object
-	if node.State != plan.Ready && node.State != plan.Starting || node.ToBeDeleted || !b.young(object) || !template.OfSize(object, &node.Group.NodeGroup) {
+	if node.State != plan.Ready && node.State != plan.Starting || node.ToBeDeleted || !b.young(node) || !node.restarted && !template.OfSize(object, &node.Group.NodeGroup) {
 		return
 	}
 	registered := b.View.CSINodes.Named(object.Name)
@@ -47,7 +47,7 @@ func (b *builder) treatAsUpcoming(node *Node, t *template.Template) {
 		return
 	}
 	upcoming := template.Named(next, object.Name)
-	upcoming.CreationTimestamp, upcoming.Annotations, upcoming.Spec.Unschedulable = object.CreationTimestamp, object.Annotations, object.Spec.Unschedulable
+	upcoming.CreationTimestamp, upcoming.Annotations, upcoming.Spec.Unschedulable = object.CreationTimestamp, object.Annotations, object.Spec.Unschedulable && !node.LeftoverTaint
 	delete(upcoming.Labels, wellknown.TemplateNodeLabel)
 	maps.Copy(upcoming.Labels, object.Labels)
 	if node.State == plan.Ready {

@@ -125,7 +125,8 @@ func (s *Simulator) ReserveOngoing(except string, journal *journal.Journal) {
 	}
 }
 
-// IsDestination reports whether evicted pods can be counted on to land on the node.
+// IsDestination reports whether evicted pods can be counted on to land on the node, and to stay. AKS
+// needs the room of a pool that it is upgrading.
 func IsDestination(node *clusterstate.Node) bool {
-	return node.Schedulable() && node.Fit.Object == node.Object
+	return node.Schedulable() && node.Fit.Object == node.Object && (node.Group == nil || node.Group.Busy == "")
 }

@@ -3,6 +3,7 @@ package localstorage
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -42,6 +43,7 @@ type Allocator struct {
 	preBound map[cluster.Key]bool
 
 	templates     map[string]*TemplateCapacity
+	restarted     map[string]time.Time
 	storageByNode map[string]*nodeStorage
 	overbooked    map[*corev1.PersistentVolumeClaim]bool
 	// sharedClaimNodes are the nodes of the shared claims that this decision has placed.

@@ -193,8 +193,11 @@ func (a *Allocator) hasVolume(node *corev1.Node, pvc *corev1.PersistentVolumeCla
 }
 
 func (a *Allocator) withinPublishTimeout(node *corev1.Node) bool {
-	return !a.clock.Elapsed(node.CreationTimestamp.Time, a.policy.PublishTimeout)
+	return !a.clock.Elapsed(cmp.Or(a.restarted[node.Name], node.CreationTimestamp.Time), a.policy.PublishTimeout)
 }
+
+// Restarted gives a node whose instance has been started again as long to publish as a new one.
+func (a *Allocator) Restarted(node string, at time.Time) { setKey(&a.restarted, node, at) }
 
 // addUnpublished gives a new node the template's pools and volumes that it has not published yet. Otherwise the
 // pods that it was added for would trigger another scale-up.

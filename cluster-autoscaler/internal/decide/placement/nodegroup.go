@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -48,7 +47,7 @@ func (p *Placement) addZones(g *NodeGroup) {
 		g.Zones = append(g.Zones, zone)
 	}
 	for i := range g.Instances {
-		if instance := &g.Instances[i]; instance.Zone != "" && instance.State != cloud.Deleting {
+		if instance := &g.Instances[i]; instance.Zone != "" && instance.State.InTarget() {
 			g.Zone(instance.Zone).instances++
 		}
 	}

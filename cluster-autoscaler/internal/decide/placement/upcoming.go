@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
@@ -15,11 +16,11 @@ func (p *Placement) addUpcoming(g *NodeGroup, reservations []checkpoint.Reservat
 	for _, node := range slices.Backward(g.Nodes) {
 		zone := g.Zone(cluster.ZoneOf(node.Object))
 		switch {
-		case node.Object.Spec.Unschedulable:
+		case cmp.Or(node.Upcoming, node.Object).Spec.Unschedulable:
 		case node.Upcoming != nil:
 			p.completeYoungNode(node, zone)
 			g.Upcoming = append(g.Upcoming, &Node{Fit: node.Fit, Zone: zone, name: node.Object.Name})
-		case node.Schedulable() && p.State.Clock.Now.Sub(node.Object.CreationTimestamp.Time) < p.State.Policy.Nodes.MaxStartupTime && node.Fit.Empty():
+		case node.Schedulable() && p.State.Clock.Now.Before(node.StartingUntil) && node.Fit.Empty():
 			// The scheduler has yet to bring the pods that this node was added for.
 			g.Upcoming = append(g.Upcoming, &Node{Fit: node.Fit, Zone: zone, name: node.Object.Name, Ready: true})
 		}

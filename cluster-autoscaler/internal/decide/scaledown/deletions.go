@@ -17,11 +17,15 @@ import (
 // be opened to pods on a stale read. Anything else is undone.
 func (p *planner) recoverDeletions() {
 	for _, node := range p.state.Nodes {
+		// Until a deallocated node is seen to be down, only the taint keeps the scheduler from using it.
+		if node.LeftoverTaint && (!node.Off() || !node.Running()) {
+			p.result.Untaint = append(p.result.Untaint, node.Object.Name)
+		}
 		if _, running := p.input.Deleting[node.Object.Name]; running || !node.ToBeDeleted || node.Group == nil || node.Group.Err != nil || node.State == plan.Deleting {
 			continue
 		}
-		began, failure := taintTime(node.Object, wellknown.ToBeDeletedTaint), node.Group.DeleteFailure
-		deletion := deletionOf(node, !p.drains.IsDraining(node))
+		began, failure := cluster.TaintTime(node.Object, wellknown.ToBeDeletedTaint), node.Group.DeleteFailure
+		deletion := p.deletionOf(node, !p.drains.IsDraining(node))
 		isItsInstance := func(id string) bool { return cloud.Key(id) == cloud.Key(deletion.ProviderID) }
 		switch {
 		case failure != nil && !failure.At.Before(began) && slices.ContainsFunc(failure.ProviderIDs, isItsInstance):
@@ -39,10 +43,11 @@ func (p *planner) recoverDeletions() {
 	}
 }
 
-func deletionOf(node *clusterstate.Node, empty bool) plan.NodeDeletion {
+func (p *planner) deletionOf(node *clusterstate.Node, empty bool) plan.NodeDeletion {
+	requested := p.input.Requested[cloud.Key(node.Instance.ProviderID)]
 	return plan.NodeDeletion{
 		Node: node.Object.Name, Group: node.Group.ID, ProviderID: node.Instance.ProviderID, VMID: node.Instance.VMID,
-		Empty: empty, Unready: node.State != plan.Ready,
+		Empty: empty, Unready: node.State != plan.Ready, Requested: requested, Deallocate: node.Group.Deallocates && !requested,
 	}
 }
 
@@ -72,7 +77,7 @@ func (p *planner) startDeletions(unneeded []*candidate) {
 		case drainSlots <= 0 && !c.pods.Empty():
 			c.outcome.Reason = why.Because(why.Parallelism, "it waits for other drains").WithFix("raise --max-drain-parallelism")
 		default:
-			deletion := deletionOf(c.Node, c.pods.Empty())
+			deletion := p.deletionOf(c.Node, c.pods.Empty())
 			p.result.NodeDeletions = append(p.result.NodeDeletions, deletion)
 			take(deletion)
 		}
@@ -84,7 +89,7 @@ func (p *planner) startDeletions(unneeded []*candidate) {
 func (p *planner) updateSoftTaints() {
 	limit := p.state.Policy.ScaleDown.MaxSoftTaints
 	for i, node := range p.state.Nodes {
-		if node.Group == nil || node.ToBeDeleted || node.State == plan.Deleting {
+		if node.Group == nil || node.Group.LeftAlone() || node.ToBeDeleted || node.LeftoverTaint || node.State == plan.Deleting {
 			continue
 		}
 		outcome := p.result.Nodes[i]

@@ -1,6 +1,8 @@
 package scaledown
 
 import (
+	"strings"
+
 	"k8s.io/utils/ptr"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -14,6 +16,7 @@ import (
 var (
 	notManaged   = why.Because(why.NotManaged, "it is in no node group").WithFix("add its scale set or pool to --nodes or to discovery")
 	beingRemoved = why.Because(why.BeingRemoved, "it is being removed")
+	deallocated  = why.Because(why.Deallocated, "it is deallocated, and will be started when its group scales up")
 	inUse        = why.Because(why.UtilizationTooHigh, "its utilization is above the threshold").WithFix("raise --scale-down-utilization-threshold, or lower its pods' requests")
 	gpusInUse    = why.Because(why.UtilizationTooHigh, "its GPU utilization is above the threshold").WithFix("raise --scale-down-gpu-utilization-threshold")
 )
@@ -28,6 +31,12 @@ func (p *planner) checkEligible(c *candidate) *why.Reason {
 		return beingRemoved
 	}
 	c.requested = len(p.input.Requested) > 0 && p.input.Requested[cloud.Key(c.Instance.ProviderID)]
+	switch {
+	case c.Instance.State == cloud.Deallocated && (!c.requested || c.LeftoverTaint):
+		return deallocated
+	case c.Group.LeftAlone():
+		return why.Because(why.GroupUnavailable, "its group is left alone").WithFix("%s", c.Group.Err)
+	}
 	threshold, overThreshold := p.state.Policy.ScaleDown.UtilizationThreshold, inUse
 	override := c.Group.Overrides.UtilizationThreshold
 	utilization, byGPU := p.utilization(c.Node)
@@ -42,8 +51,8 @@ func (p *planner) checkEligible(c *candidate) *why.Reason {
 	retry := p.saved.Failed[c.outcome.Name].Add(p.state.Policy.ScaleDown.RecheckTimeout)
 	switch {
 	case c.State == plan.Starting:
-		return why.Because(why.Starting, "it is still starting: %s", c.UnreadyCause).WithUntil(c.Object.CreationTimestamp.Add(p.state.Policy.Nodes.MaxStartupTime))
-	case p.spare[c.Group] <= 0:
+		return why.Because(why.Starting, "it is still starting: %s", c.UnreadyCause).WithUntil(c.StartingUntil)
+	case isAtMinimum(c.Node, p.spare[c.Group]):
 		return atMinimum(c.Group)
 	case utilization > threshold && !c.requested:
 		return overThreshold
@@ -64,6 +73,10 @@ func forbidden(state *clusterstate.State, snapshot *fit.Snapshot, node *clusters
 		return state.NotSafeToAutoscale
 	case node.Object.Annotations[wellknown.ScaleDownDisabled] == "true":
 		return why.Because(why.ScaleDownDisabled, "it is annotated %s=true", wellknown.ScaleDownDisabled).WithFix("remove the annotation")
+	case node.Group.Busy != "":
+		return why.Because(why.GroupBusy, "%s", node.Group.Busy).WithFix("wait for AKS to finish")
+	case strings.EqualFold(node.Object.Labels[wellknown.UpgradeStatusLabel], "Quarantined"):
+		return why.Because(why.Quarantined, "an upgrade could not drain it, and has put it in quarantine").WithFix("delete it with `az aks nodepool delete-machines`, or remove the label %s", wellknown.UpgradeStatusLabel)
 	case node.State != plan.Ready && node.State != plan.Starting && !state.Policy.ScaleDown.UnreadyEnabled:
 		return why.Because(why.UnreadyScaleDownOff, "it is not ready, and such nodes are kept").WithFix("remove --scale-down-unready-enabled=false")
 	}
@@ -71,6 +84,14 @@ func forbidden(state *clusterstate.State, snapshot *fit.Snapshot, node *clusters
 		return reason
 	}
 	return snapshot.Storage().HoldsData(node.Object)
+}
+
+// isAtMinimum reports whether the node group's minimum keeps the node, if spare more can go.
+func isAtMinimum(node *clusterstate.Node, spare int) bool {
+	if node.Off() {
+		return node.Group.KeepsStopped(node.Instance)
+	}
+	return spare <= 0
 }
 
 func atMinimum(g *clusterstate.NodeGroup) *why.Reason {

@@ -5,7 +5,6 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/drain"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -16,7 +15,7 @@ import (
 // node's, freshly read. The other ongoing drains must have been reserved.
 func Recheck(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simulator, deletion plan.NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
 	node, reason := nodeOf(state, deletion)
-	if reason != nil || node.Instance.State == cloud.Deleting {
+	if reason != nil || node.State == plan.Deleting && !node.Instance.State.InTarget() {
 		return nil, reason
 	}
 	found, reason := checkDeletion(state, snapshot, drains, node, pods, deletion.Empty)
@@ -46,6 +45,9 @@ func nodeOf(state *clusterstate.State, deletion plan.NodeDeletion) (*clusterstat
 	if node == nil || node.Group == nil || node.Instance.ProviderID != deletion.ProviderID || node.Instance.VMID != deletion.VMID {
 		return nil, why.Because(why.NotManaged, "the node or its machine is gone")
 	}
+	if !deletion.Requested && deletion.Deallocate != node.Group.Deallocates {
+		return nil, why.Because(why.GroupUnavailable, "the scale-down mode of its group has changed")
+	}
 	return node, nil
 }
 
@@ -57,7 +59,8 @@ func checkDeletion(state *clusterstate.State, snapshot *fit.Snapshot, drains *dr
 		return found, why.Because(why.BeingRemoved, "someone else is deleting the Node object")
 	case node.Group.Err != nil:
 		return found, node.Group.Blocked
-	case node.Group.AboveMinimum() < 0:
+	// The node already counts as gone.
+	case isAtMinimum(node, node.Group.AboveMinimum()+1):
 		return found, atMinimum(node.Group)
 	}
 	switch reason := cmp.Or(forbidden(state, snapshot, node), blocked, checkMinimumWithout(state, node)); {

@@ -141,7 +141,7 @@ func (p *planner) findUnneeded(candidates []*candidate, destinations *fit.NodeLi
 			}
 			continue
 		}
-		p.spare[c.Group]--
+		p.spare[c.Group] -= lo.Ternary(c.Off(), 0, 1)
 		p.remaining.Add(c.Size(), -1)
 		p.drains.SpendBudgets(c.pods.Evict)
 		if c.outcome.Empty = c.pods.Empty(); !c.pods.Empty() {
@@ -157,7 +157,7 @@ func (p *planner) findUnneeded(candidates []*candidate, destinations *fit.NodeLi
 }
 
 func (p *planner) tryRemoving(c *candidate, destinations *fit.NodeList) (slow bool, _ *why.Reason) {
-	if p.spare[c.Group] <= 0 {
+	if isAtMinimum(c.Node, p.spare[c.Group]) {
 		return false, atMinimum(c.Group)
 	}
 	slow, blocked := p.drains.CheckBudgets(c.pods.Evict)

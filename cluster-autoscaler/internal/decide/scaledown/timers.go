@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -18,25 +16,16 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-func taintTime(node *corev1.Node, key string) time.Time {
-	if taint := cluster.FindTaint(node, key); taint != nil {
-		if seconds, err := strconv.ParseInt(taint.Value, 10, 64); err == nil {
-			return time.Unix(seconds, 0).UTC()
-		}
-	}
-	return time.Time{}
-}
-
 func (p *planner) startTimers(unneeded []*candidate) {
 	now, policy := p.state.Clock.Now, &p.state.Policy.ScaleDown
 	timers := make(map[string]time.Time, len(unneeded))
 	for _, c := range unneeded {
 		since, running := p.saved.Unneeded[c.outcome.Name]
-		if tainted := taintTime(c.Object, wellknown.DeletionCandidateTaint); !running && !p.saved.Decided && now.Sub(tainted) < policy.CandidateTTL {
+		if tainted := cluster.TaintTime(c.Object, wellknown.DeletionCandidateTaint); !running && !p.saved.Decided && now.Sub(tainted) < policy.CandidateTTL {
 			since, running = tainted, true
 		}
 		// A timer from before the node's creation was another node's of the same name.
-		if !running || since.After(now) || since.Before(c.Object.CreationTimestamp.Time) {
+		if !running || since.After(now) || since.Before(c.Arrived) {
 			since = now
 		}
 		timers[c.outcome.Name], c.outcome.UnneededSince = since, since

@@ -74,7 +74,7 @@ func (k *packer) addNodeFor(eq *equivalenceGroup, pod *fit.Pod) *fit.Node {
 	}
 	if len(k.similar) > 1 {
 		slices.SortStableFunc(k.similar, func(x, y *nodeGroup) int {
-			return cmp.Or(cmp.Compare(x.Target+x.added, y.Target+y.added), cmp.Compare(x.ID, y.ID))
+			return cmp.Or(cmp.Compare(x.Size()+x.added, y.Size()+y.added), cmp.Compare(x.ID, y.ID))
 		})
 	}
 	var refused []*placement.Zone

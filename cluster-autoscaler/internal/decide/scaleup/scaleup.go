@@ -71,7 +71,7 @@ func SolveMinimum(p *placement.Placement) *Proposal {
 	start := s.savepoint()
 	for _, g := range s.nodeGroups {
 		s.guardNodeGroup(g, func() {
-			for g.Target+g.added < g.Min && s.headroom(g) > 0 {
+			for g.Size()+g.added < g.Min && s.headroom(g) > 0 {
 				zone := g.EmptiestZones(s.addedIn)[0]
 				s.addNode(zone, p.Simulate(zone))
 			}

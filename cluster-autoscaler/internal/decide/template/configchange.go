@@ -4,11 +4,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -18,9 +22,28 @@ func taintID(taint corev1.Taint) string { return "taint " + taint.ToString() }
 
 // resetOnConfigChange forgets what was learned under another configuration.
 func resetOnConfigChange(saved *checkpoint.Template, group *cloud.NodeGroup, now time.Time) {
+	labels := group.Template.Nodes[0].Labels
+	config, declared := describeConfig(group, labels)
+	if config == saved.Config || saved.Config != "" && group.Template.Incomplete {
+		return
+	}
+	// A release that predicts more of the labels that AKS sets has not changed the node group.
+	asBefore, _ := describeConfig(group, lo.OmitBy(labels, func(key, _ string) bool {
+		return !slices.Contains(saved.Declared, labelID(key)) && (strings.HasPrefix(key, wellknown.AKSPrefix) || slices.Contains(otherAKSLabels, key))
+	}))
+	if asBefore == saved.Config {
+		saved.Config, saved.Declared = config, declared
+		return
+	}
+	withdrawn := slices.DeleteFunc(slices.Concat(saved.Withdrawn, saved.Declared), func(id string) bool { return slices.Contains(declared, id) })
+	*saved = checkpoint.Template{Config: config, Since: now, Declared: declared, Withdrawn: withdrawn, FirstSeen: saved.FirstSeen}
+}
+
+// describeConfig returns a digest of the node group's configuration with these labels, and the IDs of
+// its labels and taints. The digest is stored, so how it is made must not change.
+func describeConfig(group *cloud.NodeGroup, labels map[string]string) (digest string, declared []string) {
 	node := group.Template.Nodes[0]
-	var declared []string
-	for key := range node.Labels {
+	for key := range labels {
 		declared = append(declared, labelID(key))
 	}
 	for _, taint := range node.Spec.Taints {
@@ -29,18 +52,15 @@ func resetOnConfigChange(saved *checkpoint.Template, group *cloud.NodeGroup, now
 	slices.Sort(declared)
 
 	text := fmt.Append(nil, group.VMSize, declared)
-	for _, key := range slices.Sorted(maps.Keys(node.Labels)) {
-		if key != corev1.LabelHostname {
-			text = append(append(text, 0), node.Labels[key]...)
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if key != corev1.LabelHostname && key != imageLabel {
+			text = append(append(text, 0), labels[key]...)
 		}
 	}
 	for _, name := range slices.Concat(group.Template.Declared, []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceEphemeralStorage}) {
 		text = fmt.Append(text, name, node.Status.Capacity.Name(name, "").String())
 	}
-	if config := cluster.Digest(text); config != saved.Config {
-		withdrawn := slices.DeleteFunc(slices.Concat(saved.Withdrawn, saved.Declared), func(id string) bool { return slices.Contains(declared, id) })
-		*saved = checkpoint.Template{Config: config, Since: now, Declared: declared, Withdrawn: withdrawn, FirstSeen: saved.FirstSeen}
-	}
+	return cluster.Digest(text), declared
 }
 
 // fromCurrentConfig reports whether the node was created from the current configuration.

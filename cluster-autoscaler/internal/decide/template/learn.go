@@ -73,7 +73,7 @@ func (b *Builder) learn(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 	// With no labels learned yet, those of unsettled nodes are better than none.
 	if len(settled) > 0 {
 		learnLabels(saved, group, settled, true)
-		learnTaints(saved, settled)
+		learnTaints(saved, settled, group.Template.AllTaints)
 	} else if learned.Labels == nil {
 		learnLabels(saved, group, working, false)
 	}
@@ -225,8 +225,9 @@ func learnLabels(saved *checkpoint.Template, group *cloud.NodeGroup, nodes []*co
 }
 
 // learnTaints keeps the taints that nodes had when first seen and still have. If we saw the newest node register,
-// its taints are used. Otherwise all nodes must agree.
-func learnTaints(saved *checkpoint.Template, nodes []*corev1.Node) {
+// its taints are used. Otherwise all nodes must agree, and the taint must not be one that may have come later:
+// one that marks a repair, or any new one if the configuration names all that nodes register with.
+func learnTaints(saved *checkpoint.Template, nodes []*corev1.Node, allDeclared bool) {
 	var agreed []corev1.Taint
 	first := true
 	for _, node := range nodes {
@@ -240,7 +241,9 @@ func learnTaints(saved *checkpoint.Template, nodes []*corev1.Node) {
 		}
 		agreed = slices.DeleteFunc(agreed, func(taint corev1.Taint) bool {
 			same := func(t corev1.Taint) bool { return t.MatchTaint(&taint) && t.Value == taint.Value }
-			return !slices.ContainsFunc(seen.Taints, same) || !slices.ContainsFunc(node.Spec.Taints, same) ||
+			mayBeLater := repairTaints.MatchString(taint.Key) || allDeclared
+			return !sawRegister && mayBeLater && !slices.ContainsFunc(saved.Learned.Taints, same) ||
+				!slices.ContainsFunc(seen.Taints, same) || !slices.ContainsFunc(node.Spec.Taints, same) ||
 				!sawRegister && slices.Contains(saved.Withdrawn, taintID(taint))
 		})
 		if sawRegister {

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -41,6 +42,8 @@ type Template struct {
 	// Learned is set if live nodes have contributed.
 	Learned bool
 	Drivers *storagev1.CSINode
+	// Mismatches are between the configuration and the newest node that has settled.
+	Mismatches []plan.TemplateDifference
 
 	builder *Builder
 	group   *cloud.NodeGroup
@@ -59,6 +62,8 @@ type Builder struct {
 	daemonSets []*cluster.DaemonSet
 	// withPendingPod holds the DaemonSets that have a pod without a node.
 	withPendingPod map[cluster.Key]bool
+	// aksLabels are those of any node of AKS, once one has been looked for.
+	aksLabels map[string]string
 }
 
 // Node is a node of the node group, of its current VM size.
@@ -88,9 +93,12 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 	cordoned := !b.Policy.Nodes.ScaleFromUnschedulable && registersCordoned(saved, nodes) &&
 		!b.Clock.Elapsed(nodes[0].CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
 	t := &Template{Declared: group.Template.Nodes[0], Learned: learned != nil, builder: b, group: group, sample: sample, Drivers: b.drivers(group, learned)}
+	if sample != nil {
+		t.Mismatches = b.mismatches(group, sample)
+	}
 	for _, declared := range group.Template.Nodes {
 		node := &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: group.ID, Labels: lo.Assign(declared.Labels)},
+			ObjectMeta: metav1.ObjectMeta{Name: group.ID, Labels: b.predictedLabels(declared)},
 			Spec:       corev1.NodeSpec{Taints: b.permanentTaints(declared.Spec.Taints)},
 			Status:     corev1.NodeStatus{Capacity: declared.Status.Capacity, Allocatable: declared.Status.Allocatable},
 		}
@@ -134,7 +142,10 @@ func Named(template *corev1.Node, name string) *corev1.Node {
 // that needs it and finds no limit would seem to fit without end.
 func (b *Builder) drivers(group *cloud.NodeGroup, learned *checkpoint.Learned) *storagev1.CSINode {
 	known := lo.FromPtr(learned).Drivers
-	drivers := slices.Clone(known)
+	// A node of an instance mix may have room for more disks than the next.
+	drivers := slices.DeleteFunc(slices.Clone(known), func(d storagev1.CSINodeDriver) bool {
+		return d.Name == azureDiskDriver && group.Template.Largest != nil && group.Template.MaxDataDisks > 0
+	})
 	if limit := int32(group.Template.MaxDataDisks); limit > 0 {
 		drivers = append(drivers, storagev1.CSINodeDriver{Name: azureDiskDriver, Allocatable: &storagev1.VolumeNodeResources{Count: &limit}})
 	}
@@ -175,46 +186,4 @@ func (b *Builder) permanentTaints(taints []corev1.Taint) (permanent []corev1.Tai
 		}
 	}
 	return permanent
-}
-
-// applyLearned lays what live nodes have shown over a node built from the configuration.
-func applyLearned(l *checkpoint.Learned, node *corev1.Node, group *cloud.NodeGroup) {
-	zone := cluster.ZoneOf(node)
-	for _, key := range l.Absent {
-		delete(node.Labels, key)
-	}
-	for key, value := range l.Labels {
-		node.Labels[key] = lo.Ternary(value == zonePlaceholder, zone, value)
-	}
-	for _, taint := range l.Taints {
-		if !hasTaint(node, &taint) {
-			node.Spec.Taints = append(node.Spec.Taints, taint)
-		}
-	}
-	overlay := func(declared, learned corev1.ResourceList) corev1.ResourceList {
-		merged := lo.Assign(declared)
-		for name, amount := range learned {
-			// A tag overrides live nodes, unless it declares more than they have.
-			if configured := declared[name]; !slices.Contains(group.Template.Declared, name) || isNative(name) && amount.Cmp(configured) < 0 {
-				merged[name] = amount
-			}
-		}
-		return merged
-	}
-	node.Status.Capacity = overlay(node.Status.Capacity, l.Capacity)
-	node.Status.Allocatable = overlay(node.Status.Allocatable, l.Allocatable)
-	dropOtherGPUs(l, node, group)
-	node.Status.DeclaredFeatures = l.Features
-}
-
-// dropOtherGPUs removes the VM size's whole GPUs if live nodes advertise them in another form, such as MIG slices.
-// GPUs that a tag declares stay.
-func dropOtherGPUs(l *checkpoint.Learned, node *corev1.Node, group *cloud.NodeGroup) {
-	advertised := cluster.GPUsIn(l.Allocatable)
-	for _, name := range cluster.GPUsIn(node.Status.Allocatable) {
-		if len(advertised) > 0 && !slices.Contains(advertised, name) && !slices.Contains(group.Template.Declared, name) {
-			delete(node.Status.Capacity, name)
-			delete(node.Status.Allocatable, name)
-		}
-	}
 }

@@ -103,7 +103,7 @@ func (t *Tracker) attemptOf(g *placement.NodeGroup, workload checkpoint.Workload
 	}
 	a := &checkpoint.Attempt{Group: g.ID, Workload: workload}
 	if len(g.Nodes) > 0 {
-		a.After = g.Nodes[0].Object.CreationTimestamp.UTC()
+		a.After = g.Nodes[0].Arrived.UTC()
 	}
 	t.saved.ScaleUp.Attempts, t.attempts[workload] = append(t.saved.ScaleUp.Attempts, a), append(t.attempts[workload], a)
 	return a

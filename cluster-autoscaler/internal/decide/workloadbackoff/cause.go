@@ -42,7 +42,7 @@ func (t *Tracker) whyUnused(g *placement.NodeGroup, node *clusterstate.Node, pod
 			t.placement.Snapshot.Restore(other, node.Fit)
 		case source.Spec.NodeName == "":
 			u = max(u, planned)
-		case demand.WorkloadOf(source) == pod.Workload, source.CreationTimestamp.Before(&node.Object.CreationTimestamp):
+		case demand.WorkloadOf(source) == pod.Workload, source.CreationTimestamp.Time.Before(node.Arrived):
 			u = taken
 		default:
 			newcomer = other

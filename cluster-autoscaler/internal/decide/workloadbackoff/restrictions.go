@@ -77,7 +77,7 @@ func (t *Tracker) restrictionsOf(attempts []*checkpoint.Attempt, class string) *
 // theirs as well, so they get one node to show that it does not.
 func (t *Tracker) excludeNodes(r *demand.Restrictions, g *placement.NodeGroup, workload checkpoint.Workload, oneNode *why.Reason) {
 	for _, node := range g.Nodes {
-		if t.state.Clock.Elapsed(node.Object.CreationTimestamp.Time, min(schedulerFlush, t.state.Policy.Nodes.MaxStartupTime)) && node.Upcoming == nil {
+		if t.state.Clock.Elapsed(node.Arrived, min(schedulerFlush, t.state.Policy.Nodes.MaxStartupTime)) && node.Upcoming == nil {
 			r.LeftEmpty[node.Fit] = true
 		}
 	}

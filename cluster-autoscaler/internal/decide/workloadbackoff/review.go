@@ -48,7 +48,7 @@ func (t *Tracker) Review() {
 func (t *Tracker) review(a *checkpoint.Attempt, g *placement.NodeGroup, pending []*demand.Pod) (helped bool) {
 	var arrived []*clusterstate.Node
 	for _, node := range g.Nodes {
-		if !node.Object.CreationTimestamp.After(a.After) {
+		if !node.Arrived.After(a.After) {
 			break
 		}
 		if node.State == plan.Ready && !node.ToBeDeleted {
@@ -163,7 +163,7 @@ func (t *Tracker) reviewUnplaced(a *checkpoint.Attempt, g *placement.NodeGroup, 
 
 // idOf tells a node from an earlier one, whose name Azure may have given to it.
 func idOf(node *clusterstate.Node) string {
-	return fmt.Sprint(node.Object.Name, " ", node.Object.CreationTimestamp.Unix())
+	return fmt.Sprint(node.Object.Name, " ", node.Arrived.Unix())
 }
 
 func (t *Tracker) noteUnused(a *checkpoint.Attempt, g *placement.NodeGroup, pod *demand.Pod, code, cause string) {

@@ -3,7 +3,9 @@ package cluster
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -96,3 +98,23 @@ func FindCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.Node
 
 // ZoneOf returns the value of the node's zone label.
 func ZoneOf(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }
+
+// TaintTime returns when one of the autoscaler's own taints was set, or the zero time.
+func TaintTime(node *corev1.Node, key string) time.Time {
+	if taint := FindTaint(node, key); taint != nil {
+		if seconds, err := strconv.ParseInt(taint.Value, 10, 64); err == nil {
+			return time.Unix(seconds, 0).UTC()
+		}
+	}
+	return time.Time{}
+}
+
+// SilentInstances returns the provider IDs of the nodes that look as if their VMs had been shut down.
+func (v *View) SilentInstances() (providerIDs []string) {
+	for _, node := range v.Nodes {
+		if FindTaint(node, wellknown.ShutdownTaint) != nil || FindCondition(node, corev1.NodeReady).Status == corev1.ConditionUnknown {
+			providerIDs = append(providerIDs, node.Spec.ProviderID)
+		}
+	}
+	return providerIDs
+}

@@ -1,0 +1,65 @@
+package clusterstate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+)
+
+// trackRestarts follows the instances of a node group that deallocates. One that is started again comes
+// back under its old Node, which must get the time and the trust of a new one.
+func (b *builder) trackRestarts(group *NodeGroup, deleting map[string]plan.NodeDeletion) {
+	if len(group.Instances) == 0 && group.Err != nil || !group.Deallocates && group.Declared().Incomplete {
+		return
+	}
+	before, now := group.saved.Restarted, b.Clock.Now
+	if group.saved.Restarted = nil; !group.Deallocates {
+		return
+	}
+	restarted := map[string]time.Time{}
+	nodes := lo.KeyBy(group.Nodes, func(node *Node) *cloud.Instance { return node.Instance })
+	for i := range group.Instances {
+		instance := &group.Instances[i]
+		key, node := instanceKey(instance), nodes[instance]
+		at, known := before[key]
+		switch {
+		case instance.State.Off():
+			if !at.IsZero() && now.Sub(at) < b.Policy.Nodes.MaxProvisionTime && instance.Err != nil {
+				group.failedStarts = append(group.failedStarts, instance)
+			}
+			restarted[key] = time.Time{}
+		case known && !at.IsZero():
+			restarted[key] = at
+		case node != nil && node.ToBeDeleted && instance.State != cloud.Creating && group.DeleteFailure != nil && slices.Contains(group.DeleteFailure.ProviderIDs, instance.ProviderID):
+			// Its deallocation has failed, so it never stopped.
+		case known && instance.State.InTarget(), node != nil && instance.State == cloud.Creating && !node.Running() && !b.young(node):
+			restarted[key] = now
+			if node != nil {
+				// This reports it if the node does not become ready.
+				group.saved.Unregistered = lo.Assign(group.saved.Unregistered, map[string]checkpoint.UnregisteredInstance{key: {Since: now}})
+			}
+		}
+		if node != nil {
+			_, underWay := deleting[node.Object.Name]
+			b.noteRestart(node, restarted[key], underWay)
+		}
+	}
+	group.saved.Restarted = restarted
+}
+
+func (b *builder) noteRestart(node *Node, restarted time.Time, beingDeleted bool) {
+	if node.restarted = restarted.After(node.Arrived); node.restarted {
+		node.Arrived, node.StartingUntil = restarted, restarted.Add(b.Policy.Nodes.MaxProvisionTime)
+	}
+	over := node.Instance.State == cloud.Deallocated || node.restarted && !cluster.TaintTime(node.Object, wellknown.ToBeDeletedTaint).After(restarted)
+	if node.ToBeDeleted && over && !beingDeleted {
+		node.ToBeDeleted, node.LeftoverTaint = false, true
+	}
+}
