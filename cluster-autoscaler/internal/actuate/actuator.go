@@ -68,12 +68,12 @@ type Actuator struct {
 
 	mu       sync.Mutex
 	deleting map[string]plan.NodeDeletion
-	batchers map[string]*batcher
+	batchers map[batchKey]*batcher
 }
 
 // New returns an Actuator that has nothing under way.
 func New(config Config) *Actuator {
-	return &Actuator{Config: config, changed: make(chan struct{}, 1), deleting: map[string]plan.NodeDeletion{}, batchers: map[string]*batcher{}}
+	return &Actuator{Config: config, changed: make(chan struct{}, 1), deleting: map[string]plan.NodeDeletion{}, batchers: map[batchKey]*batcher{}}
 }
 
 // Apply starts all that the plan asks for. Scale-up comes first, since pods are waiting for it.

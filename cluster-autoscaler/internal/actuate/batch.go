@@ -27,7 +27,7 @@ const (
 // writes a minute, and a pool only one at a time.
 type batcher struct {
 	actuator *Actuator
-	group    string
+	batchKey
 	// expected counts the deletions of empty nodes that have yet to get here.
 	expected atomic.Int32
 	// turn is held by the deletion that makes the call for all.
@@ -37,18 +37,25 @@ type batcher struct {
 	waiting []*request
 }
 
+// batchKey is what the deletions of one call have in common.
+type batchKey struct {
+	group      string
+	deallocate bool
+}
+
 type request struct {
 	deletion plan.NodeDeletion
 	result   chan error
 }
 
-func (a *Actuator) batcherOf(group string) *batcher {
+func (a *Actuator) batcherOf(deletion plan.NodeDeletion) *batcher {
+	key := batchKey{deletion.Group, deletion.Deallocate}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.batchers[group] == nil {
-		a.batchers[group] = &batcher{actuator: a, group: group, turn: make(chan struct{}, 1)}
+	if a.batchers[key] == nil {
+		a.batchers[key] = &batcher{actuator: a, batchKey: key, turn: make(chan struct{}, 1)}
 	}
-	return a.batchers[group]
+	return a.batchers[key]
 }
 
 func (b *batcher) expect(soon bool) (arrived func()) {
@@ -101,7 +108,7 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 			ids, deletions[cloud.Key(r.deletion.ProviderID)] = append(ids, r.deletion.ProviderID), r.deletion
 		}
 		var kept map[string]error
-		kept, err = a.deleteChecked(ctx, b.group, ids, func(ctx context.Context, keys []string) map[string]error {
+		kept, err = a.deleteChecked(ctx, b.batchKey, ids, func(ctx context.Context, keys []string) map[string]error {
 			return a.finalCheck(ctx, lo.Map(keys, func(key string, _ int) plan.NodeDeletion { return deletions[key] }))
 		})
 		requests = slices.DeleteFunc(requests, func(r *request) bool {
@@ -118,7 +125,7 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 	if cloud.ClassOf(err) == cloud.Unreachable {
 		err = fmt.Errorf("%w: %w", errUnconfirmed, err)
 	} else if err != nil {
-		err = fmt.Errorf("delete the instance: %w", err)
+		err = fmt.Errorf("%s the instance: %w", lo.Ternary(b.deallocate, "deallocate", "delete"), err)
 	}
 	for _, r := range requests {
 		r.result <- err
@@ -127,11 +134,12 @@ func (b *batcher) send(ctx context.Context, requests []*request) {
 
 // deleteChecked deletes the instances that check has nothing against at the last moment, and
 // returns what it had against the others. Both go by the keys of the provider IDs.
-func (a *Actuator) deleteChecked(ctx context.Context, group string, ids []string, check func(context.Context, []string) map[string]error) (map[string]error, error) {
+func (a *Actuator) deleteChecked(ctx context.Context, batch batchKey, ids []string, check func(context.Context, []string) map[string]error) (map[string]error, error) {
 	// The provider may check again in the background, after this has returned.
 	var mu sync.Mutex
 	kept := map[string]error{}
-	err := a.Cloud.DeleteInstances(ctx, group, ids, func(ctx context.Context, ids []string) []string {
+	send := lo.Ternary(batch.deallocate, a.Cloud.DeallocateInstances, a.Cloud.DeleteInstances)
+	err := send(ctx, batch.group, ids, func(ctx context.Context, ids []string) []string {
 		objections := check(ctx, lo.Map(ids, func(id string, _ int) string { return cloud.Key(id) }))
 		mu.Lock()
 		defer mu.Unlock()

@@ -39,7 +39,7 @@ func (a *Actuator) startNodeDeletions(ctx context.Context, deletions []plan.Node
 	start, arrivals := time.Now(), make([]func(), len(deletions))
 	a.State.Update(func(c *checkpoint.Checkpoint) {
 		for i, deletion := range deletions {
-			arrivals[i] = a.batcherOf(deletion.Group).expect(deletion.Empty)
+			arrivals[i] = a.batcherOf(deletion).expect(deletion.Empty)
 			c.ScaleDown.RecordDeletionStarted(deletion.Group, start)
 			a.setDeleting(deletion, true)
 		}
@@ -132,7 +132,7 @@ func (a *Actuator) deleteNode(ctx context.Context, deletion plan.NodeDeletion, a
 	if a.awaitDeletionDelay(ctx, deletion.Node); ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return a.batcherOf(deletion.Group).delete(ctx, deletion, arrived)
+	return a.batcherOf(deletion).delete(ctx, deletion, arrived)
 }
 
 // awaitDeletionDelay gives other controllers the time that their annotations ask for, up to a limit.

@@ -49,7 +49,7 @@ func (a *Actuator) startInstanceDeletions(ctx context.Context, deletions []plan.
 // deleteInstances deletes one node group's instances that have no node, and reports whether all of them went.
 func (a *Actuator) deleteInstances(ctx context.Context, group string, deletions []plan.InstanceDeletion) (done bool) {
 	ids := lo.Map(deletions, func(deletion plan.InstanceDeletion, _ int) string { return deletion.Instance.ProviderID })
-	kept, err := a.deleteChecked(ctx, group, ids, func(ctx context.Context, _ []string) map[string]error {
+	kept, err := a.deleteChecked(ctx, batchKey{group: group}, ids, func(ctx context.Context, _ []string) map[string]error {
 		known, err := a.knownNodes(ctx)
 		objections := map[string]error{}
 		for _, deletion := range deletions {

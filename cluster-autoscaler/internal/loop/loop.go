@@ -146,6 +146,9 @@ func (l *Loop) decide() (decision *plan.Plan, fresh bool, priorityConfig *corev1
 		request <- debugsnapshot.Of(l.Cluster, input, l.checkpoint, now)
 	}
 	decision, l.checkpoint, fresh = l.cache.Decide(l.Cluster, input, l.checkpoint, now)
+	if fresh {
+		l.Cloud.WatchPower(l.Cluster.View.SilentInstances())
+	}
 	if l.NodeGroupAPI != nil {
 		l.NodeGroupAPI.Publish(groups, decision)
 	}

@@ -30,7 +30,7 @@ func table(o *Options, u *unparsed) []topic {
 		{"Azure and node groups", []flag{
 			acts("cloud-provider", &u.provider, "azure", "The cloud. Any value but azure stops start-up."),
 			acts("cloud-config", &o.Cloud.ConfigFile, "", "Path of an azure.json. The ARM_* and AZURE_* variables override it."),
-			repeats("nodes", &o.Cloud.Nodes, "A node group, as MIN:MAX:NAME. NAME is a scale set, or POOL/SKU for an AKS VMs pool."),
+			repeats("nodes", &o.Cloud.Nodes, "A node group, as MIN:MAX:NAME or MIN:MAX:POLICY:NAME. NAME is a scale set, or POOL/SKU for an AKS VMs pool. POLICY is Delete or Deallocate."),
 			repeats("node-group-auto-discovery", &o.Cloud.AutoDiscovery, "Manage the scale sets that have these tags, as label:KEY=VALUE,... The items min= and max= size a set that has no min and max tags."),
 			acts("azure-sku-file", &o.Cloud.SKUFile, "", "Path of a file from `cluster-autoscaler skus -o json`, used when Azure's SKU list cannot be read.").onlyOurs(),
 			acts("node-group-api", &o.Loop.NodeGroupAPI, false, "Use the optional node group custom resources.").onlyOurs(),

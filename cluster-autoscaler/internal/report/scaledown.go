@@ -34,14 +34,14 @@ func (r *Reporter) NodeDeletionEnded(ctx context.Context, deletion plan.NodeDele
 		r.nodeEvent(deletion.Node, warning, why.ScaleDownFailed, "the node was not removed: "+err.Error())
 		return
 	}
-	klog.FromContext(ctx).Info("Removed node", "node", deletion.Node, "group", deletion.Group)
-	r.nodeEvent(deletion.Node, normal, why.ScaleDown, "the node's machine is being deleted")
+	klog.FromContext(ctx).Info(lo.Ternary(deletion.Deallocate, "Deallocated node", "Removed node"), "node", deletion.Node, "group", deletion.Group)
+	r.nodeEvent(deletion.Node, normal, why.ScaleDown, "the node's machine is being "+lo.Ternary(deletion.Deallocate, "deallocated", "deleted"))
 	r.statusEvent(normal, deletionReason(deletion), "Scale-down: removed node "+deletion.Node)
 	r.Metrics.ScaledDown(deletion, node)
 	r.Metrics.Took("scaleDown:nodeDeletion", took)
 }
 
-// Untainted reports the removal of a ToBeDeleted taint that an interrupted deletion left behind.
+// Untainted reports the removal of a ToBeDeleted taint that a deallocation or an interrupted deletion left behind.
 func (r *Reporter) Untainted(ctx context.Context, node string, err error) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not remove a leftover taint", "node", node)

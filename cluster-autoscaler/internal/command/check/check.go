@@ -14,6 +14,9 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/samber/lo"
+	"k8s.io/client-go/kubernetes"
+
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
@@ -28,6 +31,7 @@ const usage = `Usage: cluster-autoscaler check [--deployment FILE] [--as USER] [
 
 Takes the autoscaler's flags and variables, and reports what would not work: flags,
 permissions in Kubernetes and Azure, node groups, VM sizes and the cluster's version.
+It also says where a node group's nodes differ from what its configuration predicts.
 It changes nothing, and exits with 1 if it finds a problem.
 
       --deployment FILE   also take the flags and plain variables of this Deployment
@@ -91,11 +95,18 @@ func Run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 
 	ctx, cancel := context.WithTimeout(klog.NewContext(ctx, klog.Logger{}), 2*time.Minute)
 	defer cancel()
-	if err := checkKubernetes(ctx, f, opts, profile, user); err != nil {
+	client, err := checkKubernetes(ctx, f, opts, profile, user)
+	if err != nil {
 		f.problem("Kubernetes: %v", err)
 	}
-	if err := checkAzure(ctx, f, opts, getenv); err != nil {
+	groups, err := checkAzure(ctx, f, opts, getenv)
+	if err != nil {
 		f.problem("Azure: %v", err)
+	}
+	if client != nil && len(groups) > 0 {
+		if err := checkTemplates(ctx, f, opts, client, groups); err != nil {
+			f.note("template nodes were not compared with live nodes: %v", err)
+		}
 	}
 	if f.problems > 0 {
 		return fmt.Errorf("problems found: %d", f.problems)
@@ -118,19 +129,19 @@ func takeFlag(args []string, name string) (rest []string, value string) {
 	return rest, value
 }
 
-func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, profile *fit.Profile, user string) error {
+func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, profile *fit.Profile, user string) (kubernetes.Interface, error) {
 	config, err := watch.Config(opts.Kube, true)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	config.Impersonate.UserName, config.Timeout = user, 20*time.Second
 	client, err := watch.Unlimited(config)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	server, err := client.Discovery().ServerVersion()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if minor, _ := strconv.Atoi(strings.TrimSuffix(server.Minor, "+")); minor != options.KubernetesMinor {
 		f.problem("the cluster is Kubernetes %s.%s, and this build embeds the scheduler of 1.%d; use the build for the cluster's minor", server.Major, server.Minor, options.KubernetesMinor)
@@ -143,7 +154,7 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 	}
 	missing, err := watch.MissingPermissions(ctx, client, permissions)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, permission := range missing {
 		if permission.Without == "" {
@@ -157,17 +168,17 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 	} else if !slices.ContainsFunc(missing, func(p watch.Permission) bool { return p.Without == "" }) {
 		f.ok("all Kubernetes permissions are granted, except the optional ones above")
 	}
-	return nil
+	return client, nil
 }
 
-func checkAzure(ctx context.Context, f *findings, opts *options.Options, getenv func(string) string) error {
+func checkAzure(ctx context.Context, f *findings, opts *options.Options, getenv func(string) string) ([]cloud.NodeGroup, error) {
 	settings, err := config.Load(opts.Cloud, getenv)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	provider, err := azure.New(settings, azure.Deps{})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer provider.Close()
 	for _, access := range provider.CheckAccess(ctx) {
@@ -193,11 +204,14 @@ func checkAzure(ctx context.Context, f *findings, opts *options.Options, getenv 
 		case template.Unavailable != nil:
 			f.problem("group %s cannot scale up: %v", group.ID, template.Unavailable)
 		default:
-			f.ok("group %s: %d of %s, within %d to %d", group.ID, group.Target, group.VMSize, group.Min, group.Max)
+			f.ok("group %s: %d of %s, within %d to %d%s", group.ID, group.Target, group.VMSize, group.Min, group.Max, lo.Ternary(group.Deallocates, ", scaled down by deallocating", ""))
 		}
 	}
-	if err == nil && len(groups) == 0 {
-		return errors.New("no node group was found; check --nodes, --node-group-auto-discovery and the tags")
+	for _, warning := range provider.Warnings() {
+		f.note("%s", warning)
 	}
-	return err
+	if err == nil && len(groups) == 0 {
+		return nil, errors.New("no node group was found; check --nodes, --node-group-auto-discovery and the tags")
+	}
+	return groups, err
 }

@@ -65,6 +65,7 @@ func (s *session) readFiles(ctx context.Context) error {
 	s.inferMissingKinds()
 	for i := range s.input.Groups {
 		s.inferInstances(&s.input.Groups[i])
+		s.inferPower(&s.input.Groups[i])
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -100,5 +101,27 @@ func (s *session) inferInstances(group *cloud.NodeGroup) {
 	}
 	if missing := group.Target - len(group.Instances); missing > 0 {
 		s.warn("group %s has %d machines without a node in the files; they are taken to be booting", group.ID, missing)
+	}
+}
+
+// inferPower takes from the nodes' taints which instances are shut down, if the files do not say. In a
+// node group that deallocates, that is the likeliest cause of an unreachable node too.
+func (s *session) inferPower(group *cloud.NodeGroup) {
+	if !group.PowerUnknown {
+		return
+	}
+	off := map[string]bool{}
+	for _, node := range s.cluster.View.Nodes {
+		off[cloud.Key(node.Spec.ProviderID)] = cluster.FindTaint(node, wellknown.ShutdownTaint) != nil || group.Deallocates && cluster.FindTaint(node, corev1.TaintNodeUnreachable) != nil
+	}
+	group.Instances = slices.Clone(group.Instances)
+	for i := range group.Instances {
+		switch instance := &group.Instances[i]; {
+		case instance.State != cloud.Running || !off[cloud.Key(instance.ProviderID)]:
+		case group.Deallocates:
+			instance.State, group.Target = cloud.Deallocated, max(group.Target-1, 0)
+		default:
+			instance.State = cloud.Stopped
+		}
 	}
 }

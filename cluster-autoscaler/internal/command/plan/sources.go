@@ -92,6 +92,13 @@ func (s *session) readLive(ctx context.Context) error {
 		return err
 	}
 	s.cluster.Apply(s.queue.Take())
+	provider.WatchPower(s.cluster.View.SilentInstances())
+	if err := provider.RefreshFully(ctx); err != nil {
+		return fmt.Errorf("read from Azure: %w", err)
+	}
+	for _, warning := range provider.Warnings() {
+		s.warn("%s", warning)
+	}
 	s.input.Groups, s.now = provider.NodeGroups(), time.Now()
 	if s.opts.Loop.NodeGroupAPI {
 		resources, err := nodegroupapi.Connect(ctx, config, provider.Discovered, true)

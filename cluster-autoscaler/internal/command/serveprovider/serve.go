@@ -75,6 +75,11 @@ func open(ctx context.Context, s settings, getenv func(string) string, deps azur
 	if err != nil {
 		return nil, err
 	}
+	// The client would take a deallocated VM's node for a broken one.
+	cfg.DeleteOnly = true
+	if spec, found := lo.Find(cfg.Specs, func(spec config.NodeGroupSpec) bool { return spec.Policy == config.Deallocate }); found {
+		return nil, fmt.Errorf("--nodes gives %s the policy Deallocate, which provider mode does not support", spec.ID)
+	}
 	v := &service{registry: prometheus.NewRegistry()}
 	v.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	v.options = []grpc.ServerOption{grpc.UnaryInterceptor(measureCalls(v.registry))}

@@ -98,6 +98,8 @@ func instanceStatus(object *v1alpha1.NodeGroupInstance, vm instance, node *plan.
 	var failure string
 	if vm.Err != nil {
 		failure = vm.Err.Error()
+	} else if vm.State.Off() {
+		failure = "the machine is deallocated"
 	}
 	setCondition(&status.Conditions, object, v1alpha1.ConditionReady, phase == v1alpha1.Ready, string(phase), failure)
 
@@ -110,6 +112,8 @@ func instanceStatus(object *v1alpha1.NodeGroupInstance, vm instance, node *plan.
 		reason = v1alpha1.ReasonNotRequested
 	case vm.VMID == "":
 		reason, message = v1alpha1.ReasonNoVMID, "Azure gives the machine no unique ID, so it cannot be told from a later one of its name"
+	case node == nil && vm.State == cloud.Deallocated:
+		reason, message = v1alpha1.ReasonNoNode, "the machine is deallocated and has no node; delete it in Azure"
 	case node == nil:
 		reason, message = v1alpha1.ReasonNoNode, "the machine has no node yet; one that never registers is deleted after --max-node-provision-time"
 	default:
@@ -123,6 +127,8 @@ func phaseOf(state cloud.InstanceState, node *plan.NodeOutcome) v1alpha1.Phase {
 	switch {
 	case state == cloud.Deleting:
 		return v1alpha1.Deleting
+	case state == cloud.Deallocating, state == cloud.Deallocated && (node == nil || node.Reason != nil && node.Reason.Code != why.BeingRemoved):
+		return v1alpha1.NotReady
 	case node == nil:
 		return cmp.Or(map[cloud.InstanceState]v1alpha1.Phase{cloud.Creating: v1alpha1.Creating, cloud.Failed: v1alpha1.Failed, cloud.Stopped: v1alpha1.NotReady}[state], v1alpha1.Starting)
 	case node.Reason == nil || node.Reason.Code == why.BeingRemoved:

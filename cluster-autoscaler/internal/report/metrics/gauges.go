@@ -9,6 +9,8 @@ import (
 
 	"github.com/samber/lo"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -105,6 +107,7 @@ func (m *Metrics) observeNodeGroups(decision *plan.Plan) {
 	m.maxNodes.WithLabelValues().Set(float64(most))
 	m.groups.WithLabelValues("autoscaled").Set(float64(len(decision.NodeGroups)))
 	m.groups.WithLabelValues("autoprovisioned").Set(0)
+	m.observeTemplates(decision)
 	if !m.options.Report.PerGroupMetrics {
 		return
 	}
@@ -129,4 +132,20 @@ func (m *Metrics) observeNodeGroups(decision *plan.Plan) {
 			m.groupBackoff.WithLabelValues(group.ID, reason).Set(oneIf(reason == group.Backoff.Code && decision.Time.Before(group.Backoff.Until)))
 		}
 	}
+}
+
+// observeTemplates deletes only the series that no longer apply, so that no scrape misses one that does.
+func (m *Metrics) observeTemplates(decision *plan.Plan) {
+	current := sets.New[[3]string]()
+	for _, group := range decision.NodeGroups {
+		for _, difference := range group.TemplateDifferences {
+			labels := [3]string{group.ID, difference.Kind, difference.Name}
+			current.Insert(labels)
+			m.templateDifferences.WithLabelValues(labels[:]...).Set(1)
+		}
+	}
+	for labels := range m.differing.Difference(current) {
+		m.templateDifferences.DeleteLabelValues(labels[:]...)
+	}
+	m.differing = current
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
@@ -18,6 +20,7 @@ type Metrics struct {
 	safe, nodes, groups, pending, maxNodes, cores, memory, taints *prometheus.GaugeVec
 	unneeded, unremovable, cooldown, deletions, activity          *prometheus.GaugeVec
 	groupMin, groupMax, groupTarget, groupHealthy, groupBackoff   *prometheus.GaugeVec
+	templateDifferences                                           *prometheus.GaugeVec
 
 	errors, evictions, unregisteredRemoved, skipped, panics, dryRun *prometheus.CounterVec
 	added, addedGPU, failed, failedGPU, failedNodes                 *prometheus.CounterVec
@@ -29,6 +32,7 @@ type Metrics struct {
 	// These are the label values that must go back to 0 when they no longer apply.
 	taintTypes     map[string]int
 	backoffReasons map[string]map[string]bool
+	differing      sets.Set[[3]string]
 }
 
 // New registers the series. A standby exports none, so call it once the election is won.
@@ -64,6 +68,8 @@ func New(registry prometheus.Registerer, opts *options.Options) *Metrics {
 		groupTarget:  gauge("node_group_target_count", "The node group's size in Azure.", "node_group"),
 		groupHealthy: gauge("node_group_healthiness", "1 unless the node group is unreadable or has too many unready nodes.", "node_group"),
 		groupBackoff: gauge("node_group_backoff_status", "1 for the error that keeps the node group in backoff.", "node_group", "reason"),
+
+		templateDifferences: gauge("node_group_template_difference", "1 for each label, taint or resource in which the node group's newest node is not as its configuration predicts. It needs no flag.", "node_group", "kind", "name"),
 
 		errors:              counter("errors_total", "Loop iterations that failed.", "type"),
 		evictions:           counter("evicted_pods_total", "Pod evictions, by result.", "eviction_result"),
