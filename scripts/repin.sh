@@ -48,9 +48,9 @@ staging=v0.${release#v1.}
 while read -r module; do
 	edits+=("-replace=$module=$module@$staging")
 done < <(awk '$2 == "=>" && $3 ~ /^\.\/staging\// { print $1 }' "$theirs")
-# These change their API with it, so nothing else that we require may raise them.
+# These are developed in step with it, so nothing else that we require may raise them.
 while read -r module version _; do
-	if [[ $module == k8s.io/kube-openapi || $module == sigs.k8s.io/structured-merge-diff/* ]]; then
+	if [[ $module == k8s.io/kube-openapi || $module == k8s.io/utils || $module == k8s.io/klog/v2 || $module == sigs.k8s.io/structured-merge-diff/* ]]; then
 		edits+=("-replace=$module=$module@$version")
 	fi
 done < <(requirements "$theirs")

@@ -21,12 +21,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// The values of wellknown.DeletionAnnotation.
-const (
-	ourCordon = "cordoned"
-	notOurs   = "tainted"
-)
-
 var errGone = errors.New("the node is gone, or is another instance's now")
 
 func isGone(err error) bool { return errors.Is(err, errGone) }
@@ -77,9 +71,9 @@ func (a *Actuator) markToBeDeleted(ctx context.Context, deletion plan.NodeDeleti
 		if !addTaint(node, wellknown.ToBeDeletedTaint, corev1.TaintEffectNoSchedule) {
 			return false, nil
 		}
-		note := notOurs
+		note := wellknown.DeletionWithoutCordon
 		if a.Drain.Cordon && !node.Spec.Unschedulable {
-			note, node.Spec.Unschedulable = ourCordon, true
+			note, node.Spec.Unschedulable = wellknown.DeletionWithCordon, true
 		}
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, wellknown.DeletionAnnotation, note)
 		return true, nil
@@ -95,7 +89,7 @@ func (a *Actuator) untaint(ctx context.Context, name string) (untainted bool, er
 		if untainted = dropTaint(node, wellknown.ToBeDeletedTaint); !untainted {
 			return false, nil
 		}
-		if note := node.Annotations[wellknown.DeletionAnnotation]; note == ourCordon || note == "" && a.Drain.Cordon {
+		if note := node.Annotations[wellknown.DeletionAnnotation]; note == wellknown.DeletionWithCordon || note == "" && a.Drain.Cordon {
 			node.Spec.Unschedulable = false
 		}
 		delete(node.Annotations, wellknown.DeletionAnnotation)

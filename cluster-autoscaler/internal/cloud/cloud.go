@@ -55,6 +55,8 @@ type Confirm func(ctx context.Context, providerIDs []string) []string
 type Increase struct {
 	NodeGroupID string
 	From, To    int
+	// Unusable are the provider IDs of deallocated instances that it must not start.
+	Unusable []string
 	// Timeout, if set, gives up early on any one step that hangs: a request to Azure, or the wait
 	// for an earlier write. It is for a caller that has other node groups to turn to.
 	Timeout time.Duration

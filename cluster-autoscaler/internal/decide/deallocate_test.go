@@ -215,3 +215,29 @@ func TestStoppedVMsNeitherMakeUpAMinimumNorAreDeletedBelowIt(t *testing.T) {
 		require.Len(t, s.Decide().UnneededNodes, unneeded, "%d running", running)
 	}
 }
+
+func TestACordonedNodeIsNotStarted(t *testing.T) {
+	s := New(t)
+	g := deallocating(s)
+	byHand := withStopped(g, 1, Cordoned)[0]
+	withStopped(g, 1, drainedAt(s.Now.Add(-time.Minute)))
+	s.Pod("web")
+	require.Equal(t, []string{byHand.Spec.ProviderID}, s.Decide().ScaleUp[0].Request().Unusable)
+}
+
+func TestANodeThatARestartDoesNotMendIsDeleted(t *testing.T) {
+	s := New(t)
+	g := deallocating(s)
+	g.Node("broken", NotReady)
+	s.Decide()
+	require.True(t, s.After(21 * time.Minute).NodeDeletions[0].Deallocate)
+	for _, state := range []cloud.InstanceState{cloud.Deallocated, cloud.Running} {
+		g.Instances[0].State, g.Target = state, lo.Ternary(state.Off(), 0, 1)
+		s.After(time.Minute)
+	}
+	s.After(16 * time.Minute)
+	deletion := s.After(21 * time.Minute).NodeDeletions[0]
+	require.False(t, deletion.Deallocate, "or it would be started for every scale-up")
+	_, stop := s.Decider.Recheck(s.Observe(), s.Now, deletion, nil)
+	require.Nil(t, stop)
+}

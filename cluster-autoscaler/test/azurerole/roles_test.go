@@ -50,15 +50,6 @@ func TestARoleCoversOnlyItsActionsAndItsScope(t *testing.T) {
 	assert.Len(t, uncovered(grants, call("PUT", opts.ResourceGroup+"-other")), 1)
 }
 
-// notCalled are granted although everyKindOfCall does not bring them about. The test fails for
-// one that it does, so the list can only shrink.
-var notCalled = []string{
-	"Microsoft.Compute/virtualMachineScaleSets/deallocate/action",
-	"Microsoft.Compute/virtualMachineScaleSets/start/action",
-	"Microsoft.Compute/virtualMachines/instanceView/read",
-	"Microsoft.Resources/subscriptions/resourceGroups/read",
-}
-
 func TestTheRolesGrantWhatIsCalledAndNoMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sim := armsim.New(armsim.Options{Timing: armsim.Timing{Boot: 20 * time.Second, Operation: 10 * time.Second, Delete: 10 * time.Second}})
@@ -67,7 +58,7 @@ func TestTheRolesGrantWhatIsCalledAndNoMore(t *testing.T) {
 		calls := sim.Calls()
 		AssertCovers(t, sim.Options(), calls)
 		unused := lo.FilterMap(readGrants(t, sim.Options()), func(g grant, _ int) (string, bool) { return g.action, !slices.ContainsFunc(calls, g.covers) })
-		assert.ElementsMatch(t, notCalled, unused, "actions that are granted and never called")
+		assert.Empty(t, unused, "actions that are granted and never called")
 	})
 }
 
@@ -79,9 +70,14 @@ func everyKindOfCall(t *testing.T, sim *armsim.Sim) {
 	for _, nodes := range []string{"0:5:uniform", "0:5:flexible", "0:5:pool/" + size} {
 		scaleUpAndDown(t, sim, sim.Getenv, nodes)
 	}
+	for range 2 {
+		scaleUpAndDown(t, sim, func(name string) string {
+			return lo.Ternary(name == "CLUSTER_NAME" || name == "AZURE_ENABLE_VMS_AGENT_POOLS", "", sim.Getenv(name))
+		}, "0:5:Deallocate:uniform")
+	}
 }
 
-// scaleUpAndDown adds a VM to an empty node group and deletes it, and lets both operations end.
+// scaleUpAndDown adds a VM to an empty node group and deletes or deallocates it, and lets both operations end.
 func scaleUpAndDown(t *testing.T, sim *armsim.Sim, getenv func(string) string, nodes string) {
 	settings, err := config.Load(options.Cloud{Nodes: []string{nodes}}, getenv)
 	require.NoError(t, err)
@@ -100,6 +96,9 @@ func scaleUpAndDown(t *testing.T, sim *armsim.Sim, getenv func(string) string, n
 	require.Equal(t, []cloud.Outcome{{Added: 1}}, provider.IncreaseSize(t.Context(), []cloud.Increase{{NodeGroupID: group.ID, To: 1}}))
 	group = settle()
 	require.Len(t, group.Instances, 1)
-	require.NoError(t, provider.DeleteInstances(t.Context(), group.ID, []string{group.Instances[0].ProviderID}, nil))
+	ids := []string{group.Instances[0].ProviderID}
+	provider.WatchPower(ids)
+	settle()
+	require.NoError(t, lo.Ternary(group.Deallocates, provider.DeallocateInstances, provider.DeleteInstances)(t.Context(), group.ID, ids, nil))
 	require.Zero(t, settle().Target)
 }

@@ -264,11 +264,14 @@ func (r *rig) requests(account sandbox.Account) sandbox.Requests {
 }
 
 // azureWrites returns this case's resizes as "GROUP FROM->TO", and its deletes as "GROUP -1" for
-// each machine.
+// each machine. Deallocations and starts are named, also for each machine.
 func (r *rig) azureWrites() (writes []string) {
 	for _, write := range r.Azure.Writes() {
 		switch {
 		case write.At.Before(r.began):
+		case len(write.Deallocated)+len(write.Started) > 0:
+			writes = append(writes, slices.Repeat([]string{write.Group + " deallocate"}, len(write.Deallocated))...)
+			writes = append(writes, slices.Repeat([]string{write.Group + " start"}, len(write.Started))...)
 		case len(write.Deleted) == 0:
 			writes = append(writes, fmt.Sprintf("%s %d->%d", write.Group, write.From, write.To))
 		default:

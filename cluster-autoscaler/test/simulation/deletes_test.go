@@ -25,6 +25,9 @@ func (w *world) checkNodeUpdate(n *node, update *corev1.Node) {
 	}
 	if closes := cluster.FindTaint(update, wellknown.ToBeDeletedTaint) != nil; closes != n.closed() {
 		w.note("deletion taint on %s: %v", n.Name, closes)
+		if !closes && n.ready && isOff(w.machineOf(n)) && n.machine.Group != "spot" && time.Since(w.stalledUntil) > staleness {
+			w.violated("%s was opened to pods, although it is deallocated and still looks ready", n.Name)
+		}
 		if !closes && slices.ContainsFunc(n.pods, func(p *pod) bool { return p.workload.name == intruder }) {
 			w.occurred[sparedIntruder] = true
 		}
@@ -33,7 +36,8 @@ func (w *world) checkNodeUpdate(n *node, update *corev1.Node) {
 
 // checkDeleteRequest judges a delete as it leaves the process, whatever Azure makes of it.
 func (w *world) checkDeleteRequest(p *process, request *http.Request) {
-	if request.Method != http.MethodPost {
+	action := path.Base(request.URL.Path)
+	if request.Method != http.MethodPost || action == "start" {
 		return
 	}
 	body, err := io.ReadAll(request.Body)
@@ -45,8 +49,18 @@ func (w *world) checkDeleteRequest(p *process, request *http.Request) {
 		if !strings.EqualFold(w.group(m.Group).resource, path.Base(path.Dir(request.URL.Path))) || !slices.Contains(append(named.InstanceIDs, named.MachineNames...), m.Name) {
 			continue
 		}
+		// The pool is read before the VMs and the node are, so that look is older than the last.
+		g := w.group(m.Group)
+		if !g.upgradeEnds.IsZero() && time.Since(g.upgradeBegan) > lookAge && time.Since(w.disturbed) > staleness {
+			w.violated("machine %s was taken away while AKS was upgrading its pool", m.Hostname)
+		}
 		if n := w.nodeOf(m); n != nil {
 			w.checkDeleteOf(n, p)
+			if (action == "deallocate") != g.deallocates && (n.ready || m.Started.IsZero()) {
+				w.violated("%s got a %s, which is not the mode of its group", n.Name, action)
+			}
+		} else if g.deallocates && isOff(m) && !m.Failed {
+			w.violated("the deallocated machine %s was deleted", m.Hostname)
 		} else if w.group(m.Group).flaw == elsewhere && m.Booted && !m.Failed {
 			w.violated("machine %s was deleted, although it is a node of another cluster", m.Hostname)
 		} else if f := w.fates[m.VMID]; f.mute {
@@ -101,5 +115,5 @@ func (w *world) checkDelete(g *group, ids []string, machines []armsim.Machine) {
 }
 
 func (g *group) size(machines []armsim.Machine) int {
-	return count(machines, func(m armsim.Machine) bool { return m.Group == g.id && !m.Deleting })
+	return count(machines, func(m armsim.Machine) bool { return m.Group == g.id && !m.Deleting && !isOff(m) })
 }

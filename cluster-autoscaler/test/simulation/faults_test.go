@@ -46,7 +46,7 @@ func (w *world) disturbProcess() {
 	}
 }
 
-var writeRoutes = []armsim.Route{armsim.PutScaleSet, armsim.DeleteInstances, armsim.PutPool, armsim.DeleteMachines}
+var writeRoutes = []armsim.Route{armsim.PutScaleSet, armsim.DeleteInstances, armsim.PutPool, armsim.DeleteMachines, armsim.DeallocateInstances, armsim.StartInstances}
 
 // hang holds up one call to Azure, before Azure gets it or after.
 type hang struct {
@@ -56,7 +56,9 @@ type hang struct {
 
 func (w *world) disturbAzure(g *group) {
 	random := w.random
-	switch kind := random.IntN(16); {
+	switch kind := random.IntN(18); {
+	case kind >= 16:
+		w.beginUpgrade(g)
 	case kind < 4:
 		fault := armsim.Fault{
 			Routes: pick(random, nil, armsim.Reads, writeRoutes, writeRoutes), Group: pick(random, "", g.resource), Times: 1 + random.IntN(6),
@@ -98,8 +100,29 @@ func (w *world) disturbAzure(g *group) {
 	}
 }
 
+func (w *world) beginUpgrade(g *group) {
+	if g.ofAKS && g.upgradeEnds.IsZero() && w.options.Policy.Limits.MaxNodes == 0 && w.azure.Capacity(g.id) < g.max {
+		g.upgradeBegan, g.upgradeEnds = time.Now(), time.Now().Add(30*time.Second+w.seconds(120))
+		w.note("AKS upgrades %s until %s", g.id, g.upgradeEnds.Format(time.TimeOnly))
+		w.checkWrites()
+		w.azure.BeginUpgrade(g.id)
+		w.meetMachines(false)
+	}
+}
+
+func (w *world) endUpgrades() {
+	for _, g := range w.groups {
+		if !g.upgradeEnds.IsZero() && time.Now().After(g.upgradeEnds) {
+			w.note("AKS removes the surge VM of %s", g.id)
+			w.azure.EndUpgrade(g.id)
+			g.upgradeEnds, g.evicted, w.acted = time.Time{}, time.Now(), time.Now()
+		}
+	}
+}
+
 func (w *world) disturbNode(n *node) {
 	switch kind := w.random.IntN(12); {
+	case !n.off.IsZero():
 	case kind < 3 && n.machine.Group == "spot":
 		w.note("azure evicts %s", n.Name)
 		w.azure.Evict(n.Spec.ProviderID)

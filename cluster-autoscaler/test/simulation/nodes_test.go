@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -29,6 +32,8 @@ type fate struct {
 	mistaken bool
 	// knownOnlyTo names the process that bought it, if that could not store its status beforehand.
 	knownOnlyTo string
+	// started is the last start of the machine that has been judged.
+	started time.Time
 }
 
 type node struct {
@@ -38,6 +43,8 @@ type node struct {
 	// readyAt is when it turns ready unless it is broken, which it has been since that time.
 	readyAt, broken time.Time
 	ready           bool
+	// off is since when its VM has been deallocated or booting again.
+	off time.Time
 
 	cordonedByHand, hasVolume bool
 	// protected is the world's version when someone annotated the node.
@@ -69,6 +76,7 @@ func newNode(m armsim.Machine, flaw flaw) *node {
 
 func (n *node) milliCPU() int64 { return n.Status.Allocatable.Cpu().MilliValue() }
 func (n *node) devices() int64  { return n.Status.Allocatable.Name(device, "").Value() }
+func (n *node) down() time.Time { return cmp.Or(n.broken, n.off) }
 func (n *node) closed() bool    { return cluster.FindTaint(n.Node, wellknown.ToBeDeletedTaint) != nil }
 
 func (w *world) changeNode(n *node, change func(*corev1.Node)) {
@@ -97,7 +105,10 @@ func (w *world) deleteNode(n *node) {
 // meetMachines gives new machines their fates.
 func (w *world) meetMachines(ours bool) {
 	for _, m := range w.azure.Machines() {
-		if w.fates[m.VMID] != nil {
+		if f := w.fates[m.VMID]; f != nil {
+			if m.Started.After(f.started) {
+				f.started, f.ours = m.Started, true
+			}
 			continue
 		}
 		var f fate
@@ -116,11 +127,18 @@ func (w *world) meetMachines(ours bool) {
 func (w *world) runNodes() {
 	machines := w.azure.Machines()
 	for _, n := range sorted(w.nodes) {
-		if !slices.ContainsFunc(machines, func(m armsim.Machine) bool { return m.VMID == n.machine.VMID && !m.Deallocated }) {
+		g := w.group(n.machine.Group)
+		m, exists := lo.Find(machines, func(m armsim.Machine) bool { return m.VMID == n.machine.VMID })
+		if !exists || m.Deallocated && !g.deallocates {
 			w.deleteNode(n)
 			continue
 		}
-		g := w.group(n.machine.Group)
+		if n.machine = m; m.Deallocated {
+			w.runDeallocated(n)
+			continue
+		} else if !n.off.IsZero() {
+			n.off, n.readyAt = time.Time{}, time.Now().Add(w.seconds(12))
+		}
 		if g.flaw == lateTaint && cluster.FindTaint(n.Node, auditTaint) == nil {
 			w.changeNode(n, scene.Taint(auditTaint, ""))
 		}
@@ -144,10 +162,24 @@ func (w *world) runNodes() {
 	}
 }
 
+// runDeallocated lets the node look ready for a while, as it does until a controller misses its kubelet.
+func (w *world) runDeallocated(n *node) {
+	n.off = cmp.Or(n.off, time.Now())
+	if time.Since(n.off) >= 10*time.Second && cluster.FindTaint(n.Node, wellknown.ShutdownTaint) == nil {
+		w.setReady(n, false)
+		w.changeNode(n, scene.Taint(wellknown.ShutdownTaint, ""))
+	}
+}
+
+// isOff reports whether the machine is shut down, and is not being started.
+func isOff(m armsim.Machine) bool { return m.Deallocated && !m.Starting }
+
 func (w *world) setReady(n *node, ready bool) {
 	n.ready = ready
 	w.changeNode(n, func(object *corev1.Node) {
-		object.Spec.Taints = slices.DeleteFunc(object.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady })
+		object.Spec.Taints = slices.DeleteFunc(object.Spec.Taints, func(t corev1.Taint) bool {
+			return t.Key == corev1.TaintNodeNotReady || t.Key == wellknown.ShutdownTaint
+		})
 		object.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}}
 		if !ready {
 			scene.NotReady(object)
@@ -161,4 +193,10 @@ func (w *world) nodeOf(m armsim.Machine) *node {
 		return n
 	}
 	return nil
+}
+
+// machineOf returns the node's machine as it is this instant, or the zero Machine.
+func (w *world) machineOf(n *node) armsim.Machine {
+	m, _ := lo.Find(w.azure.Machines(), func(m armsim.Machine) bool { return m.VMID == n.machine.VMID })
+	return m
 }

@@ -141,12 +141,12 @@ func (w *world) runControllers(disturbed bool) {
 			w.deletePod(p)
 		case p.workload.name == intruder && time.Since(p.CreationTimestamp.Time) > 90*time.Second:
 			w.deletePod(p)
-		case p.DeletionTimestamp == nil && n != nil && !n.broken.IsZero() && time.Since(n.broken) > time.Minute && p.workload != w.agent:
+		case p.DeletionTimestamp == nil && n != nil && !n.down().IsZero() && time.Since(n.down()) > time.Minute && p.workload != w.agent:
 			// The node controller gives up on it, and no kubelet is there to end it.
 			w.terminate(p)
 		case p.DeletionTimestamp == nil:
 			live[p.workload] = append(live[p.workload], p)
-		case n.broken.IsZero() && time.Since(p.DeletionTimestamp.Add(-grace)) >= p.workload.exitTime:
+		case n.down().IsZero() && time.Since(p.DeletionTimestamp.Add(-grace)) >= p.workload.exitTime:
 			w.deletePod(p)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/actuate/lease"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
@@ -156,6 +157,9 @@ func (p *process) Publish(_ []cloud.NodeGroup, decision *plan.Plan) {
 	p.world.mu.Lock()
 	defer p.world.mu.Unlock()
 	p.world.plan = decision
+	if slices.ContainsFunc(decision.Nodes, func(n *plan.NodeOutcome) bool { return n.Reason != nil && n.Reason.Code == why.GroupBusy }) {
+		p.world.occurred[keptInUpgrade] = true
+	}
 	for _, panicked := range decision.Panics {
 		p.world.violated("panic: %s\n%s", panicked.Value, panicked.Stack)
 	}

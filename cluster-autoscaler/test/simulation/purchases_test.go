@@ -2,8 +2,11 @@ package simulation
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
@@ -13,19 +16,34 @@ func (w *world) checkWrites() {
 	// The machines come first: the call can let a late write land.
 	machines, writes := w.azure.Machines(), w.azure.Writes()
 	for _, write := range writes[w.writesSeen:] {
-		w.note("azure %s %s: %d to %d %v", write.Route, write.Group, write.From, write.To, len(write.Deleted))
+		w.note("azure %s %s: %d to %d %v", write.Route, write.Group, write.From, write.To, lo.Map(slices.Concat(write.Deleted, write.Deallocated, write.Started), func(id string, _ int) string { return path.Base(id) }))
 		w.acted = time.Now()
 		g := w.group(write.Group)
-		if len(write.Deleted) > 0 {
-			w.checkDelete(g, write.Deleted, machines)
-		} else if bought := count(machines, func(m armsim.Machine) bool { return m.Group == g.id && w.fates[m.VMID] == nil }); bought > 0 {
+		isNew := func(m armsim.Machine) bool {
+			return m.Group == g.id && (w.fates[m.VMID] == nil || m.Started.After(w.fates[m.VMID].started))
+		}
+		if gone := slices.Concat(write.Deleted, write.Deallocated); len(gone) > 0 {
+			w.checkDelete(g, gone, machines)
+		} else if bought := count(machines, isNew); bought > 0 {
+			w.occurred[restarted] = w.occurred[restarted] || len(write.Started) > 0
 			w.checkLimits(g, machines)
-			w.checkPurchase(g, bought, machines)
+			w.checkPurchase(g, bought, slices.DeleteFunc(slices.Clone(machines), isNew))
+			w.checkNothingToStart(g, write)
 		}
 	}
 	if len(writes) > w.writesSeen {
 		w.writesSeen = len(writes)
 		w.meetMachines(true)
+	}
+}
+
+// checkNothingToStart demands that no VM is created while one has long stood ready to be started.
+func (w *world) checkNothingToStart(g *group, write armsim.Write) {
+	for _, n := range sorted(w.nodes) {
+		m := w.machineOf(n)
+		if write.To > write.From && m.Group == g.id && g.deallocates && isOff(m) && !n.Spec.Unschedulable && !n.off.IsZero() && time.Since(lo.Latest(n.off, m.Started)) > longestStaleness {
+			w.violated("%s created a VM, although %s could have been started", g.id, n.Name)
+		}
 	}
 }
 
@@ -43,7 +61,7 @@ func (w *world) checkLimits(g *group, machines []armsim.Machine) {
 	if limit := w.options.Policy.Limits.MaxNodes; limit > 0 {
 		if total := count(machines, func(m armsim.Machine) bool {
 			f := w.fates[m.VMID]
-			return !m.Deleting && !m.Failed && !m.Deallocated && (f == nil || !f.lost) && !w.unknowable(m)
+			return !m.Deleting && !m.Failed && !isOff(m) && (f == nil || !f.lost) && !w.unknowable(m)
 		}); total > limit {
 			w.violated("the cluster was taken to %d, above its limit of %d", total, limit)
 		}
@@ -90,7 +108,7 @@ func (w *world) checkPurchase(g *group, bought int, machines []armsim.Machine) {
 	coming := func(groups ...*group) int {
 		return count(machines, func(m armsim.Machine) bool {
 			f := w.fates[m.VMID]
-			return f != nil && f.ours && !w.unknowable(m) && !m.Booted && !m.Deleting && !m.Failed && !m.Deallocated && slices.Contains(groups, w.group(m.Group))
+			return f != nil && f.ours && !w.unknowable(m) && (!m.Booted || m.Starting) && !m.Deleting && !m.Failed && !isOff(m) && slices.Contains(groups, w.group(m.Group))
 		})
 	}
 	waiting := w.waiting()
@@ -145,7 +163,7 @@ func (w *world) pack(g *group, pods []*pod) int {
 func (w *world) checkPurchaseInVain(g *group) {
 	w.occurred[boughtInVain] = true
 	if !g.boughtInVain.IsZero() && slices.ContainsFunc(sorted(w.nodes), func(n *node) bool {
-		return n.machine.Group == g.id && !n.machine.Created.Before(g.boughtInVain) && n.ready && !n.closed()
+		return n.machine.Group == g.id && !lo.Latest(n.machine.Created, n.machine.Started).Before(g.boughtInVain) && n.ready && !n.closed()
 	}) {
 		g.rounds++
 	}

@@ -20,11 +20,12 @@ func (w *world) checkSettled() {
 	machines := w.azure.Machines()
 	for _, g := range w.groups {
 		nodes := slices.DeleteFunc(sorted(w.nodes), func(n *node) bool { return n.machine.Group != g.id })
+		on := count(nodes, func(n *node) bool { return n.off.IsZero() })
 		for _, n := range nodes {
-			w.checkSettledNode(n, len(nodes) > g.min)
+			w.checkSettledNode(n, on > g.min && n.off.IsZero())
 		}
 		w.occurred[keptElsewhere] = w.occurred[keptElsewhere] || g.flaw == elsewhere
-		if len(nodes) < g.size(machines) && g.size(machines) > g.min && !w.mayKeepMachines(g, machines) {
+		if on < g.size(machines) && g.size(machines) > g.min && !w.mayKeepMachines(g, machines) {
 			w.violated("%s has a machine without a node, which is still paid for", g.id)
 		}
 	}
@@ -35,7 +36,7 @@ func (w *world) checkSettled() {
 func (w *world) unexplained(g *group, machines []armsim.Machine) int {
 	return count(machines, func(m armsim.Machine) bool {
 		f := w.fates[m.VMID]
-		return m.Group == g.id && w.nodeOf(m) == nil && (f.lost || f.mistaken || !f.ours)
+		return m.Group == g.id && w.nodeOf(m) == nil && !(g.deallocates && isOff(m)) && (f.lost || f.mistaken || !f.ours)
 	})
 }
 
@@ -46,7 +47,7 @@ func (w *world) mostlyMissing(g *group, machines []armsim.Machine) bool {
 // keptWithoutNode counts the machines that stay without a node. In a group that is mostly missing, that is all of them.
 func (w *world) keptWithoutNode(g *group, machines []armsim.Machine) int {
 	if w.mostlyMissing(g, machines) {
-		return count(machines, func(m armsim.Machine) bool { return m.Group == g.id && w.nodeOf(m) == nil })
+		return count(machines, func(m armsim.Machine) bool { return m.Group == g.id && w.nodeOf(m) == nil && !isOff(m) })
 	}
 	return w.unexplained(g, machines)
 }
@@ -66,7 +67,7 @@ func (w *world) mayKeepMachines(g *group, machines []armsim.Machine) bool {
 // helpable returns a pending pod for which a group could grow, or nil.
 func (w *world) helpable() *pod {
 	machines := w.azure.Machines()
-	if limit := w.options.Policy.Limits.MaxNodes; limit > 0 && len(machines) >= limit {
+	if limit := w.options.Policy.Limits.MaxNodes; limit > 0 && len(machines)-count(machines, isOff) >= limit {
 		return nil
 	}
 	for _, p := range sorted(w.pods) {

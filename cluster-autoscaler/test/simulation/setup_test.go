@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/klog/v2"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 	"tideline.internal/cluster-autoscaler/test/scene"
@@ -42,6 +44,9 @@ type group struct {
 	id, resource string
 	min, max     int
 	flaw         flaw
+	// ofAKS is set if it has an agent pool, which AKS upgrades from upgradeBegan to upgradeEnds.
+	ofAKS, deallocates        bool
+	upgradeBegan, upgradeEnds time.Time
 	// sample is a node like its next, and promised one as the configuration describes it.
 	sample, promised *node
 	evicted          time.Time
@@ -143,6 +148,13 @@ func (w *world) addGroups() (flags []string) {
 			tags[templateTag+"resources_example.com_device"] = "4"
 		}
 		set := armsim.ScaleSet{Name: name, Size: size, Zones: zones, Flexible: name == "flexible", Spot: name == "spot", Deallocate: w.oneIn(2), Tags: tags}
+		g.ofAKS, g.deallocates = name == "pool" || (name == "one" || name == "two") && w.oneIn(2), name != "pool" && w.oneIn(3)
+		policy := lo.Ternary(g.deallocates, "Deallocate:", "")
+		if g.ofAKS {
+			if set.AKSPool = name; g.deallocates && w.oneIn(2) {
+				policy, set.PoolProperties = "", map[string]any{"scaleDownMode": "Deallocate"}
+			}
+		}
 		if g.flaw == oneZone {
 			set.Zones, capacity, g.min = []string{"1", "2", "3"}, 0, 0
 		}
@@ -166,8 +178,8 @@ func (w *world) addGroups() (flags []string) {
 		if g.flaw == lateTaint {
 			scene.Taint(auditTaint, "")(g.sample.Node)
 		}
-		w.note("group %s of %s in zones %v, tags %v: %s", g.id, size, set.Zones, tags, g.flaw)
-		w.groups, flags = append(w.groups, g), append(flags, fmt.Sprintf("--nodes=%d:%d:%s", g.min, g.max, g.id))
+		w.note("group %s of %s in zones %v, tags %v, of AKS: %v, deallocates: %v. %s", g.id, size, set.Zones, tags, g.ofAKS, g.deallocates, g.flaw)
+		w.groups, flags = append(w.groups, g), append(flags, fmt.Sprintf("--nodes=%d:%d:%s%s", g.min, g.max, policy, g.id))
 	}
 	return flags
 }

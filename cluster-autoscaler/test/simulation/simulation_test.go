@@ -47,12 +47,15 @@ const (
 	hung               occurrence = "a call to Azure hung"
 	lied               occurrence = "Azure was set to lie"
 	deposed            occurrence = "a paused leader resumed beside its successor"
+	restarted          occurrence = "a deallocated VM was started again"
+	keptInUpgrade      occurrence = "a node was kept because AKS was upgrading its pool"
 	// waitedOut is allowed, but must stay rare.
 	waitedOut occurrence = "a pod that a group could run had to wait for a workload's backoff"
 )
 
 var required = []occurrence{
 	drained, removedUnready, removedNeverJoined, preempted, boughtForVolume, keptForVolume, boughtInVain, keptElsewhere, sparedIntruder, hung, lied, deposed,
+	restarted, keptInUpgrade,
 }
 
 func TestSimulation(t *testing.T) {
@@ -205,6 +208,7 @@ func (w *world) step(disturbed bool) {
 		}
 	}
 	w.checkWrites()
+	w.endUpgrades()
 	w.runNodes()
 	w.runControllers(disturbed)
 	w.schedule()

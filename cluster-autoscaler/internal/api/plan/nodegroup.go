@@ -69,6 +69,8 @@ type Increase struct {
 	Max   int    `json:"max"`
 	// Pods is how many pending pods the new nodes are for; none if they only make up the minimum.
 	Pods int `json:"pods"`
+	// Unusable is as in cloud.Increase.
+	Unusable []string `json:"unusable,omitempty"`
 }
 
 // FailedScaleUp is a scale-up that did not give its nodes.
@@ -101,5 +103,5 @@ type InstanceDeletion struct {
 
 // Request returns the increase as the cloud takes it.
 func (i Increase) Request() cloud.Increase {
-	return cloud.Increase{NodeGroupID: i.Group, From: i.From, To: i.To}
+	return cloud.Increase{NodeGroupID: i.Group, From: i.From, To: i.To, Unusable: i.Unusable}
 }

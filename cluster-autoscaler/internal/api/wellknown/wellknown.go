@@ -30,6 +30,12 @@ const Domain = "tideline.internal"
 // so that whoever leads next can finish or undo the deletion.
 const DeletionAnnotation = Domain + "/removal"
 
+// The values of DeletionAnnotation.
+const (
+	DeletionWithCordon    = "cordoned"
+	DeletionWithoutCordon = "tainted"
+)
+
 // PriorityConfigMap is the fixed name of the priority expander's ConfigMap.
 const PriorityConfigMap = "cluster-autoscaler-priority-expander"
 

@@ -90,11 +90,11 @@ func (s *nodeGroupState) settlePowerChanges(listedAt time.Time) {
 
 // chooseToStart returns up to count deallocated VMs. Those whose last start failed come last. Among the
 // others it evens out the zones, and takes turns, so that one broken VM is not tried again and again.
-func (s *nodeGroupState) chooseToStart(count int) (chosen []instance) {
+func (s *nodeGroupState) chooseToStart(count int, unusable []string) (chosen []instance) {
 	var candidates []instance
 	inZone := map[string]int{}
 	for i, vm := range s.instances {
-		if vm.Instance.Instance = s.published[i]; vm.State == cloud.Deallocated {
+		if vm.Instance.Instance = s.published[i]; vm.State == cloud.Deallocated && !slices.Contains(unusable, vm.ProviderID) {
 			candidates = append(candidates, vm)
 		} else if vm.State.InTarget() {
 			inZone[vm.Zone]++
@@ -117,7 +117,7 @@ func (p *Provider) startDeallocated(ctx context.Context, inc *increase) *cloud.E
 	var doc *backend.Resource
 	p.locked(func() {
 		if p.writeError(g) == nil {
-			doc, toStart = r.doc, s.chooseToStart(min(inc.To+s.deallocated-s.target(), inc.maxDelta))
+			doc, toStart = r.doc, s.chooseToStart(min(inc.To+s.deallocated-s.target(), inc.maxDelta), inc.Unusable)
 		}
 	})
 	if len(toStart) == 0 {

@@ -73,6 +73,18 @@ func TestOnlyWhatCannotBeStartedIsCreated(t *testing.T) {
 	})
 }
 
+func TestADeallocationThatCouldBeCancelledCountsTowardsTheMaximum(t *testing.T) {
+	simulateWith(t, armsim.Options{Timing: usualTiming, Quirks: armsim.Quirks{ResizePreempts: true}}, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 2})
+		r.start("0:2:Deallocate:a")
+		r.mustDeallocate("a", 1)
+		assert.Equal(r, cloud.Conflict, classOf(r.increase("a", 1).Err))
+		r.run(30 * time.Second)
+		r.mustIncrease("a", 1)
+		assert.Equal(r, 2, r.sim.Capacity("a"))
+	})
+}
+
 func TestAFailedStartIsOutOfResourcesAndLosesNoVM(t *testing.T) {
 	simulate(t, func(r *rig) {
 		stopped := r.withDeallocated(2)
@@ -112,6 +124,15 @@ func TestStartedVMsEvenOutTheZones(t *testing.T) {
 		r.start("0:9:Deallocate:a")
 		r.mustIncrease("a", 1)
 		assert.Equal(r, all[1:2], r.ids("a", cloud.Creating), "the one VM that runs is in the first zone")
+	})
+}
+
+func TestAnUnusableVMIsNotStarted(t *testing.T) {
+	simulate(t, func(r *rig) {
+		stopped := r.withDeallocated(2)
+		r.IncreaseSize(r.ctx, []cloud.Increase{{NodeGroupID: "a", From: 2, To: 4, Unusable: stopped[:1]}})
+		assert.Equal(r, stopped[:1], r.ids("a", cloud.Deallocated))
+		assert.Equal(r, 5, r.sim.Capacity("a"))
 	})
 }
 

@@ -58,7 +58,7 @@ func TestNothingIsDeletedDuringAnUpgrade(t *testing.T) {
 			assert.Empty(r, r.sim.Writes())
 
 			r.sim.EndUpgrade(id)
-			r.run(6 * time.Minute)
+			r.run(time.Minute)
 			assert.Empty(r, r.group(id).Busy)
 			r.mustDelete(id, 1)
 			r.run(5 * time.Second)

@@ -120,6 +120,10 @@ func (p *Provider) poolsDue(now time.Time) bool {
 	}
 	// The list only adds to what is known, and the identity may lack the right to it.
 	slow := max(p.cfg.ListTTL, p.cfg.InstancesTTL)
+	if slices.ContainsFunc(p.nodeGroups, func(g *nodeGroup) bool { return lo.FromPtr(p.poolOf(g.resource)).Busy }) {
+		// Its scale set is waiting for AKS to finish.
+		slow = p.cfg.ListTTL
+	}
 	refused := read.err != nil && read.err.Class == cloud.Forbidden
 	return p.wantsPools() && read.due(lo.Ternary(refused, now.Add(-slow), now), slow)
 }

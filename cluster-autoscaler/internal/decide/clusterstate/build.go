@@ -146,7 +146,7 @@ func (b *builder) learnLocalStorage(group *NodeGroup, nodes []template.Node) {
 	}
 	group.LocalStorage = b.snapshot.Storage().TemplateCapacity(storage)
 	for _, node := range group.Nodes {
-		if node.restarted {
+		if node.Restarted {
 			b.snapshot.Storage().Restarted(node.Object.Name, node.Arrived)
 		}
 	}

@@ -30,14 +30,15 @@ type Node struct {
 	ToBeDeleted bool
 	// LeftoverTaint is set if the node still has the taint of a deallocation that is over.
 	LeftoverTaint bool
-	// Arrived is when the node registered or, if its instance had been deallocated, was started again.
-	Arrived time.Time
+	// Arrived is when the node registered or, if its instance had been deallocated, was Restarted.
+	Arrived   time.Time
+	Restarted bool
 	// StartingUntil is how long it has from then to become ready.
 	StartingUntil time.Time
 	// Upcoming is the node as it will be, if it is young and not yet like its template.
 	Upcoming *corev1.Node
 
-	lacksResource, restarted bool
+	lacksResource bool
 	// draGPUs counts the devices that GPU drivers offer on the node through DRA.
 	draGPUs int64
 }
@@ -105,7 +106,7 @@ func (b *builder) stateOf(node *Node) plan.NodeState {
 		return plan.Deleting
 	case node.Off(), cluster.FindCondition(object, "Suspended").Status == corev1.ConditionTrue:
 		return plan.Suspended
-	case instance != nil && node.Group.Deallocates && !node.restarted && cluster.FindTaint(object, wellknown.ShutdownTaint) != nil:
+	case instance != nil && node.Group.Deallocates && !node.Restarted && cluster.FindTaint(object, wellknown.ShutdownTaint) != nil:
 		// The cloud controller has seen it before our next list could.
 		return plan.Suspended
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/samber/lo"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -55,11 +57,27 @@ func (b *builder) trackRestarts(group *NodeGroup, deleting map[string]plan.NodeD
 }
 
 func (b *builder) noteRestart(node *Node, restarted time.Time, beingDeleted bool) {
-	if node.restarted = restarted.After(node.Arrived); node.restarted {
+	if node.Restarted = restarted.After(node.Arrived); node.Restarted {
 		node.Arrived, node.StartingUntil = restarted, restarted.Add(b.Policy.Nodes.MaxProvisionTime)
 	}
-	over := node.Instance.State == cloud.Deallocated || node.restarted && !cluster.TaintTime(node.Object, wellknown.ToBeDeletedTaint).After(restarted)
+	over := node.Instance.State == cloud.Deallocated || node.Restarted && !cluster.TaintTime(node.Object, wellknown.ToBeDeletedTaint).After(restarted)
 	if node.ToBeDeleted && over && !beingDeleted {
 		node.ToBeDeleted, node.LeftoverTaint = false, true
 	}
+}
+
+// CordonedDeallocated returns the provider IDs of the deallocated instances whose nodes someone else has
+// cordoned. Starting one would give no pod a place.
+func (g *NodeGroup) CordonedDeallocated() (providerIDs []string) {
+	for _, node := range g.Nodes {
+		if node.Off() && node.Object.Spec.Unschedulable && node.Object.Annotations[wellknown.DeletionAnnotation] != wellknown.DeletionWithCordon {
+			providerIDs = append(providerIDs, node.Instance.ProviderID)
+		}
+	}
+	return providerIDs
+}
+
+// FailedToRestart reports whether the node's instance was started again, and the node did not come back.
+func (n *Node) FailedToRestart() bool {
+	return n.Restarted && n.State == plan.Unready && cluster.FindCondition(n.Object, corev1.NodeReady).LastTransitionTime.Time.Before(n.StartingUntil)
 }

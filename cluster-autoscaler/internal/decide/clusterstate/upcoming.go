@@ -18,7 +18,7 @@ import (
 // and network agents come after Ready, and the pods that wait for them must not trigger another scale-up.
 func (b *builder) treatAsUpcoming(node *Node, t *template.Template) {
 	object := node.Object
-	if node.State != plan.Ready && node.State != plan.Starting || node.ToBeDeleted || !b.young(node) || !node.restarted && !template.OfSize(object, &node.Group.NodeGroup) {
+	if node.State != plan.Ready && node.State != plan.Starting || node.ToBeDeleted || !b.young(node) || !node.Restarted && !template.OfSize(object, &node.Group.NodeGroup) {
 		return
 	}
 	registered := b.View.CSINodes.Named(object.Name)

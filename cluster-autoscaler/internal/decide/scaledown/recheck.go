@@ -45,7 +45,7 @@ func nodeOf(state *clusterstate.State, deletion plan.NodeDeletion) (*clusterstat
 	if node == nil || node.Group == nil || node.Instance.ProviderID != deletion.ProviderID || node.Instance.VMID != deletion.VMID {
 		return nil, why.Because(why.NotManaged, "the node or its machine is gone")
 	}
-	if !deletion.Requested && deletion.Deallocate != node.Group.Deallocates {
+	if meantToDelete := !deletion.Deallocate && (deletion.Requested || deletion.Unready && node.Restarted); !meantToDelete && deletion.Deallocate != node.Group.Deallocates {
 		return nil, why.Because(why.GroupUnavailable, "the scale-down mode of its group has changed")
 	}
 	return node, nil
