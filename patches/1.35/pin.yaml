@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 4e60bf1062d9506003cc6686aaa8420edef69fb5
-commit: 4e60bf1062d9506003cc6686aaa8420edef69fb5
+ref: 1a457efaf015c378fac32668c7c36881fabb6dfd
+commit: 1a457efaf015c378fac32668c7c36881fabb6dfd
 regenerate: scripts/repin.sh
 check: make build
