@@ -43,7 +43,7 @@ linters:
           deny:
             - {pkg: tideline.internal, desc: every step of the loop imports these packages}
         only-the-loop-and-the-commands-decide:
-          files: ["!$test", "**/internal/**", "!**/internal/decide/**", "!**/internal/loop/*", "!**/internal/command/**", "!**/internal/report/debugsnapshot/*"]
+          files: ["!$test", "**/internal/**", "!**/internal/decide/**", "!**/internal/loop/*", "!**/internal/command/**", "!**/internal/report/debugsnapshot/*", "!**/test/scene/**"]
           deny:
             - {pkg: tideline.internal/cluster-autoscaler/internal/decide, desc: read the plan from api/plan}
         only-the-loop-acts:
