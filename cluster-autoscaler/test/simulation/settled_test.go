@@ -36,7 +36,7 @@ func (w *world) checkSettled() {
 func (w *world) unexplained(g *group, machines []armsim.Machine) int {
 	return count(machines, func(m armsim.Machine) bool {
 		f := w.fates[m.VMID]
-		return m.Group == g.id && w.nodeOf(m) == nil && !(g.deallocates && isOff(m)) && (f.lost || f.mistaken || !f.ours)
+		return m.Group == g.id && w.nodeOf(m) == nil && (!g.deallocates || !isOff(m)) && (f.lost || f.mistaken || !f.ours)
 	})
 }
 
