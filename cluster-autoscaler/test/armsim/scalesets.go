@@ -2,6 +2,7 @@ package armsim
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -67,7 +68,9 @@ func (s *Sim) AddScaleSet(spec ScaleSet) {
 	spec.OSDiskGB = cmp.Or(spec.OSDiskGB, 128)
 	tags := map[string]string{}
 	maps.Copy(tags, spec.Tags)
-	set := &scaleSet{ScaleSet: spec, etag: 1, history: []revision{{capacity: spec.Capacity, etag: 1}}, uniqueID: s.guid()}
+	s.scaleSetsAdded++
+	uniqueID := fmt.Sprintf("bbbbbbbb-0000-4000-8000-%012x", s.scaleSetsAdded)
+	set := &scaleSet{ScaleSet: spec, etag: 1, history: []revision{{capacity: spec.Capacity, etag: 1}}, uniqueID: uniqueID}
 	size := spec.Size
 	if len(spec.Mix) > 0 {
 		set.Size, size = "Mix", spec.Mix[0]

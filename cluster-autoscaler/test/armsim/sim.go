@@ -146,6 +146,8 @@ type Sim struct {
 	operations map[string]*operation
 	running    []*operation
 	serial     int
+	// scaleSetsAdded is apart from serial, so that the IDs of VMs stay as recorded files have them.
+	scaleSetsAdded int
 
 	quotas   map[string]int
 	faults   []*Fault

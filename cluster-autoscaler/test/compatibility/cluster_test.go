@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -49,7 +50,7 @@ type cluster struct {
 
 // newCluster starts a sandbox that has the shipped CustomResourceDefinitions.
 func newCluster(t *testing.T) *cluster {
-	box := sandbox.ForTest(t, sandbox.Config{})
+	box := sandbox.ForTest(t, sandbox.Config{BeforeRegister: withRecordedMemory})
 	client, err := dynamic.NewForConfig(box.REST)
 	require.NoError(t, err)
 	version := schema.GroupVersion{Group: "tideline.internal", Version: "v1alpha1"}
@@ -69,6 +70,15 @@ func newCluster(t *testing.T) *cluster {
 	})
 	c.must(c.Grant(t.Context(), account, rbac))
 	return c
+}
+
+// withRecordedMemory gives a node all of its size's memory, as the nodes had when the release ran.
+func withRecordedMemory(machine armsim.Machine, node *corev1.Node) bool {
+	if memory, found := map[string]string{"Standard_D4s_v3": "16Gi", "Standard_L8s_v3": "64Gi"}[machine.Size]; found {
+		node.Status.Capacity[corev1.ResourceMemory] = resource.MustParse(memory)
+		node.Status.Allocatable[corev1.ResourceMemory] = resource.MustParse(memory)
+	}
+	return true
 }
 
 func (c *cluster) must(err error) {

@@ -56,6 +56,9 @@ func TestInACluster(t *testing.T) {
 	for _, group := range input["groups"].([]any) {
 		// Only the process that saw an operation fail reports it.
 		delete(group.(map[string]any), "growFailure")
+		if !*record {
+			correctAllocatable(group.(map[string]any))
+		}
 	}
 	assertWhole(t, "input", withoutTimes(t, input), withoutTimes(t, snapshot["input"]))
 }
@@ -72,6 +75,22 @@ func migrate(t *testing.T, checkpoint map[string]any) {
 	require.NotEmpty(t, attempts)
 	scaleUp["attempts"] = attempts
 	delete(scaleUp, "zoneAttempts")
+
+	// The digest of an AKS pool covers the labels that are now predicted too. The rest of its entry must stay.
+	unstructured.RemoveNestedField(checkpoint, "groups", "batch/Standard_D8s_v3", "template", "config")
+}
+
+// correctAllocatable puts the right figures in a node group's template nodes. The release counted
+// memory that a guest never sees, and the part of a disk that AKS's kubelet keeps free.
+func correctAllocatable(group map[string]any) {
+	right := map[any]string{"16Gi": "15764Mi", "30418Mi": "29306Mi", "64Gi": "63441Mi", "112Gi": "111119Mi"}
+	for _, node := range group["template"].(map[string]any)["nodes"].([]any) {
+		allocatable := node.(map[string]any)["status"].(map[string]any)["allocatable"].(map[string]any)
+		allocatable["memory"] = right[allocatable["memory"]]
+		if group["id"] == "batch/Standard_D8s_v3" {
+			allocatable["ephemeral-storage"] = "114032Mi"
+		}
+	}
 }
 
 // checkSnapshot shows that no key was renamed or dropped, which a replay alone could miss.
