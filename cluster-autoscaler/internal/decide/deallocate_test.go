@@ -241,3 +241,39 @@ func TestANodeThatARestartDoesNotMendIsDeleted(t *testing.T) {
 	_, stop := s.Decider.Recheck(s.Observe(), s.Now, deletion, nil)
 	require.Nil(t, stop)
 }
+
+// After a restart, one that never came up looks like one whose start has failed.
+func TestAFailedVMWithoutANodeIsDeletedAndNotStarted(t *testing.T) {
+	s := New(t)
+	g := deallocating(s)
+	g.Node("n")
+	s.Queue.Remove(withStopped(g, 1)[0])
+	failed := &g.Instances[1]
+	failed.Err = &cloud.Error{Class: cloud.NoCapacity, Code: "start-deallocated-failed"}
+	result := s.Decide()
+	require.Len(t, result.InstanceDeletions, 1)
+	require.Equal(t, failed.ProviderID, result.InstanceDeletions[0].Instance.ProviderID)
+
+	s.Pods("web", 2, CPU("6"))
+	require.Equal(t, []string{failed.ProviderID}, s.After(6 * time.Minute).ScaleUp[0].Request().Unusable)
+}
+
+func TestAStartedNodeHasTheRoomOfItsTerminatingPods(t *testing.T) {
+	s := New(t)
+	g := deallocating(s)
+	s.Pod("old", CPU("6"), On(withStopped(g, 2)[0].Name), Terminating(s.Now.Add(-time.Hour)))
+	s.Pod("new", CPU("6"))
+	require.Equal(t, Added{"a": 1}, s.Decide().Added())
+	start(g, 1)
+	require.Empty(t, s.After(time.Second).ScaleUp)
+}
+
+// A resize can cancel the deallocation.
+func TestANodeCountsTowardsTheClustersLimitsUntilItIsDeallocated(t *testing.T) {
+	s := New(t, "--max-nodes-total=2")
+	g := deallocating(s)
+	withStopped(g, 1)
+	g.Instances[0].State = cloud.Deallocating
+	s.Pods("web", 2, CPU("6"))
+	require.Equal(t, Added{"a": 1}, s.Decide().Added())
+}

@@ -56,7 +56,7 @@ func (w *world) checkDeleteRequest(p *process, request *http.Request) {
 		}
 		if n := w.nodeOf(m); n != nil {
 			w.checkDeleteOf(n, p)
-			if (action == "deallocate") != g.deallocates && (n.ready || m.Started.IsZero()) {
+			if (action == "deallocate") != g.deallocates && (n.ready || m.Started.IsZero() && !w.fates[m.VMID].wasShutDown) {
 				w.violated("%s got a %s, which is not the mode of its group", n.Name, action)
 			}
 		} else if g.deallocates && isOff(m) && !m.Failed {
@@ -107,6 +107,9 @@ func (w *world) checkDelete(g *group, ids []string, machines []armsim.Machine) {
 	for _, m := range machines {
 		if !slices.ContainsFunc(ids, func(id string) bool { return strings.EqualFold(id, m.ProviderID) }) {
 			continue
+		}
+		if f := w.fates[m.VMID]; f != nil && m.Deallocated {
+			f.wasShutDown = true
 		}
 		if n := w.nodeOf(m); n != nil && !n.closed() {
 			w.violated("%s was opened to pods while a delete could still land, and it did", n.Name)

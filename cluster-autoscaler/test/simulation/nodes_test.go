@@ -34,6 +34,8 @@ type fate struct {
 	knownOnlyTo string
 	// started is the last start of the machine that has been judged.
 	started time.Time
+	// wasShutDown is set once Azure has accepted its deallocation, even if that was then cancelled.
+	wasShutDown bool
 }
 
 type node struct {

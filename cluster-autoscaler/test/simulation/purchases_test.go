@@ -107,6 +107,10 @@ func (w *world) checkPurchase(g *group, bought int, machines []armsim.Machine) {
 	}
 	coming := func(groups ...*group) int {
 		return count(machines, func(m armsim.Machine) bool {
+			// A VM that was evicted or shut down under its pods comes back for those.
+			if n := w.nodeOf(m); n != nil && slices.ContainsFunc(n.pods, func(p *pod) bool { return p.workload != w.agent && p.DeletionTimestamp == nil }) {
+				return false
+			}
 			f := w.fates[m.VMID]
 			return f != nil && f.ours && !w.unknowable(m) && (!m.Booted || m.Starting) && !m.Deleting && !m.Failed && !isOff(m) && slices.Contains(groups, w.group(m.Group))
 		})

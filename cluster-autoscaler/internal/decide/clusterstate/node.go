@@ -76,7 +76,7 @@ func (b *builder) matchInstances() {
 			case node != nil && node.Group == nil && !b.isPredecessor(node, instance):
 				node.Group, node.Instance = group, instance
 				group.Nodes = append(group.Nodes, node)
-			case instance.State.InTarget() && (node == nil || node.Group == nil):
+			case (instance.State.InTarget() || failedWhileOff(instance)) && (node == nil || node.Group == nil):
 				group.unregistered = append(group.unregistered, instance)
 			}
 		}

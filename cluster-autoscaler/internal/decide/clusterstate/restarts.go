@@ -33,7 +33,7 @@ func (b *builder) trackRestarts(group *NodeGroup, deleting map[string]plan.NodeD
 		at, known := before[key]
 		switch {
 		case instance.State.Off():
-			if !at.IsZero() && now.Sub(at) < b.Policy.Nodes.MaxProvisionTime && instance.Err != nil {
+			if node != nil && !at.IsZero() && now.Sub(at) < b.Policy.Nodes.MaxProvisionTime && instance.Err != nil {
 				group.failedStarts = append(group.failedStarts, instance)
 			}
 			restarted[key] = time.Time{}
@@ -66,9 +66,19 @@ func (b *builder) noteRestart(node *Node, restarted time.Time, beingDeleted bool
 	}
 }
 
-// CordonedDeallocated returns the provider IDs of the deallocated instances whose nodes someone else has
-// cordoned. Starting one would give no pod a place.
-func (g *NodeGroup) CordonedDeallocated() (providerIDs []string) {
+// failedWhileOff reports whether the instance has failed to start, or has never run. Azure shows both alike.
+func failedWhileOff(instance *cloud.Instance) bool {
+	return instance.State == cloud.Deallocated && instance.Err != nil
+}
+
+// NotWorthStarting returns the provider IDs of the deallocated instances that would give no pod a place:
+// those that have failed and have no node, and those whose nodes someone else has cordoned.
+func (g *NodeGroup) NotWorthStarting() (providerIDs []string) {
+	for _, instance := range g.unregistered {
+		if failedWhileOff(instance) {
+			providerIDs = append(providerIDs, instance.ProviderID)
+		}
+	}
 	for _, node := range g.Nodes {
 		if node.Off() && node.Object.Spec.Unschedulable && node.Object.Annotations[wellknown.DeletionAnnotation] != wellknown.DeletionWithCordon {
 			providerIDs = append(providerIDs, node.Instance.ProviderID)

@@ -79,7 +79,8 @@ type NodeGroup struct {
 func (s *State) UsageWithUpcoming() *quota.Usage {
 	usage := &quota.Usage{Limits: s.Policy.Limits}
 	for _, node := range s.Nodes {
-		if !node.Off() {
+		// A resize can cancel a deallocation.
+		if !node.Off() || node.Instance.State == cloud.Deallocating {
 			usage.Add(node.upcomingSize(), 1)
 		}
 	}

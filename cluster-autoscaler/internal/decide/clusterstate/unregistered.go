@@ -36,7 +36,7 @@ func (b *builder) trackUnregistered(group *NodeGroup, instance *cloud.Instance, 
 		group.deletable = append(group.deletable, plan.InstanceDeletion{Group: group.ID, Instance: *instance, Cause: cause})
 	}
 	switch {
-	case instance.State == cloud.Failed:
+	case instance.State == cloud.Failed, failedWhileOff(instance):
 		if !entry.Reported {
 			failures.failed(instance.Err, 1)
 		}

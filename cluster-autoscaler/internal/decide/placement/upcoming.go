@@ -48,6 +48,10 @@ func (p *Placement) addUpcoming(g *NodeGroup, reservations []checkpoint.Reservat
 func (p *Placement) completeYoungNode(node *clusterstate.Node, zone *Zone) {
 	present := map[cluster.Key]bool{}
 	for _, pod := range p.Snapshot.RemovePods(node.Fit, node.Upcoming) {
+		// Only the kubelet can end these, and it does so as soon as it is back.
+		if node.Restarted && pod.Source.DeletionTimestamp != nil {
+			continue
+		}
 		p.Snapshot.Restore(pod, node.Fit)
 		if set, ok := template.DaemonSetOf(pod.Source); ok {
 			present[set] = true
