@@ -3,6 +3,7 @@ package azure_test
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -181,11 +182,13 @@ func TestAnOlderETagDoesNotRollTheSizeBack(t *testing.T) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 1})
 		r.sim.Resize("a", 2)
 		r.start("0:9:a")
-		r.rewrite = strings.NewReplacer(`"etag":"\"2\""`, `"etag":"\"1\""`, `"capacity":2`, `"capacity":1`).Replace
+		var caughtUp atomic.Bool
+		older := strings.NewReplacer(`"etag":"\"2\""`, `"etag":"\"1\""`, `"capacity":2`, `"capacity":1`)
+		r.rewrite = func(body string) string { return lo.Ternary(caughtUp.Load(), body, older.Replace(body)) }
 		r.mustIncrease("a", 1)
 		assert.Equal(r, `"2"`, r.calls(armsim.PutScaleSet)[0].IfMatch)
 		assert.Equal(r, 3, r.sim.Capacity("a"))
-		r.rewrite = nil
+		caughtUp.Store(true)
 		r.run(45 * time.Second)
 
 		r.sim.Remove("a")
