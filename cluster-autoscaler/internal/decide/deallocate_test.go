@@ -277,3 +277,12 @@ func TestANodeCountsTowardsTheClustersLimitsUntilItIsDeallocated(t *testing.T) {
 	s.Pods("web", 2, CPU("6"))
 	require.Equal(t, Added{"a": 1}, s.Decide().Added())
 }
+
+// A stale list can still show a VM as being created. Its kubelet answers, so it was never shut down.
+func TestABrokenNodeIsNotTakenForARestartedOne(t *testing.T) {
+	s := New(t)
+	g := deallocating(s)
+	g.Node("broken", NotReady)
+	g.Instances[0].State = cloud.Creating
+	require.Equal(t, 1, s.Decide().Counts.Unready)
+}

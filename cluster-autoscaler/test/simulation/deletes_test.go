@@ -25,6 +25,7 @@ func (w *world) checkNodeUpdate(n *node, update *corev1.Node) {
 	}
 	if closes := cluster.FindTaint(update, wellknown.ToBeDeletedTaint) != nil; closes != n.closed() {
 		w.note("deletion taint on %s: %v", n.Name, closes)
+		n.closedUnready = closes && !n.ready
 		if !closes && n.ready && isOff(w.machineOf(n)) && n.machine.Group != "spot" && time.Since(w.stalledUntil) > staleness {
 			w.violated("%s was opened to pods, although it is deallocated and still looks ready", n.Name)
 		}
@@ -56,7 +57,7 @@ func (w *world) checkDeleteRequest(p *process, request *http.Request) {
 		}
 		if n := w.nodeOf(m); n != nil {
 			w.checkDeleteOf(n, p)
-			if (action == "deallocate") != g.deallocates && (n.ready || m.Started.IsZero() && !w.fates[m.VMID].wasShutDown) {
+			if (action == "deallocate") != g.deallocates && (n.ready && !n.closedUnready || m.Started.IsZero() && !w.fates[m.VMID].wasShutDown) {
 				w.violated("%s got a %s, which is not the mode of its group", n.Name, action)
 			}
 		} else if g.deallocates && isOff(m) && !m.Failed {

@@ -49,6 +49,8 @@ type node struct {
 	off time.Time
 
 	cordonedByHand, hasVolume bool
+	// closedUnready is set if it was not ready when its latest deletion began.
+	closedUnready bool
 	// protected is the world's version when someone annotated the node.
 	protected int
 	// read is when the node was last read from the API server, and listed when its pods were.

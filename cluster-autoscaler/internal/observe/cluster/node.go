@@ -109,10 +109,15 @@ func TaintTime(node *corev1.Node, key string) time.Time {
 	return time.Time{}
 }
 
+// LooksShutDown reports whether the cloud controller has found the node's VM shut down, or its kubelet is silent.
+func LooksShutDown(node *corev1.Node) bool {
+	return FindTaint(node, wellknown.ShutdownTaint) != nil || FindCondition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
+}
+
 // SilentInstances returns the provider IDs of the nodes that look as if their VMs had been shut down.
 func (v *View) SilentInstances() (providerIDs []string) {
 	for _, node := range v.Nodes {
-		if FindTaint(node, wellknown.ShutdownTaint) != nil || FindCondition(node, corev1.NodeReady).Status == corev1.ConditionUnknown {
+		if LooksShutDown(node) {
 			providerIDs = append(providerIDs, node.Spec.ProviderID)
 		}
 	}
