@@ -172,3 +172,21 @@ func TestABootingMachineDoesNotCountTowardsTheMinimum(t *testing.T) {
 	g.Boot()
 	require.Len(t, s.Decide().InstanceDeletions, 1)
 }
+
+// The delete can fail, and the instance is paid for until then.
+func TestAnOverdueInstanceCountsTowardsTheClustersLimitsUntilItIsGone(t *testing.T) {
+	s := New(t, "--max-nodes-total=2")
+	g := s.Group("a")
+	s.Group("b")
+	s.Pod("running", On(g.Node("n").Name), CPU("6"))
+	s.Decide()
+	g.Create(1)
+	s.After(time.Second)
+	require.Len(t, s.After(16*time.Minute).InstanceDeletions, 1)
+
+	g.Instances[1].State, g.Target = cloud.Deleting, 1
+	s.Pod("web", CPU("6"))
+	require.Empty(t, s.After(time.Minute).ScaleUp)
+	g.Instances = g.Instances[:1]
+	require.Equal(t, Added{"b": 1}, s.After(time.Second).Added())
+}

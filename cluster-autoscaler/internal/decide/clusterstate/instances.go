@@ -78,6 +78,9 @@ func (b *builder) trackInstances(group *NodeGroup) {
 			if instance.State == cloud.Deleting {
 				if entry, known := saved.Unregistered[instanceKey(instance)]; known {
 					unregistered[instanceKey(instance)] = entry
+					if b.Clock.Elapsed(entry.Since, b.Policy.Nodes.MaxProvisionTime) {
+						group.overdueDeleting++
+					}
 				}
 			}
 		}

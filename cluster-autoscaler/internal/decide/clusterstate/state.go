@@ -66,6 +66,8 @@ type NodeGroup struct {
 	missing int
 	// overdue counts the instances that are paid for and have not come in time.
 	overdue int
+	// overdueDeleting counts those that overdue leaves out because they are being deleted.
+	overdueDeleting int
 	// toBeDeleted and instanceDeletions count the nodes and instances that are to go, and that Target includes.
 	// Those that are shut down are left out.
 	toBeDeleted, instanceDeletions int
@@ -89,8 +91,8 @@ func (s *State) UsageWithUpcoming() *quota.Usage {
 		if group.Template != nil {
 			size = group.NodeSize()
 		}
-		// An overdue instance may still turn up.
-		usage.Add(size, len(group.UpcomingZones)+group.overdue)
+		// An overdue instance may still turn up, even if it is being deleted, since that can fail.
+		usage.Add(size, len(group.UpcomingZones)+group.overdue+group.overdueDeleting)
 	}
 	return usage
 }
