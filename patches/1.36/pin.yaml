@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 4c368e9a7bf5dac213c313c687e45a5e0f5094f4
-commit: 4c368e9a7bf5dac213c313c687e45a5e0f5094f4
+ref: 0c06bdbfda92102722db8090ee904f562cea7e5a
+commit: 0c06bdbfda92102722db8090ee904f562cea7e5a
 regenerate: scripts/repin.sh
 check: make build
