@@ -25,6 +25,8 @@ type Node struct {
 	Expendable []*Pod
 
 	info *framework.NodeInfo
+	// added is the position of the undo log just after a simulated node was added, and 0 for a real one.
+	added Savepoint
 }
 
 // Name returns the node's name.
@@ -110,6 +112,11 @@ func (n *Node) remove(pod *Pod) {
 	// This fails only for a pod that is not on the node.
 	_ = n.info.RemovePod(klog.Logger{}, pod.object)
 	n.refresh()
+	n.uncount(pod)
+}
+
+// uncount is the part of remove that reaches beyond the node's NodeInfo.
+func (n *Node) uncount(pod *Pod) {
 	pod.placed--
 	if pod.selectorGroup.terminating {
 		n.terminating--

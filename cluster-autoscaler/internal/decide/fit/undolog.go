@@ -42,6 +42,10 @@ func (s *Snapshot) Rollback(savepoint Savepoint) {
 	}
 	for _, entry := range slices.Backward(s.undoLog[savepoint:]) {
 		switch {
+		case entry.sign > 0 && entry.node.added > savepoint:
+			// The node goes too, so there is no need to empty it.
+			entry.node.uncount(entry.pod)
+			s.storage.Release(entry.allocation)
 		case entry.sign > 0:
 			entry.node.remove(entry.pod)
 			s.storage.Release(entry.allocation)
@@ -68,6 +72,7 @@ func (s *Snapshot) AddNode(object *corev1.Node) *Node {
 	s.nodes[object.Name] = node
 	s.ordered = append(s.ordered, node)
 	s.undoLog = append(s.undoLog, undoEntry{node: node, object: object})
+	node.added = s.Savepoint()
 	return node
 }
 
