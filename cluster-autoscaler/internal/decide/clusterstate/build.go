@@ -65,7 +65,7 @@ func Build(input Input, snapshot *fit.Snapshot, saved *checkpoint.Checkpoint, jo
 	}
 	b.findDRAGPUs()
 	for _, node := range s.Nodes {
-		node.State = b.stateOf(node)
+		node.State, node.size = b.stateOf(node), sizeOf(node.Object, node.Group, node.draGPUs)
 	}
 	for _, group := range s.NodeGroups {
 		if reason := journal.Guard("group", group.ID, func() { b.buildNodeGroup(group) }); reason != nil {

@@ -64,12 +64,15 @@ func (n *Node) Size() quota.Size {
 	if n.Off() {
 		return quota.Size{}
 	}
-	return sizeOf(n.Object, n.Group, n.draGPUs)
+	return n.size
 }
 
 // upcomingSize is Size for a node that may not show its GPUs yet.
 func (n *Node) upcomingSize() quota.Size {
-	return sizeOf(cmp.Or(n.Upcoming, n.Object), n.Group, n.draGPUs)
+	if n.Upcoming == nil {
+		return n.size
+	}
+	return sizeOf(n.Upcoming, n.Group, n.draGPUs)
 }
 
 // NodeSize returns what a new node counts for in the cluster's limits. One of an instance mix may be of its largest size.

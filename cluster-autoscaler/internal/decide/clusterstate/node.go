@@ -12,6 +12,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/decide/quota"
 	"tideline.internal/cluster-autoscaler/internal/decide/template"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -41,6 +42,7 @@ type Node struct {
 	lacksResource bool
 	// draGPUs counts the devices that GPU drivers offer on the node through DRA.
 	draGPUs int64
+	size    quota.Size
 }
 
 // Schedulable reports whether pods can be counted on to land on the node.
