@@ -63,3 +63,6 @@ func AwaitRetry(ctx context.Context, err error, deadline time.Time) bool {
 	pause := max(refusal.RetryAfter, 5*time.Second)
 	return time.Until(deadline) >= pause && wait.PollUntilContextCancel(ctx, pause, false, func(context.Context) (bool, error) { return true, nil }) == nil
 }
+
+// StartFailedCode is the code of a deallocated instance that could not be started.
+const StartFailedCode = "start-deallocated-failed"

@@ -26,10 +26,8 @@ type powerChange struct {
 	failed bool
 }
 
-const startFailedCode = "start-deallocated-failed"
-
 var (
-	errStartFailed          = &cloud.Error{Class: cloud.NoCapacity, Code: startFailedCode, Message: "the VM has failed and is not running"}
+	errStartFailed          = &cloud.Error{Class: cloud.NoCapacity, Code: cloud.StartFailedCode, Message: "the VM has failed and is not running"}
 	errSurvivedDeallocation = arm.Errorf(cloud.Other, "Azure accepted the deallocation, but the VM still runs")
 )
 
@@ -38,7 +36,7 @@ func asStartFailure(err *cloud.Error) *cloud.Error {
 	if err == nil || err.Class != cloud.Other && !isShortage(err) {
 		return err
 	}
-	return &cloud.Error{Class: cloud.NoCapacity, Code: startFailedCode, Message: err.Error()}
+	return &cloud.Error{Class: cloud.NoCapacity, Code: cloud.StartFailedCode, Message: err.Error()}
 }
 
 // powerState is the state of a VM that is not being deleted.

@@ -67,7 +67,7 @@ func (d *deleteRequest) isUnderWay(vm instance) bool {
 func (p *Provider) findInstances(nodeGroupID string, providerIDs []string) (*nodeGroup, []instance, *cloud.Error) {
 	g := p.nodeGroup(nodeGroupID)
 	if g == nil {
-		return nil, nil, arm.Errorf(cloud.NotFound, "%s is not a managed group", nodeGroupID)
+		return nil, nil, errNotManaged(nodeGroupID)
 	}
 	if now := p.deps.Clock.Now(); !g.state.listed {
 		return nil, nil, p.nodeGroupError(g, now)

@@ -46,7 +46,7 @@ func (p *Provider) IncreaseSize(ctx context.Context, increases []cloud.Increase)
 			g := p.nodeGroup(request.NodeGroupID)
 			switch {
 			case g == nil:
-				outcomes[i].Err = arm.Errorf(cloud.NotFound, "%s is not a managed group", request.NodeGroupID)
+				outcomes[i].Err = errNotManaged(request.NodeGroupID)
 			case request.From < 0 || request.To <= request.From || request.To > math.MaxInt32:
 				outcomes[i].Err = arm.Errorf(cloud.Invalid, "from %d to %d is not an increase", request.From, request.To)
 			case slices.ContainsFunc(batches[g.resource], func(other *increase) bool { return other.nodeGroup == g }):

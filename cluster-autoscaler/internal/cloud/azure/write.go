@@ -75,3 +75,7 @@ func (p *Provider) trackOperation(ctx context.Context, r *armResource, wait func
 		p.signal()
 	})
 }
+
+func errNotManaged(nodeGroupID string) *cloud.Error {
+	return arm.Errorf(cloud.NotFound, "%s is not a managed group", nodeGroupID)
+}

@@ -25,7 +25,7 @@ func (f *failures) failed(err *cloud.Error, nodes int) {
 	code := cmp.Or(err.Code, "provisioning-state-failed")
 	f.Event, f.Metric, f.Code, f.Message = why.ScaleUpFailed, "provisioning-state-failed", code, err.Message
 	f.retryAfter = lo.Ternary(err.Class == cloud.Conflict, err.RetryAfter, 0)
-	if code == "VMExtensionProvisioningFailed" || code == "start-deallocated-failed" {
+	if code == "VMExtensionProvisioningFailed" || code == cloud.StartFailedCode {
 		f.Metric = code
 	}
 	f.Nodes += nodes
