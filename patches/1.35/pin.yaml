@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 0c06bdbfda92102722db8090ee904f562cea7e5a
-commit: 0c06bdbfda92102722db8090ee904f562cea7e5a
+ref: a58fe8a81359b60b128b58a371bf5bf51f41748e
+commit: a58fe8a81359b60b128b58a371bf5bf51f41748e
 regenerate: scripts/repin.sh
 check: make build
