@@ -5,8 +5,9 @@ GO_TEST = $(SANDBOX_ENV) $(TEST_ENV) go -C cluster-autoscaler test -vet=off
 .PHONY: test test-tools test-unit test-race soak bench-decide docs
 test-tools: sandbox-binaries $(TEST_TOOLS)
 
+# Go's test cache does not see that the binaries in bin/ have changed, so it is not used.
 test: test-tools test-scripts ## Run all tests, end-to-end ones too
-	$(GO_TEST) -timeout 30m ./...
+	$(GO_TEST) -count=1 -timeout 30m ./...
 
 test-unit: ## Run the tests that need no server
 	go -C cluster-autoscaler test -vet=off -short ./...
