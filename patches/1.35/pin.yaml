@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: a58fe8a81359b60b128b58a371bf5bf51f41748e
-commit: a58fe8a81359b60b128b58a371bf5bf51f41748e
+ref: a7e164c898841c8ec0365066ac46ef73df740d0f
+commit: a7e164c898841c8ec0365066ac46ef73df740d0f
 regenerate: scripts/repin.sh
 check: make build
