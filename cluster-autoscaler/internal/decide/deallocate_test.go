@@ -286,3 +286,26 @@ func TestABrokenNodeIsNotTakenForARestartedOne(t *testing.T) {
 	g.Instances[0].State = cloud.Creating
 	require.Equal(t, 1, s.Decide().Counts.Unready)
 }
+
+// A Spot VM can be evicted and started again between two lists, so that it is never seen deallocated.
+func TestAYoungNodeThatIsStartedAgainIsUpcoming(t *testing.T) {
+	s := New(t)
+	g := deallocating(s)
+	withStopped(g, 1, Born(s.Now.Add(-time.Minute)))
+	start(g, 1)
+	s.Pod("web", CPU("6"))
+	result := s.Decide()
+	require.Empty(t, result.ScaleUp)
+	require.Equal(t, plan.FitsUpcoming, result.Pod("web-0").Status)
+}
+
+func TestAFailedVMWithoutANodeCountsTowardsTheMaximumUntilItIsDeleted(t *testing.T) {
+	s := New(t)
+	g := deallocating(s).Sized(0, 3)
+	g.Node("n", Cordoned)
+	s.Queue.Remove(withStopped(g, 1)[0])
+	g.Instances[1].Err = &cloud.Error{Class: cloud.NoCapacity, Code: "start-deallocated-failed"}
+	s.Decide()
+	s.Pods("web", 2, CPU("6"))
+	require.Equal(t, Added{"a": 1}, s.After(6*time.Minute).Added())
+}

@@ -131,6 +131,7 @@ func (b *builder) buildNodeGroup(group *NodeGroup) {
 		}
 	}
 	group.stopped = lo.CountBy(group.Instances, func(instance cloud.Instance) bool { return instance.State == cloud.Stopped })
+	group.failedUnregistered = lo.CountBy(group.unregistered, failedWhileOff)
 	b.trackInstances(group)
 
 	shortfall := group.Counts.Unready + group.overdue - group.Counts.LongUnregistered

@@ -41,7 +41,7 @@ func (b *builder) trackRestarts(group *NodeGroup, deleting map[string]plan.NodeD
 			restarted[key] = at
 		case node != nil && node.ToBeDeleted && instance.State != cloud.Creating && group.DeleteFailure != nil && slices.Contains(group.DeleteFailure.ProviderIDs, instance.ProviderID):
 			// Its deallocation has failed, so it never stopped.
-		case known && instance.State.InTarget(), node != nil && instance.State == cloud.Creating && cluster.LooksShutDown(node.Object) && !b.young(node):
+		case known && instance.State.InTarget(), node != nil && instance.State == cloud.Creating && cluster.LooksShutDown(node.Object):
 			restarted[key] = now
 			if node != nil {
 				// This reports it if the node does not become ready.

@@ -73,6 +73,9 @@ type NodeGroup struct {
 	toBeDeleted, instanceDeletions int
 	// stopped counts the instances that Target includes although they are shut down, and offNodes all such nodes.
 	stopped, offNodes int
+	// failedUnregistered counts the instances that Target leaves out as deallocated, although they have failed
+	// and have no node. They are not kept to be started, so the maximum applies to them until they are deleted.
+	failedUnregistered int
 	// failedStarts are the deallocated instances that have been found not to have started.
 	failedStarts []*cloud.Instance
 }
@@ -113,6 +116,9 @@ func (s *State) UsageAfterDeletions() *quota.Usage {
 func (g *NodeGroup) AboveMinimum() int {
 	return min(g.Size()-g.instanceDeletions, g.Counts.Registered-g.Counts.Deleting-g.offNodes) - g.toBeDeleted - g.Min
 }
+
+// BelowMaximum returns how many more nodes the node group may get.
+func (g *NodeGroup) BelowMaximum() int { return g.Max - g.Size() - g.failedUnregistered }
 
 // Size is what the node group's minimum and maximum apply to: its target, less the stopped instances.
 func (g *NodeGroup) Size() int { return g.Target - g.stopped }

@@ -62,7 +62,7 @@ func (s *solver) whyNoHeadroom(g *nodeGroup) *why.Reason {
 	if g.blocked != nil {
 		return g.blocked
 	}
-	if g.Size()+g.added >= g.Max {
+	if g.added >= g.BelowMaximum() {
 		return why.Because(why.MaxSize, "max node group size reached").WithFix("raise the maximum of %d", g.Max)
 	}
 	if headroom, limit := s.usage.Headroom(g.size); headroom == 0 {

@@ -101,7 +101,7 @@ func (s *solver) headroom(g *nodeGroup) int {
 	if perScaleUp := s.policy.MaxNodesPerScaleUp; perScaleUp > 0 {
 		headroom = min(headroom, perScaleUp-g.added)
 	}
-	return max(min(headroom, g.Max-g.Size()-g.added), 0)
+	return max(min(headroom, g.BelowMaximum()-g.added), 0)
 }
 
 // addNode counts a simulated node as part of the scale-up.
