@@ -316,3 +316,18 @@ func TestATrialNodeCountsEvenIfItsWriteWasGivenUp(t *testing.T) {
 	g.Boot(Has(gpu, "1"))
 	require.Empty(t, s.After(time.Minute).Added())
 }
+
+func TestANodeInTheWrongZoneCountsAlthoughAnotherWorkloadIsExpectedOnIt(t *testing.T) {
+	s := New(t)
+	g := s.Group("a").Zones("z1", "z2", "z3")
+	s.Pod("db", On(g.Node("n1", Cordoned).Name))
+	s.Pod("web", Avoids("db", Zone))
+	for range 10 {
+		s.Grow()
+		s.Now = s.Now.Add(10 * time.Second)
+		for _, node := range g.Boot(Label(Zone, "z1")) {
+			s.Pod("other", Selects(Host, node.Name))
+		}
+	}
+	require.Equal(t, 1+3, g.Target)
+}

@@ -34,14 +34,17 @@ const (
 // repeat, or else who has the node.
 func (t *Tracker) whyUnused(g *placement.NodeGroup, node *clusterstate.Node, pod *demand.Pod) (cause string, u use) {
 	// A young node stands in the snapshot as it is going to be, which gives it the benefit of the doubt.
-	savepoint := t.placement.Snapshot.Savepoint()
+	savepoint, inOtherZone := t.placement.Snapshot.Savepoint(), t.inOtherZone(g, node, pod)
 	var newcomer *fit.Pod
 	for _, other := range t.placement.Snapshot.RemovePods(node.Fit, node.Fit.Object) {
 		switch source := other.Source; {
 		case source.BelongsToNode():
 			t.placement.Snapshot.Restore(other, node.Fit)
 		case source.Spec.NodeName == "":
-			u = max(u, planned)
+			// Another workload's pods may never come, and would then excuse one such node after another.
+			if !inOtherZone || demand.WorkloadOf(source) == pod.Workload {
+				u = max(u, planned)
+			}
 		case demand.WorkloadOf(source) == pod.Workload, source.CreationTimestamp.Time.Before(node.Arrived):
 			u = taken
 		default:
