@@ -271,3 +271,12 @@ func TestSchedulerConfiguration(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
+
+// Packed last, each of them would find the nodes of the larger pods full.
+func TestPodsThatNeedANodeEachArePackedFirst(t *testing.T) {
+	s := New(t)
+	s.Group("a")
+	s.Pods("large", 4, CPU("4"))
+	s.Pods("apart", 4, CPU("1"), Avoids("apart", Host))
+	require.Equal(t, Added{"a": 4}, s.Decide().Added())
+}

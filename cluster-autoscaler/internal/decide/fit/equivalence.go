@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
+	fwk "k8s.io/kube-scheduler/framework"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -56,6 +57,12 @@ func (c *EquivalenceClass) HasTopologySpread() bool {
 
 // HasPodAffinity reports whether the class has required affinity to other pods.
 func (c *EquivalenceClass) HasPodAffinity() bool { return len(c.members[0].RequiredAffinityTerms) > 0 }
+
+// NeedsOwnNode reports whether anti-affinity keeps any two pods of the class off the same node.
+func (c *EquivalenceClass) NeedsOwnNode() bool {
+	pod := c.members[0]
+	return slices.ContainsFunc(pod.RequiredAntiAffinityTerms, func(term fwk.AffinityTerm) bool { return term.Matches(pod.object, nil) })
+}
 
 // TopologyKeys returns the node labels, hostname aside, that the class's constraints compare.
 func (c *EquivalenceClass) TopologyKeys() (keys []string) {

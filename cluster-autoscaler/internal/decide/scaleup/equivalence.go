@@ -120,7 +120,8 @@ func reasonOf(rejected *fit.FilterStatus) *why.Reason {
 	return &why.Reason{Code: rejected.Plugin, Message: rejected.String(), Fix: rejected.Fix()}
 }
 
-// sortForBinpacking puts large pods first, which packs best, and pods that follow others last.
+// sortForBinpacking puts large pods first, which packs best. Before them go pods that need a node
+// each, whose nodes the others then fill, and pods that follow others go last.
 func (g *nodeGroup) sortForBinpacking() {
 	allocatable := g.Zones[0].Template.Status.Allocatable
 	sizes := make(map[*equivalenceGroup]float64, len(g.equivalenceGroups))
@@ -134,6 +135,8 @@ func (g *nodeGroup) sortForBinpacking() {
 		}
 		if eq.Class.HasPodAffinity() {
 			size -= 100
+		} else if eq.Class.NeedsOwnNode() {
+			size += 100
 		}
 		sizes[eq] = size
 	}
