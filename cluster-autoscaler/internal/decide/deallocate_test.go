@@ -309,3 +309,25 @@ func TestAFailedVMWithoutANodeCountsTowardsTheMaximumUntilItIsDeleted(t *testing
 	s.Pods("web", 2, CPU("6"))
 	require.Equal(t, Added{"a": 1}, s.After(6*time.Minute).Added())
 }
+
+func TestANodeThatOnlyOurOwnActionsKeepUnreadyHasNotFailedToRestart(t *testing.T) {
+	for name, change := range map[string]func(*Scene, *corev1.Node){
+		"the watch still shows our taint": func(s *Scene, n *corev1.Node) { s.Change(n, drainedAt(s.Now.Add(-time.Hour))) },
+		"it went down after its deallocation began": func(s *Scene, n *corev1.Node) {
+			s.Change(n, drainedAt(s.Now.Add(time.Minute)), NotReady, func(n *corev1.Node) { n.Status.Conditions[0].LastTransitionTime.Time = s.Now.Add(2 * time.Minute) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := New(t)
+			g := deallocating(s)
+			node := g.Node("n")
+			for _, state := range []cloud.InstanceState{cloud.Deallocated, cloud.Running} {
+				g.Instances[0].State, g.Target = state, lo.Ternary(state.Off(), 0, 1)
+				s.After(time.Minute)
+			}
+			change(s, node)
+			s.After(16 * time.Minute)
+			require.True(t, s.After(21 * time.Minute).NodeDeletions[0].Deallocate)
+		})
+	}
+}

@@ -89,5 +89,8 @@ func (g *NodeGroup) NotWorthStarting() (providerIDs []string) {
 
 // FailedToRestart reports whether the node's instance was started again, and the node did not come back.
 func (n *Node) FailedToRestart() bool {
-	return n.Restarted && n.State == plan.Unready && cluster.FindCondition(n.Object, corev1.NodeReady).LastTransitionTime.Time.Before(n.StartingUntil)
+	changed := cluster.FindCondition(n.Object, corev1.NodeReady).LastTransitionTime.Time
+	// Our own taint makes a node unready too, and so does a deallocation that has begun.
+	byUs := n.LeftoverTaint && n.Running() || n.ToBeDeleted && changed.After(cluster.TaintTime(n.Object, wellknown.ToBeDeletedTaint))
+	return n.Restarted && n.State == plan.Unready && changed.Before(n.StartingUntil) && !byUs
 }
