@@ -74,6 +74,9 @@ type Outcome struct {
 // InDoubt reports whether the write got no clear answer, so that Azure may yet carry it out.
 func (o Outcome) InDoubt() bool { return o.Err != nil && o.Err.Class == Unreachable && !o.Unsent }
 
+// LateDelete is how long Azure may take to show a delete or a deallocation that it did not answer.
+const LateDelete = 30 * time.Second
+
 // Kind is the Azure resource behind a node group.
 type Kind string
 

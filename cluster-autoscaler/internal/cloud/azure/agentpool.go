@@ -113,7 +113,8 @@ func (p *Provider) readPoolOfScaleSet(ctx context.Context, r *armResource) (err 
 		case r.list == p.pools || r.doc == nil || !r.doc.Model.AKS:
 		case !p.knowsCluster && p.awaitsPool(r):
 			err = p.clusterLookup.lastError()
-		case p.poolOf(r) != nil || p.awaitsPool(r):
+		// A list that Azure has answered can wrongly lack the pool.
+		case p.poolOf(r) != nil || p.awaitsPool(r) || p.knowsCluster && p.pools.read.err == nil:
 			name = r.doc.Model.PoolName
 		}
 	})

@@ -117,6 +117,8 @@ func (p *Provider) sendDelete(ctx context.Context, d deleteRequest, toDelete []i
 	if len(toDelete) == 0 {
 		return nil, nil, nil
 	}
+	var countedOn int
+	p.locked(func() { countedOn = g.state.runningBesides(toDelete) })
 	if err := p.checkPoolAllowsDelete(ctx, g); err != nil {
 		return nil, nil, err
 	}
@@ -125,6 +127,8 @@ func (p *Provider) sendDelete(ctx context.Context, d deleteRequest, toDelete []i
 	p.locked(func() {
 		if doc = g.resource.doc; g.deallocates() != d.inDeallocateMode {
 			err = arm.Errorf(cloud.Other, "the scale-down mode of %s is not the one that was decided on", g.ID)
+		} else if left := g.state.runningBesides(toDelete); len(toDelete) > 0 && left < min(countedOn, g.Min) {
+			err = arm.Errorf(cloud.Other, "%s has just lost other VMs, and would go below its minimum", g.ID)
 		}
 	})
 	if err != nil || len(toDelete) == 0 {
@@ -152,6 +156,9 @@ func (p *Provider) sendDelete(ctx context.Context, d deleteRequest, toDelete []i
 		if left, readErr := p.relistInstances(ctx, d, toDelete); readErr == nil && len(left) == 0 {
 			_ = p.readFresh(ctx, g.resource)
 			return nil, toDelete, nil
+		}
+		if !d.deallocate {
+			p.locked(func() { g.state.recordUnconfirmedDelete(p.deps.Clock.Now()) })
 		}
 	case err.Class == cloud.Invalid:
 		// One of them may have gone since the list. Each round has fewer, so this ends.

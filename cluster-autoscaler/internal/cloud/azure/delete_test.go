@@ -74,3 +74,39 @@ func TestADeleteWaitsWhileAResizeMayStillLand(t *testing.T) {
 		assert.Equal(r, 2, r.sim.Capacity("a"))
 	})
 }
+
+func TestADeleteThatCountedOnVMsThatHaveGoneKeepsTheMinimum(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3})
+		r.start("2:9:a")
+		r.sim.Resize("a", 2)
+		assert.ErrorContains(r, r.DeleteInstances(r.ctx, "a", r.instances("a")[:1], nil), "below its minimum")
+		assert.Equal(r, 2, r.sim.Capacity("a"))
+	})
+}
+
+func TestAResizeDoesNotReplaceAVMWhoseDeleteLandsLate(t *testing.T) {
+	simulateWith(t, armsim.Options{Quirks: armsim.Quirks{DeletesKeepETag: true}}, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3})
+		r.start("0:9:a")
+		r.sim.Inject(armsim.Fault{Routes: on(armsim.DeleteInstances), Times: 1, Error: armsim.ServerError, EffectAfter: 10 * time.Second})
+		require.Error(r, r.DeleteInstances(r.ctx, "a", r.instances("a")[:1], nil))
+		assert.Equal(r, cloud.Conflict, classOf(r.increase("a", 1).Err))
+		r.run(2 * time.Minute)
+		r.mustIncrease("a", 1)
+		assert.Equal(r, 3, r.sim.Capacity("a"))
+	})
+}
+
+func TestDeletesThatKeepGettingNoAnswerDoNotHoldResizesForGood(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 3})
+		r.start("0:9:a")
+		r.sim.Inject(armsim.Fault{Routes: on(armsim.DeleteInstances), Error: armsim.ServerError})
+		for range 4 {
+			require.Error(r, r.DeleteInstances(r.ctx, "a", r.instances("a")[:1], nil))
+			r.run(10 * time.Second)
+		}
+		r.mustIncrease("a", 1)
+	})
+}

@@ -135,6 +135,8 @@ func (p *Provider) planIncreases(batch []*increase) []*increase {
 			refusal = errPoolBusy(inc.nodeGroup)
 		case inc.goal <= s.capacity || inc.goal < s.lowestSafeCapacity():
 			refusal = arm.Errorf(cloud.Conflict, "waiting for earlier changes to %s to settle: until then, a capacity of %d could make Azure remove running VMs", inc.nodeGroup.ID, inc.goal)
+		case p.deps.Clock.Now().Before(s.deleteUnconfirmedUntil):
+			refusal = arm.Errorf(cloud.Conflict, "a delete in %s got no answer: if it landed first, a resize would create its VMs again", inc.nodeGroup.ID)
 		case s.deallocating > 0 && inc.goal-s.deallocated+s.deallocating > inc.nodeGroup.Max:
 			refusal = arm.Errorf(cloud.Conflict, "waiting for a deallocation in %s to end: a resize could cancel it, and take the group past its maximum", inc.nodeGroup.ID)
 		default:

@@ -221,6 +221,10 @@ func (inv *inventory) nodeGroupError(g *nodeGroup, now time.Time) *cloud.Error {
 	if err := lo.Ternary(r.unlisted, &r.sizeRead, list).unknown(now); err != nil && !r.hasRecentGet(now) {
 		return err
 	}
+	// A write that got no answer may have landed since the last read.
+	if now.Before(g.state.unconfirmedUntil) && list.err != nil && r.sizeRead.err != nil {
+		return r.sizeRead.err
+	}
 	if r.instancesRead.at.IsZero() {
 		return errNotRead
 	}

@@ -34,6 +34,8 @@ type nodeGroupState struct {
 	// With an ETag or without, such a write may land until unconfirmedUntil.
 	unconfirmed      int
 	unconfirmedUntil time.Time
+	// A delete that got no answer may land until deleteUnconfirmedUntil.
+	deleteUnconfirmedUntil time.Time
 	// resizes is how many of our resizes are being polled. One that fails can take its capacity
 	// back before a poll tells why, and the same VMs would be requested again. So the target from
 	// before a drop is still shown until the resize ends, or until heldUntil.
@@ -166,6 +168,19 @@ func (s *nodeGroupState) recordDeletes(toDelete []instance, d deletion) {
 		s.profile.surplus += len(toDelete)
 	}
 	s.profile.reconcile(s.live, s.upcoming)
+}
+
+// recordUnconfirmedDelete holds resizes back. It leaves them gaps, in case deletes keep failing.
+func (s *nodeGroupState) recordUnconfirmedDelete(now time.Time) {
+	if now.After(s.deleteUnconfirmedUntil.Add(settleTime)) {
+		s.deleteUnconfirmedUntil = now.Add(cloud.LateDelete)
+	}
+}
+
+// runningBesides counts the VMs other than these that the minimum applies to.
+func (s *nodeGroupState) runningBesides(others []instance) int {
+	ids := lo.Keyify(providerIDsOf(others))
+	return lo.CountBy(s.published, func(vm cloud.Instance) bool { return vm.State.InTarget() && !lo.HasKey(ids, vm.ProviderID) })
 }
 
 // stillListed returns those of the VMs that Azure still lists, and is not already taking that way.

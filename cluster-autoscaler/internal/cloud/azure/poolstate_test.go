@@ -152,3 +152,13 @@ func TestASpotGroupOfASizeWithoutSpotIsWarnedOf(t *testing.T) {
 		assert.Regexp(r, "^spot: .*Standard_B2s.*Spot", r.Warnings()[0])
 	})
 }
+
+func TestAPoolThatAListLeftOutIsStillAskedBeforeADelete(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "set", Size: d2, Capacity: 2, AKSPool: "p", PoolProperties: map[string]any{"scaleDownMode": "Deallocate"}})
+		r.sim.Inject(armsim.Fault{Routes: on(armsim.ListPools), Times: 1, EmptyList: true})
+		r.start("0:9:set")
+		assert.ErrorContains(r, r.DeleteInstances(r.ctx, "set", r.instances("set")[:1], nil), "scale-down mode")
+		assert.Empty(r, r.sim.Writes())
+	})
+}

@@ -364,3 +364,17 @@ func TestDiscoveredOnlyAfterAList(t *testing.T) {
 		assert.True(r, r.Discovered())
 	})
 }
+
+func TestTheSizeIsUnknownIfReadsFailWhileAWriteCanStillLand(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 1})
+		r.start("0:9:a")
+		r.sim.Inject(armsim.Fault{Routes: on(armsim.PutScaleSet), Times: 1, Error: armsim.ServerError, EffectAfter: 10 * time.Second})
+		require.True(r, r.increase("a", 1).InDoubt())
+		r.run(time.Second)
+		require.Nil(r, r.group("a").Err)
+		r.sim.Inject(armsim.Fault{Routes: armsim.Reads, Error: armsim.ServerError})
+		r.run(20 * time.Second)
+		assert.NotNil(r, r.group("a").Err)
+	})
+}
