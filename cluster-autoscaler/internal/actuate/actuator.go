@@ -69,11 +69,16 @@ type Actuator struct {
 	mu       sync.Mutex
 	deleting map[string]plan.NodeDeletion
 	batchers map[batchKey]*batcher
+	// unconfirmed holds, by node, until when a delete that got no answer can still land.
+	unconfirmed map[string]time.Time
 }
 
 // New returns an Actuator that has nothing under way.
 func New(config Config) *Actuator {
-	return &Actuator{Config: config, changed: make(chan struct{}, 1), deleting: map[string]plan.NodeDeletion{}, batchers: map[batchKey]*batcher{}}
+	return &Actuator{
+		Config: config, changed: make(chan struct{}, 1),
+		deleting: map[string]plan.NodeDeletion{}, batchers: map[batchKey]*batcher{}, unconfirmed: map[string]time.Time{},
+	}
 }
 
 // Apply starts all that the plan asks for. Scale-up comes first, since pods are waiting for it.
@@ -85,6 +90,9 @@ func (a *Actuator) Apply(ctx context.Context, decision *plan.Plan) {
 	start = time.Now()
 	a.startInstanceDeletions(ctx, decision.InstanceDeletions)
 	for _, node := range decision.Untaint {
+		if a.untilConfirmed(node) > 0 {
+			continue
+		}
 		if untainted, err := a.untaint(ctx, node); untainted || err != nil {
 			a.Report.Untainted(ctx, node, err)
 		}

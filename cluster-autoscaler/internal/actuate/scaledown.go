@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
 // aborted is the error of a deletion that a recheck stopped before any pod was evicted.
@@ -26,9 +28,6 @@ func (a aborted) Error() string { return a.Message }
 // errUnconfirmed marks a delete that Azure may have accepted. The node then stays tainted until a
 // later decision has seen what became of its instance.
 var errUnconfirmed = errors.New("the delete may or may not have been accepted")
-
-// lateDelete is how long Azure may take to show a delete that it did not answer.
-const lateDelete = 30 * time.Second
 
 // startNodeDeletions announces all deletions before it starts any, which lets one call delete a node
 // group's empty nodes together.
@@ -57,6 +56,9 @@ func (a *Actuator) startNodeDeletions(ctx context.Context, deletions []plan.Node
 }
 
 func (a *Actuator) endNodeDeletion(deletion plan.NodeDeletion, err error) {
+	if errors.Is(err, errUnconfirmed) {
+		a.setUnconfirmed(deletion.Node)
+	}
 	if err == nil || errors.Is(err, errUnconfirmed) {
 		a.setDeleting(deletion, false)
 	} else {
@@ -84,6 +86,20 @@ func (a *Actuator) setDeleting(deletion plan.NodeDeletion, underWay bool) {
 	a.Report.Metrics.SetPendingDeletions(len(a.deleting))
 }
 
+func (a *Actuator) setUnconfirmed(node string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.DeleteFunc(a.unconfirmed, func(_ string, until time.Time) bool { return time.Now().After(until) })
+	a.unconfirmed[node] = time.Now().Add(cloud.LateDelete)
+}
+
+// untilConfirmed is how long the node must stay tainted, because a delete of its instance can still land.
+func (a *Actuator) untilConfirmed(node string) time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return time.Until(a.unconfirmed[node])
+}
+
 // deleteOrUntaint deletes the node, or else gives it back to the scheduler. arrived tells the
 // batcher to wait for this node no longer.
 func (a *Actuator) deleteOrUntaint(ctx context.Context, deletion plan.NodeDeletion, arrived func()) error {
@@ -99,7 +115,7 @@ func (a *Actuator) deleteOrUntaint(ctx context.Context, deletion plan.NodeDeleti
 	}
 	// A delete that got no answer, or that went out just before a crash, can still land. A node
 	// that had been untainted by then would lose every pod that the scheduler gave it.
-	if deletion.Resumed && !sleep(ctx, time.Until(start.Add(lateDelete))) {
+	if !sleep(ctx, lo.Ternary(deletion.Resumed, time.Until(start.Add(cloud.LateDelete)), a.untilConfirmed(deletion.Node))) {
 		return err
 	}
 	if _, untaintErr := a.untaint(ctx, deletion.Node); untaintErr != nil {

@@ -17,6 +17,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -67,6 +68,10 @@ func (a *Actuator) markToBeDeleted(ctx context.Context, deletion plan.NodeDeleti
 		}
 		if deletion.Resumed && cluster.FindTaint(node, wellknown.ToBeDeletedTaint) == nil {
 			return false, errUndone
+		}
+		// The watch can lag, and a ready node has other timers and keeps its disk.
+		if deletion.NotReady && !deletion.Resumed && !deletion.Requested && cluster.FindCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue {
+			return false, aborted{why.Because(why.UnneededTimer, "the node is ready again")}
 		}
 		if !addTaint(node, wellknown.ToBeDeletedTaint, corev1.TaintEffectNoSchedule) {
 			return false, nil

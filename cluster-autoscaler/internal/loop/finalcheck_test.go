@@ -11,6 +11,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -104,4 +105,32 @@ func TestAMachineThatHasANodeAfterAllIsReported(t *testing.T) {
 		require.Empty(t, r.azure.deleted)
 		require.Contains(t, r.events(), "ConfigMap cluster-autoscaler-status DeleteUnregisteredFailed")
 	})
+}
+
+func TestANodeThatIsReadyAgainBehindALaggingWatchIsNotRemovedAsUnready(t *testing.T) {
+	with(t, func(r *rig) {
+		r.Group("a").Node("n1", scene.NotReady)
+		r.run(time.Second)
+		node := r.node("n1")
+		node.Status.Conditions[0].Status = corev1.ConditionTrue
+		require.NoError(t, r.client.Tracker().Update(corev1.SchemeGroupVersion.WithResource("nodes"), node, ""))
+		r.run(25 * time.Minute)
+		require.Empty(t, r.actions())
+	}, "--max-bulk-soft-taint-count=0")
+}
+
+func TestALeftoverTaintStaysWhileADeallocationCanStillLand(t *testing.T) {
+	with(t, func(r *rig) {
+		g := r.Group("a")
+		g.Deallocates = true
+		g.Node("n1")
+		r.azure.deleteErr = &cloud.Error{Class: cloud.Unreachable}
+		r.run(6 * time.Second)
+		r.locked(func() { r.azure.group("a").Instances[0].State, r.azure.group("a").Target = cloud.Deallocated, 0 })
+		r.Change(r.node("n1"), scene.NotReady)
+		r.run(28 * time.Second)
+		require.Equal(t, []string{"0s close n1"}, r.actions())
+		r.run(15 * time.Second)
+		require.Contains(t, r.actions()[1], "reopen n1")
+	}, now)
 }

@@ -1,8 +1,8 @@
 package loop_test
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -213,7 +213,7 @@ func (c *stubCloud) IncreaseSize(_ context.Context, increases []cloud.Increase) 
 func (c *stubCloud) WatchPower([]string) {}
 
 func (c *stubCloud) DeallocateInstances(context.Context, string, []string, cloud.Confirm) error {
-	return errors.New("no node group of the stub deallocates")
+	return cmp.Or(c.deleteErr, &cloud.Error{Message: "the stub deallocates nothing"})
 }
 
 func (c *stubCloud) DeleteInstances(ctx context.Context, groupID string, ids []string, confirm cloud.Confirm) (err error) {

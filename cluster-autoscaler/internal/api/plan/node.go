@@ -51,6 +51,8 @@ type NodeDeletion struct {
 	VMID       string `json:"vmID,omitempty"`
 	Empty      bool   `json:"empty"`
 	Unready    bool   `json:"unready,omitempty"`
+	// NotReady is set if its Ready condition is the cause.
+	NotReady bool `json:"-"`
 	// Deallocate is set if the instance is to be stopped and kept. A Requested one is always deleted.
 	Deallocate bool `json:"deallocate,omitempty"`
 	Requested  bool `json:"requested,omitempty"`

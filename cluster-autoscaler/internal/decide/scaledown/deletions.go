@@ -47,7 +47,7 @@ func (p *planner) deletionOf(node *clusterstate.Node, empty bool) plan.NodeDelet
 	requested := p.input.Requested[cloud.Key(node.Instance.ProviderID)]
 	return plan.NodeDeletion{
 		Node: node.Object.Name, Group: node.Group.ID, ProviderID: node.Instance.ProviderID, VMID: node.Instance.VMID,
-		Empty: empty, Unready: node.State != plan.Ready, Requested: requested,
+		Empty: empty, Unready: node.State != plan.Ready, NotReady: !node.Running(), Requested: requested,
 		// A node that a restart did not mend would be started for every scale-up, and fail it.
 		Deallocate: node.Group.Deallocates && !requested && !node.FailedToRestart(),
 	}
