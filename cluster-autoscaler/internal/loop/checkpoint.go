@@ -55,9 +55,21 @@ func (l *Loop) publish(ctx context.Context) {
 	l.mu.Lock()
 	current := l.checkpoint
 	l.mu.Unlock()
-	if err := l.Report.WriteStatus(ctx, l.plan, current); err != nil && ctx.Err() == nil {
+	err := l.Report.WriteStatus(ctx, l.plan, current)
+	if err != nil && ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Could not write the status")
 		l.Report.Metrics.Failed("apiCallError")
 	}
-	l.published = time.Now()
+	l.published, l.publishFailed = time.Now(), err != nil
+}
+
+// publishRetry is short, since a next leader would know nothing of what the failed write held.
+const publishRetry = 10 * time.Second
+
+// publishInterval is the longest time between two writes of the status, and so between two iterations.
+func (l *Loop) publishInterval() time.Duration {
+	if l.publishFailed {
+		return min(l.Options.Loop.ScanInterval, publishRetry)
+	}
+	return l.Options.Loop.ScanInterval
 }

@@ -63,6 +63,8 @@ type Loop struct {
 	plan *plan.Plan
 	// published and explained are when the status and the pods' events were last written.
 	published, explained time.Time
+	// publishFailed is set if that write of the status failed.
+	publishFailed bool
 }
 
 // New returns a loop. The queue must already hold the whole cluster.
@@ -131,7 +133,7 @@ func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
 		l.explained = time.Now()
 	}
 	again = len(decision.ScaleUp) > 0
-	if again || len(decision.NodeDeletions)+len(decision.FailedScaleUps) > 0 || time.Since(l.published) >= l.Options.Loop.ScanInterval {
+	if again || len(decision.NodeDeletions)+len(decision.FailedScaleUps) > 0 || time.Since(l.published) >= l.publishInterval() {
 		l.publish(ctx)
 	}
 	return again, err
@@ -172,7 +174,7 @@ const minPause = 250 * time.Millisecond
 
 // awaitNextIteration returns after the scan interval or, with frequent loops, as soon as there is news.
 func (l *Loop) awaitNextIteration(ctx context.Context, again bool, lastIteration time.Duration) {
-	interval := l.Options.Loop.ScanInterval
+	interval := l.publishInterval()
 	var podPending, cloudChanged, actuatorChanged <-chan struct{}
 	if l.Options.Loop.Frequent {
 		if again {

@@ -10,11 +10,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/yaml"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -274,4 +277,23 @@ func TestEveryCoreMetricIsSetWithUpstreamsLabels(t *testing.T) {
 		}
 		require.Greater(t, len(rows), 30)
 	}, busyFlags...)
+}
+
+func TestAStatusThatCouldNotBeWrittenIsNotLeftForAScanInterval(t *testing.T) {
+	with(t, func(r *rig) {
+		r.Group("a")
+		r.run(time.Second)
+		var down atomic.Bool
+		r.client.PrependReactor("*", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) {
+			return down.Load(), nil, errors.New("the API server is restarting")
+		})
+		down.Store(true)
+		r.Pod("first", scene.CPU("1"))
+		r.run(10 * time.Second)
+		down.Store(false)
+		r.run(10 * time.Second)
+		object, err := r.client.CoreV1().ConfigMaps("kube-system").Get(r.ctx, "cluster-autoscaler-status", getOptions)
+		require.NoError(t, err)
+		require.Contains(t, object.Data["status"], "cloudProviderTarget: 1")
+	}, "--scan-interval=5m")
 }
