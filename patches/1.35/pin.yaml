@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: a7e164c898841c8ec0365066ac46ef73df740d0f
-commit: a7e164c898841c8ec0365066ac46ef73df740d0f
+ref: 718de43121df0cc658ebfcdabeff33ddf21255ed
+commit: 718de43121df0cc658ebfcdabeff33ddf21255ed
 regenerate: scripts/repin.sh
 check: make build
