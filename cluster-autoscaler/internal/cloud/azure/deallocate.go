@@ -148,6 +148,12 @@ func (p *Provider) startDeallocated(ctx context.Context, inc *increase) *cloud.E
 // wereStarted looks for the effect of a start that got no answer.
 func (p *Provider) wereStarted(ctx context.Context, g *nodeGroup, toStart []instance, cause *cloud.Error) bool {
 	p.markUnconfirmed(g.resource, cause)
+	p.locked(func() {
+		// Their deallocation has been seen to end, and its record would hide that they are starting.
+		for i := range toStart {
+			delete(g.state.powerChanges, toStart[i].identity())
+		}
+	})
 	if p.readFresh(ctx, g.resource) != nil {
 		return false
 	}

@@ -114,6 +114,19 @@ func TestAStartWhoseAnswerIsLostCounts(t *testing.T) {
 	})
 }
 
+func TestAnUnansweredStartIsSeenSoonAfterADeallocation(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.withDeallocated(0)
+		r.mustDeallocate("a", 2)
+		for len(r.ids("a", cloud.Deallocated)) < 2 {
+			r.run(time.Second)
+		}
+		r.sim.Inject(armsim.Fault{Routes: on(armsim.StartInstances), Times: 1, AfterEffect: true})
+		r.mustIncrease("a", 1)
+		assert.Len(r, r.ids("a", cloud.Creating), 1)
+	})
+}
+
 func TestStartedVMsEvenOutTheZones(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 4, Zones: []string{"1", "2"}})
