@@ -54,6 +54,22 @@ func TestAMachineThatCameWhileAzureWasUnreadableIsStillKnownToBeNew(t *testing.T
 	}
 }
 
+func TestALaterIncreaseDoesNotHideThatAMachineIsOurs(t *testing.T) {
+	s := New(t)
+	g := s.Group("a")
+	first := s.Pod("web", nodeSized)
+	s.Grow()
+	machine := g.Instances[0]
+	machine.State, machine.Created, g.Instances = cloud.Running, s.Now, nil
+	s.Now = s.Now.Add(10 * time.Minute)
+	second := s.Pod("web", nodeSized)
+	require.NotEmpty(t, s.GrowWith(&cloud.Error{Class: cloud.Throttled}).Added())
+	s.Remove(first, second)
+	g.Instances = []cloud.Instance{machine}
+	s.After(6 * time.Minute)
+	require.Len(t, s.After(16*time.Minute).InstanceDeletions, 1)
+}
+
 func TestTheWrongClusterGetsFewMachinesAndLosesNone(t *testing.T) {
 	s := New(t)
 	large, empty := s.Group("large").Sized(0, 50), s.Group("empty")

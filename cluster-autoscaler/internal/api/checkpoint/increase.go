@@ -31,7 +31,7 @@ const (
 func (c *Checkpoint) RecordIncreaseSent(increase cloud.Increase, now time.Time) {
 	group := c.NodeGroup(increase.NodeGroupID)
 	group.Target, group.LastIncrease, group.StaleUntil, group.Unanswered = increase.To, now, now.Add(longestAnswer), true
-	group.Placeholders = append(group.Placeholders, Placeholders{Count: increase.To - increase.From, Since: now})
+	group.Placeholders = append(group.Placeholders, Placeholders{Count: increase.To - increase.From, Since: now, Requested: true})
 }
 
 // RecordIncreaseOutcome records what became of an increase of the plan that was made at planned.
@@ -81,6 +81,8 @@ func (c *Checkpoint) RecordIncreaseOutcome(increase cloud.Increase, outcome clou
 type Placeholders struct {
 	Count int       `json:"count"`
 	Since time.Time `json:"since"`
+	// Requested is set if we asked for them.
+	Requested bool `json:"requested,omitempty"`
 	// Failed is when its operation was seen to fail, and Lost is set once it is given up.
 	Failed time.Time `json:"failed,omitzero"`
 	Lost   bool      `json:"lost,omitempty"`

@@ -25,7 +25,9 @@ func (b *builder) isBeingCreated(group *NodeGroup, instance *cloud.Instance) boo
 		return group.saved.PlaceholderCount() > 0
 	default:
 		// An instance can come up, or fail, between two lists. If it came with our increase, the gap may be any length.
-		ours := group.saved.LatestPlaceholders().Count > 0 && instance.Created.Sub(group.saved.LastIncrease).Abs() < b.Policy.Nodes.MaxProvisionTime
+		ours := slices.ContainsFunc(group.saved.Placeholders, func(p checkpoint.Placeholders) bool {
+			return p.Requested && p.Count > 0 && instance.Created.Sub(p.Since).Abs() < b.Policy.Nodes.MaxProvisionTime
+		})
 		return !newest.IsZero() && instance.Created.After(newest) && (ours || !b.Clock.Elapsed(instance.Created, b.Policy.Nodes.MaxProvisionTime))
 	}
 }
