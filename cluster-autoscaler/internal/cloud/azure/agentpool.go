@@ -141,7 +141,7 @@ func (p *Provider) checkPoolAllowsDelete(ctx context.Context, g *nodeGroup) (err
 	}
 	if err != nil {
 		// Nothing has been sent, so the delete is not in doubt, and can be tried again.
-		unread := arm.Errorf(lo.Ternary(isFinal(err), err.Class, cloud.Conflict), "cannot tell whether AKS is at work on %s: %v", g.ID, err)
+		unread := arm.Errorf(lo.Ternary(isFinal(err), err.Class, cloud.Conflict), "cannot tell whether AKS is at work on %s: %v", g.resource.name, err)
 		unread.RetryAfter = err.RetryAfter
 		return unread
 	}

@@ -32,6 +32,8 @@ type increase struct {
 	maxDelta int
 	// size says what one VM takes of which quota. It is empty if that is unknown.
 	size sku.SKU
+	// vmSize is a copy, since the node group's own may be read only under the lock.
+	vmSize string
 	// base and goal are the sizes before and after the write that is being tried, with the deallocated VMs.
 	base, goal int
 }
@@ -56,7 +58,7 @@ func (p *Provider) IncreaseSize(ctx context.Context, increases []cloud.Increase)
 				if batches[r] == nil {
 					jobs = append(jobs, func() { p.increaseResource(ctx, r, batches[r]) })
 				}
-				batches[r] = append(batches[r], &increase{Increase: request, nodeGroup: g, outcome: &outcomes[i], maxDelta: request.To - request.From})
+				batches[r] = append(batches[r], &increase{Increase: request, nodeGroup: g, outcome: &outcomes[i], maxDelta: request.To - request.From, vmSize: g.VMSize})
 			}
 		}
 	})

@@ -42,7 +42,7 @@ func fitQuota(batch []*increase, err *cloud.Error) bool {
 // dropRefusedSizes gives up on the sizes of a pool that the error names, and reports whether any other is left.
 func dropRefusedSizes(batch []*increase, err *cloud.Error) bool {
 	refused := lo.Filter(batch, func(inc *increase, _ int) bool {
-		return err.Class == cloud.NoCapacity && strings.Contains(strings.ToLower(err.Message), strings.ToLower(inc.nodeGroup.VMSize))
+		return err.Class == cloud.NoCapacity && strings.Contains(strings.ToLower(err.Message), strings.ToLower(inc.vmSize))
 	})
 	for _, inc := range refused {
 		inc.maxDelta, inc.outcome.Err = 0, err
