@@ -127,6 +127,18 @@ func TestAnUnansweredStartIsSeenSoonAfterADeallocation(t *testing.T) {
 	})
 }
 
+func TestARefreshWaitsForTheListThatShowsALateStart(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.withDeallocated(2)
+		r.sim.Inject(armsim.Fault{Routes: on(armsim.StartInstances), Times: 1, EffectAfter: 10 * time.Second})
+		require.True(r, r.increase("a", 1).InDoubt())
+		time.Sleep(15 * time.Second)
+		r.sim.Inject(armsim.Fault{Routes: armsim.Reads, Hang: 900 * time.Millisecond})
+		require.NoError(r, r.Refresh(r.ctx))
+		assert.Len(r, r.ids("a", cloud.Deallocated), 1)
+	})
+}
+
 func TestStartedVMsEvenOutTheZones(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 4, Zones: []string{"1", "2"}})

@@ -25,6 +25,8 @@ type waits struct{ read, all time.Duration }
 
 var (
 	usualWaits = waits{time.Second, 2 * time.Second}
+	// The decision that gives up on a write without an answer must have seen whether it has landed.
+	unconfirmedWaits = waits{slowRead, slowRead}
 	// The first refresh has no earlier answers to stand in, and node groups that it leaves unread are
 	// skipped.
 	firstWaits = waits{slowRead, 3 * slowRead}
@@ -33,8 +35,14 @@ var (
 
 // Refresh implements cloud.Provider.
 func (p *Provider) Refresh(ctx context.Context) error {
-	var w waits
-	p.locked(func() { w = lo.Ternary(p.refreshed, usualWaits, firstWaits) })
+	w := usualWaits
+	p.locked(func() {
+		if !p.refreshed {
+			w = firstWaits
+		} else if slices.ContainsFunc(p.managed(), func(r *armResource) bool { return p.deps.Clock.Now().Before(r.watchUntil) }) {
+			w = unconfirmedWaits
+		}
+	})
 	failure := p.refresh(ctx, w)
 	p.locked(func() {
 		now := p.deps.Clock.Now()
