@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 718de43121df0cc658ebfcdabeff33ddf21255ed
-commit: 718de43121df0cc658ebfcdabeff33ddf21255ed
+ref: d5e15d4b9d838d7bef3a7f8271f5be2b23a3c45e
+commit: d5e15d4b9d838d7bef3a7f8271f5be2b23a3c45e
 regenerate: scripts/repin.sh
 check: make build
