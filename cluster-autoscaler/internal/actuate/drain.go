@@ -32,6 +32,11 @@ const (
 // drain evicts the pods, and the node's DaemonSet pods if that is wanted, one priority group after another.
 func (a *Actuator) drain(ctx context.Context, deletion plan.NodeDeletion, evict, all []*cluster.Pod) error {
 	daemonSetPods := slices.DeleteFunc(slices.Clone(all), func(pod *cluster.Pod) bool { return !a.evictsDaemonSetPod(pod, deletion.Empty) })
+	// The kubelet needs a DRA driver, which is one of these, until the pods with claims have gone.
+	var last []*cluster.Pod
+	if slices.ContainsFunc(evict, (*cluster.Pod).HasResourceClaims) {
+		last, daemonSetPods = daemonSetPods, nil
+	}
 	priorities := a.Drain.Priorities
 	if len(priorities) > 0 && !deletion.Empty {
 		evict, daemonSetPods = slices.Concat(evict, daemonSetPods), nil
@@ -55,6 +60,9 @@ func (a *Actuator) drain(ctx context.Context, deletion plan.NodeDeletion, evict,
 		if err := a.awaitExit(ctx, deletion.Node, pods, priority.GraceSeconds); err != nil {
 			return err
 		}
+	}
+	for _, pod := range last {
+		a.Report.Evicted(pod, a.evict(ctx, pod, priorities[len(priorities)-1].GraceSeconds))
 	}
 	return nil
 }

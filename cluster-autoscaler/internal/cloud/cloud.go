@@ -4,10 +4,14 @@ package cloud
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // Provider reads and resizes node groups. It is safe for concurrent use, and no method waits
@@ -152,10 +156,20 @@ type Template struct {
 	// LocalStorage holds the unparsed resource tags whose decoded name starts with "capacity.",
 	// such as "capacity.topolvm.io/ssd": "100Gi". They are not resources of Nodes.
 	LocalStorage map[string]string `json:"localStorage,omitempty"`
+	// Devices has one pool for each DRA driver that a tag declares.
+	Devices []resourcev1.ResourceSliceSpec `json:"devices,omitempty"`
+}
+
+// DeclaresGPUDevices reports whether a tag says that the GPUs come through DRA.
+func (t *Template) DeclaresGPUDevices() bool {
+	return slices.ContainsFunc(t.Devices, func(pool resourcev1.ResourceSliceSpec) bool { return cluster.IsGPUDriver(pool.Driver) })
 }
 
 // TemplateTagPrefix begins the names of the tags that describe a node group's next node.
 const TemplateTagPrefix = "k8s.io_cluster-autoscaler_node-template_"
+
+// DeviceTagPrefix, followed by a driver's name, is the tag that declares the devices that it publishes.
+const DeviceTagPrefix = TemplateTagPrefix + "dra_"
 
 // ResourceTag returns the name of the tag that declares a resource.
 func ResourceTag(name corev1.ResourceName) string {

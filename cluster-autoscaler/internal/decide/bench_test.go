@@ -14,6 +14,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
@@ -223,4 +224,41 @@ func BenchmarkIdle(b *testing.B) {
 		}
 	}
 	b.ReportMetric(100*float64(b.Elapsed())/float64(b.N)/float64(scratch), "%-of-scratch")
+}
+
+// deviceCluster has nodes of 8 GPUs that are all in use, and two pending pods for each node.
+func deviceCluster(b *testing.B, nodes int, claims bool) *Scene {
+	s := newDRAScene(New(b, "--max-nodes-per-scaleup=10000"))
+	s.group.Configure(Has(gpu, "8")).Sized(0, 2*nodes)
+	if !claims {
+		s.Queue.Replace(cluster.DeviceClasses, nil)
+		for _, node := range s.group.Nodes(nodes) {
+			s.Pods("train", 8, On(node), Request(gpu, "1"))
+		}
+		s.Pods("web", 2*nodes, Request(gpu, "1"))
+		return s.Scene
+	}
+	for _, node := range s.group.Nodes(nodes, noDevicePlugin) {
+		s.Put(NewGPUSlice(node, 8))
+		for range 8 {
+			s.run(node, 1)
+		}
+	}
+	s.pending("web", 2*nodes, gpus(1))
+	return s.Scene
+}
+
+// BenchmarkDevices compares 1,000 nodes and 2,000 pending claims with the same on nvidia.com/gpu, and with a
+// cluster ten times as large. The ratios should be at most 3 and 15.
+func BenchmarkDevices(b *testing.B) {
+	for b.Loop() {
+		extended, claims := load(func() *Scene { return deviceCluster(b, 1000, false) }), load(func() *Scene { return deviceCluster(b, 1000, true) })
+		large := load(func() *Scene { return deviceCluster(b, 10_000, true) })
+		measure(15, extended, claims, large)
+		require.Equal(b, []Added{{"gpu": 250}, {"gpu": 250}, {"gpu": 2500}}, []Added{extended.result.Added(), claims.result.Added(), large.result.Added()})
+		b.ReportMetric(milliseconds(extended.decide), "ms/extended")
+		b.ReportMetric(milliseconds(claims.decide), "ms/claims")
+		b.ReportMetric(float64(claims.decide)/float64(extended.decide), "ratio")
+		b.ReportMetric(float64(large.decide)/float64(claims.decide), "time-ratio")
+	}
 }

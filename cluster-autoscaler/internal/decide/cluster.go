@@ -35,7 +35,9 @@ type Cluster struct {
 // NewCluster returns a cluster that is still empty.
 func NewCluster(ctx context.Context, config Config) (*Cluster, error) {
 	view := &cluster.View{}
-	snapshot, err := fit.New(ctx, view, fit.Config{Profile: config.Profile, ExpendableCutoff: config.Policy.Pods.ExpendableCutoff, Plain: config.Plain})
+	snapshot, err := fit.New(ctx, view, fit.Config{
+		Profile: config.Profile, ExpendableCutoff: config.Policy.Pods.ExpendableCutoff, DynamicResources: config.Policy.Pods.DynamicResources, Plain: config.Plain,
+	})
 	return &Cluster{View: view, Policy: config.Policy, Profile: config.Profile, snapshot: snapshot}, err
 }
 

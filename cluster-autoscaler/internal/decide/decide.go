@@ -127,7 +127,7 @@ func (d *decision) end() {
 // fill completes the plan from what the phases have found.
 func (d *decision) fill(p *plan.Plan, up *scaleup.Proposal, down scaledown.Result) {
 	p.ValidUntil, p.Notices, p.Panics = d.state.Clock.Next(), d.journal.Notices, d.journal.Panics
-	p.NotSafeToAutoscale, p.Counts = d.state.NotSafeToAutoscale, d.state.Counts
+	p.NotSafeToAutoscale, p.Counts, p.DeviceMismatches = d.state.NotSafeToAutoscale, d.state.Counts, d.state.DeviceMismatches
 	p.InstanceDeletions, p.FailedScaleUps = d.state.InstanceDeletions, d.state.FailedScaleUps
 	p.Pods, p.Limits, p.PriorityNotices, p.Dissimilar = orEmpty(d.demand.Outcomes), up.Limits, up.PriorityNotices, up.Dissimilar
 	p.Nodes, p.NodeDeletions, p.Cooldown = orEmpty(down.Nodes), orEmpty(down.NodeDeletions), down.Cooldown
@@ -150,6 +150,7 @@ func (d *decision) fill(p *plan.Plan, up *scaleup.Proposal, down scaledown.Resul
 		}
 		if g.Template != nil {
 			status.Template, status.TemplateDifferences = g.Template.Nodes[0], g.Template.Mismatches
+			status.DeviceDrivers = g.Template.Devices.Drivers()
 		}
 		p.NodeGroups = append(p.NodeGroups, status)
 	}

@@ -38,7 +38,7 @@ func TestWhichPodsAsk(t *testing.T) {
 		{name: "younger than its own delay", build: one(Annotated(wellknown.PodScaleUpDelay, "2h")), want: Added{}, why: "TooYoung"},
 		{name: "its own delay is shorter", flags: []string{"--new-pod-scale-up-delay=2h"}, build: one(Annotated(wellknown.PodScaleUpDelay, "1s")), want: Added{}},
 		{name: "its own delay is malformed", build: one(Annotated(wellknown.PodScaleUpDelay, "soon")), want: Added{"a": 1}},
-		{name: "with resource claims", want: Added{}, why: "ResourceClaims",
+		{name: "with resource claims that are not simulated", flags: []string{"--enable-dynamic-resource-allocation=false"}, want: Added{}, why: "ResourceClaims",
 			build: one(func(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} })},
 		{name: "nominated for a node that is gone", build: one(func(p *corev1.Pod) { p.Status.NominatedNodeName = "gone" }), want: Added{"a": 1}},
 		{name: "nominated, and its room is taken", want: Added{"a": 1}, why: "Nominated", build: func(s *Scene) {

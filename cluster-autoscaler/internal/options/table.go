@@ -46,6 +46,7 @@ func table(o *Options, u *unparsed) []topic {
 			acts("new-pod-scale-up-delay", &pods.NewPodDelay, 0, "Age that a pending pod must exceed before it triggers a scale-up."),
 			acts("bypassed-scheduler-names", &pods.BypassedSchedulers, nil, "Schedulers whose pods trigger a scale-up without waiting to be marked unschedulable."),
 			acts("allowed-scheduler-names", &pods.AllowedSchedulers, nil, "If set, only pods of these schedulers trigger a scale-up. It must hold every bypassed scheduler."),
+			acts("enable-dynamic-resource-allocation", &pods.DynamicResources, true, "Simulate resource claims. If false, nothing of resource.k8s.io is watched, and a pod with claims triggers no scale-up and keeps its node."),
 		}},
 		{"Scale-up", []flag{
 			acts("expander", &u.expander, "least-waste", "How to choose among node groups: a comma-separated chain of least-waste, least-nodes, most-pods, priority and random. The names price and grpc stop start-up."),

@@ -25,7 +25,6 @@ func compatibilityTopics() []topic {
 		}},
 		{"Accepted and ignored", []flag{
 			ignored("enable-csi-node-aware-scheduling", false, "Volume attach limits are always respected."),
-			ignored("enable-dynamic-resource-allocation", true, "Either way, a pod with resource claims triggers no scale-up and blocks the scale-down of its node."),
 			ignored("estimator", "binpacking", "There is one estimator. Any other value stops start-up."),
 			ignored("fastpath-binpacking-enabled", false, "Shortcuts are taken whenever they give the same answer."),
 			ignored("parallel-scale-up", false, onePlan),

@@ -39,7 +39,7 @@ type versioned struct {
 // Encode returns the checkpoint as JSON. It leaves out the samples of each node's storage, which
 // grow with the cluster and are soon taken again.
 func (c *Checkpoint) Encode() []byte {
-	stored := *c
+	stored := *c.withoutLargeLayouts()
 	stored.LocalStorage.Totals = nil
 	// A checkpoint is plain data, so this cannot fail.
 	data, _ := json.Marshal(versioned{version, &stored})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -27,6 +28,8 @@ type Template struct {
 	FirstSeen   map[string]InitialState `json:"firstSeen,omitempty"`
 	Learned     *Learned                `json:"learned,omitempty"`
 	Corrections []Correction            `json:"corrections,omitempty"`
+	// AwaitedDrivers is by the driver's name.
+	AwaitedDrivers map[string]AwaitedDriver `json:"awaitedDrivers,omitempty"`
 }
 
 // InitialState is a node when it was first seen. A taint that came later is not the node group's.
@@ -52,6 +55,9 @@ type Learned struct {
 	StaticPods  corev1.ResourceList       `json:"staticPods,omitempty"`
 	Drivers     []storagev1.CSINodeDriver `json:"drivers,omitempty"`
 	Features    []string                  `json:"features,omitempty"`
+	Devices     *DeviceLayout             `json:"devices,omitempty"`
+	// ClaimTemplates holds what the claims of DaemonSet pods ask for, by the namespace and name of their template.
+	ClaimTemplates map[string]resourcev1.ResourceClaimSpec `json:"claimTemplates,omitempty"`
 }
 
 // LowAllocatable is the first node that had far less of a resource than its node group declares.
@@ -85,7 +91,7 @@ type Difference struct {
 }
 
 func (t Template) clone() Template {
-	t.Corrections = slices.Clone(t.Corrections)
+	t.Corrections, t.AwaitedDrivers = slices.Clone(t.Corrections), maps.Clone(t.AwaitedDrivers)
 	if t.Learned != nil {
 		t.Learned = new(*t.Learned)
 		t.Learned.Capacity, t.Learned.Allocatable = maps.Clone(t.Learned.Capacity), maps.Clone(t.Learned.Allocatable)

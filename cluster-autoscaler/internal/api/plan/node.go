@@ -58,6 +58,8 @@ type NodeDeletion struct {
 	Requested  bool `json:"requested,omitempty"`
 	// Resumed is set if an earlier leader began the deletion.
 	Resumed bool `json:"resumed,omitempty"`
+	// DeviceDrivers are the DRA drivers that have pools on the node.
+	DeviceDrivers []string `json:"-"`
 }
 
 // Drained is a node whose instance is about to be deleted, with the pods that it still has.

@@ -32,6 +32,15 @@ type NodeGroupStatus struct {
 
 	// Template is the node group's next node, if that is known.
 	Template *corev1.Node `json:"-"`
+	// DeviceDrivers are the DRA drivers that it has pools of.
+	DeviceDrivers []string `json:"deviceDrivers,omitempty"`
+}
+
+// DeviceMismatch is a way in which a node's pools of one DRA driver differ from its template's.
+type DeviceMismatch struct {
+	Driver string
+	// Kind is "missing", "extra" or "mismatch".
+	Kind string
 }
 
 // TemplateDifference is one label, taint or allocatable resource in which a node is not as predicted.

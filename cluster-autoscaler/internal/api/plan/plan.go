@@ -51,6 +51,8 @@ type Plan struct {
 	// Cores and MemoryBytes sum the nodes that are not being deleted.
 	Cores, MemoryBytes int64   `json:"-"`
 	Phases             []Phase `json:"-"`
+	// DeviceMismatches counts ready nodes.
+	DeviceMismatches map[DeviceMismatch]int `json:"-"`
 }
 
 // Phase is how long one part of deciding took.

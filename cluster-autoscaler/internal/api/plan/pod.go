@@ -35,7 +35,7 @@ type PodOutcome struct {
 	// Reason concerns the pod itself, and Groups says what stops each node group.
 	Reason *why.Reason   `json:"reason,omitempty"`
 	Groups []GroupReason `json:"groups,omitempty"`
-	// Claims are the local claims that those reasons speak of.
+	// Claims are the local volumes' claims and the resource claims that those reasons speak of.
 	Claims []string `json:"claims,omitempty"`
 
 	Source *cluster.Pod `json:"-"`

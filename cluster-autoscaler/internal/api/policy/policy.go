@@ -26,6 +26,8 @@ type Pods struct {
 	NewPodDelay        time.Duration `json:"newPodDelay"`
 	BypassedSchedulers []string      `json:"bypassedSchedulers,omitempty"`
 	AllowedSchedulers  []string      `json:"allowedSchedulers,omitempty"`
+	// DynamicResources says whether resource claims are simulated.
+	DynamicResources bool `json:"dynamicResources,omitempty"`
 }
 
 // Nodes says how nodes and node groups are judged, and what a new node is assumed to look like.

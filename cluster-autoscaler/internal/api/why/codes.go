@@ -18,7 +18,8 @@ const (
 	OtherScheduler            = "OtherScheduler"            // Its scheduler is not in `--allowed-scheduler-names`.
 	DaemonSetPod              = "DaemonSetPod"              // It belongs to one node, so a new node cannot help it.
 	NotUnschedulable          = "NotUnschedulable"          // Its scheduler has not marked it unschedulable.
-	ResourceClaims            = "ResourceClaims"            // It has resource claims, which are not simulated.
+	ResourceClaims            = "ResourceClaims"            // It has resource claims, and DRA is switched off or its objects cannot be read.
+	DeviceClaimInvalid        = "DeviceClaimInvalid"        // One of its resource claims is missing, being deleted or another pod's, or has a missing class or a selector that fails.
 	TooYoung                  = "TooYoung"                  // It is younger than `--new-pod-scale-up-delay` or its own annotation.
 	Gathering                 = "Gathering"                 // The scale-up waits a few seconds for the rest of a burst of pods.
 	NoGroups                  = "NoGroups"                  // There are no node groups.
@@ -50,6 +51,11 @@ const (
 	LocalStorageNotPublished = "LocalStorageNotPublished" // Its new nodes did not publish the local storage that the pod needs.
 	LocalCapacityUnknown     = "LocalCapacityUnknown"     // Its new nodes are not known to have the local storage that the pod needs.
 	LocalStorageTooSmall     = "LocalStorageTooSmall"     // Its new nodes have too little local storage for the pod.
+	DeviceClaimPinned        = "DeviceClaimPinned"        // The pod shares a resource claim that has its devices on another node, or has 256 pods.
+	DevicesNotPublished      = "DevicesNotPublished"      // Its new nodes did not publish the devices that the pod needs. This is also a Warning event on the status ConfigMap.
+	DevicesUnknown           = "DevicesUnknown"           // No node has shown which devices its new nodes have, and no tag declares them.
+	DeviceSearchTooLong      = "DeviceSearchTooLong"      // The search for the pod's devices was given up after 100,000 steps.
+	DevicesDoNotFit          = "DevicesDoNotFit"          // Its new nodes have too few devices that match the pod's claims.
 )
 
 // Why a node is not scaled down.
@@ -73,6 +79,7 @@ const (
 	BlockedByPod              = "BlockedByPod"              // One of its pods must not be evicted.
 	BlockedByDisruptionBudget = "BlockedByDisruptionBudget" // A PodDisruptionBudget does not allow one of its pods to be evicted.
 	LocalPersistentVolume     = "LocalPersistentVolume"     // It holds the data of a local volume.
+	DevicesInUse              = "DevicesInUse"              // A resource claim has devices on it, and cannot be moved.
 	NoPlaceForPod             = "NoPlaceForPod"             // One of its pods fits on no other node.
 	NotExamined               = "NotExamined"               // So many other nodes are to be drained first that it was not simulated.
 	UnneededTimer             = "UnneededTimer"             // It has been unneeded for less than `--scale-down-unneeded-time`.

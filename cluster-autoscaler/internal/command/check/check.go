@@ -135,10 +135,11 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 		return nil, err
 	}
 	config.Impersonate.UserName, config.Timeout = user, 20*time.Second
-	client, err := watch.Unlimited(config)
+	source, err := watch.NewSource(config, opts.Kube.Namespace)
 	if err != nil {
 		return nil, err
 	}
+	client := source.Clients
 	server, err := client.Discovery().ServerVersion()
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -22,7 +23,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
-const dumpCommand = "kubectl get -A -o json nodes,pods,namespaces,pdb,ds,rs,sts,rc,jobs,pvc,pv,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments,resourceslices > cluster.json"
+const dumpCommand = "kubectl get -A -o json nodes,pods,namespaces,pdb,ds,rs,sts,rc,jobs,pvc,pv,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments,resourceslices,resourceclaims,deviceclasses > cluster.json"
 
 func (s *session) readFiles(ctx context.Context) error {
 	switch {
@@ -43,6 +44,8 @@ func (s *session) readFiles(ctx context.Context) error {
 		switch o := object.(type) {
 		case *appsv1.Deployment:
 			skipped["Deployment"]++
+		case *resourcev1.ResourceClaimTemplate:
+			s.claimTemplates[cluster.KeyOf(o)] = o
 		case *corev1.ConfigMap:
 			if o.Namespace != s.opts.Kube.Namespace {
 				return nil
@@ -101,11 +104,14 @@ func (s *session) readManifests(flag string, files []string, each func(metav1.Ob
 	return nil
 }
 
-// add applies the manifests of --add. Classes go first, since claims take their default from them.
+// add applies the manifests of --add. Storage classes and claim templates go first, since claims are made from them.
 func (s *session) add() error {
-	whatIf := &manifest.WhatIf{View: s.cluster.View, Put: s.queue.Put, Warn: s.warn}
+	whatIf := &manifest.WhatIf{View: s.cluster.View, Put: s.queue.Put, Warn: s.warn, ClaimTemplates: s.claimTemplates}
 	for _, classes := range []bool{true, false} {
 		err := s.readManifests("--add", s.addFiles, func(object metav1.Object, _ manifest.Skipped) error {
+			if template, ok := object.(*resourcev1.ResourceClaimTemplate); ok {
+				s.claimTemplates[cluster.KeyOf(template)] = template
+			}
 			if _, isClass := object.(*storagev1.StorageClass); isClass != classes {
 				return nil
 			}

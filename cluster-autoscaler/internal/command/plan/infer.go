@@ -35,6 +35,11 @@ func (s *session) inferMissingKinds() {
 		if pod.Spec.NodeName != "" && len(view.Nodes) == 0 {
 			lacks("nodes", "running pods are left out")
 		}
+		if pod.HasResourceClaims() && len(view.ResourceClaims) == 0 {
+			lacks("resourceclaims", "pods with resource claims get no node, and keep theirs")
+		} else if pod.HasResourceClaims() && len(view.DeviceClasses) == 0 {
+			lacks("deviceclasses", "no resource claim can be allocated")
+		}
 		for i := range pod.Spec.Volumes {
 			if key, ok := pod.ClaimOf(&pod.Spec.Volumes[i]); !ok {
 				continue

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
@@ -40,11 +41,12 @@ type session struct {
 	stderr                             io.Writer
 	warned                             map[string]bool
 
-	queue      *cluster.Queue
-	cluster    *decide.Cluster
-	checkpoint *checkpoint.Checkpoint
-	input      decide.Input
-	now        time.Time
+	claimTemplates map[cluster.Key]*resourcev1.ResourceClaimTemplate
+	queue          *cluster.Queue
+	cluster        *decide.Cluster
+	checkpoint     *checkpoint.Checkpoint
+	input          decide.Input
+	now            time.Time
 }
 
 func (s *session) addFlags(flags *pflag.FlagSet) {
@@ -58,6 +60,7 @@ func (s *session) addFlags(flags *pflag.FlagSet) {
 // start reads the command line. It returns no session after printing help.
 func start(args []string, stdout, stderr io.Writer) (*session, []string, error) {
 	s := &session{stderr: stderr, warned: map[string]bool{}, queue: cluster.NewQueue(), checkpoint: &checkpoint.Checkpoint{}}
+	s.claimTemplates = map[cluster.Key]*resourcev1.ResourceClaimTemplate{}
 	opts, words, err := options.Parse(args, s.addFlags)
 	if errors.Is(err, pflag.ErrHelp) {
 		own := pflag.NewFlagSet("plan", pflag.ContinueOnError)

@@ -62,18 +62,18 @@ func (s *session) readLive(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%w%s", err, orFiles)
 	}
-	client, err := watch.Unlimited(config)
+	source, err := watch.NewSource(config, s.opts.Kube.Namespace)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Minute, errors.New("the cluster was not listed within 5 minutes"))
 	defer cancel()
 	kinds := watch.Kinds(s.opts, s.cluster.Profile.SpreadsByDefault)
-	missing, err := watch.MissingPermissions(ctx, client, watch.ReadPermissions(kinds, s.opts.Kube.Namespace))
+	source.Denied, err = watch.MissingPermissions(ctx, source.Clients, watch.ReadPermissions(kinds, s.opts.Kube.Namespace))
 	if err != nil {
 		return fmt.Errorf("reach the API server: %w", err)
 	}
-	for _, permission := range missing {
+	for _, permission := range source.Denied {
 		if permission.Without == "" {
 			return fmt.Errorf("you lack permission to %s", permission)
 		}
@@ -88,7 +88,7 @@ func (s *session) readLive(ctx context.Context) error {
 	if err := provider.RefreshFully(ctx); err != nil {
 		return fmt.Errorf("read from Azure: %w", err)
 	}
-	if err := watch.Start(ctx, client, watch.Readable(kinds, missing), s.opts.Kube.Namespace, s.queue); err != nil {
+	if err := source.Start(ctx, kinds, s.queue); err != nil {
 		return err
 	}
 	s.cluster.Apply(s.queue.Take())
@@ -108,7 +108,7 @@ func (s *session) readLive(ctx context.Context) error {
 		defer resources.Close()
 		s.input.Groups, s.input.Requested = resources.Adjust(s.input.Groups)
 	}
-	if stored, _ := status.Fetch(ctx, client, s.opts); !s.loadCheckpoint(stored) {
+	if stored, _ := status.Fetch(ctx, source.Clients, s.opts); !s.loadCheckpoint(stored) {
 		s.warn("no running autoscaler's timers were found in ConfigMap %s/%s, so they start now", s.opts.Kube.Namespace, s.opts.Report.StatusName)
 	}
 	return nil

@@ -47,8 +47,8 @@ type autoscaler struct {
 	registry  *prometheus.Registry
 	liveness  *healthcheck.Liveness
 	snapshots *debugsnapshot.Requests
-	// direct has no rate limit. It watches, holds the Lease, and rereads a node before its deletion.
-	direct kubernetes.Interface
+	// source has no rate limit. It watches, holds the Lease, and rereads a node before its deletion.
+	source watch.Source
 	// lease is nil without an election.
 	lease *lease.Lease
 	kinds []*cluster.Kind
@@ -114,7 +114,7 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 	if a.rest, err = watch.Config(opts.Kube, false); err != nil {
 		return nil, err
 	}
-	if a.direct, err = watch.Unlimited(a.rest); err != nil {
+	if a.source, err = watch.NewSource(a.rest, opts.Kube.Namespace); err != nil {
 		return nil, fmt.Errorf("--kubeconfig: %w", err)
 	}
 	if opts.Server.Snapshots {
@@ -134,7 +134,7 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 	return a, err
 }
 
-// checkPermissions waits for the API server, and drops the kinds that we may not read. A watch
+// checkPermissions waits for the API server, and finds the kinds that we may not read. A watch
 // that is forbidden would otherwise hang the start while the health check passes.
 func (a *autoscaler) checkPermissions(ctx context.Context) error {
 	logger := klog.FromContext(ctx)
@@ -144,7 +144,7 @@ func (a *autoscaler) checkPermissions(ctx context.Context) error {
 	_ = pauses.Until(ctx, true, true, func(ctx context.Context) (_ bool, err error) {
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
-		if missing, err = watch.MissingPermissions(ctx, a.direct, watch.Permissions(a.opts, a.kinds)); err != nil {
+		if missing, err = watch.MissingPermissions(ctx, a.source.Clients, watch.Permissions(a.opts, a.kinds)); err != nil {
 			missing = nil
 			logger.Error(err, "The API server does not answer; trying again")
 		}
@@ -161,7 +161,7 @@ func (a *autoscaler) checkPermissions(ctx context.Context) error {
 	if len(required) > 0 {
 		return fmt.Errorf("the service account lacks permission to %s; add that to its role", strings.Join(required, ", "))
 	}
-	a.kinds = watch.Readable(a.kinds, missing)
+	a.source.Denied = missing
 	return nil
 }
 
@@ -178,7 +178,7 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	}
 	acting, status, events := clients[0], clients[1], clients[2]
 	config := loop.Config{
-		Options: a.opts, Cluster: a.cluster, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Unlimited: a.direct, Liveness: a.liveness, Snapshots: a.snapshots,
+		Options: a.opts, Cluster: a.cluster, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Unlimited: a.source.Clients, Liveness: a.liveness, Snapshots: a.snapshots,
 		Report: report.New(a.opts, metrics.New(a.registry, a.opts), report.NewRecorder(ctx, events), status),
 	}
 	config.Queue.Eager = len(a.opts.Policy.Pods.BypassedSchedulers) > 0
@@ -194,7 +194,7 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	// Azure is read while the cluster is listed. The first loop iteration reports a failure.
 	var warming sync.WaitGroup
 	warming.Go(func() { _ = a.provider.Refresh(ctx) })
-	err := watch.Start(ctx, a.direct, a.kinds, a.opts.Kube.Namespace, config.Queue)
+	err := a.source.Start(ctx, a.kinds, config.Queue)
 	warming.Wait()
 	if err == nil {
 		klog.FromContext(ctx).Info("Listed the cluster; scaling begins", "dryRun", a.opts.Loop.DryRun)
@@ -210,8 +210,8 @@ func (a *autoscaler) newLease(ctx context.Context) (*lease.Lease, error) {
 		return nil, fmt.Errorf("read the host name: %w", err)
 	}
 	// Under hostNetwork an old and a new pod share a host name, and would both think they lead.
-	identity := resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID()), EventRecorder: report.NewRecorder(ctx, a.direct)}
-	lock, err := resourcelock.New(resourcelock.LeasesResourceLock, a.opts.Kube.Namespace, a.opts.Election.LeaseName, a.direct.CoreV1(), a.direct.CoordinationV1(), identity)
+	identity := resourcelock.ResourceLockConfig{Identity: hostname + "_" + string(uuid.NewUUID()), EventRecorder: report.NewRecorder(ctx, a.source.Clients)}
+	lock, err := resourcelock.New(resourcelock.LeasesResourceLock, a.opts.Kube.Namespace, a.opts.Election.LeaseName, a.source.Clients.CoreV1(), a.source.Clients.CoordinationV1(), identity)
 	if err != nil {
 		return nil, err
 	}

@@ -119,6 +119,12 @@ func (b *builder) buildNodeGroup(group *NodeGroup) {
 		for _, node := range group.Nodes {
 			b.treatAsUpcoming(node, group.Template)
 		}
+		if len(group.saved.Template.AwaitedDrivers) > 0 {
+			b.trackAwaitedDrivers(group)
+		}
+		if len(b.View.ResourceSlices) > 0 || group.Template.Devices != nil {
+			b.compareDevices(group)
+		}
 	}
 	for _, node := range group.Nodes {
 		count(&group.Counts, node)

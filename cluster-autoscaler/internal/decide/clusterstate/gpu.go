@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -18,9 +19,9 @@ const gpuCountLabel = "nvidia.com/gpu.count"
 // findDRAGPUs notes the nodes that offer GPUs through DRA. Without ResourceSlices, only the
 // pods on a node can show that.
 func (b *builder) findDRAGPUs() {
-	published, blind := b.View.DRAGPUs(), b.View.Unreadable[cluster.ResourceSlices]
+	blind := b.View.Unreadable[cluster.ResourceSlices]
 	for _, node := range b.Nodes {
-		node.draGPUs = published[node.Object.Name]
+		node.draGPUs = int64(b.snapshot.Devices().GPUs(node.Object.Name))
 		if blind && node.lacksGPUs() && node.RunsDRAPods() {
 			node.draGPUs = 1
 		}
@@ -72,7 +73,7 @@ func (n *Node) upcomingSize() quota.Size {
 	if n.Upcoming == nil {
 		return n.size
 	}
-	return sizeOf(n.Upcoming, n.Group, n.draGPUs)
+	return sizeOf(n.Upcoming, n.Group, max(n.draGPUs, n.Group.draGPUs()))
 }
 
 // NodeSize returns what a new node counts for in the cluster's limits. One of an instance mix may be of its largest size.
@@ -82,7 +83,11 @@ func (g *NodeGroup) NodeSize() quota.Size {
 		node = new(*node)
 		node.Status.Capacity = largest
 	}
-	return sizeOf(node, g, 0)
+	return sizeOf(node, g, g.draGPUs())
+}
+
+func (g *NodeGroup) draGPUs() int64 {
+	return int64(lo.FromPtr(g.Template).Devices.Count(cluster.IsGPUDriver))
 }
 
 // sizeOf counts the cards of a node that offers slices, shares or DRA devices, since their

@@ -36,6 +36,8 @@ type State struct {
 	FailedScaleUps []plan.FailedScaleUp
 	// InstanceDeletions are the instances to delete that never became nodes, or have stopped being ones.
 	InstanceDeletions []plan.InstanceDeletion
+	// DeviceMismatches is as in plan.Plan.
+	DeviceMismatches map[plan.DeviceMismatch]int
 
 	// unneeded holds the nodes that the last decision found unneeded.
 	unneeded map[string]time.Time
@@ -57,6 +59,9 @@ type NodeGroup struct {
 	// Blocked says why the node group cannot scale up now, whatever its size.
 	Blocked *why.Reason
 	Backoff checkpoint.Backoff
+	// UnpublishedDrivers holds the DRA drivers that its last new nodes did not publish. Pods that need one get no node
+	// until the reason lapses, and then one at a time.
+	UnpublishedDrivers map[string]*why.Reason
 
 	saved        *checkpoint.NodeGroup
 	unregistered []*cloud.Instance

@@ -21,6 +21,7 @@ func (b *builder) treatAsUpcoming(node *Node, t *template.Template) {
 	if node.State != plan.Ready && node.State != plan.Starting || node.ToBeDeleted || !b.young(node) || !node.Restarted && !template.OfSize(object, &node.Group.NodeGroup) {
 		return
 	}
+	b.awaitDevices(node)
 	registered := b.View.CSINodes.Named(object.Name)
 	for _, driver := range t.Drivers.Spec.Drivers {
 		if driver.Allocatable != nil && !template.HasDriver(registered, driver.Name) {

@@ -105,10 +105,6 @@ func (p pendingPods) admit(pod *cluster.Pod, outcome *plan.PodOutcome) {
 		if takesRoom && pod.CreationTimestamp.After(p.newestUnprocessed) {
 			p.newestUnprocessed = pod.CreationTimestamp.Time
 		}
-	case len(pod.Spec.ResourceClaims) > 0:
-		outcome.Status = plan.NotTriggerScaleUp
-		outcome.Reason = why.Because(why.ResourceClaims, "it has resource claims, and dynamic resource allocation is not simulated").
-			WithFix("request the device as an extended resource, or add the node yourself")
 	default:
 		takesRoom, mayScaleUp = true, true
 		if until := pod.CreationTimestamp.Add(p.delayOf(pod)); p.delayOf(pod) > 0 && !p.state.Clock.Passed(until) {
@@ -117,8 +113,13 @@ func (p pendingPods) admit(pod *cluster.Pod, outcome *plan.PodOutcome) {
 				WithFix("shorten --new-pod-scale-up-delay or its annotation %s", wellknown.PodScaleUpDelay)
 		}
 	}
-	if takesRoom {
-		p.Add(p.snapshot.Pending(pod), mayScaleUp, outcome)
+	if !takesRoom {
+		return
+	}
+	if pending := p.snapshot.Pending(pod); pending.Devices == nil || pending.Devices.Invalid == nil {
+		p.Add(pending, mayScaleUp, outcome)
+	} else if mayScaleUp {
+		outcome.Status, outcome.Reason = plan.NotTriggerScaleUp, pending.Devices.Invalid
 	}
 }
 

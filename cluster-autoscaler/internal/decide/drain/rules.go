@@ -54,7 +54,7 @@ func BlockedBy(pod *cluster.Pod, format string, args ...any) *why.Reason {
 
 // blocker says why the pod must not be evicted, budgets aside, or returns nil.
 func (s *Simulator) blocker(pod *cluster.Pod, expendable bool) *why.Reason {
-	policy, safeToEvict := &s.state.Policy.ScaleDown, pod.Annotations[wellknown.SafeToEvict]
+	policy, devices, safeToEvict := &s.state.Policy.ScaleDown, s.snapshot.Devices(), pod.Annotations[wellknown.SafeToEvict]
 	if policy.SkipCustomControllers && !expendable && pod.DeletionTimestamp == nil {
 		if reason := s.checkController(pod); reason != nil {
 			return reason
@@ -67,8 +67,10 @@ func (s *Simulator) blocker(pod *cluster.Pod, expendable bool) *why.Reason {
 		return BlockedBy(pod, "is annotated %s=false", wellknown.SafeToEvict).WithFix("remove the annotation")
 	case expendable:
 		return nil
-	case len(pod.Spec.ResourceClaims) > 0:
-		return BlockedBy(pod, "has resource claims, and dynamic resource allocation is not simulated").WithFix("move the pod yourself")
+	case pod.HasResourceClaims() && devices.Unavailable != nil:
+		return BlockedBy(pod, "has resource claims, which are not simulated").WithFix("%s", devices.Unavailable.Fix)
+	case pod.HasResourceClaims() && !devices.KnowsClaims(pod):
+		return BlockedBy(pod, "has a resource claim that does not exist").WithFix("delete the pod")
 	case safeToEvict == "true":
 		return nil
 	}

@@ -83,7 +83,7 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 		// Default constraints take their selector from any label, and from the owner.
 		key = fmt.Append(key, pod.Source.Workload(), pod.object.Labels)
 	}
-	key = pod.LocalVolumes.AppendSignature(key)
+	key = append(pod.LocalVolumes.AppendSignature(key), pod.Devices.Signature()...)
 	sharesRWOPClaim := false
 	for i := range pod.object.Spec.Volumes {
 		volume := &pod.object.Spec.Volumes[i]

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -9,6 +10,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 )
 
 // FilterStatus is why a pod does not fit a node.
@@ -18,7 +21,14 @@ type FilterStatus struct {
 	Reasons []string
 	// Also holds the reasons of the other plugins that reject the pod. Only CheckAlone sets it.
 	Also []string
+	// Explained is set if the plugin is our own, and has a code and a fix for its rejection.
+	Explained *why.Reason
 }
+
+// explained carries a reason through the scheduler's status.
+type explained struct{ *why.Reason }
+
+func (e explained) Error() string { return e.Message }
 
 func (r *FilterStatus) String() string { return strings.Join(r.Reasons, ", ") }
 
@@ -32,6 +42,8 @@ func (r *FilterStatus) Fix() string {
 
 func (r *FilterStatus) firstFix() string {
 	switch r.Plugin {
+	case names.DynamicResources:
+		return r.Explained.Fix
 	case names.NodeResourcesFit:
 		return "lower the pod's requests, or use a larger VM size"
 	case names.NodeAffinity, names.NodeName:
@@ -66,7 +78,12 @@ func (r filterResult) filterStatus() *FilterStatus {
 	if r.fits() {
 		return nil
 	}
-	return &FilterStatus{Plugin: r.plugin, Reasons: r.status.Reasons()}
+	status := &FilterStatus{Plugin: r.plugin, Reasons: r.status.Reasons()}
+	if r.plugin == names.DynamicResources {
+		cause, _ := errors.AsType[explained](r.status.AsError())
+		status.Explained = cause.Reason
+	}
+	return status
 }
 
 var notInPreFilterResult = filterResult{fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) didn't match Pod's node affinity/selector"), names.NodeAffinity, nodeObjectScope}
@@ -212,24 +229,33 @@ type localStoragePlugin struct{ snapshot *Snapshot }
 func (localStoragePlugin) Name() string { return localStorageName }
 
 func (p localStoragePlugin) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
-	data, err := state.Read(localStorageName)
-	if err != nil {
+	pod := podOf(state)
+	if pod == nil || !pod.LocalVolumes.NeedsSpace() {
 		return nil
 	}
-	if rejected := p.snapshot.storage.Check(data.(localVolumesState).pod.LocalVolumes, node.Node()); rejected != "" {
+	if rejected := p.snapshot.storage.Check(pod.LocalVolumes, node.Node()); rejected != "" {
 		return fwk.NewStatus(fwk.Unschedulable, rejected)
 	}
 	return nil
 }
 
-type localVolumesState struct{ pod *Pod }
+// podState hands our own plugins the pod, if it has local volumes or devices.
+type podState struct{ pod *Pod }
 
-func (d localVolumesState) Clone() fwk.StateData { return d }
+const podStateKey = "Pod"
+
+func (d podState) Clone() fwk.StateData { return d }
+
+func podOf(state fwk.CycleState) *Pod {
+	data, _ := state.Read(podStateKey)
+	found, _ := data.(podState)
+	return found.pod
+}
 
 func newCycleState(pod *Pod) *framework.CycleState {
 	state := framework.NewCycleState()
-	if pod.LocalVolumes.NeedsSpace() {
-		state.Write(localStorageName, localVolumesState{pod})
+	if pod.LocalVolumes.NeedsSpace() || pod.Devices != nil {
+		state.Write(podStateKey, podState{pod})
 	}
 	return state
 }

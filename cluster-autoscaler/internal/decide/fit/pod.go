@@ -8,6 +8,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/ptr"
 
+	"tideline.internal/cluster-autoscaler/internal/decide/dra"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -15,9 +16,10 @@ import (
 // Pod is a pod of the snapshot, or one that a decision wants to place.
 type Pod struct {
 	Source *cluster.Pod
-	// Class and LocalVolumes are nil for a pod that is already bound.
+	// Class, LocalVolumes and Devices are nil for a pod that is already bound.
 	Class        *EquivalenceClass
 	LocalVolumes *localstorage.Request
+	Devices      *dra.Request
 
 	// PodInfo is the scheduler's parsed terms and summed requests, which replicas share.
 	*framework.PodInfo
@@ -59,16 +61,16 @@ func (s *Snapshot) infoOf(pod *cluster.Pod) *framework.PodInfo {
 
 // Pending prepares a pod without a node for placing.
 func (s *Snapshot) Pending(source *cluster.Pod) *Pod {
-	return s.prepare(source, s.storage.Request(source), false)
+	return s.prepare(source, s.storage.Request(source), s.devices.Request(source), false)
 }
 
 // Replacement prepares the pod that the controller would create if this one were evicted.
 func (s *Snapshot) Replacement(source *cluster.Pod) *Pod {
-	return s.prepare(source, s.storage.ReplacementRequest(source), true)
+	return s.prepare(source, s.storage.ReplacementRequest(source), s.devices.ReplacementRequest(source), true)
 }
 
-func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, replacement bool) *Pod {
-	pod := &Pod{Source: source, LocalVolumes: request, PodInfo: s.infoOf(source), object: &source.Pod}
+func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, devices *dra.Request, replacement bool) *Pod {
+	pod := &Pod{Source: source, LocalVolumes: request, Devices: devices, PodInfo: s.infoOf(source), object: &source.Pod}
 	if replacement || request.NeedsSpace() {
 		pod.object = new(source.Pod)
 		pod.object.Spec.NodeName, pod.object.DeletionTimestamp = "", nil
@@ -88,6 +90,9 @@ func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, r
 	pod.Class = s.classOf(pod)
 	return pod
 }
+
+// Claims returns the names of the pod's local volume claims and resource claims.
+func (p *Pod) Claims() []string { return append(p.LocalVolumes.Claims(), p.Devices.Claims()...) }
 
 // HasClaims reports whether the pod has a volume that is backed by a claim.
 func HasClaims(pod *corev1.Pod) bool {

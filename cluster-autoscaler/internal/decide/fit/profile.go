@@ -28,13 +28,12 @@ const (
 	clusterScope
 )
 
-// filters are the plugins that can rule a node out. The rest score, preempt, or allocate
-// devices, none of which is simulated.
+// filters are the plugins that can rule a node out. The rest score or preempt, which is not simulated.
 var filters = map[string]scope{
 	names.NodeName: nodeObjectScope, names.NodeUnschedulable: nodeObjectScope, names.TaintToleration: nodeObjectScope,
 	names.NodeAffinity: nodeObjectScope, names.NodeDeclaredFeatures: nodeObjectScope, names.VolumeBinding: nodeObjectScope, names.VolumeZone: nodeObjectScope,
 	names.NodePorts: nodePodsScope, names.NodeResourcesFit: nodePodsScope, names.NodeVolumeLimits: nodePodsScope,
-	names.VolumeRestrictions: nodePodsScope, localStorageName: nodePodsScope,
+	names.VolumeRestrictions: nodePodsScope, names.DynamicResources: nodePodsScope, localStorageName: nodePodsScope,
 	names.PodTopologySpread: clusterScope, names.InterPodAffinity: clusterScope,
 }
 

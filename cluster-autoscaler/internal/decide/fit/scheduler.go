@@ -40,6 +40,11 @@ type scheduler struct {
 	spread          topologyPlugin
 	affinity        topologyPlugin
 	checksResources bool
+
+	// allocatesDevices is set if the profile has the plugin for that. dynamicResources is built when first needed.
+	allocatesDevices bool
+	dynamicResources allocatingPlugin
+	manager          *draManager
 }
 
 type scopedFilter struct {
@@ -60,10 +65,14 @@ func newScheduler(ctx context.Context, profile *Profile, snapshot *Snapshot) (*s
 	s := &scheduler{
 		ctx:     klog.NewContext(context.WithoutCancel(ctx), klog.Logger{}),
 		factory: informers.NewSharedInformerFactory(&kubernetes.Clientset{}, 0),
+		manager: &draManager{snapshot: snapshot},
 	}
 	registry, instances := plugins.NewInTreeRegistry(), map[string]fwk.Plugin{}
 	registry[localStorageName] = func(context.Context, apiruntime.Object, fwk.Handle) (fwk.Plugin, error) {
 		return localStoragePlugin{snapshot}, nil
+	}
+	registry[names.DynamicResources] = func(context.Context, apiruntime.Object, fwk.Handle) (fwk.Plugin, error) {
+		return devicesPlugin{snapshot}, nil
 	}
 	for name, build := range registry {
 		registry[name] = func(ctx context.Context, args apiruntime.Object, handle fwk.Handle) (plugin fwk.Plugin, err error) {
@@ -79,6 +88,7 @@ func newScheduler(ctx context.Context, profile *Profile, snapshot *Snapshot) (*s
 		frameworkruntime.WithInformerFactory(s.factory),
 		frameworkruntime.WithSnapshotSharedLister(lister{snapshot: snapshot}),
 		frameworkruntime.WithSharedCSIManager(csiLister{snapshot}),
+		frameworkruntime.WithSharedDRAManager(s.manager),
 		frameworkruntime.WithParallelism(runtime.GOMAXPROCS(0)))
 	if err != nil {
 		return nil, fmt.Errorf("build the scheduler's plugins: %w", err)
@@ -100,6 +110,7 @@ func newScheduler(ctx context.Context, profile *Profile, snapshot *Snapshot) (*s
 		default:
 			s.nodeFilters = append(s.nodeFilters, scopedFilter{instance.(fwk.FilterPlugin), filters[plugin.Name]})
 			s.checksResources = s.checksResources || plugin.Name == names.NodeResourcesFit
+			s.allocatesDevices = s.allocatesDevices || plugin.Name == names.DynamicResources
 		}
 	}
 	// Local storage goes last, so that its rejection means that the pod fits in every other way.

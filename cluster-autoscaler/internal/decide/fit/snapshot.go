@@ -14,8 +14,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/kubernetes/pkg/features"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"tideline.internal/cluster-autoscaler/internal/decide/dra"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -25,6 +28,8 @@ type Config struct {
 	Profile *Profile
 	// ExpendableCutoff is the priority below which a running pod's resources count as free.
 	ExpendableCutoff int
+	// DynamicResources says whether resource claims are simulated.
+	DynamicResources bool
 	// Plain runs every plugin in full for every check, with no caching. Tests compare the fast path with it.
 	Plain bool
 }
@@ -43,6 +48,7 @@ type Snapshot struct {
 	selectors selectorIndex
 	// affinityPods is keyed by namespace and shape ID.
 	affinityPods map[cluster.Key]affinityPods
+	inventory    *dra.Inventory
 
 	simulation
 }
@@ -50,6 +56,7 @@ type Snapshot struct {
 // simulation is the state of one decision.
 type simulation struct {
 	storage *localstorage.Allocator
+	devices *dra.Allocator
 	plain   bool
 	undoLog []undoEntry
 	classes map[string]*EquivalenceClass
@@ -74,7 +81,6 @@ type simulation struct {
 // New returns the snapshot of a view that is still empty. Update must see every change to it.
 func New(ctx context.Context, view *cluster.View, config Config) (*Snapshot, error) {
 	s := &Snapshot{config: config, view: view}
-	s.config.Plain = config.Plain || config.Profile.SpreadsByDefault
 	var err error
 	s.scheduler, err = newScheduler(ctx, config.Profile, s)
 	s.Rebuild()
@@ -86,7 +92,7 @@ func New(ctx context.Context, view *cluster.View, config Config) (*Snapshot, err
 func (s *Snapshot) Rebuild() {
 	s.dropNewClaims()
 	*s = Snapshot{
-		config: s.config, view: s.view, scheduler: s.scheduler,
+		config: s.config, view: s.view, scheduler: s.scheduler, inventory: dra.NewInventory(s.view),
 		nodes: map[string]*Node{}, infos: map[infoKey]*framework.PodInfo{}, affinityPods: map[cluster.Key]affinityPods{},
 	}
 	for _, node := range s.view.Nodes {
@@ -110,6 +116,7 @@ func (s *Snapshot) Node(name string) *Node {
 
 // Update applies one change of the view. It must not be called between Begin and End.
 func (s *Snapshot) Update(before, after metav1.Object) {
+	s.inventory.Update(before, after)
 	switch either := cmp.Or(after, before).(type) {
 	case *cluster.Pod:
 		if before != nil {
@@ -195,9 +202,13 @@ func (s *Snapshot) Begin(storage *localstorage.Allocator) {
 	}
 	s.selectors.compact(s.nodes)
 	s.simulation = simulation{
-		storage: storage, plain: s.config.Plain, classes: map[string]*EquivalenceClass{}, drivers: map[string]*storagev1.CSINode{},
+		storage: storage, plain: s.config.Plain || s.config.Profile.SpreadsByDefault, classes: map[string]*EquivalenceClass{}, drivers: map[string]*storagev1.CSINode{},
 		domainIndexes: map[string]*domainIndex{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{},
 	}
+	s.devices = dra.NewAllocator(s.inventory, dra.Config{
+		Enabled: s.config.DynamicResources && s.scheduler.allocatesDevices, ExtendedResources: feature.DefaultFeatureGate.Enabled(features.DRAExtendedResource),
+		Plain: s.config.Plain, Search: s.scheduler.searchDevices,
+	})
 	s.addAffinityTargets()
 	for _, node := range s.ordered {
 		node.serial = s.nextSerial()
@@ -224,3 +235,6 @@ func (s *Snapshot) Nodes() []*Node { return s.ordered }
 
 // Storage returns the local storage of the snapshot's nodes. It is valid between Begin and End.
 func (s *Snapshot) Storage() *localstorage.Allocator { return s.storage }
+
+// Devices returns the devices of the snapshot's nodes. It is valid between Begin and End.
+func (s *Snapshot) Devices() *dra.Allocator { return s.devices }

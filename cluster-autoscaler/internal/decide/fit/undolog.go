@@ -24,6 +24,8 @@ type undoEntry struct {
 	// An entry without a pod changes an empty node from previous to object. previous is nil for a new node.
 	previous *corev1.Node
 	serial   int
+	// devices is the savepoint of the device allocator just before the change.
+	devices int
 }
 
 // Savepoint is a position in the undo log that Rollback can return to.
@@ -40,6 +42,7 @@ func (s *Snapshot) Rollback(savepoint Savepoint) {
 	for _, state := range s.topologyStates {
 		state.rollBack(int(savepoint))
 	}
+	s.devices.Rollback(s.undoLog[savepoint].devices)
 	for _, entry := range slices.Backward(s.undoLog[savepoint:]) {
 		switch {
 		case entry.sign > 0 && entry.node.added > savepoint:
@@ -71,7 +74,7 @@ func (s *Snapshot) AddNode(object *corev1.Node) *Node {
 	node.setObject(object)
 	s.nodes[object.Name] = node
 	s.ordered = append(s.ordered, node)
-	s.undoLog = append(s.undoLog, undoEntry{node: node, object: object})
+	s.undoLog = append(s.undoLog, undoEntry{node: node, object: object, devices: s.devices.Savepoint()})
 	node.added = s.Savepoint()
 	return node
 }
@@ -86,23 +89,32 @@ func (s *Snapshot) ExpectDrivers(node *Node, drivers *storagev1.CSINode) {
 func (s *Snapshot) Place(pod *Pod, node *Node) {
 	allocation, _ := s.storage.Allocate(pod.LocalVolumes, node.Object)
 	node.add(pod)
-	s.undoLog = append(s.undoLog, undoEntry{node: node, pod: pod, selectorGroup: pod.selectorGroup.id, sign: 1, object: node.Object, allocation: allocation})
+	s.record(pod, node, 1, allocation)
+	s.devices.Allocate(pod.Devices, node.Object)
+}
+
+func (s *Snapshot) record(pod *Pod, node *Node, sign int, allocation localstorage.Allocation) {
+	s.undoLog = append(s.undoLog, undoEntry{
+		node: node, pod: pod, selectorGroup: pod.selectorGroup.id, sign: sign, object: node.Object, allocation: allocation, devices: s.devices.Savepoint(),
+	})
 }
 
 // Restore puts back a pod that RemovePods took off the node. Its local volumes are still allocated there.
 func (s *Snapshot) Restore(pod *Pod, node *Node) {
 	node.add(pod)
-	s.undoLog = append(s.undoLog, undoEntry{node: node, pod: pod, selectorGroup: pod.selectorGroup.id, sign: 1, object: node.Object})
+	s.record(pod, node, 1, localstorage.Allocation{})
+	s.devices.Count(pod.Source, pod.Devices, node.Name(), 1)
 }
 
-// RemovePods takes all pods off the node and returns them, sorted. It also replaces the Node object.
+// RemovePods takes all pods off the node, which frees their devices, and returns them, sorted. It also replaces the Node object.
 func (s *Snapshot) RemovePods(node *Node, object *corev1.Node) []*Pod {
 	pods := slices.SortedFunc(node.Pods, ComparePods)
 	for _, pod := range pods {
 		node.remove(pod)
-		s.undoLog = append(s.undoLog, undoEntry{node: node, pod: pod, selectorGroup: pod.selectorGroup.id, sign: -1, object: node.Object})
+		s.record(pod, node, -1, localstorage.Allocation{})
+		s.devices.Count(pod.Source, pod.Devices, node.Name(), -1)
 	}
-	s.undoLog = append(s.undoLog, undoEntry{node: node, object: object, previous: node.Object, serial: node.serial})
+	s.undoLog = append(s.undoLog, undoEntry{node: node, object: object, previous: node.Object, serial: node.serial, devices: s.devices.Savepoint()})
 	node.setObject(object)
 	node.serial = s.nextSerial()
 	s.epoch++

@@ -73,6 +73,7 @@ func (p *Placement) Simulate(zone *Zone) *fit.Node {
 	node := p.Snapshot.AddNode(template.Named(zone.Template, "new node "+strconv.Itoa(p.simulated)))
 	p.Snapshot.ExpectDrivers(node, zone.Group.Template.Drivers)
 	p.Snapshot.Storage().AddTemplateNode(node.Name(), zone.Group.LocalStorage)
+	p.Snapshot.Devices().Expect(node.Name(), zone.Group.Template.Devices)
 	node.Expendable = zone.expendable
 	for _, pod := range zone.DaemonSetPods {
 		p.Snapshot.Place(pod, node)

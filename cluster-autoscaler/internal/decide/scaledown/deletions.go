@@ -48,6 +48,7 @@ func (p *planner) deletionOf(node *clusterstate.Node, empty bool) plan.NodeDelet
 	return plan.NodeDeletion{
 		Node: node.Object.Name, Group: node.Group.ID, ProviderID: node.Instance.ProviderID, VMID: node.Instance.VMID,
 		Empty: empty, Unready: node.State != plan.Ready, NotReady: !node.Running(), Requested: requested,
+		DeviceDrivers: p.snapshot.Devices().Layout(node.Object.Name).Drivers(),
 		// A node that a restart did not mend would be started for every scale-up, and fail it.
 		Deallocate: node.Group.Deallocates && !requested && !node.FailedToRestart(),
 	}

@@ -1,6 +1,7 @@
 package scaledown
 
 import (
+	"cmp"
 	"strings"
 
 	"k8s.io/utils/ptr"
@@ -61,7 +62,7 @@ func (p *planner) checkEligible(c *candidate) *why.Reason {
 	}
 	var reason *why.Reason
 	c.pods, reason = p.drains.Classify(c.Fit.BoundPods())
-	return reason
+	return cmp.Or(reason, p.snapshot.Devices().KeepsNode(c.Object.Name, false))
 }
 
 // forbidden says what rules out the node's deletion at any stage, or returns nil.

@@ -19,7 +19,7 @@ func Recheck(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Si
 		return nil, reason
 	}
 	found, reason := checkDeletion(state, snapshot, drains, node, pods, deletion.Empty)
-	if reason != nil {
+	if reason = cmp.Or(reason, snapshot.Devices().KeepsNode(deletion.Node, deletion.Resumed)); reason != nil {
 		return nil, reason
 	}
 	// What other drains have spent is theirs to settle with the eviction API.
@@ -37,7 +37,7 @@ func RecheckDrained(state *clusterstate.State, snapshot *fit.Snapshot, drains *d
 	if reason == nil {
 		_, reason = checkDeletion(state, snapshot, drains, node, drained.Pods, true)
 	}
-	return reason
+	return cmp.Or(reason, snapshot.Devices().KeepsNode(drained.Node, true))
 }
 
 func nodeOf(state *clusterstate.State, deletion plan.NodeDeletion) (*clusterstate.Node, *why.Reason) {

@@ -1,6 +1,8 @@
 package scaledown
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -17,11 +19,10 @@ func (p *planner) utilization(node *clusterstate.Node) (share float64, byGPU boo
 	if _, labelled := node.Object.Labels[wellknown.GPULabel]; labelled || node.OffersGPUs() {
 		resources, byGPU = cluster.GPUsIn(allocatable), true
 	}
-	// Claims are not read, so a pod that holds any of a node's DRA devices may hold them all.
-	if byGPU && (node.HasDRAGPUs() || len(resources) == 0) && node.RunsDRAPods() {
-		return 1, true
-	}
 	ignored, stuck := p.uncounted(node.Fit)
+	if byGPU && (node.HasDRAGPUs() || len(resources) == 0) {
+		share = p.deviceUtilization(node, slices.Concat(ignored, stuck))
+	}
 	for _, name := range resources {
 		value := func(list corev1.ResourceList) int64 {
 			if amount := list[name]; name != corev1.ResourceCPU {
@@ -41,6 +42,21 @@ func (p *planner) utilization(node *clusterstate.Node) (share float64, byGPU boo
 		}
 	}
 	return share, byGPU
+}
+
+// deviceUtilization takes a pod whose devices cannot be seen to hold them all.
+func (p *planner) deviceUtilization(node *clusterstate.Node, uncounted []*cluster.Pod) float64 {
+	devices := p.snapshot.Devices()
+	for _, pod := range node.Fit.Expendable {
+		uncounted = append(uncounted, pod.Source)
+	}
+	share, known := devices.GPUUtilization(node.Object.Name, uncounted)
+	for pod := range node.Fit.Pods {
+		if pod.Class == nil && (!known || !devices.KnowsClaims(pod.Source)) && pod.Source.UsesDRAOn(node.Object) {
+			return 1
+		}
+	}
+	return share
 }
 
 // uncounted returns the pods that play no part in the node's utilization.

@@ -55,6 +55,9 @@ func (s *solver) difference(g, other *nodeGroup) string {
 	if g.LocalStorage.String() != other.LocalStorage.String() {
 		return "local storage"
 	}
+	if !maps.Equal(g.Template.Devices.Summaries(), other.Template.Devices.Summaries()) {
+		return "their devices"
+	}
 	if len(policy.BalancingLabels) > 0 {
 		for _, key := range policy.BalancingLabels {
 			if !shareLabel(x, y, key) {

@@ -113,6 +113,9 @@ func (k *packer) addNodeFor(eq *equivalenceGroup, pod *fit.Pod) *fit.Node {
 
 // awaitsSingleNode says why the pods get no further node of the node group until another has been reviewed.
 func (s *solver) awaitsSingleNode(eq *equivalenceGroup, g *nodeGroup) *why.Reason {
+	if reason := eq.unproven[g]; reason != nil && (g.added > 0 || len(g.Upcoming) > 0) {
+		return reason
+	}
 	r := eq.Restrictions
 	if r == nil || r.OneNodeAtATime[g.ID] == nil {
 		return nil

@@ -33,6 +33,10 @@ type equivalenceGroup struct {
 	// each node group that has none.
 	suits    map[*placement.Zone]bool
 	unsuited map[*nodeGroup]*why.Reason
+	// deviceShares is how much of a node group's devices one pod takes. unproven says why a node group may add only one
+	// node for them.
+	deviceShares map[*nodeGroup]float64
+	unproven     map[*nodeGroup]*why.Reason
 	// skipped is set after a panic.
 	skipped *why.Reason
 }
@@ -48,6 +52,9 @@ func groupByEquivalence(pods []*demand.Pod) (groups []*equivalenceGroup) {
 			eq = &equivalenceGroup{
 				EquivalenceKey: pod.EquivalenceKey(), id: len(groups), keys: pod.Class.TopologyKeys(), resources: slices.Sorted(maps.Keys(pod.Source.Shape.Requests)),
 				suits: map[*placement.Zone]bool{}, unsuited: map[*nodeGroup]*why.Reason{},
+			}
+			if pod.Devices != nil {
+				eq.deviceShares, eq.unproven = map[*nodeGroup]float64{}, map[*nodeGroup]*why.Reason{}
 			}
 			byKey[eq.EquivalenceKey], groups = eq, append(groups, eq)
 		}
@@ -109,6 +116,9 @@ func (s *solver) matchZone(eq *equivalenceGroup, g *nodeGroup, zone *placement.Z
 		}
 		reason = reasons[text]
 	}
+	if reason == nil && pod.Devices != nil {
+		reason = s.matchDevices(eq, g, node)
+	}
 	if reason == nil {
 		eq.suits[zone] = true
 	} else if eq.unsuited[g] == nil {
@@ -116,8 +126,22 @@ func (s *solver) matchZone(eq *equivalenceGroup, g *nodeGroup, zone *placement.Z
 	}
 }
 
+// matchDevices says why the devices that the template node promises the pods cannot be counted on, or returns nil.
+func (s *solver) matchDevices(eq *equivalenceGroup, g *nodeGroup, node *fit.Node) *why.Reason {
+	var drivers []string
+	drivers, eq.deviceShares[g] = s.snapshot.Devices().Needs(eq.pods[0].Devices, node.Object)
+	for _, driver := range drivers {
+		if reason := g.UnpublishedDrivers[driver]; reason != nil && reason.Until.IsZero() {
+			eq.unproven[g] = reason
+		} else if reason != nil {
+			return reason
+		}
+	}
+	return nil
+}
+
 func reasonOf(rejected *fit.FilterStatus) *why.Reason {
-	return &why.Reason{Code: rejected.Plugin, Message: rejected.String(), Fix: rejected.Fix()}
+	return &why.Reason{Code: cmp.Or(lo.FromPtr(rejected.Explained).Code, rejected.Plugin), Message: rejected.String(), Fix: rejected.Fix()}
 }
 
 // sortForBinpacking puts large pods first, which packs best. Before them go pods that need a node
@@ -126,7 +150,7 @@ func (g *nodeGroup) sortForBinpacking() {
 	allocatable := g.Zones[0].Template.Status.Allocatable
 	sizes := make(map[*equivalenceGroup]float64, len(g.equivalenceGroups))
 	for _, eq := range g.equivalenceGroups {
-		size := g.LocalStorage.Share(eq.pods[0].LocalVolumes)
+		size := g.LocalStorage.Share(eq.pods[0].LocalVolumes) + eq.deviceShares[g]
 		requests := eq.pods[0].Source.Shape.Requests
 		for _, name := range eq.resources {
 			if amount, all := requests[name], allocatable[name]; !all.IsZero() && name != corev1.ResourcePods {

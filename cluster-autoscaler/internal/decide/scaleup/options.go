@@ -79,6 +79,9 @@ func (s *solver) estimateKeyOf(g *nodeGroup) string {
 		if r := eq.Restrictions; r != nil {
 			key = strconv.AppendBool(strconv.AppendBool(key, r.OneNodeAtATime[g.ID] != nil), s.awaitsSingleNode(eq, g) != nil)
 		}
+		if eq.unproven[g] != nil {
+			key = strconv.AppendBool(append(key, '?'), s.awaitsSingleNode(eq, g) != nil)
+		}
 		for _, zone := range g.Zones {
 			key = strconv.AppendBool(key, eq.suits[zone])
 			for _, label := range eq.keys {
@@ -129,12 +132,12 @@ func (g *nodeGroup) describeNodes() string {
 		return g.nodeKey
 	}
 	status := g.Zones[0].Template.Status
-	text := fmt.Append(nil, g.LocalStorage, g.Template.Drivers.Spec.String(), status.Capacity.Cpu(), status.Capacity.Memory())
+	text := fmt.Append(nil, g.LocalStorage, g.Template.Drivers.Spec.String(), g.Template.Devices.Signature(), status.Capacity.Cpu(), status.Capacity.Memory())
 	for _, name := range slices.Sorted(maps.Keys(status.Allocatable)) {
 		text = fmt.Append(text, name, status.Allocatable.Name(name, "").MilliValue())
 	}
 	for _, pod := range g.Zones[0].DaemonSetPods {
-		text = append(text, pod.Source.Shape.ID...)
+		text = append(append(text, pod.Source.Shape.ID...), pod.Devices.Signature()...)
 	}
 	g.nodeKey = string(text)
 	return g.nodeKey

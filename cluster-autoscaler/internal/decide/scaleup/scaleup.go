@@ -113,7 +113,7 @@ func (proposal *Proposal) Commit(p *placement.Placement) {
 	for _, unplaced := range proposal.Unplaced {
 		for _, pod := range unplaced.Pods {
 			outcome := pod.Outcome
-			outcome.Status, outcome.Reason, outcome.Groups, outcome.Claims = unplaced.Status, unplaced.Reason, unplaced.Groups, pod.LocalVolumes.Claims()
+			outcome.Status, outcome.Reason, outcome.Groups, outcome.Claims = unplaced.Status, unplaced.Reason, unplaced.Groups, pod.Claims()
 		}
 	}
 	for g, reason := range proposal.Skipped {

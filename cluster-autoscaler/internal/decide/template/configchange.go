@@ -60,6 +60,9 @@ func describeConfig(group *cloud.NodeGroup, labels map[string]string) (digest st
 	for _, name := range slices.Concat(group.Template.Declared, []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceEphemeralStorage}) {
 		text = fmt.Append(text, name, node.Status.Capacity.Name(name, "").String())
 	}
+	for _, pool := range group.Template.Devices {
+		text = append(text, pool.String()...)
+	}
 	return cluster.Digest(text), declared
 }
 

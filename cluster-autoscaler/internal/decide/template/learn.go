@@ -70,6 +70,7 @@ func (b *Builder) learn(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 	learned.Lost = time.Time{}
 	b.learnResources(learned, working, nodes)
 	b.learnDrivers(learned, working)
+	b.learnDevices(learned, nodes)
 	// With no labels learned yet, those of unsettled nodes are better than none.
 	if len(settled) > 0 {
 		learnLabels(saved, group, settled, true)
@@ -201,7 +202,7 @@ func learnLabels(saved *checkpoint.Template, group *cloud.NodeGroup, nodes []*co
 		edited, _ := cluster.ManualEdits(node)
 		maps.DeleteFunc(agreed, func(key, value string) bool {
 			other, ok := valueOn(node, key)
-			return !ok || other != value || slices.Contains(edited, key)
+			return !ok || other != value || key == computeDomainLabel || slices.Contains(edited, key)
 		})
 	}
 	maps.DeleteFunc(agreed, func(key, value string) bool {

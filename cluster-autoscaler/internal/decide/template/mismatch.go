@@ -16,7 +16,7 @@ import (
 
 // unpredictableLabels are not worth reporting: they are the node's own, or deprecated, or opaque.
 var unpredictableLabels = []string{
-	corev1.LabelHostname, wellknown.TemplateNodeLabel, wellknown.AKSPrefix + "consolidated-additional-properties",
+	corev1.LabelHostname, wellknown.TemplateNodeLabel, computeDomainLabel, wellknown.AKSPrefix + "consolidated-additional-properties",
 	"beta.kubernetes.io/arch", "beta.kubernetes.io/os", corev1.LabelInstanceType, corev1.LabelFailureDomainBetaRegion, corev1.LabelFailureDomainBetaZone,
 }
 
@@ -50,6 +50,9 @@ func (b *Builder) mismatches(group *cloud.NodeGroup, node *corev1.Node) (found [
 	compare("taint", taintsOf(declared), taintsOf(node), func(key string) bool { return editedTaints || repairTaints.MatchString(key) })
 	compare("resource", amountsOf(declared), amountsOf(node), func(name string) bool {
 		predicted, actual := declared.Status.Allocatable[corev1.ResourceName(name)], node.Status.Allocatable[corev1.ResourceName(name)]
+		if cluster.IsGPU(corev1.ResourceName(name)) && actual.IsZero() && group.Template.DeclaresGPUDevices() {
+			return true
+		}
 		return predicted.Cmp(actual) <= 0 && (mixed || predicted.AsApproximateFloat64() >= (1-resourceMargin)*actual.AsApproximateFloat64())
 	})
 	return found

@@ -21,6 +21,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
+	"tideline.internal/cluster-autoscaler/internal/decide/dra"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -42,6 +43,8 @@ type Template struct {
 	// Learned is set if live nodes have contributed.
 	Learned bool
 	Drivers *storagev1.CSINode
+	// Devices are the pools that DRA drivers will publish on it.
+	Devices *dra.Layout
 	// Mismatches are between the configuration and the newest node that has settled.
 	Mismatches []plan.TemplateDifference
 
@@ -93,6 +96,9 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 	cordoned := !b.Policy.Nodes.ScaleFromUnschedulable && registersCordoned(saved, nodes) &&
 		!b.Clock.Elapsed(nodes[0].CreationTimestamp.Time, b.Policy.Nodes.MaxStartupTime)
 	t := &Template{Declared: group.Template.Nodes[0], Learned: learned != nil, builder: b, group: group, sample: sample, Drivers: b.drivers(group, learned)}
+	if t.Devices = b.layout(group, learned); t.Devices != nil && learned != nil {
+		b.rememberClaimTemplates(learned)
+	}
 	if sample != nil {
 		t.Mismatches = b.mismatches(group, sample)
 	}
@@ -108,6 +114,7 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 		} else {
 			node.Status.DeclaredFeatures = b.guessDeclaredFeatures()
 		}
+		dropGPUsOfDevices(node, t.Devices, learned)
 		for _, correction := range saved.Corrections {
 			applyDifference(correction.Difference, node)
 		}

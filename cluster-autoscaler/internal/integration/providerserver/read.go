@@ -18,6 +18,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	pb "tideline.internal/cluster-autoscaler/internal/integration/providerserver/externalgrpc"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // The classes of InstanceErrorInfo.
@@ -68,7 +69,13 @@ func (s *Server) NodeGroupForNode(_ context.Context, req *pb.NodeGroupForNodeReq
 }
 
 // GPULabel names the label that AKS puts on GPU nodes.
-func (s *Server) GPULabel(context.Context, *pb.GPULabelRequest) (*pb.GPULabelResponse, error) {
+// The client takes a node with that label and no GPU resource for unready, so there is none if all GPUs come through DRA.
+func (s *Server) GPULabel(ctx context.Context, _ *pb.GPULabelRequest) (*pb.GPULabelResponse, error) {
+	await(ctx, s.firstRefreshDone)
+	withGPUs := lo.Filter(s.provider.NodeGroups(), func(g cloud.NodeGroup, _ int) bool { return g.Template.GPUs > 0 })
+	if len(withGPUs) > 0 && lo.EveryBy(withGPUs, func(g cloud.NodeGroup) bool { return g.Template.DeclaresGPUDevices() }) {
+		return &pb.GPULabelResponse{}, nil
+	}
 	return &pb.GPULabelResponse{Label: wellknown.GPULabel}, nil
 }
 
@@ -153,6 +160,13 @@ func (s *Server) NodeGroupTemplateNodeInfo(_ context.Context, req *pb.NodeGroupT
 	}
 	node := g.Template.Nodes[s.clientIterations%len(g.Template.Nodes)].DeepCopy()
 	node.Labels[corev1.LabelHostname] = node.Name
+	// The protocol has no place for slices. The client must not count on a device plugin instead.
+	if g.Template.DeclaresGPUDevices() {
+		for _, name := range cluster.GPUsIn(node.Status.Capacity) {
+			delete(node.Status.Capacity, name)
+			delete(node.Status.Allocatable, name)
+		}
+	}
 	encoded, err := node.Marshal()
 	if err != nil {
 		return nil, status.Errorf(codes.Internal, "encode the template of %s: %v", g.ID, err)

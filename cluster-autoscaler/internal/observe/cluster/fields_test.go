@@ -73,13 +73,14 @@ var podReview = review{dropped: "TypeMeta", inner: map[string]review{
 		},
 	},
 	"Status": {
-		kept: "Phase NominatedNodeName AllocatedResources Resources",
-		// DRA, which the three statuses of claims belong to, is not simulated.
+		kept: "Phase NominatedNodeName AllocatedResources Resources ResourceClaimStatuses",
+		// Claims on a node's CPU and memory are behind a feature gate that is off.
 		dropped: `ObservedGeneration Message Reason HostIP HostIPs PodIP PodIPs StartTime QOSClass EphemeralContainerStatuses Resize VolumeHealth
-			ResourceClaimStatuses ExtendedResourceClaimStatus NodeAllocatableResourceClaimStatuses`,
+			NodeAllocatableResourceClaimStatuses`,
 		inner: map[string]review{
-			"Conditions":        {kept: "Type Status Reason", dropped: "ObservedGeneration LastProbeTime LastTransitionTime Message"},
-			"ContainerStatuses": containerStatusReview, "InitContainerStatuses": containerStatusReview,
+			"ExtendedResourceClaimStatus": {kept: "ResourceClaimName", dropped: "RequestMappings"},
+			"Conditions":                  {kept: "Type Status Reason", dropped: "ObservedGeneration LastProbeTime LastTransitionTime Message"},
+			"ContainerStatuses":           containerStatusReview, "InitContainerStatuses": containerStatusReview,
 		},
 	},
 }}

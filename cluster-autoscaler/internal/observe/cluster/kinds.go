@@ -10,18 +10,20 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Kind is one kind of object in a view.
 type Kind struct {
-	// Group and Resource name the kind to RBAC. Its version is always v1.
+	// Group and Resource name the kind to RBAC.
 	Group, Resource string
-	ClusterScoped   bool
+	// Versions, best first, is set for a kind that client-go lacks. Any other is read in v1.
+	Versions      []string
+	ClusterScoped bool
 	// Optional kinds only refine decisions, so we can run without permission to read them.
 	Optional bool
 
-	example runtime.Object
+	example metav1.Object
 	table   func(*View) table
 }
 
@@ -34,12 +36,24 @@ var (
 		Group: resourcev1.GroupName, Resource: "resourceslices", ClusterScoped: true, Optional: true,
 		example: &resourcev1.ResourceSlice{}, table: func(v *View) table { return &v.ResourceSlices },
 	}
+	ResourceClaims = &Kind{
+		Group: resourcev1.GroupName, Resource: "resourceclaims", Optional: true,
+		example: &resourcev1.ResourceClaim{}, table: func(v *View) table { return &v.ResourceClaims },
+	}
+	DeviceClasses = &Kind{
+		Group: resourcev1.GroupName, Resource: "deviceclasses", ClusterScoped: true, Optional: true,
+		example: &resourcev1.DeviceClass{}, table: func(v *View) table { return &v.DeviceClasses },
+	}
+	DeviceTaintRules = &Kind{
+		Group: resourcev1.GroupName, Resource: "devicetaintrules", Versions: []string{"v1", "v1beta2"}, ClusterScoped: true, Optional: true,
+		example: &DeviceTaintRule{}, table: func(v *View) table { return &v.DeviceTaintRules },
+	}
 )
 
 // Kinds lists every kind in a view.
 var Kinds = []*Kind{
 	{Resource: "nodes", ClusterScoped: true, example: &corev1.Node{}, table: func(v *View) table { return &v.Nodes }},
-	Pods, Services, ConfigMaps, ResourceSlices,
+	Pods, Services, ConfigMaps, ResourceSlices, ResourceClaims, DeviceClasses, DeviceTaintRules,
 	{Resource: "namespaces", ClusterScoped: true, example: &corev1.Namespace{}, table: func(v *View) table { return &v.Namespaces }},
 	{Resource: "replicationcontrollers", example: &corev1.ReplicationController{}, table: func(v *View) table { return &v.ReplicationControllers }},
 	{Resource: "persistentvolumeclaims", example: &corev1.PersistentVolumeClaim{}, table: func(v *View) table { return &v.Claims }},
@@ -60,7 +74,9 @@ var Kinds = []*Kind{
 func (k *Kind) Name() string { return reflect.TypeOf(k.example).Elem().Name() }
 
 // New returns an empty object of the kind.
-func (k *Kind) New() runtime.Object { return k.example.DeepCopyObject() }
+func (k *Kind) New() metav1.Object {
+	return reflect.New(reflect.TypeOf(k.example).Elem()).Interface().(metav1.Object)
+}
 
 var kindByType = func() map[reflect.Type]*Kind {
 	kinds := lo.KeyBy(Kinds, func(kind *Kind) reflect.Type { return reflect.TypeOf(kind.example) })

@@ -17,7 +17,7 @@ type Pod struct {
 	Shape *Shape `json:"-"`
 }
 
-// Shape is what replicas have in common: a pod's trimmed spec without its node and volumes.
+// Shape is what replicas have in common: a pod's trimmed spec without its node, volumes and resource claims.
 type Shape struct {
 	// ID is equal for equal shapes, also across restarts.
 	ID       string

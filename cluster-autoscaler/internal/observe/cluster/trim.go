@@ -51,10 +51,13 @@ func (t *Trimmer) Trim(object any) metav1.Object {
 	case *policyv1.PodDisruptionBudget:
 		return trimPDB(o)
 	case *resourcev1.ResourceSlice:
-		if !isGPUDriver(o.Spec.Driver) {
-			return nil
-		}
 		return trimResourceSlice(o)
+	case *resourcev1.ResourceClaim:
+		return trimResourceClaim(o)
+	case *resourcev1.DeviceClass:
+		return trimDeviceClass(o)
+	case *DeviceTaintRule:
+		return &DeviceTaintRule{ObjectMeta: trimMeta(o), Spec: o.Spec}
 	case *corev1.PersistentVolumeClaim:
 		meta := storageMeta(o)
 		meta.OwnerReferences = o.OwnerReferences

@@ -24,6 +24,10 @@ func (t *Trimmer) Pod(pod *corev1.Pod) *Pod {
 	trimmed.Spec = trimmed.Shape.spec
 	trimmed.Spec.NodeName = intern(pod.Spec.NodeName)
 	trimmed.Spec.Volumes = schedulingVolumes(pod.Spec.Volumes)
+	trimmed.Spec.ResourceClaims, trimmed.Status.ResourceClaimStatuses = pod.Spec.ResourceClaims, pod.Status.ResourceClaimStatuses
+	if extended := pod.Status.ExtendedResourceClaimStatus; extended != nil {
+		trimmed.Status.ExtendedResourceClaimStatus = &corev1.PodExtendedResourceClaimStatus{ResourceClaimName: extended.ResourceClaimName}
+	}
 	trimmed.ObjectMeta = metav1.ObjectMeta{
 		Name:              pod.Name,
 		Namespace:         intern(pod.Namespace),
@@ -82,7 +86,6 @@ func schedulingSpec(pod *corev1.Pod) corev1.PodSpec {
 		PreemptionPolicy:              in.PreemptionPolicy,
 		Overhead:                      in.Overhead,
 		Resources:                     in.Resources,
-		ResourceClaims:                in.ResourceClaims,
 		SchedulingGates:               in.SchedulingGates,
 		HostNetwork:                   in.HostNetwork,
 		HostUsers:                     in.HostUsers,

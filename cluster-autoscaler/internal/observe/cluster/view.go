@@ -90,8 +90,10 @@ type View struct {
 	CSIDrivers             Table[*storagev1.CSIDriver]
 	StorageCapacities      Table[*storagev1.CSIStorageCapacity]
 	Attachments            Table[*storagev1.VolumeAttachment]
-	// ResourceSlices holds those of GPU drivers only.
-	ResourceSlices Table[*resourcev1.ResourceSlice]
+	ResourceSlices         Table[*resourcev1.ResourceSlice]
+	ResourceClaims         Table[*resourcev1.ResourceClaim]
+	DeviceClasses          Table[*resourcev1.DeviceClass]
+	DeviceTaintRules       Table[*DeviceTaintRule]
 
 	// Unreadable holds the optional kinds that cannot be listed, so an empty table says nothing about them.
 	Unreadable map[*Kind]bool

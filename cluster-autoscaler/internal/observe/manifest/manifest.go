@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 
@@ -80,9 +81,12 @@ func newObject(meta typeMeta) (object metav1.Object, namespaced bool) {
 	if is(appsv1.GroupName, "Deployment") {
 		return &appsv1.Deployment{}, true
 	}
+	if is(resourcev1.GroupName, "ResourceClaimTemplate") {
+		return &resourcev1.ResourceClaimTemplate{}, true
+	}
 	for _, kind := range cluster.Kinds {
 		if is(kind.Group, kind.Name()) {
-			return kind.New().(metav1.Object), !kind.ClusterScoped
+			return kind.New(), !kind.ClusterScoped
 		}
 	}
 	return nil, false

@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -29,6 +30,8 @@ type WhatIf struct {
 	// Put receives each new object, and Warn what the result leaves out.
 	Put  func(metav1.Object)
 	Warn func(format string, args ...any)
+	// ClaimTemplates are the ResourceClaimTemplates of the files, since a view holds none.
+	ClaimTemplates map[cluster.Key]*resourcev1.ResourceClaimTemplate
 }
 
 // Apply adds an object, with the pods and claims that would follow from it.
@@ -129,7 +132,43 @@ func (w *WhatIf) addPod(pod *corev1.Pod, claims []corev1.PersistentVolumeClaim) 
 			}, volume.Ephemeral.VolumeClaimTemplate.Spec)
 		}
 	}
+	for _, entry := range pod.Spec.ResourceClaims {
+		if _, awaited := (&cluster.Pod{Pod: *pod}).ResourceClaimName(&entry); awaited && entry.ResourceClaimTemplateName != nil {
+			w.addResourceClaim(pod, entry)
+		}
+	}
 	w.Put(pod)
+}
+
+func (w *WhatIf) addResourceClaim(pod *corev1.Pod, entry corev1.PodResourceClaim) {
+	template := w.claimTemplate(cluster.Key{Namespace: pod.Namespace, Name: *entry.ResourceClaimTemplateName})
+	if template == nil {
+		w.Warn("ResourceClaimTemplate %s is in no file, and no pod has a claim from it; give it with --add", *entry.ResourceClaimTemplateName)
+		return
+	}
+	claim := &resourcev1.ResourceClaim{Spec: template.Spec.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: pod.Namespace, Name: pod.Name + "-" + entry.Name,
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))},
+	}}
+	pod.Status.ResourceClaimStatuses = append(pod.Status.ResourceClaimStatuses, corev1.PodResourceClaimStatus{Name: entry.Name, ResourceClaimName: &claim.Name})
+	w.Put(claim)
+}
+
+// claimTemplate falls back on the claim of a pod that uses the template.
+func (w *WhatIf) claimTemplate(key cluster.Key) *resourcev1.ResourceClaimTemplate {
+	if template, known := w.ClaimTemplates[key]; known {
+		return template
+	}
+	w.ClaimTemplates[key] = nil
+	for _, pod := range w.View.Pods.Sorted() {
+		for i, entry := range pod.Spec.ResourceClaims {
+			name, _ := pod.ResourceClaimName(&pod.Spec.ResourceClaims[i])
+			if claim := w.View.ResourceClaims[cluster.Key{Namespace: pod.Namespace, Name: name}]; claim != nil && pod.Namespace == key.Namespace && lo.FromPtr(entry.ResourceClaimTemplateName) == key.Name {
+				w.ClaimTemplates[key] = &resourcev1.ResourceClaimTemplate{Spec: resourcev1.ResourceClaimTemplateSpec{Spec: claim.Spec}}
+			}
+		}
+	}
+	return w.ClaimTemplates[key]
 }
 
 func (w *WhatIf) addClaim(meta metav1.ObjectMeta, spec corev1.PersistentVolumeClaimSpec) {
@@ -146,7 +185,7 @@ func (w *WhatIf) addClaim(meta metav1.ObjectMeta, spec corev1.PersistentVolumeCl
 // MarkUnschedulable makes a pod look as if the scheduler had tried it. If it fits a node after
 // all, the plan finds that out.
 func MarkUnschedulable(pod *corev1.Pod) {
-	pod.Status = corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{
+	pod.Status = corev1.PodStatus{Phase: corev1.PodPending, ResourceClaimStatuses: pod.Status.ResourceClaimStatuses, Conditions: []corev1.PodCondition{
 		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable},
 	}}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -47,9 +48,12 @@ func Config(opts options.Kube, likeKubectl bool) (config *rest.Config, err error
 	return config, nil
 }
 
-// Unlimited returns a client without a rate limit, for the few requests of a start or a renewal.
-func Unlimited(config *rest.Config) (kubernetes.Interface, error) {
+// NewSource returns a source whose clients have no rate limit.
+func NewSource(config *rest.Config, namespace string) (source Source, err error) {
 	config = rest.CopyConfig(config)
-	config.QPS = -1
-	return kubernetes.NewForConfig(config)
+	config.QPS, source.Namespace = -1, namespace
+	if source.Clients, err = kubernetes.NewForConfig(config); err == nil {
+		source.Dynamic, err = dynamic.NewForConfig(config)
+	}
+	return source, err
 }

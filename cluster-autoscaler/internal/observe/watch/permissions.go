@@ -3,7 +3,6 @@ package watch
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -55,15 +54,6 @@ func ReadPermissions(kinds []*cluster.Kind, namespace string) (permissions []Per
 		}
 	}
 	return permissions
-}
-
-// Readable returns the kinds that none of the missing permissions is needed for.
-func Readable(kinds []*cluster.Kind, missing []Permission) []*cluster.Kind {
-	return slices.DeleteFunc(slices.Clone(kinds), func(kind *cluster.Kind) bool {
-		return slices.ContainsFunc(missing, func(p Permission) bool {
-			return p.Resource == kind.Resource && (p.Verb == "list" || p.Verb == "watch")
-		})
-	})
 }
 
 // MissingPermissions asks the API server which of the permissions we lack.

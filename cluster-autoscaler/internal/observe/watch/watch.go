@@ -5,50 +5,49 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
-// Start feeds the queue from the API server until ctx ends. It returns once every kind has been listed or, if
-// optional, has proved unavailable. The only ConfigMap that it watches is the priority expander's, in namespace.
+// Source is an API server to watch.
+type Source struct {
+	Clients kubernetes.Interface
+	// Dynamic reads the kinds that have Versions.
+	Dynamic dynamic.Interface
+	// Namespace holds the only ConfigMap that is watched, which is the priority expander's.
+	Namespace string
+	// Denied are the permissions that are known to be missing. A kind that needs one is watched once it is granted.
+	Denied []Permission
+}
+
+// Start feeds the queue until ctx ends. It returns once every kind has been listed or, if optional, has proved
+// unavailable.
 //
 // It uses bare reflectors: an informer would keep a second index of every object.
-func Start(ctx context.Context, clients kubernetes.Interface, kinds []*cluster.Kind, namespace string, queue *cluster.Queue) error {
+func (s Source) Start(ctx context.Context, kinds []*cluster.Kind, queue *cluster.Queue) error {
 	if !slices.Contains(kinds, cluster.ResourceSlices) {
 		queue.Unreadable(cluster.ResourceSlices)
 	}
 	var stores []*queueStore
 	for _, kind := range kinds {
-		scope, selector := metav1.NamespaceAll, fields.Everything()
-		switch kind {
-		case cluster.Pods:
-			selector = fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")
-		case cluster.ConfigMaps:
-			scope, selector = namespace, fields.OneTermEqualSelector("metadata.name", wellknown.PriorityConfigMap)
-		}
 		store := &queueStore{kind: kind, queue: queue, listed: make(chan struct{})}
-		stores = append(stores, store)
-		source := cache.NewListWatchFromClient(restClient(clients, kind), kind.Resource, scope, selector)
+		store.markListed, stores = sync.OnceFunc(func() { close(store.listed) }), append(stores, store)
 		if kind.Optional {
-			source.ListWithContextFunc = store.retryWhileUnavailable(source.ListWithContextFunc)
+			go s.watchOptional(ctx, store)
+		} else {
+			go s.builtInReflector(store).RunWithContext(ctx)
 		}
-		reflector := cache.NewReflectorWithOptions(source, kind.New(), store, cache.ReflectorOptions{Name: kind.Resource})
-		go reflector.RunWithContext(ctx)
 	}
 	for _, store := range stores {
 		select {
@@ -60,35 +59,24 @@ func Start(ctx context.Context, clients kubernetes.Interface, kinds []*cluster.K
 	return nil
 }
 
-// queueStore is the reflector's side of a cluster.Queue.
-type queueStore struct {
-	kind   *cluster.Kind
-	queue  *cluster.Queue
-	once   sync.Once
-	listed chan struct{}
+func (s Source) builtInReflector(store *queueStore) *cache.Reflector {
+	kind, scope, selector := store.kind, metav1.NamespaceAll, fields.Everything()
+	switch kind {
+	case cluster.Pods:
+		selector = fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")
+	case cluster.ConfigMaps:
+		scope, selector = s.Namespace, fields.OneTermEqualSelector("metadata.name", wellknown.PriorityConfigMap)
+	}
+	source := cache.NewListWatchFromClient(restClient(s.Clients, kind), kind.Resource, scope, selector)
+	return cache.NewReflectorWithOptions(source, kind.New(), store, cache.ReflectorOptions{Name: kind.Resource})
 }
 
-// unavailableRetryInterval is how often an unavailable optional kind is listed again.
-const unavailableRetryInterval = time.Minute
-
-// retryWhileUnavailable marks the kind unreadable while the API server forbids it or does not serve it. It hides
-// those errors from the reflector, which would log them for ever.
-func (s *queueStore) retryWhileUnavailable(list cache.ListWithContextFunc) cache.ListWithContextFunc {
-	return func(ctx context.Context, options metav1.ListOptions) (objects runtime.Object, err error) {
-		var reportOnce sync.Once
-		stopped := wait.PollUntilContextCancel(ctx, unavailableRetryInterval, true, func(ctx context.Context) (bool, error) {
-			if objects, err = list(ctx, options); !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-				return true, nil
-			}
-			reportOnce.Do(func() {
-				klog.FromContext(ctx).Error(err, "An optional resource cannot be listed; decisions do without it", "resource", s.kind.Resource)
-				s.queue.Unreadable(s.kind)
-				s.once.Do(func() { close(s.listed) })
-			})
-			return false, nil
-		})
-		return objects, cmp.Or(stopped, err)
-	}
+// queueStore is the reflector's side of a cluster.Queue.
+type queueStore struct {
+	kind       *cluster.Kind
+	queue      *cluster.Queue
+	listed     chan struct{}
+	markListed func()
 }
 
 func (s *queueStore) Add(object any) error {
@@ -105,7 +93,7 @@ func (s *queueStore) Delete(object any) error {
 
 func (s *queueStore) Replace(objects []any, _ string) error {
 	s.queue.Replace(s.kind, objects)
-	s.once.Do(func() { close(s.listed) })
+	s.markListed()
 	return nil
 }
 
@@ -135,8 +123,14 @@ func restClient(clients kubernetes.Interface, kind *cluster.Kind) rest.Interface
 // Kinds returns the kinds that decisions under these settings read. Services matter only if the
 // scheduler has default spread constraints.
 func Kinds(opts *options.Options, defaultSpread bool) []*cluster.Kind {
+	policy := &opts.Policy
 	return slices.DeleteFunc(slices.Clone(cluster.Kinds), func(kind *cluster.Kind) bool {
-		return kind == cluster.Services && !defaultSpread ||
-			kind == cluster.ConfigMaps && !slices.Contains(opts.Policy.ScaleUp.Expanders, "priority")
+		switch kind {
+		case cluster.Services:
+			return !defaultSpread
+		case cluster.ConfigMaps:
+			return !slices.Contains(policy.ScaleUp.Expanders, "priority")
+		}
+		return kind.Group == resourcev1.GroupName && !policy.Pods.DynamicResources
 	})
 }

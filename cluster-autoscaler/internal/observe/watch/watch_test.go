@@ -67,7 +67,7 @@ func TestAnOptionalWatchStandsDownAndComesBack(t *testing.T) {
 			clients, err := kubernetes.NewForConfig(&rest.Config{Host: "http://127.0.0.1", Transport: server})
 			require.NoError(t, err)
 
-			require.NoError(t, watch.Start(ctx, clients, []*cluster.Kind{cluster.ResourceSlices}, "", queue))
+			require.NoError(t, watch.Source{Clients: clients}.Start(ctx, []*cluster.Kind{cluster.ResourceSlices}, queue))
 			after(10 * time.Minute)
 			require.True(t, view.Unreadable[cluster.ResourceSlices])
 			require.EqualValues(t, 1, logged.Load())
@@ -75,13 +75,13 @@ func TestAnOptionalWatchStandsDownAndComesBack(t *testing.T) {
 			server.errorStatus.Store(0)
 			after(time.Minute)
 			require.Empty(t, view.Unreadable)
-			require.Equal(t, map[string]int64{"n1": 2}, view.DRAGPUs())
+			require.Len(t, view.ResourceSlices.Named("n1-gpu.nvidia.com").Spec.Devices, 2)
 		})
 	}
 }
 
 func TestSlicesThatAreNotWatchedAreUnreadable(t *testing.T) {
 	queue := cluster.NewQueue()
-	require.NoError(t, watch.Start(t.Context(), nil, nil, "", queue))
+	require.NoError(t, watch.Source{}.Start(t.Context(), nil, queue))
 	require.Equal(t, []*cluster.Kind{cluster.ResourceSlices}, queue.Take().Unreadable)
 }

@@ -2,9 +2,12 @@ package metrics
 
 import (
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -58,10 +61,19 @@ func gpuLabels(node *corev1.Node) (resource, name string) {
 	return string(found), "not-listed"
 }
 
+// driverLabel bounds the number of series, by giving all drivers that are not well known one name.
+func driverLabel(driver string) string {
+	return lo.Ternary(slices.Contains([]string{"compute-domain.nvidia.com", "dra.net", "gpu.nvidia.com", "tpu.google.com"}, driver), driver, "custom.driver")
+}
+
+func driversLabel(drivers []string) string {
+	return strings.Join(sets.List(sets.New(lo.Map(drivers, func(driver string, _ int) string { return driverLabel(driver) })...)), ",")
+}
+
 // ScaledUp counts nodes that Azure has agreed to create.
 func (m *Metrics) ScaledUp(group *plan.NodeGroupStatus, nodes int) {
 	resource, name := gpuLabels(group.Template)
-	m.added.WithLabelValues(resource, name, "").Add(float64(nodes))
+	m.added.WithLabelValues(resource, name, driversLabel(group.DeviceDrivers)).Add(float64(nodes))
 	if resource != "" {
 		m.addedGPU.WithLabelValues(resource, name).Add(float64(nodes))
 	}
@@ -70,7 +82,7 @@ func (m *Metrics) ScaledUp(group *plan.NodeGroupStatus, nodes int) {
 // FailedScaleUp counts a failed scale-up, and the nodes that it did not bring.
 func (m *Metrics) FailedScaleUp(group *plan.NodeGroupStatus, reason string, nodes int) {
 	resource, name := gpuLabels(group.Template)
-	m.failed.WithLabelValues(reason, resource, name, "").Inc()
+	m.failed.WithLabelValues(reason, resource, name, driversLabel(group.DeviceDrivers)).Inc()
 	m.failedNodes.WithLabelValues(reason).Add(float64(max(nodes, 0)))
 	if resource != "" {
 		m.failedGPU.WithLabelValues(reason, resource, name).Inc()
@@ -86,7 +98,7 @@ func (m *Metrics) ScaledDown(deletion plan.NodeDeletion, node *corev1.Node) {
 		reason = "empty"
 	}
 	resource, name := gpuLabels(node)
-	m.removed.WithLabelValues(reason, resource, name, "").Inc()
+	m.removed.WithLabelValues(reason, resource, name, driversLabel(deletion.DeviceDrivers)).Inc()
 	if resource != "" {
 		m.removedGPU.WithLabelValues(reason, resource, name).Inc()
 	}

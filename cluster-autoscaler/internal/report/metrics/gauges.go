@@ -22,7 +22,7 @@ var upstreamReasons = map[string]int{
 	why.ScaleDownDisabled: 1, why.UnreadyScaleDownOff: 2, why.NotManaged: 3, why.UnneededTimer: 4, why.UnreadyTimer: 5,
 	why.MinSize: 6, why.Parallelism: 7, why.MinCoresTotal: 9, why.MinMemoryTotal: 9, why.MinGPUsTotal: 9,
 	why.BeingRemoved: 10, why.UtilizationTooHigh: 11, why.RemovalFailedRecently: 13, why.NoPlaceForPod: 14,
-	why.BlockedByPod: 15, why.BlockedByDisruptionBudget: 15, why.LocalPersistentVolume: 15, why.InternalError: 16, why.PodToComplete: 18,
+	why.BlockedByPod: 15, why.BlockedByDisruptionBudget: 15, why.LocalPersistentVolume: 15, why.DevicesInUse: 15, why.InternalError: 16, why.PodToComplete: 18,
 }
 
 const otherReason, lastReason = 12, 18
@@ -108,6 +108,7 @@ func (m *Metrics) observeNodeGroups(decision *plan.Plan) {
 	m.groups.WithLabelValues("autoscaled").Set(float64(len(decision.NodeGroups)))
 	m.groups.WithLabelValues("autoprovisioned").Set(0)
 	m.observeTemplates(decision)
+	m.observeDevices(decision)
 	if !m.options.Report.PerGroupMetrics {
 		return
 	}
@@ -148,4 +149,16 @@ func (m *Metrics) observeTemplates(decision *plan.Plan) {
 		m.templateDifferences.DeleteLabelValues(labels[:]...)
 	}
 	m.differing = current
+}
+
+func (m *Metrics) observeDevices(decision *plan.Plan) {
+	for mismatch := range m.mismatching {
+		m.mismatching[mismatch] = 0
+	}
+	for mismatch, nodes := range decision.DeviceMismatches {
+		m.mismatching[mismatch] = nodes
+	}
+	for mismatch, nodes := range m.mismatching {
+		m.deviceMismatches.WithLabelValues(mismatch.Driver, mismatch.Kind).Set(float64(nodes))
+	}
 }

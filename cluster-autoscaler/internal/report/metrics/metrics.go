@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
@@ -20,7 +21,7 @@ type Metrics struct {
 	safe, nodes, groups, pending, maxNodes, cores, memory, taints *prometheus.GaugeVec
 	unneeded, unremovable, cooldown, deletions, activity          *prometheus.GaugeVec
 	groupMin, groupMax, groupTarget, groupHealthy, groupBackoff   *prometheus.GaugeVec
-	templateDifferences                                           *prometheus.GaugeVec
+	templateDifferences, deviceMismatches                         *prometheus.GaugeVec
 
 	errors, evictions, unregisteredRemoved, skipped, panics, dryRun *prometheus.CounterVec
 	added, addedGPU, failed, failedGPU, failedNodes                 *prometheus.CounterVec
@@ -32,6 +33,7 @@ type Metrics struct {
 	// These are the label values that must go back to 0 when they no longer apply.
 	taintTypes     map[string]int
 	backoffReasons map[string]map[string]bool
+	mismatching    map[plan.DeviceMismatch]int
 	differing      sets.Set[[3]string]
 }
 
@@ -47,7 +49,7 @@ func New(registry prometheus.Registerer, opts *options.Options) *Metrics {
 	}
 	const gpuResource, gpuName, draDrivers = "gpu_resource_name", "gpu_name", "dra_drivers"
 	m := &Metrics{
-		options: opts, taintTypes: map[string]int{}, backoffReasons: map[string]map[string]bool{},
+		options: opts, taintTypes: map[string]int{}, mismatching: map[plan.DeviceMismatch]int{}, backoffReasons: map[string]map[string]bool{},
 
 		safe:        gauge("cluster_safe_to_autoscale", "1 unless too many nodes are unready."),
 		nodes:       gauge("nodes_count", "Nodes in each state.", "state"),
@@ -70,6 +72,7 @@ func New(registry prometheus.Registerer, opts *options.Options) *Metrics {
 		groupBackoff: gauge("node_group_backoff_status", "1 for the error that keeps the node group in backoff.", "node_group", "reason"),
 
 		templateDifferences: gauge("node_group_template_difference", "1 for each label, taint or resource in which the node group's newest node is not as its configuration predicts. It needs no flag.", "node_group", "kind", "name"),
+		deviceMismatches:    gauge("dra_node_template_resources_mismatch", "Ready nodes whose pools of a DRA driver are missing, extra or a mismatch, against their template node.", "driver", "mismatch_type"),
 
 		errors:              counter("errors_total", "Loop iterations that failed.", "type"),
 		evictions:           counter("evicted_pods_total", "Pod evictions, by result.", "eviction_result"),

@@ -29,7 +29,7 @@ func Pod(decision *plan.Plan, pod *plan.PodOutcome) string {
 	}
 	p.table("  ", p.podReasons(pod))
 	if len(pod.Claims) > 0 {
-		p.line("  Its local claims: %s", strings.Join(pod.Claims, ", "))
+		p.line("  Its claims: %s", strings.Join(pod.Claims, ", "))
 	}
 	return p.String()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -33,24 +34,25 @@ type templateTags struct {
 	resources    corev1.ResourceList
 	localStorage map[string]string
 	overrides    cloud.Overrides
+	devices      []resourcev1.ResourceSliceSpec
 }
 
 // parseTags reads the node-template tags. One that cannot be read is skipped, with a warning.
-func parseTags(t arm.Tags, warn func(string)) templateTags {
+func parseTags(t arm.Tags, gpus int, warn func(string)) templateTags {
 	p := templateTags{labels: map[string]string{}, resources: corev1.ResourceList{}}
 	for _, name := range slices.Sorted(maps.Keys(t)) {
 		if !arm.HasPrefixFold(name, cloud.TemplateTagPrefix) {
 			continue
 		}
 		kind, key, _ := strings.Cut(name[len(cloud.TemplateTagPrefix):], "_")
-		if err := p.add(strings.ToLower(kind), key, strings.TrimSpace(t[name])); err != nil {
+		if err := p.add(strings.ToLower(kind), key, strings.TrimSpace(t[name]), gpus); err != nil {
 			warn(fmt.Sprintf("tag %s=%q is skipped: %v", name, t[name], err))
 		}
 	}
 	return p
 }
 
-func (p *templateTags) add(kind, key, text string) error {
+func (p *templateTags) add(kind, key, text string, gpus int) error {
 	switch kind {
 	case "label":
 		key = decodeKey.Replace(key)
@@ -66,10 +68,16 @@ func (p *templateTags) add(kind, key, text string) error {
 		p.taints = append(p.taints, taint)
 	case "resources":
 		return p.addResource(decodeResource.Replace(key), text)
+	case "dra":
+		spec, err := parseDevices(strings.ToLower(key), text, gpus)
+		if err != nil {
+			return err
+		}
+		p.devices = append(p.devices, spec)
 	case "autoscaling-options":
 		return p.addOverride(strings.ToLower(key), strings.ToLower(text))
 	default:
-		return errors.New("label_, taint_, resources_ or autoscaling-options_ must follow the prefix")
+		return errors.New("label_, taint_, resources_, dra_ or autoscaling-options_ must follow the prefix")
 	}
 	return nil
 }
@@ -79,15 +87,21 @@ func (p *templateTags) addResource(name, text string) error {
 		p.localStorage = lo.Assign(p.localStorage, map[string]string{name: text})
 		return nil
 	}
-	// A long exponent would take the parser minutes.
-	_, exponent, _ := strings.Cut(strings.ToLower(text), "e")
-	if len(exponent) <= 3 && name != "" {
-		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() >= 0 {
-			p.resources[corev1.ResourceName(name)] = quantity
-			return nil
-		}
+	quantity, valid := parseQuantity(text)
+	if !valid || name == "" {
+		return errors.New("it must name a resource and give a quantity, such as 4 or 16Gi")
 	}
-	return errors.New("it must name a resource and give a quantity, such as 4 or 16Gi")
+	p.resources[corev1.ResourceName(name)] = quantity
+	return nil
+}
+
+func parseQuantity(text string) (quantity resource.Quantity, valid bool) {
+	// A long exponent would take the parser minutes.
+	if _, exponent, _ := strings.Cut(strings.ToLower(text), "e"); len(exponent) > 3 {
+		return quantity, false
+	}
+	quantity, err := resource.ParseQuantity(text)
+	return quantity, err == nil && quantity.Sign() >= 0
 }
 
 func (p *templateTags) addOverride(option, text string) error {

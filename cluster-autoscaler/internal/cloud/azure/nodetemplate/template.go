@@ -15,7 +15,7 @@ import (
 
 // Template predicts the node that the next instance registers.
 func (m Model) Template(name string, predictLabels bool, warn func(string)) (cloud.Template, cloud.Overrides) {
-	tagged := parseTags(m.Tags, warn)
+	tagged := parseTags(m.Tags, lo.FromPtr(m.SKU).GPUs, warn)
 	tagged.labels, tagged.taints = lo.CoalesceMapOrEmpty(m.FlagLabels, tagged.labels), lo.CoalesceSliceOrEmpty(m.FlagTaints, tagged.taints)
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: strings.ToLower(strings.NewReplacer("/", "-", "_", "-").Replace(name)) + "-template"},
@@ -24,7 +24,7 @@ func (m Model) Template(name string, predictLabels bool, warn func(string)) (clo
 	}
 	node.Status.Capacity, node.Status.Allocatable = m.resources(tagged.resources, m.accelerators(tagged, warn))
 
-	t := cloud.Template{Declared: slices.Sorted(maps.Keys(tagged.resources)), LocalStorage: tagged.localStorage, AllTaints: m.Pool != nil}
+	t := cloud.Template{Declared: slices.Sorted(maps.Keys(tagged.resources)), LocalStorage: tagged.localStorage, Devices: tagged.devices, AllTaints: m.Pool != nil}
 	if node.Status.Capacity.Cpu().IsZero() || node.Status.Capacity.Memory().IsZero() {
 		t.SizeErr = arm.Errorf(cloud.NotFound, "the CPU and memory of size %q are unknown: it is in neither Azure's SKU list nor --azure-sku-file, and no resource tags give them", strings.Join(m.Sizes(), " or "))
 	}
