@@ -45,6 +45,21 @@ localStorage:
   # Time that a new node has to publish its storage capacity. If empty, `10m`.
   # @schema {pattern: '^([0-9.]+(ns|us|ms|s|m|h))*$'}
   publishTimeout: ""
+provisioningRequests:
+  # Serve ProvisioningRequests, such as Kueue's.
+  enabled: false
+  # Install their definition, unless the cluster has one.
+  installCRD: false
+capacityBuffers:
+  # Resolve CapacityBuffers, and hold their room. This allows creating pods, which is only ever a dry run.
+  enabled: false
+  # Install their definition, unless the cluster has one.
+  installCRD: false
+capacityQuotas:
+  # Keep scale-ups within CapacityQuotas.
+  enabled: false
+  # Install their definition, unless the cluster has one.
+  installCRD: false
 nodeGroupAPI:
   # Install the NodeGroup and NodeGroupInstance resources, and use them.
   enabled: false

@@ -17,6 +17,11 @@ absent: `helm upgrade --reuse-values` leaves them out.
 {{- with (.Values.autoDiscovery).clusterName -}}
   {{- $args = append $args (printf "--node-group-auto-discovery=label:cluster-autoscaler-enabled=true,cluster-autoscaler-name=%s" (tpl . $)) -}}
 {{- end -}}
+{{- if (.Values.provisioningRequests).enabled }}{{ $args = append $args "--enable-provisioning-requests=true" }}{{ end -}}
+{{- if (.Values.capacityBuffers).enabled -}}
+  {{- $args = concat $args (list "--capacity-buffer-controller-enabled=true" "--capacity-buffer-pod-injection-enabled=true") -}}
+{{- end -}}
+{{- if (.Values.capacityQuotas).enabled }}{{ $args = append $args "--capacity-quotas-enabled=true" }}{{ end -}}
 {{- $args = concat $args (include "tideline.ownArgs" . | fromJsonArray) -}}
 {{- range $key, $value := .Values.extraArgs -}}
   {{- $flag := printf "--%s" (splitList "_" $key | first) -}}
@@ -72,6 +77,19 @@ absent: `helm upgrade --reuse-values` leaves them out.
   {{- if hasPrefix $prefix . }}{{ $value = trimPrefix $prefix . }}{{ end -}}
 {{- end -}}
 {{- $value -}}
+{{- end -}}
+
+{{/* Takes the root and the name of a bool flag. Not empty if that is true. */}}
+{{- define "tideline.isOn" -}}
+{{- $name := last . -}}
+{{- $on := "" -}}
+{{- range include "tideline.plainArgs" (first .) | fromJsonArray -}}
+  {{- $words := splitList "=" . -}}
+  {{- if eq (first $words | replace "_" "-") (print "--" $name) -}}
+    {{- $on = or (eq (len $words) 1) (has (last $words | lower) (list "true" "t" "1")) | ternary "yes" "" -}}
+  {{- end -}}
+{{- end -}}
+{{- $on -}}
 {{- end -}}
 
 {{- define "tideline.port" -}}

@@ -65,7 +65,7 @@ rules:
     resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
     verbs: [get, list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceslices]
+    resources: [resourceslices, resourceclaims, deviceclasses, devicetaintrules]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [nodes]
@@ -77,19 +77,62 @@ rules:
     resources: [events]
     verbs: [create, patch]
   {{- include "tideline.leaseRules" . | nindent 2 }}
-  # Only upstream uses the next four: in provider mode, or once the image alone has gone back.
+  # Only upstream uses the next one: in provider mode, or once the image alone has gone back.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [update]
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [get, list, watch]
-  - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims, deviceclasses]
-    verbs: [get, list, watch]
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [provisioningrequests, provisioningrequests/status]
     verbs: [get, list, watch, update, patch]
+  {{- if include "tideline.isOn" (list . "enable-provisioning-requests") }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [delete]
+  {{- end }}
+  {{- $resolvesBuffers := include "tideline.isOn" (list . "capacity-buffer-controller-enabled") }}
+  {{- if or $resolvesBuffers (include "tideline.isOn" (list . "capacity-buffer-pod-injection-enabled")) }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers/status]
+    verbs: [update]
+  {{- end }}
+  {{- if $resolvesBuffers }}
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create, update]
+  {{- if or (eq (include "tideline.flag" (list . "capacity-buffer-pod-dry-run-enabled")) "") (include "tideline.isOn" (list . "capacity-buffer-pod-dry-run-enabled")) }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  {{- end }}
+  {{- end }}
+  {{- if include "tideline.isOn" (list . "capacity-quotas-enabled") }}
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacityquotas]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacityquotas/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if include "tideline.isOn" (list . "enable-pod-group-support") }}
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  {{- end }}
   {{- if (.Values.nodeGroupAPI).enabled }}
   - apiGroups: [tideline.internal]
     resources: [nodegroups, nodegroupinstances]

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -65,6 +66,8 @@ type Actuator struct {
 	// deletingInstances the node groups whose instances without a node are being deleted.
 	scalingUp, deletingInstances sync.Map
 	softTainting                 sync.Mutex
+	// tainting bounds the nodes that are being tainted or untainted for deletion.
+	tainting *semaphore.Weighted
 
 	mu       sync.Mutex
 	deleting map[string]plan.NodeDeletion
@@ -76,7 +79,7 @@ type Actuator struct {
 // New returns an Actuator that has nothing under way.
 func New(config Config) *Actuator {
 	return &Actuator{
-		Config: config, changed: make(chan struct{}, 1),
+		Config: config, changed: make(chan struct{}, 1), tainting: semaphore.NewWeighted(int64(config.Drain.MaxConcurrentTainting)),
 		deleting: map[string]plan.NodeDeletion{}, batchers: map[batchKey]*batcher{}, unconfirmed: map[string]time.Time{},
 	}
 }

@@ -45,6 +45,14 @@ func (a *Actuator) updateNode(ctx context.Context, name string, change func(*cor
 	})
 }
 
+func (a *Actuator) updateForDeletion(ctx context.Context, name string, change func(*corev1.Node) (bool, error)) error {
+	if err := a.tainting.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer a.tainting.Release(1)
+	return a.updateNode(ctx, name, change)
+}
+
 func addTaint(node *corev1.Node, key string, effect corev1.TaintEffect) bool {
 	if cluster.FindTaint(node, key) != nil {
 		return false
@@ -62,7 +70,7 @@ func dropTaint(node *corev1.Node, key string) bool {
 // markToBeDeleted keeps new pods off the node. One update sets the taint, the cordon and the note of
 // whose cordon it is, so a crash cannot leave one without the others.
 func (a *Actuator) markToBeDeleted(ctx context.Context, deletion plan.NodeDeletion) error {
-	return a.updateNode(ctx, deletion.Node, func(node *corev1.Node) (bool, error) {
+	return a.updateForDeletion(ctx, deletion.Node, func(node *corev1.Node) (bool, error) {
 		if id := node.Spec.ProviderID; id != "" && cloud.Key(id) != cloud.Key(deletion.ProviderID) {
 			return false, errGone
 		}
@@ -90,7 +98,7 @@ var errUndone = errors.New("the deletion has been undone")
 // untaint undoes the start of a deletion, and reports whether there was one. Someone else's cordon
 // stays. A taint without our note is upstream's, which cordons under the same flag as we do.
 func (a *Actuator) untaint(ctx context.Context, name string) (untainted bool, err error) {
-	err = a.updateNode(ctx, name, func(node *corev1.Node) (bool, error) {
+	err = a.updateForDeletion(ctx, name, func(node *corev1.Node) (bool, error) {
 		if untainted = dropTaint(node, wellknown.ToBeDeletedTaint); !untainted {
 			return false, nil
 		}

@@ -14,6 +14,9 @@ type Cache struct {
 	generation int
 	input      Input
 	checkpoint *checkpoint.Checkpoint
+
+	// Expander, if set, answers for the gRPC expander.
+	Expander AskExpander
 }
 
 // Decide is the function of that name. If the last plan had nothing to do, and nothing that it
@@ -23,7 +26,8 @@ func (last *Cache) Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint,
 		last.generation == c.generation && last.checkpoint == saved && reflect.DeepEqual(input, last.input) {
 		return last.plan, saved, false
 	}
+	// The input keeps the responses, so that a plan that rests on any is not given again.
 	last.generation, last.input = c.generation, input
-	last.plan, last.checkpoint = Decide(c, input, saved, now)
+	last.plan, last.checkpoint = last.Expander.Decide(c, &last.input, saved, now)
 	return last.plan, last.checkpoint, true
 }

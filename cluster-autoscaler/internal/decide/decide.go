@@ -3,9 +3,8 @@
 package decide
 
 import (
-	"time"
-
 	"cmp"
+	"time"
 
 	"github.com/samber/lo"
 
@@ -16,9 +15,11 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/drain"
+	"tideline.internal/cluster-autoscaler/internal/decide/expander"
 	"tideline.internal/cluster-autoscaler/internal/decide/journal"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/decide/placement"
+	"tideline.internal/cluster-autoscaler/internal/decide/provisioning"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 	"tideline.internal/cluster-autoscaler/internal/decide/workloadbackoff"
@@ -33,6 +34,8 @@ type Input struct {
 	Requested map[string]bool `json:"requested,omitempty"`
 	// Immediate decides on the pods that there are, without waiting for more to follow.
 	Immediate bool `json:"immediate,omitempty"`
+	// ExpanderResponses are the gRPC expander's, to the requests that earlier tries at this decision have ended in.
+	ExpanderResponses []plan.ExpanderResponse `json:"expanderResponses,omitempty"`
 }
 
 // Decide returns the plan for this moment, and the checkpoint to give to the next decision.
@@ -50,6 +53,8 @@ func Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time
 
 	d.filterOutSchedulable()
 	d.drains.ReserveOngoing("", d.journal)
+	d.requests.Book(d.demand.Pods)
+	d.placePlaceholders()
 	lap("filterOutSchedulable")
 
 	d.attempts.Review()
@@ -57,18 +62,23 @@ func Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time
 	pods, batching := d.demand.NeedingNodes(d.state, input.Immediate)
 	lap("scaleUp:buildPodEquivalenceGroups")
 
-	up := scaleup.Solve(d.placement, pods, d.attempts)
-	up.Commit(d.placement)
+	if d.solve(pods).Commit(d.placement); !batching {
+		d.scaleUpForPlaceholders()
+	}
+	if p.ExpanderRequest = d.server.Unanswered; p.ExpanderRequest != nil {
+		return p, saved
+	}
 	d.attempts.RecordNewNodes()
 	d.next.ScaleUp.Reservations = d.placement.Reservations()
 	p.ScaleUp = orEmpty(d.placement.Increases())
 	lap("scaleUp:estimate")
+	p.Phases = append(p.Phases, plan.Phase{Name: "scaleUp:skippedNodeGroupsSimulation", Duration: d.proposals[0].Explaining})
 
-	downInput := scaledown.Input{Deleting: input.Deleting, Requested: input.Requested, ScaleUp: p.ScaleUp, Batching: batching}
+	downInput := scaledown.Input{Deleting: input.Deleting, Requested: input.Requested, ScaleUp: p.ScaleUp, Batching: batching, GiveBack: d.requests.ToGiveBack()}
 	down := scaledown.Plan(d.state, c.snapshot, d.drains, downInput, &d.next.ScaleDown, d.journal)
 	lap("findUnneeded")
 
-	d.fill(p, up, down)
+	d.fill(p, down)
 	return p, d.next
 }
 
@@ -83,10 +93,17 @@ type decision struct {
 	demand    *demand.Demand
 	placement *placement.Placement
 	attempts  *workloadbackoff.Tracker
+	requests  *provisioning.Requests
+	placeholders
+
+	server expander.Server
+	// proposals are all that the solver has made.
+	proposals []*scaleup.Proposal
 }
 
 func begin(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time) *decision {
 	d, clock := &decision{cluster: c, next: saved.Clone(), journal: &journal.Journal{}}, &deadline.Clock{Now: now}
+	d.server.Responses = input.ExpanderResponses
 	c.snapshot.Begin(localstorage.NewAllocator(c.View, c.Policy.LocalStorage, &d.next.LocalStorage, clock, d.journal))
 	observed := clusterstate.Input{View: c.View, Policy: c.Policy, Clock: clock, NodeGroups: input.Groups, Deleting: input.Deleting}
 	d.state = clusterstate.Build(observed, c.snapshot, d.next, d.journal)
@@ -100,6 +117,13 @@ func (d *decision) filterOutSchedulable() {
 	d.placement = placement.New(d.state, d.cluster.snapshot, d.journal)
 	d.attempts = workloadbackoff.NewTracker(d.placement, d.demand.Pods, d.next)
 	d.placement.FilterOutSchedulable(d.demand.Pods, d.next.ScaleUp.Reservations)
+	d.requests = provisioning.NewRequests(d.placement, d.next)
+}
+
+func (d *decision) solve(pods []*demand.Pod) *scaleup.Proposal {
+	proposal := scaleup.Solve(d.placement, pods, d.attempts, &d.server)
+	d.proposals = append(d.proposals, proposal)
+	return proposal
 }
 
 // enforceMinimumSizes comes before solving, so that pending pods use these nodes and trigger no others.
@@ -125,11 +149,19 @@ func (d *decision) end() {
 }
 
 // fill completes the plan from what the phases have found.
-func (d *decision) fill(p *plan.Plan, up *scaleup.Proposal, down scaledown.Result) {
+func (d *decision) fill(p *plan.Plan, down scaledown.Result) {
+	d.countReadyPlaceholders()
+	p.ProvisioningRequests, p.CapacityBuffers, p.CapacityQuotas, p.InjectedPods = d.requests.Outcomes(), d.bufferOutcomes, d.state.CapacityQuotas(), d.injected
+	for _, up := range d.proposals {
+		if len(up.Limits) > 0 {
+			p.Limits = lo.Assign(p.Limits, up.Limits)
+		}
+		p.PriorityNotices, p.Dissimilar = append(p.PriorityNotices, lo.Without(up.PriorityNotices, p.PriorityNotices...)...), append(p.Dissimilar, up.Dissimilar...)
+	}
 	p.ValidUntil, p.Notices, p.Panics = d.state.Clock.Next(), d.journal.Notices, d.journal.Panics
 	p.NotSafeToAutoscale, p.Counts, p.DeviceMismatches = d.state.NotSafeToAutoscale, d.state.Counts, d.state.DeviceMismatches
 	p.InstanceDeletions, p.FailedScaleUps = d.state.InstanceDeletions, d.state.FailedScaleUps
-	p.Pods, p.Limits, p.PriorityNotices, p.Dissimilar = orEmpty(d.demand.Outcomes), up.Limits, up.PriorityNotices, up.Dissimilar
+	p.Pods = orEmpty(d.demand.Outcomes)
 	p.Nodes, p.NodeDeletions, p.Cooldown = orEmpty(down.Nodes), orEmpty(down.NodeDeletions), down.Cooldown
 	p.Untaint, p.AddSoftTaint, p.RemoveSoftTaint = down.Untaint, down.AddSoftTaint, down.RemoveSoftTaint
 	p.Cores, p.MemoryBytes = down.Cores, down.MemoryBytes

@@ -19,6 +19,7 @@ func Recheck(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Tim
 	panicked := d.journal.Guard("node", deletion.Node, func() {
 		d.filterOutSchedulable()
 		d.drains.ReserveOngoing(deletion.Node, d.journal)
+		d.requests.Book(d.demand.Pods)
 		evict, stop = scaledown.Recheck(d.state, c.snapshot, d.drains, deletion, pods)
 	})
 	return evict, cmp.Or(panicked, stop)

@@ -45,7 +45,9 @@ type Config struct {
 	Unlimited kubernetes.Interface
 	Report    *report.Reporter
 	Liveness  *healthcheck.Liveness
-	// NodeGroupAPI and Snapshots are optional.
+	// The rest is optional. Statuses is given each iteration's plan, and must not wait for the API server.
+	Statuses     interface{ Publish(*plan.Plan) }
+	Expander     decide.AskExpander
 	NodeGroupAPI NodeGroupAPI
 	Snapshots    *debugsnapshot.Requests
 }
@@ -69,7 +71,7 @@ type Loop struct {
 
 // New returns a loop. The queue must already hold the whole cluster.
 func New(config Config) *Loop {
-	l := &Loop{Config: config, checkpoint: &checkpoint.Checkpoint{}}
+	l := &Loop{Config: config, checkpoint: &checkpoint.Checkpoint{}, cache: decide.Cache{Expander: config.Expander}}
 	l.actuator = actuate.New(actuate.Config{
 		Client: config.Client, Unlimited: config.Unlimited, Cloud: config.Cloud, Report: config.Report,
 		Drain: config.Options.Drain, NodePolicy: &config.Options.Policy.Nodes, State: sharedState{l},
@@ -128,6 +130,9 @@ func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
 	}
 
 	l.actuator.Apply(ctx, decision)
+	if l.Statuses != nil {
+		l.Statuses.Publish(decision)
+	}
 	if fresh || l.Options.Report.DuplicateEvents || time.Since(l.explained) >= time.Minute {
 		l.Report.NotTriggerScaleUp(decision)
 		l.explained = time.Now()

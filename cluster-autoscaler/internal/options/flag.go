@@ -31,7 +31,6 @@ type effect string
 const (
 	effectActs    effect = "acts"
 	effectIgnored effect = "ignored"
-	effectRefused effect = "refused"
 )
 
 // topic is a heading of the help and of the reference.
@@ -71,11 +70,6 @@ func repeats(name string, target *[]string, help string) flag {
 
 func ignored[T flagValue](name string, initial T, why string) flag {
 	return flag{name: name, effect: effectIgnored, help: why, target: &initial}
-}
-
-// refused is the switch of a subsystem that is not built. Leaving it off is fine.
-func refused(name, subsystem string) flag {
-	return flag{name: name, effect: effectRefused, help: subsystem + " is not supported.", target: new(bool)}
 }
 
 func (f flag) onlyOurs() flag {
@@ -118,10 +112,6 @@ func (f flag) check() error {
 	}
 	var number float64
 	switch target := f.target.(type) {
-	case *bool:
-		if f.effect == effectRefused && *target {
-			return invalid(f.name, "true", "%s; remove the flag or set it to false", strings.TrimSuffix(f.help, "."))
-		}
 	case *int:
 		number = float64(*target)
 	case *float32:

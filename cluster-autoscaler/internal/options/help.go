@@ -23,20 +23,13 @@ func WriteHelp(w io.Writer) {
 			if initial := row.text(); initial != "" {
 				fmt.Fprintf(&help, " (default %s)", initial)
 			}
-			help.WriteString("\n" + wrap(strings.Fields(row.description()), "        "))
+			help.WriteString("\n" + wrap(strings.Fields(row.help), "        "))
 		}
 		help.WriteString(wrap(names, "  ") + "\n")
 	}
 	help.WriteString("A bool takes its value only with an equals sign: --scale-down-enabled=false.\n")
 	// Help goes to a terminal or a pipe, where a failed write has nobody to be reported to.
 	_, _ = io.WriteString(w, help.String())
-}
-
-func (f flag) description() string {
-	if f.effect == effectRefused {
-		return f.help + " Setting this to true stops start-up."
-	}
-	return f.help
 }
 
 func wrap(words []string, indent string) string {

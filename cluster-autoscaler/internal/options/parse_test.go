@@ -90,7 +90,7 @@ func TestBadCommandLines(t *testing.T) {
 		{"--expander=priority,priority", "named twice", false},
 		{"--expander=random,priority", "must come last", false},
 		{"--expander=price", "not available on Azure", false},
-		{"--expander=grpc", "gRPC expander is not supported", false},
+		{"--expander=grpc", "grpc needs --grpc-expander-url and --grpc-expander-cert", false},
 		{"--drain-priority-config=10", "want PRIORITY:SECONDS", false},
 		{"--drain-priority-config=1:2,1:3", "given twice", false},
 		{"--drain-priority-config=1:2;--max-graceful-termination-sec=600", "give only one", false},
@@ -102,7 +102,7 @@ func TestBadCommandLines(t *testing.T) {
 		{"--address=:99999", "want HOST:PORT", false},
 		{"--logging-format=yaml", "want text or json", false},
 		{"--stderrthreshold=loud", "want INFO", false},
-		{"--enable-provisioning-requests", "ProvisioningRequest is not supported", false},
+		{"--max-concurrent-nodes-tainting=0", "want 1 or more", false},
 	} {
 		_, _, err := Parse(strings.Split(c.args, ";"), nil)
 		require.ErrorContains(t, err, c.want, c.args)
@@ -113,9 +113,9 @@ func TestBadCommandLines(t *testing.T) {
 
 func TestParseAllReportsEveryProblem(t *testing.T) {
 	got, _, problems := ParseAll([]string{"--one", "--nodes", "0:1:a", "--two=2", "--scan-interval=x",
-		"--capacity-quotas-enabled", "--enable-proactive-scaleup", "--expander=grpc", "--regional"})
+		"--pod-injection-limit=-1", "--max-nodes-total=-1", "--expander=grpc", "--regional"})
 	require.Len(t, problems, 6)
-	for i, name := range []string{"one", "two", "scan-interval", "capacity-quotas-enabled", "enable-proactive-scaleup", "expander"} {
+	for i, name := range []string{"one", "two", "scan-interval", "pod-injection-limit", "max-nodes-total", "expander"} {
 		assert.ErrorContains(t, problems[i], "--"+name)
 	}
 	assert.Equal(t, []string{"0:1:a"}, got.Cloud.Nodes)

@@ -22,7 +22,6 @@ only beside a log file, as it does in upstream 1.35.
 |---|---|
 | acts | The flag does what its row says. "Ours" marks one that upstream lacks: remove it before going back |
 | ignored | The flag is accepted and changes nothing. The start-up log names it |
-| refused | Switching it on stops start-up, with a message that names it |
 
 Write '--name=value' or '--name value'; '_' in a name is the same as '-'. A bool takes its value only with '='. A list is
 comma-separated. If a flag that is not a list and may not be repeated is given twice, the last value wins. An unknown flag or
@@ -43,7 +42,7 @@ func referencePage() string {
 				effect += ", ours"
 			}
 			fmt.Fprintf(&page, "| `--%s` | %s | %s | %s | %s |\n", row.name, row.kind(), initial, effect,
-				strings.ReplaceAll(row.description(), "*", `\*`))
+				strings.ReplaceAll(row.help, "*", `\*`))
 		}
 	}
 	return page.String()

@@ -40,6 +40,9 @@ func (c *commandLine) resolve() {
 	if o.Policy.ScaleUp.WorkloadBackoff == 0 {
 		c.note(invalid("workload-backoff-duration", "0s", "want more than zero, such as 30m"))
 	}
+	if o.Drain.MaxConcurrentTainting == 0 {
+		c.note(invalid("max-concurrent-nodes-tainting", "0", "want 1 or more"))
+	}
 	if c.set.Changed("max-empty-bulk-delete") && !c.set.Changed("max-scale-down-parallelism") {
 		o.Policy.ScaleDown.MaxParallelism = u.emptyBulkDelete
 	}
@@ -113,9 +116,11 @@ func (c *commandLine) resolveExpanders() error {
 		case "price":
 			return invalid("expander", text, "price is not available on Azure; use least-waste or priority")
 		case "grpc":
-			return invalid("expander", text, "the gRPC expander is not supported; use least-waste or priority")
+			if server := c.options.Expander; server.URL == "" || server.CertFile == "" {
+				return invalid("expander", text, "grpc needs --grpc-expander-url and --grpc-expander-cert")
+			}
 		default:
-			return invalid("expander", text, "unknown name %q; want least-waste, least-nodes, most-pods, priority or random, joined by commas with no spaces", name)
+			return invalid("expander", text, "unknown name %q; want least-waste, least-nodes, most-pods, priority, grpc or random, joined by commas with no spaces", name)
 		}
 		if slices.Contains(chain[:i], name) {
 			return invalid("expander", text, "%s is named twice", name)

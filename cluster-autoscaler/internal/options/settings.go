@@ -17,6 +17,8 @@ type Options struct {
 	Policy   policy.Policy
 	Drain    Drain
 	Report   Report
+	Expander Expander
+	Buffers  Buffers
 
 	logging logging
 	ignored []string
@@ -28,6 +30,7 @@ func AddedSinceFirstRelease() (added policy.Policy) {
 	table(&o, &unparsed{})
 	added.Nodes.MaxUnregisteredDeletions = o.Policy.Nodes.MaxUnregisteredDeletions
 	added.ScaleUp.MaxUnusedNodes, added.ScaleUp.WorkloadBackoff = o.Policy.ScaleUp.MaxUnusedNodes, o.Policy.ScaleUp.WorkloadBackoff
+	added.Demand = o.Policy.Demand
 	return added
 }
 
@@ -87,6 +90,7 @@ type Drain struct {
 	EvictDaemonSetsOccupied bool
 	DeletionDelayTimeout    time.Duration
 	BatchInterval           time.Duration
+	MaxConcurrentTainting   int
 	// Priorities is --drain-priority-config, lowest priority first.
 	Priorities []DrainPriority
 }
@@ -103,4 +107,18 @@ type Report struct {
 	StatusName      string
 	DuplicateEvents bool
 	PerGroupMetrics bool
+	RemovalLatency  bool
+}
+
+// Expander says how to reach the gRPC expander.
+type Expander struct {
+	URL      string
+	CertFile string
+}
+
+// Buffers says what is written to CapacityBuffers.
+type Buffers struct {
+	Controller    bool
+	DryRunPods    bool
+	ReadyReplicas bool
 }

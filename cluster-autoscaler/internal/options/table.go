@@ -25,7 +25,7 @@ type unparsed struct {
 // table lists every flag, and sets its variable in o or u to the default.
 func table(o *Options, u *unparsed) []topic {
 	pods, nodes, localStorage := &o.Policy.Pods, &o.Policy.Nodes, &o.Policy.LocalStorage
-	scaleUp, scaleDown := &o.Policy.ScaleUp, &o.Policy.ScaleDown
+	demand, scaleUp, scaleDown := &o.Policy.Demand, &o.Policy.ScaleUp, &o.Policy.ScaleDown
 	return append([]topic{
 		{"Azure and node groups", []flag{
 			acts("cloud-provider", &u.provider, "azure", "The cloud. Any value but azure stops start-up."),
@@ -48,8 +48,22 @@ func table(o *Options, u *unparsed) []topic {
 			acts("allowed-scheduler-names", &pods.AllowedSchedulers, nil, "If set, only pods of these schedulers trigger a scale-up. It must hold every bypassed scheduler."),
 			acts("enable-dynamic-resource-allocation", &pods.DynamicResources, true, "Simulate resource claims. If false, nothing of resource.k8s.io is watched, and a pod with claims triggers no scale-up and keeps its node."),
 		}},
+		{"Requests, buffers and proactive scale-up", []flag{
+			acts("enable-provisioning-requests", &demand.Requests, false, "Serve ProvisioningRequests."),
+			acts("check-capacity-processor-instance", &demand.ProcessorInstance, "", "If set, only check-capacity requests for this instance are served."),
+			acts("provisioning-request-initial-backoff-time", &demand.InitialRequestBackoff, minute, "Time before a request that found no capacity is tried again. It doubles with each attempt."),
+			acts("provisioning-request-max-backoff-time", &demand.MaxRequestBackoff, 10*minute, "The longest that this time becomes."),
+			acts("capacity-buffer-controller-enabled", &o.Buffers.Controller, false, "Resolve the spec of each CapacityBuffer to a PodTemplate and a number, in its status."),
+			acts("capacity-buffer-pod-dry-run-enabled", &o.Buffers.DryRunPods, true, "Let the API server default a buffer's pod, so that LimitRanges and webhooks apply."),
+			acts("capacity-buffer-pod-injection-enabled", &demand.Buffers, false, "Hold the room that the status of each CapacityBuffer asks for."),
+			acts("capacity-buffer-ready-replicas-enabled", &o.Buffers.ReadyReplicas, true, "Write how much of that room exists to status.readyReplicas."),
+			acts("enable-proactive-scaleup", &demand.Proactive, false, "Add nodes also for the pods that the controller of an unschedulable pod has yet to create."),
+			acts("pod-injection-limit", &demand.InjectionLimit, 5000, "Such pods are counted only until so many pods in all are without room."),
+		}},
 		{"Scale-up", []flag{
-			acts("expander", &u.expander, "least-waste", "How to choose among node groups: a comma-separated chain of least-waste, least-nodes, most-pods, priority and random. The names price and grpc stop start-up."),
+			acts("expander", &u.expander, "least-waste", "How to choose among node groups: a comma-separated chain of least-waste, least-nodes, most-pods, priority, grpc and random. The name price stops start-up."),
+			acts("grpc-expander-url", &o.Expander.URL, "", "The gRPC expander's server, as HOST:PORT."),
+			acts("grpc-expander-cert", &o.Expander.CertFile, "", "Path of a PEM file with the root certificates that vouch for that server."),
 			acts("max-nodes-per-scaleup", &scaleUp.MaxNodesPerScaleUp, 1000, "Most nodes that one scale-up adds."),
 			acts("max-unused-nodes-per-workload", &scaleUp.MaxUnusedNodes, 2, "So many new nodes of a node group may fail to take the pods that they were added for. The node group is then in backoff for that workload.").onlyOurs(),
 			acts("workload-backoff-duration", &scaleUp.WorkloadBackoff, 30*minute, "Length of that backoff. It doubles with each further failure, up to 16 times this value.").onlyOurs(),
@@ -66,6 +80,7 @@ func table(o *Options, u *unparsed) []topic {
 			acts("cores-total", &u.cores, "0:320000", "Cores in the whole cluster, as MIN:MAX."),
 			acts("memory-total", &u.memory, "0:6400000", "Memory in the whole cluster, as MIN:MAX in GiB."),
 			repeats("gpu-total", &u.gpus, "GPUs of one type in the whole cluster, as TYPE:MIN:MAX. TYPE is the value of the accelerator label."),
+			acts("capacity-quotas-enabled", &o.Policy.Limits.CapacityQuotas, false, "Keep scale-ups within the CapacityQuotas."),
 		}},
 		{"New and unhealthy nodes", []flag{
 			acts("max-node-provision-time", &nodes.MaxProvisionTime, 15*minute, "Time that a new instance has to register before its scale-up has failed."),
@@ -111,9 +126,11 @@ func table(o *Options, u *unparsed) []topic {
 			acts("skip-nodes-with-local-storage", &scaleDown.SkipLocalStorage, true, "Keep a node that runs a pod with a hostPath, an emptyDir on disk or an ephemeral local volume."),
 			acts("skip-nodes-with-custom-controller-pods", &scaleDown.SkipCustomControllers, true, "Keep a node that runs a pod whose owner is not one of Kubernetes' own workload kinds."),
 			acts("min-replica-count", &scaleDown.MinReplicaCount, 0, "Keep a node that runs a pod of a ReplicaSet or ReplicationController smaller than this."),
+			acts("enable-pod-group-support", &scaleDown.KeepGangs, false, "Keep a node that runs a pod of a PodGroup whose gang has a minCount above 1."),
 		}},
 		{"Draining", []flag{
 			acts("cordon-node-before-terminating", &o.Drain.Cordon, true, "Cordon a node as well as tainting it."),
+			acts("max-concurrent-nodes-tainting", &o.Drain.MaxConcurrentTainting, 5, "Most nodes that are tainted or untainted for deletion at one time."),
 			acts("node-delete-delay-after-taint", &o.Drain.DelayAfterTaint, 5*second, "Time that the scheduler gets to see the taint before the drain starts."),
 			acts("max-graceful-termination-sec", &o.Drain.MaxGracefulSeconds, 600, "The longest grace period of an evicted pod, in seconds."),
 			acts("drain-priority-config", &u.drainPriorities, "", "Drain by priority group, lowest priority first, as PRIORITY:SECONDS,... Use it in place of --max-graceful-termination-sec."),
@@ -153,6 +170,7 @@ func table(o *Options, u *unparsed) []topic {
 			acts("status-config-map-name", &o.Report.StatusName, "cluster-autoscaler-status", "The status ConfigMap's name. Another name needs its own RBAC rule."),
 			acts("record-duplicated-events", &o.Report.DuplicateEvents, false, "Send an event again although the same one went out in the last five minutes."),
 			acts("emit-per-nodegroup-metrics", &o.Report.PerGroupMetrics, false, "Export the node_group_* metrics, with a series for each node group."),
+			acts("node-removal-latency-tracking-enabled", &o.Report.RemovalLatency, false, "Export node_removal_latency_seconds."),
 			acts("profiling", &o.Server.Profiling, false, "Serve Go's profiles at /debug/pprof/."),
 			acts("debugging-snapshot-enabled", &o.Server.Snapshots, false, "Serve a debugging snapshot, the input of a loop iteration, at /snapshotz."),
 		}},

@@ -1,28 +1,19 @@
 package options
 
-// compatibilityTopics lists upstream's flags that have no effect here, or that stop start-up.
+// compatibilityTopics lists upstream's flags that have no effect here.
 // They parse, so that an existing command line keeps working.
 func compatibilityTopics() []topic {
 	const (
-		onePlan    = "One plan always covers all node groups."
-		noBudget   = "Planning is not cut short by a timer."
-		allNodes   = "Every node is considered in each loop iteration."
-		noCreation = "Node groups are never created or deleted."
-		workers    = "The number of workers is not configurable."
-		buffers    = "Tunes CapacityBuffer, which is not supported."
-		requests   = "Tunes ProvisioningRequest, which is not supported."
-		grpc       = "Tunes the gRPC expander, which is not supported."
-		cloud      = "For another cloud."
-		klog       = "A detail of upstream's logging."
+		onePlan     = "One plan always covers all node groups."
+		noBudget    = "Planning is not cut short by a timer."
+		allNodes    = "Every node is considered in each loop iteration."
+		noCreation  = "Node groups are never created or deleted."
+		workers     = "The number of workers is not configurable."
+		allRequests = "Every request that is due is tried in each loop iteration."
+		cloud       = "For another cloud."
+		klog        = "A detail of upstream's logging."
 	)
 	return []topic{
-		{"Not supported", []flag{
-			refused("enable-provisioning-requests", "ProvisioningRequest"),
-			refused("capacity-buffer-controller-enabled", "CapacityBuffer"),
-			refused("capacity-buffer-pod-injection-enabled", "CapacityBuffer"),
-			refused("capacity-quotas-enabled", "CapacityQuota"),
-			refused("enable-proactive-scaleup", "Proactive scale-up"),
-		}},
 		{"Accepted and ignored", []flag{
 			ignored("enable-csi-node-aware-scheduling", false, "Volume attach limits are always respected."),
 			ignored("estimator", "binpacking", "There is one estimator. Any other value stops start-up."),
@@ -48,19 +39,15 @@ func compatibilityTopics() []topic {
 			ignored("kube-api-content-type", "application/vnd.kubernetes.protobuf", "The encoding is not configurable."),
 			ignored("leader-elect-resource-namespace", "", "The Lease is in --namespace, as upstream's is."),
 			ignored("max-node-skip-eval-time-tracker-enabled", false, "Its metric is not exported."),
-			ignored("node-removal-latency-tracking-enabled", false, "Its metric is not exported."),
 
-			ignored("capacity-buffer-pod-dry-run-enabled", true, buffers),
-			ignored("check-capacity-batch-processing", false, requests),
-			ignored("check-capacity-processor-instance", "", requests),
-			ignored("check-capacity-provisioning-request-batch-timebox", 10*second, requests),
-			ignored("check-capacity-provisioning-request-max-batch-size", 10, requests),
-			ignored("provisioning-request-initial-backoff-time", minute, requests),
-			ignored("provisioning-request-max-backoff-cache-size", 1000, requests),
-			ignored("provisioning-request-max-backoff-time", 10*minute, requests),
-			ignored("pod-injection-limit", 5000, "Tunes proactive scale-up, which is not supported."),
-			ignored("grpc-expander-cert", "", grpc),
-			ignored("grpc-expander-url", "", grpc),
+			ignored("check-capacity-batch-processing", false, allRequests),
+			ignored("check-capacity-provisioning-request-batch-timebox", 10*second, allRequests),
+			ignored("check-capacity-provisioning-request-max-batch-size", 10, allRequests),
+			ignored("provisioning-request-max-backoff-cache-size", 1000, "Every request's backoff is remembered."),
+			ignored("enable-graceful-degradation", false, noBudget),
+			ignored("pending-pods-batching-timeout", 4*minute, noBudget),
+			ignored("enable-inter-pod-affinity-hostname-fast-path", false, "Shortcuts are taken whenever they give the same answer."),
+			ignored("scheduler-verbosity", -1, "The embedded scheduler does not log. Its verdicts are in the reasons."),
 
 			ignored("aws-use-static-instance-list", false, cloud),
 			ignored("bulk-mig-instances-listing-enabled", false, cloud),

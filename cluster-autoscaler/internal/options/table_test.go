@@ -80,7 +80,7 @@ func TestEveryFlagHasItsStatedEffect(t *testing.T) {
 	for _, row := range newCommandLine(nil).flags {
 		got, _, err := Parse([]string{"--" + row.name + "=" + otherValue(row)}, nil)
 		switch {
-		case row.effect == effectRefused, slices.Contains(single, row.name):
+		case slices.Contains(single, row.name):
 			assert.ErrorContains(t, err, "--"+row.name+"=")
 		case row.effect == effectIgnored:
 			require.NoError(t, err)

@@ -16,11 +16,19 @@ import (
 // maxPodEvents keeps one loop iteration from overflowing the recorder's queue of 1,000.
 const maxPodEvents = 400
 
+// maxConsumerEvents is for the pods of ProvisioningRequests, whose events have no reason.
+const maxConsumerEvents = 50
+
 // NotTriggerScaleUp tells the pods that no node group can help why not. The event repeats while that holds,
 // since events expire.
 func (r *Reporter) NotTriggerScaleUp(decision *plan.Plan) {
-	written := 0
+	r.buffersNotTriggered(decision)
+	written, consumers := 0, 0
 	for _, pod := range decision.Pods {
+		if pod.Reason != nil && pod.Reason.Code == why.ConsumesRequest && pod.Unschedulable && consumers < maxConsumerEvents &&
+			r.emit(podReference(pod.Source), normal, "", pod.Reason.String) {
+			consumers++
+		}
 		if pod.Status == plan.NotTriggerScaleUp && written < maxPodEvents &&
 			r.emit(podReference(pod.Source), normal, why.NotTriggerScaleUp, func() string { return NotTriggerScaleUpMessage(pod) }) {
 			written++
@@ -72,12 +80,13 @@ func (r *Reporter) ScaleUpEnded(ctx context.Context, decision *plan.Plan, outcom
 		klog.FromContext(ctx).Info("Scaled up", "group", increase.Group, "from", increase.From, "to", increase.To, "pods", increase.Pods)
 		r.statusEvent(normal, why.ScaledUpGroup, fmt.Sprintf("Scale-up: group %s size set to %d instead of %d (max: %d)", increase.Group, increase.To, increase.From, increase.Max))
 		r.Metrics.ScaledUp(group, outcome.Added)
-		messages[increase.Group] = fmt.Sprintf("pod triggered scale-up: [{%s %d->%d (max: %d)}]", increase.Group, increase.From, increase.To, increase.Max)
+		messages[increase.Group] = fmt.Sprintf("{%s %d->%d (max: %d)}", increase.Group, increase.From, increase.To, increase.Max)
 	}
+	r.buffersTriggered(decision, messages)
 	written := 0
 	for _, pod := range decision.Pods {
 		if message := messages[pod.Group]; pod.Status == plan.TriggersScaleUp && message != "" && written < maxPodEvents &&
-			r.emit(podReference(pod.Source), normal, why.TriggeredScaleUp, text(message)) {
+			r.emit(podReference(pod.Source), normal, why.TriggeredScaleUp, text("pod triggered scale-up: ["+message+"]")) {
 			written++
 		}
 	}

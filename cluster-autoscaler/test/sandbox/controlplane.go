@@ -29,7 +29,7 @@ var controllers = []string{
 	"deployment", "replicaset", "replicationcontroller", "statefulset", "daemonset", "job", "cronjob",
 	"disruption", "garbage-collector", "pod-garbage-collector", "namespace", "serviceaccount",
 	"node-lifecycle", "taint-eviction", "ephemeral-volume", "persistentvolume-binder",
-	"persistentvolume-protection", "persistentvolumeclaim-protection", "clusterrole-aggregation",
+	"persistentvolume-protection", "persistentvolumeclaim-protection", "clusterrole-aggregation", "resourceclaim", "resourcequota",
 }
 
 func (s *Sandbox) path(name string) string { return filepath.Join(s.Dir, name) }

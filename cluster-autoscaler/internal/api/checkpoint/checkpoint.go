@@ -11,6 +11,8 @@ type Checkpoint struct {
 	LocalStorage LocalStorage          `json:"localStorage,omitzero"`
 	ScaleUp      ScaleUp               `json:"scaleUp,omitzero"`
 	ScaleDown    ScaleDown             `json:"scaleDown,omitzero"`
+	// ProvisioningRequests is by UID.
+	ProvisioningRequests map[string]*ProvisioningRequest `json:"provisioningRequests,omitempty"`
 }
 
 // Clone returns a copy to modify. It shares the parts that are only ever replaced as a whole.
@@ -21,16 +23,28 @@ func (c *Checkpoint) Clone() *Checkpoint {
 			*clone.NodeGroup(id) = group.clone()
 		}
 	}
+	for uid, request := range c.ProvisioningRequests {
+		if request != nil {
+			*clone.ProvisioningRequest(uid) = *request.clone()
+		}
+	}
 	return clone
 }
 
+// ProvisioningRequest returns the entry of that request, which it adds if there is none.
+func (c *Checkpoint) ProvisioningRequest(uid string) *ProvisioningRequest {
+	return entryOf(&c.ProvisioningRequests, uid)
+}
+
 // NodeGroup returns the entry of that node group, which it adds if there is none.
-func (c *Checkpoint) NodeGroup(id string) *NodeGroup {
-	if c.NodeGroups == nil {
-		c.NodeGroups = map[string]*NodeGroup{}
+func (c *Checkpoint) NodeGroup(id string) *NodeGroup { return entryOf(&c.NodeGroups, id) }
+
+func entryOf[T any](entries *map[string]*T, key string) *T {
+	if *entries == nil {
+		*entries = map[string]*T{}
 	}
-	if c.NodeGroups[id] == nil {
-		c.NodeGroups[id] = &NodeGroup{}
+	if (*entries)[key] == nil {
+		(*entries)[key] = new(T)
 	}
-	return c.NodeGroups[id]
+	return (*entries)[key]
 }

@@ -26,6 +26,8 @@ type Reservation struct {
 type PodCount struct {
 	Class string `json:"class"`
 	Count int    `json:"count"`
+	// Placeholder is set if they do not exist.
+	Placeholder bool `json:"placeholder,omitempty"`
 }
 
 // Workload is what pods are replicas of. It stays the same when they are recreated.

@@ -38,6 +38,11 @@ type Plan struct {
 	Pods  []*PodOutcome  `json:"pods"`
 	Nodes []*NodeOutcome `json:"nodes"`
 
+	ProvisioningRequests []RequestOutcome `json:"provisioningRequests,omitempty"`
+	CapacityBuffers      []*BufferOutcome `json:"capacityBuffers,omitempty"`
+	CapacityQuotas       []QuotaOutcome   `json:"capacityQuotas,omitempty"`
+	InjectedPods         InjectedPods     `json:"injectedPods,omitzero"`
+
 	FailedScaleUps []FailedScaleUp `json:"failures,omitempty"`
 	Notices        []why.Notice    `json:"notices,omitempty"`
 	Panics         []why.Panic     `json:"panics,omitempty"`
@@ -51,8 +56,17 @@ type Plan struct {
 	// Cores and MemoryBytes sum the nodes that are not being deleted.
 	Cores, MemoryBytes int64   `json:"-"`
 	Phases             []Phase `json:"-"`
+	// ExpanderRequest is set if the decision cannot be made without the gRPC expander. The plan is then empty.
+	ExpanderRequest *ExpanderRequest `json:"-"`
 	// DeviceMismatches counts ready nodes.
 	DeviceMismatches map[DeviceMismatch]int `json:"-"`
+}
+
+// InjectedPods counts the pods that controllers have yet to create and that have no room: those that ask for nodes,
+// and those beyond the limit.
+type InjectedPods struct {
+	Kept    int `json:"kept"`
+	Skipped int `json:"skipped"`
 }
 
 // Phase is how long one part of deciding took.

@@ -13,6 +13,7 @@ import (
 // Policy is all of those settings.
 type Policy struct {
 	Pods         Pods         `json:"pods"`
+	Demand       Demand       `json:"demand,omitzero"`
 	Nodes        Nodes        `json:"nodes"`
 	Limits       Limits       `json:"limits"`
 	ScaleUp      ScaleUp      `json:"scaleUp"`
@@ -28,6 +29,20 @@ type Pods struct {
 	AllowedSchedulers  []string      `json:"allowedSchedulers,omitempty"`
 	// DynamicResources says whether resource claims are simulated.
 	DynamicResources bool `json:"dynamicResources,omitempty"`
+}
+
+// Demand says what else asks for room.
+type Demand struct {
+	// Requests is for ProvisioningRequests, of which those for ProcessorInstance are served.
+	Requests              bool          `json:"requests,omitempty"`
+	ProcessorInstance     string        `json:"processorInstance,omitempty"`
+	InitialRequestBackoff time.Duration `json:"initialRequestBackoff"`
+	MaxRequestBackoff     time.Duration `json:"maxRequestBackoff"`
+	// Buffers is for CapacityBuffers.
+	Buffers bool `json:"buffers,omitempty"`
+	// Proactive is for the pods that controllers have yet to create.
+	Proactive      bool `json:"proactive,omitempty"`
+	InjectionLimit int  `json:"injectionLimit"`
 }
 
 // Nodes says how nodes and node groups are judged, and what a new node is assumed to look like.
@@ -62,10 +77,11 @@ type Range struct {
 // Limits bound the whole cluster.
 type Limits struct {
 	// MaxNodes is 0 for no limit.
-	MaxNodes    int              `json:"maxNodes"`
-	Cores       Range            `json:"cores"`
-	MemoryBytes Range            `json:"memoryBytes"`
-	GPUs        map[string]Range `json:"gpus,omitempty"`
+	MaxNodes       int              `json:"maxNodes"`
+	Cores          Range            `json:"cores"`
+	MemoryBytes    Range            `json:"memoryBytes"`
+	GPUs           map[string]Range `json:"gpus,omitempty"`
+	CapacityQuotas bool             `json:"capacityQuotas,omitempty"`
 }
 
 // ScaleUp says how node groups are chosen and scaled up.
@@ -109,6 +125,7 @@ type ScaleDown struct {
 	SkipLocalStorage        bool          `json:"skipLocalStorage"`
 	SkipCustomControllers   bool          `json:"skipCustomControllers"`
 	MinReplicaCount         int           `json:"minReplicaCount"`
+	KeepGangs               bool          `json:"keepGangs,omitempty"`
 }
 
 // LocalStorage is the policy for node-local volumes.

@@ -20,6 +20,7 @@ const (
 	NotUnschedulable          = "NotUnschedulable"          // Its scheduler has not marked it unschedulable.
 	ResourceClaims            = "ResourceClaims"            // It has resource claims, and DRA is switched off or its objects cannot be read.
 	DeviceClaimInvalid        = "DeviceClaimInvalid"        // One of its resource claims is missing, being deleted or another pod's, or has a missing class or a selector that fails.
+	ConsumesRequest           = "ConsumesRequest"           // It names a ProvisioningRequest, which has made room for it or is to.
 	TooYoung                  = "TooYoung"                  // It is younger than `--new-pod-scale-up-delay` or its own annotation.
 	Gathering                 = "Gathering"                 // The scale-up waits a few seconds for the rest of a burst of pods.
 	NoGroups                  = "NoGroups"                  // There are no node groups.
@@ -44,6 +45,8 @@ const (
 	MaxCoresTotal            = "MaxCoresTotal"            // The cluster is at the maximum of `--cores-total`.
 	MaxMemoryTotal           = "MaxMemoryTotal"           // The cluster is at the maximum of `--memory-total`.
 	MaxGPUsTotal             = "MaxGPUsTotal"             // The cluster is at the maximum of `--gpu-total`.
+	CapacityQuota            = "CapacityQuota"            // A CapacityQuota that selects its nodes is used up, or the quotas cannot be read.
+	ExpanderRefused          = "ExpanderRefused"          // The gRPC expander has chosen none of the node groups.
 	NodesUnused              = "NodesUnused"              // Its new nodes could not run this workload, so it is in backoff for the workload.
 	ZoneAttemptsSpent        = "ZoneAttemptsSpent"        // Its new nodes came in other zones than this workload needs.
 	NotScheduled             = "NotScheduled"             // Its new nodes could run this workload, but the scheduler left them empty.

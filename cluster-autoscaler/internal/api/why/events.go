@@ -2,8 +2,8 @@ package why
 
 // Events on pods, nodes and ConfigMaps.
 const (
-	TriggeredScaleUp                 = "TriggeredScaleUp"                 // On a pod: Azure accepted a scale-up for it.
-	NotTriggerScaleUp                = "NotTriggerScaleUp"                // On a pod: no node group can help it. The message says why for each group.
+	TriggeredScaleUp                 = "TriggeredScaleUp"                 // On a pod or a CapacityBuffer: Azure accepted a scale-up for it.
+	NotTriggerScaleUp                = "NotTriggerScaleUp"                // On a pod or a CapacityBuffer: no node group can help it. The message says why for each group.
 	ScaleDown                        = "ScaleDown"                        // On a node, its pods and the status ConfigMap: the node is being drained and deleted.
 	ScaleDownEmpty                   = "ScaleDownEmpty"                   // On the status ConfigMap: an empty node is being deleted.
 	ScaleDownFailed                  = "ScaleDownFailed"                  // On a node, a pod or the status ConfigMap: an eviction or a deletion failed, or was aborted.

@@ -22,6 +22,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/command/schedulerconfig"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
+	"tideline.internal/cluster-autoscaler/internal/integration/autoscalingapi"
+	"tideline.internal/cluster-autoscaler/internal/integration/capacitybuffer"
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
 	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -149,7 +151,7 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 	} else {
 		f.ok("the cluster and this build are both Kubernetes 1.%d", minor)
 	}
-	permissions := watch.Permissions(opts, watch.Kinds(opts, profile.SpreadsByDefault))
+	permissions := slices.Concat(watch.Permissions(opts, watch.Kinds(opts, profile.SpreadsByDefault)), autoscalingapi.Permissions(opts), capacitybuffer.Permissions(opts))
 	if opts.Loop.NodeGroupAPI {
 		permissions = append(permissions, nodegroupapi.Permissions(opts.Loop.DryRun)...)
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/pflag"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/klog/v2"
@@ -18,6 +19,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/decide/expander"
+	"tideline.internal/cluster-autoscaler/internal/integration/grpcexpander"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report/render"
@@ -86,6 +89,15 @@ func (s *session) warn(format string, args ...any) {
 func (s *session) decide(ctx context.Context) (*plan.Plan, error) {
 	// What the libraries log on the way is said better by the plan's own reasons.
 	ctx = klog.NewContext(ctx, klog.Background().V(4))
+	var ask decide.AskExpander
+	if slices.Contains(s.opts.Policy.ScaleUp.Expanders, expander.GRPC) {
+		client, err := grpcexpander.New(s.opts.Expander)
+		if err != nil {
+			return nil, err
+		}
+		defer client.Close()
+		s.queue.KeepWhole, ask = true, client.Asker(ctx)
+	}
 	var err error
 	switch fromFiles := len(s.clusterFiles)+len(s.azureFiles) > 0; {
 	case s.snapshotFile != "" && (fromFiles || len(s.opts.Cloud.Nodes)+len(s.opts.Cloud.AutoDiscovery) > 0):
@@ -103,7 +115,10 @@ func (s *session) decide(ctx context.Context) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	decision, _ := decide.Decide(s.cluster, s.input, s.checkpoint, s.now)
+	decision, _ := ask.Decide(s.cluster, &s.input, s.checkpoint, s.now)
+	if lo.LastOrEmpty(s.input.ExpanderResponses).Failed {
+		s.warn("the gRPC expander did not answer, so the next expander has chosen")
+	}
 	for _, notice := range slices.Concat(decision.Notices, decision.PriorityNotices) {
 		s.warn("%s", notice.Message)
 	}

@@ -9,17 +9,19 @@ import (
 	"net/http/pprof"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/component-base/metrics/legacyregistry"
+	// This adds rest_client_* to that registry, which has go_* and process_* already.
+	_ "k8s.io/component-base/metrics/prometheus/restclient"
 	"k8s.io/klog/v2"
 )
 
 // serve answers on --address, on leader and standby alike.
 func (a *autoscaler) serve(ctx context.Context) (stop func(), err error) {
-	a.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("/health-check", a.liveness)
-	mux.Handle("/metrics", promhttp.HandlerFor(a.registry, promhttp.HandlerOpts{}))
+	mux.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{a.registry, legacyregistry.DefaultGatherer}, promhttp.HandlerOpts{}))
 	if a.snapshots != nil {
 		mux.Handle("/snapshotz", a.snapshots)
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -26,6 +27,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
 	"tideline.internal/cluster-autoscaler/internal/command/schedulerconfig"
 	"tideline.internal/cluster-autoscaler/internal/decide"
+	"tideline.internal/cluster-autoscaler/internal/decide/expander"
+	"tideline.internal/cluster-autoscaler/internal/integration/grpcexpander"
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
 	"tideline.internal/cluster-autoscaler/internal/loop"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -52,6 +55,8 @@ type autoscaler struct {
 	// lease is nil without an election.
 	lease *lease.Lease
 	kinds []*cluster.Kind
+	// expander is nil unless the gRPC expander is in use.
+	expander *grpcexpander.Client
 }
 
 // Run scales the cluster until ctx ends. Every setting is checked before the election, so that a
@@ -117,6 +122,11 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 	if a.source, err = watch.NewSource(a.rest, opts.Kube.Namespace); err != nil {
 		return nil, fmt.Errorf("--kubeconfig: %w", err)
 	}
+	if slices.Contains(opts.Policy.ScaleUp.Expanders, expander.GRPC) {
+		if a.expander, err = grpcexpander.New(opts.Expander); err != nil {
+			return nil, err
+		}
+	}
 	if opts.Server.Snapshots {
 		a.snapshots = debugsnapshot.NewRequests()
 	}
@@ -144,7 +154,7 @@ func (a *autoscaler) checkPermissions(ctx context.Context) error {
 	_ = pauses.Until(ctx, true, true, func(ctx context.Context) (_ bool, err error) {
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
-		if missing, err = watch.MissingPermissions(ctx, a.source.Clients, watch.Permissions(a.opts, a.kinds)); err != nil {
+		if missing, err = watch.MissingPermissions(ctx, a.source.Clients, a.permissions()); err != nil {
 			missing = nil
 			logger.Error(err, "The API server does not answer; trying again")
 		}
@@ -182,6 +192,17 @@ func (a *autoscaler) lead(ctx context.Context) error {
 		Report: report.New(a.opts, metrics.New(a.registry, a.opts), report.NewRecorder(ctx, events), status),
 	}
 	config.Queue.Eager = len(a.opts.Policy.Pods.BypassedSchedulers) > 0
+	if a.expander != nil {
+		defer a.expander.Close()
+		config.Queue.KeepWhole, config.Expander = true, a.expander.Asker(ctx)
+	}
+	var writers sync.WaitGroup
+	defer writers.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if err := a.startStatusWriters(ctx, &config, &writers); err != nil {
+		return err
+	}
 	if a.opts.Loop.NodeGroupAPI {
 		resources, err := nodegroupapi.Connect(ctx, a.rest, a.provider.Discovered, a.opts.Loop.DryRun)
 		if err != nil {

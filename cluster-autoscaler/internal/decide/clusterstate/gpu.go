@@ -83,7 +83,9 @@ func (g *NodeGroup) NodeSize() quota.Size {
 		node = new(*node)
 		node.Status.Capacity = largest
 	}
-	return sizeOf(node, g, g.draGPUs())
+	size := sizeOf(node, g, g.draGPUs())
+	size.Zones = g.Template.Nodes
+	return size
 }
 
 func (g *NodeGroup) draGPUs() int64 {

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
@@ -54,8 +57,10 @@ type NodeGroup struct {
 	// UpcomingZones has an entry for each instance on its way that is not a node yet: its zone, or ""
 	// if that is still unknown.
 	UpcomingZones []string
-	Counts        plan.NodeCounts
-	Healthy       bool
+	// Created counts those of them that Azure has finished creating.
+	Created int
+	Counts  plan.NodeCounts
+	Healthy bool
 	// Blocked says why the node group cannot scale up now, whatever its size.
 	Blocked *why.Reason
 	Backoff checkpoint.Backoff
@@ -87,7 +92,7 @@ type NodeGroup struct {
 
 // UsageWithUpcoming returns all that the cluster has or has upcoming, which the maxima bound.
 func (s *State) UsageWithUpcoming() *quota.Usage {
-	usage := &quota.Usage{Limits: s.Policy.Limits}
+	usage := s.newUsage()
 	for _, node := range s.Nodes {
 		// A resize can cancel a deallocation.
 		if !node.Off() || node.Instance.State == cloud.Deallocating {
@@ -100,9 +105,36 @@ func (s *State) UsageWithUpcoming() *quota.Usage {
 			size = group.NodeSize()
 		}
 		// An overdue instance may still turn up, even if it is being deleted, since that can fail.
-		usage.Add(size, len(group.UpcomingZones)+group.overdue+group.overdueDeleting)
+		usage.Add(size, group.overdue+group.overdueDeleting)
+		for zone, count := range lo.CountValues(group.UpcomingZones) {
+			inZone := size
+			if zone != "" && group.Template != nil {
+				inZone.Zones = []*corev1.Node{group.Template.In(zone)}
+			}
+			usage.Add(inZone, count)
+		}
 	}
 	return usage
+}
+
+func (s *State) newUsage() *quota.Usage {
+	usage := &quota.Usage{Limits: s.Policy.Limits}
+	if s.Policy.Limits.CapacityQuotas {
+		usage.WithCapacityQuotas(s.View)
+	}
+	return usage
+}
+
+// CapacityQuotas returns the status of each, which counts the registered nodes only.
+func (s *State) CapacityQuotas() []plan.QuotaOutcome {
+	if len(s.View.CapacityQuotas) == 0 || s.View.Unreadable[cluster.CapacityQuotas] {
+		return nil
+	}
+	usage := s.newUsage()
+	for _, node := range s.Nodes {
+		usage.Add(node.Size(), 1)
+	}
+	return usage.CapacityQuotas(s.Clock.Now)
 }
 
 // UsageAfterDeletions returns the nodes that are there and not on their way out, which the minima bound.

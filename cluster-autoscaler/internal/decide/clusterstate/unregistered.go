@@ -65,6 +65,7 @@ func (b *builder) trackUnregistered(group *NodeGroup, instance *cloud.Instance, 
 		group.Counts.Unregistered++
 		if !entry.Reported {
 			group.UpcomingZones = append(group.UpcomingZones, instance.Zone)
+			group.Created += lo.Ternary(instance.State == cloud.Running, 1, 0)
 		} else {
 			group.overdue++
 		}

@@ -39,8 +39,9 @@ type Pod struct {
 	// Restrictions is nil unless new nodes have failed the pod's workload.
 	Restrictions *Restrictions
 
-	// Placed is set once the pod has its room. Outcome says where, or why not.
+	// Placed is set once the pod has its room. Node and Outcome say where, or why not.
 	Placed  bool
+	Node    *fit.Node
 	Outcome *plan.PodOutcome
 
 	rank int
@@ -84,7 +85,7 @@ func WorkloadOf(pod *cluster.Pod) checkpoint.Workload {
 				return checkpoint.Workload{Namespace: pod.Namespace, Kind: "Deployment", Name: strings.TrimSuffix(strings.TrimSuffix(owner.Name, hash), "-")}
 			}
 			fallthrough
-		case "StatefulSet", "ReplicationController":
+		case "StatefulSet", "ReplicationController", BufferKind:
 			return checkpoint.Workload{Namespace: pod.Namespace, Kind: owner.Kind, Name: owner.Name}
 		}
 	}
@@ -99,10 +100,9 @@ const (
 	batchMax  = 6 * time.Second
 )
 
-// NeedingNodes returns the pods that have found no room and trigger a scale-up now, and tells the
-// others why they do not. Unless immediate, it returns none while it is batching a burst of pods.
-func (d *Demand) NeedingNodes(state *clusterstate.State, immediate bool) (pods []*Pod, batching bool) {
-	for _, pod := range d.Pods {
+// Triggering returns those of the pods that have found no room and trigger a scale-up, and tells the others why they do not.
+func Triggering(all []*Pod, state *clusterstate.State) (pods []*Pod) {
+	for _, pod := range all {
 		switch outcome, volumes := pod.Outcome, pod.LocalVolumes; {
 		case pod.Placed || !pod.MayScaleUp:
 		case state.NotSafeToAutoscale != nil:
@@ -113,6 +113,13 @@ func (d *Demand) NeedingNodes(state *clusterstate.State, immediate bool) (pods [
 			pods = append(pods, pod)
 		}
 	}
+	return pods
+}
+
+// NeedingNodes returns the pending pods that trigger a scale-up now. Unless immediate, it returns none while it is
+// batching a burst of pods.
+func (d *Demand) NeedingNodes(state *clusterstate.State, immediate bool) (pods []*Pod, batching bool) {
+	pods = Triggering(d.Pods, state)
 	if len(pods) == 0 || len(state.Policy.Pods.BypassedSchedulers) > 0 {
 		return pods, false
 	}

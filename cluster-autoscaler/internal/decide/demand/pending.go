@@ -48,10 +48,7 @@ func FromPendingPods(state *clusterstate.State, snapshot *fit.Snapshot, journal 
 			outcome.Reason = reason
 		}
 	}
-	slices.SortStableFunc(p.Pods, func(a, b *Pod) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(b.Source.Priority(), a.Source.Priority()),
-			cmp.Compare(b.Source.Shape.MilliCPU, a.Source.Shape.MilliCPU), cmp.Compare(b.Source.Shape.Memory, a.Source.Shape.Memory))
-	})
+	slices.SortStableFunc(p.Pods, func(a, b *Pod) int { return cmp.Or(cmp.Compare(a.rank, b.rank), CompareSizes(a, b)) })
 	return p.Demand
 }
 
@@ -82,6 +79,7 @@ func (p pendingPods) admit(pod *cluster.Pod, outcome *plan.PodOutcome) {
 	outcome.Unprocessed = !gated && condition.Status != corev1.ConditionTrue && condition.Reason == "" && slices.Contains(policy.BypassedSchedulers, scheduler)
 
 	takesRoom, mayScaleUp := false, false
+	request, consumes := pod.ConsumedRequest()
 	switch nominated := p.nominatedNode(pod); {
 	case pod.IsExpendable(policy.ExpendableCutoff) && (!pod.IsDaemonSetPod() || p.snapshot.Expendable(pod)):
 		outcome.Reason = why.Because(why.Expendable, "its priority %d is below the cut-off of %d", pod.Priority(), policy.ExpendableCutoff).
@@ -98,6 +96,8 @@ func (p pendingPods) admit(pod *cluster.Pod, outcome *plan.PodOutcome) {
 		outcome.Reason = why.Because(why.OtherScheduler, "its scheduler %s is not served", scheduler).WithFix("add it to --allowed-scheduler-names")
 	case pod.IsDaemonSetPod():
 		outcome.Reason, takesRoom = why.Because(why.DaemonSetPod, "a DaemonSet's pod belongs to one node").WithFix("make room on that node"), true
+	case consumes && p.state.Policy.Demand.Requests:
+		outcome.Reason, takesRoom = why.Because(why.ConsumesRequest, "it consumes ProvisioningRequest %s, and so asks for no node itself", request).WithFix("see the request's conditions"), true
 	case !outcome.Unschedulable && !outcome.Unprocessed:
 		outcome.Reason = why.Because(why.NotUnschedulable, "scheduler %s has not marked it unschedulable", scheduler).
 			WithFix("check that the scheduler runs, or add it to --bypassed-scheduler-names")

@@ -46,13 +46,13 @@ type Pods struct {
 // Empty reports whether the node can go as it is.
 func (p *Pods) Empty() bool { return len(p.Evict) == 0 && p.Finishing == nil }
 
-// Relocate empties the node and places the pods' replacements, largest first. The node stays in
-// the snapshot with its taint, as the real scheduler will see it during the drain: it is still a
+// Relocate empties the node and places the pods' replacements, largest first, and then its placeholders.
+// The node stays in the snapshot with its taint, as the real scheduler will see it during the drain: it is still a
 // domain for spread constraints then.
 func (s *Simulator) Relocate(node *clusterstate.Node, pods []*cluster.Pod, destinations *fit.NodeList) *why.Reason {
 	tainted := *node.Object
 	tainted.Spec.Taints = append(slices.Clip(tainted.Spec.Taints), corev1.Taint{Key: wellknown.ToBeDeletedTaint, Effect: corev1.TaintEffectNoSchedule})
-	s.snapshot.RemovePods(node.Fit, &tainted)
+	removed := s.snapshot.RemovePods(node.Fit, &tainted)
 
 	left := LargestFirst(pods)
 	for len(left) > 0 {
@@ -73,6 +73,16 @@ func (s *Simulator) Relocate(node *clusterstate.Node, pods []*cluster.Pod, desti
 			return noPlace(refused)
 		}
 		left = later
+	}
+	for _, pod := range removed {
+		if !pod.Placeholder {
+			continue
+		}
+		to := s.snapshot.FirstFit(pod, destinations)
+		if to == nil {
+			return why.Because(why.NoPlaceForPod, "it holds room for %s, which fits on no other node", pod.Source.Key()).WithFix("that is a placeholder of a CapacityBuffer, a ProvisioningRequest or a pod to come")
+		}
+		s.snapshot.Place(pod, to)
 	}
 	return nil
 }

@@ -73,6 +73,8 @@ func (s *Simulator) blocker(pod *cluster.Pod, expendable bool) *why.Reason {
 		return BlockedBy(pod, "has a resource claim that does not exist").WithFix("delete the pod")
 	case safeToEvict == "true":
 		return nil
+	case policy.KeepGangs && s.isInGang(pod):
+		return BlockedBy(pod, "belongs to PodGroup %s, whose pods run only together", pod.PodGroupName()).WithFix(allowEviction)
 	}
 
 	switch owner := pod.Controller(); {
@@ -92,6 +94,12 @@ func (s *Simulator) blocker(pod *cluster.Pod, expendable bool) *why.Reason {
 			WithFix("list the volume in its annotation %s, or set --skip-nodes-with-local-storage=false", wellknown.SafeToEvictVolumes)
 	}
 	return nil
+}
+
+// isInGang takes a PodGroup that cannot be seen for a gang.
+func (s *Simulator) isInGang(pod *cluster.Pod) bool {
+	group := s.state.View.PodGroups[cluster.Key{Namespace: pod.Namespace, Name: pod.PodGroupName()}]
+	return pod.PodGroupName() != "" && (group == nil || group.Spec.SchedulingPolicy.Gang.MinCount > 1)
 }
 
 // checkController says why the pod would not come back, or returns nil.

@@ -31,6 +31,8 @@ type Estimate struct {
 	// PodPriority is the highest among the pods, and PodCreated their earliest creation.
 	PodPriority int32
 	PodCreated  time.Time
+	// Taken are the pods themselves, if the gRPC expander is to be told.
+	Taken []*cluster.Pod
 }
 
 // Chain is the expanders in order. Each leaves its ties to the next.
@@ -66,6 +68,11 @@ func (c Chain) ByPreference(options []*Option) []*Option {
 }
 
 func (c Chain) compare(a, b *Option) int {
+	return cmp.Or(c.order(a, b), cmp.Compare(a.NodeGroup, b.NodeGroup))
+}
+
+// order is 0 for options between which the expanders do not choose.
+func (c Chain) order(a, b *Option) int {
 	// Groups that have not failed these pods come first, and then the one that failed longest
 	// ago. Otherwise a few preferred groups can fail in turns for ever.
 	order := a.failedAt().Compare(b.failedAt())
@@ -86,7 +93,7 @@ func (c Chain) compare(a, b *Option) int {
 			order = cmp.Compare(a.Random, b.Random)
 		}
 	}
-	return cmp.Or(order, cmp.Compare(a.NodeGroup, b.NodeGroup))
+	return order
 }
 
 // failedAt returns when the node group last failed, if its pods were already pending then.

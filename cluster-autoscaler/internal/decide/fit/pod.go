@@ -20,6 +20,8 @@ type Pod struct {
 	Class        *EquivalenceClass
 	LocalVolumes *localstorage.Request
 	Devices      *dra.Request
+	// Placeholder is set for a pod that exists only in this decision.
+	Placeholder bool
 
 	// PodInfo is the scheduler's parsed terms and summed requests, which replicas share.
 	*framework.PodInfo
@@ -67,6 +69,13 @@ func (s *Snapshot) Pending(source *cluster.Pod) *Pod {
 // Replacement prepares the pod that the controller would create if this one were evicted.
 func (s *Snapshot) Replacement(source *cluster.Pod) *Pod {
 	return s.prepare(source, s.storage.ReplacementRequest(source), s.devices.ReplacementRequest(source), true)
+}
+
+// Placeholder prepares a pod that does not exist, and so has no claims of its own yet.
+func (s *Snapshot) Placeholder(source *cluster.Pod) *Pod {
+	pod := s.Replacement(source)
+	pod.Placeholder = true
+	return pod
 }
 
 func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, devices *dra.Request, replacement bool) *Pod {

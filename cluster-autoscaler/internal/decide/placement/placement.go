@@ -6,6 +6,7 @@ package placement
 import (
 	"strconv"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
@@ -26,6 +27,11 @@ type Placement struct {
 	Upcoming []*Node
 
 	byFit map[*fit.Node]*Node
+	// reservations are the last decision's, and reserved the room in them that is for placeholders.
+	reservations []checkpoint.Reservation
+	reserved     []reservedRoom
+	// hasDestinations is set once they have been found, which a decision without any demand does not need.
+	hasDestinations bool
 	// simulated numbers the simulated nodes, so that no name is used twice.
 	simulated int
 }
@@ -41,6 +47,8 @@ type Node struct {
 	// name is set once the node has registered.
 	name   string
 	number int
+	// unconfirmed is set while Azure may still refuse its instance.
+	unconfirmed bool
 }
 
 // New returns a placement without any pod.
@@ -83,7 +91,7 @@ func (p *Placement) Simulate(zone *Zone) *fit.Node {
 
 // AddNewNode makes a node of the zone part of the scale-up.
 func (p *Placement) AddNewNode(zone *Zone) *fit.Node {
-	node := &Node{Fit: p.Simulate(zone), Zone: zone, New: true}
+	node := &Node{Fit: p.Simulate(zone), Zone: zone, New: true, unconfirmed: true}
 	p.add(node)
 	return node.Fit
 }
@@ -100,7 +108,7 @@ func (p *Placement) add(node *Node) {
 func (p *Placement) Place(pod *demand.Pod, on *fit.Node) {
 	p.Snapshot.Place(pod.Pod, on)
 	outcome, node := pod.Outcome, p.byFit[on]
-	pod.Placed, outcome.Status, outcome.Reason = true, plan.FitsExisting, nil
+	pod.Placed, pod.Node, outcome.Status, outcome.Reason = true, on, plan.FitsExisting, nil
 	if node == nil {
 		outcome.Node = on.Name()
 		return

@@ -20,10 +20,10 @@ func (p *Placement) Reservations() (reservations []checkpoint.Reservation) {
 			if ids[pod.Class] == "" {
 				ids[pod.Class] = pod.Class.ID()
 			}
-			if i := slices.IndexFunc(next.Pods, func(s checkpoint.PodCount) bool { return s.Class == ids[pod.Class] }); i >= 0 {
+			if i := slices.IndexFunc(next.Pods, func(s checkpoint.PodCount) bool { return s.Class == ids[pod.Class] && s.Placeholder == pod.Placeholder }); i >= 0 {
 				next.Pods[i].Count++
 			} else {
-				next.Pods = append(next.Pods, checkpoint.PodCount{Class: ids[pod.Class], Count: 1})
+				next.Pods = append(next.Pods, checkpoint.PodCount{Class: ids[pod.Class], Count: 1, Placeholder: pod.Placeholder})
 			}
 		}
 		// Balanced groups take turns, so a similar reservation is among the last few.
@@ -46,15 +46,19 @@ type room struct {
 	count int
 }
 
-// restoreReservations puts pods back where the last decision had them, as far as they still fit.
-func (p *Placement) restoreReservations(pods []*demand.Pod, reservations []checkpoint.Reservation) {
-	if len(reservations) == 0 {
-		return
-	}
-	for rooms := p.reservedRoom(pods, reservations); len(rooms) > 0; {
+// reservedRoom is room for placeholders, which are made only once the pending pods have been placed.
+type reservedRoom struct {
+	node  *fit.Node
+	class string
+	count int
+}
+
+// fill puts pods back where the last decision had them, as far as they still fit.
+func (p *Placement) fill(rooms []room) {
+	for len(rooms) > 0 {
 		progress := false
 		for i := range rooms {
-			for r := &rooms[i]; r.count > 0; r.count-- {
+			for r := &rooms[i]; r.count > 0 && len(*r.queue) > 0; r.count-- {
 				pod := (*r.queue)[0]
 				fits := false
 				if p.Journal.Guard("pod", pod.Source.Name, func() { fits = p.fits(pod, r.node) }); !fits {
@@ -65,12 +69,13 @@ func (p *Placement) restoreReservations(pods []*demand.Pod, reservations []check
 			}
 		}
 		// Spread and affinity let pods in only as others are placed.
-		rooms = slices.DeleteFunc(rooms, func(r room) bool { return r.count == 0 || !progress || !(*r.queue)[0].Class.DependsOnOtherPods() })
+		rooms = slices.DeleteFunc(rooms, func(r room) bool {
+			return r.count == 0 || !progress || len(*r.queue) == 0 || !(*r.queue)[0].Class.DependsOnOtherPods()
+		})
 	}
 }
 
-// reservedRoom gives a node to each reservation whose pods are all still pending.
-func (p *Placement) reservedRoom(pods []*demand.Pod, reservations []checkpoint.Reservation) (rooms []room) {
+func queuesByClass(pods []*demand.Pod) map[string]*[]*demand.Pod {
 	byClass, queues := map[*fit.EquivalenceClass]*[]*demand.Pod{}, map[string]*[]*demand.Pod{}
 	for _, pod := range pods {
 		if byClass[pod.Class] == nil {
@@ -79,19 +84,28 @@ func (p *Placement) reservedRoom(pods []*demand.Pod, reservations []checkpoint.R
 		}
 		*byClass[pod.Class] = append(*byClass[pod.Class], pod)
 	}
-	free := map[[2]string][]*fit.Node{}
+	return queues
+}
+
+// assignReservations gives a node to each reservation whose pods are all still pending.
+func (p *Placement) assignReservations(pods []*demand.Pod) (rooms []room) {
+	queues, free := queuesByClass(pods), map[[2]string][]*fit.Node{}
 	for _, node := range p.Upcoming {
 		key := [2]string{node.Zone.Group.ID, node.Zone.Name}
 		free[key] = append(free[key], node.Fit)
 	}
 	taken := map[string]int{}
 	unmet := func(s checkpoint.PodCount) bool {
-		return queues[s.Class] == nil || s.Count < 1 || len(*queues[s.Class])-taken[s.Class] < s.Count
+		return !s.Placeholder && (queues[s.Class] == nil || s.Count < 1 || len(*queues[s.Class])-taken[s.Class] < s.Count)
 	}
-	for _, r := range reservations {
+	for _, r := range p.reservations {
 		key := [2]string{r.Group, r.Zone}
 		for n := 0; n < r.Nodes && len(free[key]) > 0 && !slices.ContainsFunc(r.Pods, unmet); n++ {
 			for _, count := range r.Pods {
+				if count.Placeholder {
+					p.reserved = append(p.reserved, reservedRoom{free[key][0], count.Class, count.Count})
+					continue
+				}
 				rooms = append(rooms, room{node: free[key][0], queue: queues[count.Class], count: count.Count})
 				taken[count.Class] += count.Count
 			}

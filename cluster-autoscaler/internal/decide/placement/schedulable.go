@@ -10,9 +10,21 @@ import (
 // FilterOutSchedulable places the pods that fit the existing and the upcoming nodes. It starts from
 // the last decision's reservations.
 func (p *Placement) FilterOutSchedulable(pods []*demand.Pod, reservations []checkpoint.Reservation) {
-	if len(pods) == 0 {
-		return
+	if p.reservations = reservations; len(pods) > 0 {
+		p.addDestinations(pods)
+		p.PlaceAll(pods)
 	}
+}
+
+// findDestinations is for placeholders, which can come without any pending pod.
+func (p *Placement) findDestinations() {
+	if !p.hasDestinations {
+		p.addDestinations(nil)
+	}
+}
+
+func (p *Placement) addDestinations(pending []*demand.Pod) {
+	p.hasDestinations = true
 	for _, node := range p.State.NodesByPreference() {
 		if node.Upcoming == nil && !node.ToBeDeleted && !node.Object.Spec.Unschedulable && node.Running() && node.State != plan.Deleting && node.State != plan.Suspended {
 			p.Destinations.Add(node.Fit)
@@ -20,14 +32,15 @@ func (p *Placement) FilterOutSchedulable(pods []*demand.Pod, reservations []chec
 	}
 	for _, g := range p.NodeGroups {
 		if len(g.Zones) > 0 {
-			p.guard(g, func() { p.addUpcoming(g, reservations) })
+			p.guard(g, func() { p.addUpcoming(g, p.reservations) })
 		}
 		for _, node := range g.Upcoming {
 			p.add(node)
 		}
 	}
-	p.restoreReservations(pods, reservations)
-	p.PlaceAll(pods)
+	if len(p.reservations) > 0 {
+		p.fill(p.assignReservations(pending))
+	}
 }
 
 // PlaceAll gives each pod that has no place yet the first destination with room. It goes round

@@ -32,7 +32,7 @@ func (p *Placement) addUpcoming(g *NodeGroup, reservations []checkpoint.Reservat
 			reserved = append(reserved, slices.Repeat([]string{r.Zone}, r.Nodes)...)
 		}
 	}
-	for _, name := range g.UpcomingZones {
+	for i, name := range g.UpcomingZones {
 		zone := g.Zone(name)
 		if name == "" {
 			if zone = g.EmptiestZones(nil)[0]; len(reserved) > 0 {
@@ -40,7 +40,7 @@ func (p *Placement) addUpcoming(g *NodeGroup, reservations []checkpoint.Reservat
 			}
 			zone.instances++
 		}
-		g.Upcoming = append(g.Upcoming, &Node{Fit: p.Simulate(zone), Zone: zone})
+		g.Upcoming = append(g.Upcoming, &Node{Fit: p.Simulate(zone), Zone: zone, unconfirmed: i >= g.Created})
 	}
 }
 

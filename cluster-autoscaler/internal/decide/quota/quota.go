@@ -1,4 +1,4 @@
-// Package quota keeps the cluster within its resource limits on nodes, cores, memory and GPUs.
+// Package quota keeps the cluster within its resource limits on nodes, cores, memory and GPUs, and within its CapacityQuotas.
 package quota
 
 import (
@@ -17,7 +17,10 @@ import (
 type Size struct {
 	// GPUs counts whole GPUs.
 	GPUs int64
+	// Zones is set for a node that is yet to come, and has its template node in each zone that it may land in.
+	Zones []*corev1.Node
 
+	node          *corev1.Node
 	cores, memory int64
 	gpuType       string
 }
@@ -28,7 +31,7 @@ func SizeOf(node *corev1.Node) Size {
 		return Size{}
 	}
 	capacity := node.Status.Capacity
-	size := Size{cores: capacity.Cpu().Value(), memory: capacity.Memory().Value(), gpuType: node.Labels[wellknown.GPULabel]}
+	size := Size{node: node, cores: capacity.Cpu().Value(), memory: capacity.Memory().Value(), gpuType: node.Labels[wellknown.GPULabel]}
 	for _, name := range cluster.GPUResources {
 		size.GPUs = cmp.Or(size.GPUs, capacity.Name(name, "").Value())
 	}
@@ -41,6 +44,9 @@ type Usage struct {
 	Nodes         int
 	Cores, Memory int64
 	gpus          map[string]int64
+
+	quotas           []*capacityQuota
+	quotasUnreadable bool
 }
 
 // Add counts n more nodes of the size; n can be negative.
@@ -48,6 +54,9 @@ func (u *Usage) Add(size Size, n int) {
 	u.Nodes += n
 	u.Cores += size.cores * int64(n)
 	u.Memory += size.memory * int64(n)
+	for _, q := range u.quotas {
+		q.add(size, n)
+	}
 	if size.GPUs > 0 {
 		if u.gpus == nil {
 			u.gpus = map[string]int64{}
@@ -56,40 +65,71 @@ func (u *Usage) Add(size Size, n int) {
 	}
 }
 
-// Headroom returns how many more nodes of the size the maxima allow, and the code of the limit
-// that would be reached first.
-func (u *Usage) Headroom(size Size) (headroom int, limit string) {
+// Limit is one maximum.
+type Limit struct {
+	// Code is that of the reason for reaching it.
+	Code string
+	// quota is the name of a CapacityQuota, and resource what it bounds.
+	quota    string
+	resource corev1.ResourceName
+}
+
+// Headroom returns how many more nodes of the size the maxima allow, and the one that would be reached first.
+func (u *Usage) Headroom(size Size) (headroom int, limit Limit) {
+	if u.quotasUnreadable {
+		return 0, Limit{Code: why.CapacityQuota}
+	}
 	headroom = math.MaxInt32
-	bound := func(code string, remaining, perNode int64) {
+	bound := func(by Limit, remaining, perNode int64) {
 		if perNode > 0 && max(remaining, 0)/perNode < int64(headroom) {
-			headroom, limit = int(max(remaining, 0)/perNode), code
+			headroom, limit = int(max(remaining, 0)/perNode), by
 		}
 	}
 	if u.Limits.MaxNodes > 0 {
-		bound(why.MaxNodesTotal, int64(u.Limits.MaxNodes-u.Nodes), 1)
+		bound(Limit{Code: why.MaxNodesTotal}, int64(u.Limits.MaxNodes-u.Nodes), 1)
 	}
-	bound(why.MaxCoresTotal, u.Limits.Cores.Max-u.Cores, size.cores)
-	bound(why.MaxMemoryTotal, u.Limits.MemoryBytes.Max-u.Memory, size.memory)
+	bound(Limit{Code: why.MaxCoresTotal}, u.Limits.Cores.Max-u.Cores, size.cores)
+	bound(Limit{Code: why.MaxMemoryTotal}, u.Limits.MemoryBytes.Max-u.Memory, size.memory)
 	if gpus, ok := u.Limits.GPUs[size.gpuType]; ok {
-		bound(why.MaxGPUsTotal, gpus.Max-u.gpus[size.gpuType], size.GPUs)
+		bound(Limit{Code: why.MaxGPUsTotal}, gpus.Max-u.gpus[size.gpuType], size.GPUs)
+	}
+	for _, q := range u.quotas {
+		if !q.selects(size) {
+			continue
+		}
+		for i, name := range q.names {
+			bound(Limit{why.CapacityQuota, q.Name, name}, q.Spec.Limits.Resources.Name(name, "").Value()-q.used[i], size.amountOf(name))
+		}
 	}
 	return headroom, limit
 }
 
-// Reached explains a limit that Headroom has named, with upstream's message.
-func Reached(limit string) *why.Reason {
-	quota := func(resource, flag string) *why.Reason {
-		return why.Because(limit, `exceeded quota: "cluster-wide", resources: %s`, resource).WithFix("raise the maximum of %s", flag)
+// Key names the limit in plan.Plan.Limits.
+func (l Limit) Key() string {
+	if l.resource != "" {
+		return l.Code + "/" + string(l.resource)
 	}
-	switch limit {
-	case why.MaxCoresTotal:
-		return quota("cpu", "--cores-total")
-	case why.MaxMemoryTotal:
-		return quota("memory", "--memory-total")
-	case why.MaxGPUsTotal:
-		return quota("gpu", "--gpu-total")
+	return l.Code
+}
+
+// Reached explains the limit, with upstream's message.
+func (l Limit) Reached() *why.Reason {
+	exceeded := func(id, resource string) *why.Reason {
+		return why.Because(l.Code, "exceeded quota: %q, resources: %s", id, resource)
 	}
-	return why.Because(limit, "max total nodes in cluster reached").WithFix("raise --max-nodes-total")
+	switch {
+	case l.Code == why.MaxCoresTotal:
+		return exceeded("cluster-wide", "cpu").WithFix("raise the maximum of --cores-total")
+	case l.Code == why.MaxMemoryTotal:
+		return exceeded("cluster-wide", "memory").WithFix("raise the maximum of --memory-total")
+	case l.Code == why.MaxGPUsTotal:
+		return exceeded("cluster-wide", "gpu").WithFix("raise the maximum of --gpu-total")
+	case l.quota != "":
+		return exceeded("CapacityQuota/"+l.quota, string(l.resource)).WithFix("raise its limit")
+	case l.Code == why.CapacityQuota:
+		return why.Because(l.Code, "the CapacityQuotas cannot be read").WithFix("allow list and watch on capacityquotas, or remove --capacity-quotas-enabled")
+	}
+	return why.Because(l.Code, "max total nodes in cluster reached").WithFix("raise --max-nodes-total")
 }
 
 // CheckMinimum says which minimum would be crossed by deleting a node of the size, or returns nil.

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -73,7 +76,11 @@ func (p *planner) startDeletions(unneeded []*candidate) {
 		take(deletion)
 	}
 	for _, c := range unneeded {
-		switch c.outcome.Reason = p.waitsFor(c); {
+		inVain := p.addedInVain(c)
+		if c.outcome.Reason = p.waitsFor(c); inVain != nil {
+			c.outcome.Reason = nil
+		}
+		switch {
 		case c.outcome.Reason != nil:
 		case slots <= 0:
 			c.outcome.Reason = why.Because(why.Parallelism, "it waits for other removals").WithFix("raise --max-scale-down-parallelism")
@@ -82,9 +89,21 @@ func (p *planner) startDeletions(unneeded []*candidate) {
 		default:
 			deletion := p.deletionOf(c.Node, c.pods.Empty())
 			p.result.NodeDeletions = append(p.result.NodeDeletions, deletion)
-			take(deletion)
+			if take(deletion); inVain != nil {
+				inVain.Nodes--
+			}
 		}
 	}
+}
+
+// addedInVain returns the increase that the node is to be given back from, without any timer or delay, or nil.
+func (p *planner) addedInVain(c *candidate) *checkpoint.RequestIncrease {
+	if !c.pods.Empty() || c.Group.Err != nil || p.input.Batching {
+		return nil
+	}
+	return lo.FindOrElse(p.input.GiveBack, nil, func(increase *checkpoint.RequestIncrease) bool {
+		return increase.Group == c.Group.ID && increase.Nodes > 0 && c.Arrived.After(increase.After)
+	})
 }
 
 // updateSoftTaints steers new pods away from unneeded nodes. Removing a taint comes first, because a

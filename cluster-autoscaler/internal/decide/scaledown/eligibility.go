@@ -99,14 +99,14 @@ func atMinimum(g *clusterstate.NodeGroup) *why.Reason {
 	return why.Because(why.MinSize, "group %s would fall below its minimum of %d", g.ID, g.Min).WithFix("lower the minimum")
 }
 
-// arrivalOn finds a pod that this decision has put on the node.
+// arrivalOn finds a pod that this decision has put on the node. A placeholder can move on.
 func arrivalOn(node *fit.Node) *why.Reason {
 	if !node.HasPlacedPods() {
 		return nil
 	}
 	var first *fit.Pod
 	for pod := range node.Pods {
-		if pod.Class != nil && !pod.Source.IsDaemonSetPod() && (first == nil || fit.ComparePods(pod, first) < 0) {
+		if pod.Class != nil && !pod.Placeholder && !pod.Source.IsDaemonSetPod() && (first == nil || fit.ComparePods(pod, first) < 0) {
 			first = pod
 		}
 	}

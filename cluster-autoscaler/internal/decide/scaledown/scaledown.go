@@ -29,6 +29,8 @@ type Input struct {
 	ScaleUp []plan.Increase
 	// Batching is set while scale-up waits for more pods.
 	Batching bool
+	// GiveBack are nodes that were added for ProvisioningRequests in vain. Those that start to go are counted off.
+	GiveBack []*checkpoint.RequestIncrease
 }
 
 // Result is the scale-down half of a plan, whose fields of the same names say more.

@@ -6,7 +6,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
-	"tideline.internal/cluster-autoscaler/internal/decide/quota"
 )
 
 // explainUnplaced says, for the pods that get no node, what stops each node group.
@@ -66,8 +65,11 @@ func (s *solver) whyNoHeadroom(g *nodeGroup) *why.Reason {
 		return why.Because(why.MaxSize, "max node group size reached").WithFix("raise the maximum of %d", g.Max)
 	}
 	if headroom, limit := s.usage.Headroom(g.size); headroom == 0 {
-		s.proposal.Limits[limit] = true
-		return quota.Reached(limit)
+		s.proposal.Limits[limit.Key()] = true
+		return limit.Reached()
+	}
+	if s.refused && s.headroom(g) > 0 {
+		return why.Because(why.ExpanderRefused, "not chosen by the gRPC expander").WithFix("see why the server at --grpc-expander-url returns no option")
 	}
 	return why.Because(why.MaxNodesPerScaleUp, "max nodes per scale-up reached").WithFix("wait for the next loop iteration, or raise --max-nodes-per-scaleup")
 }

@@ -8,8 +8,11 @@ import (
 	"strconv"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/expander"
+	"tideline.internal/cluster-autoscaler/internal/decide/template"
 )
 
 func (s *solver) readExpanders() {
@@ -42,9 +45,15 @@ func (s *solver) chooseAndPack() {
 			return
 		}
 
-		best, before := s.byID[options[0].NodeGroup], s.savepoint()
+		narrowed := s.expanders.Narrow(options, s.server, s.expanderRequest)
+		if s.refused = len(narrowed) == 0; s.refused {
+			return
+		}
+
+		chosen := narrowed[0]
+		best, before := s.byID[chosen.NodeGroup], s.savepoint()
 		similar := s.similarTo(best)
-		preferred := lo.Map(s.expanders.ByPreference(options), func(o *expander.Option, _ int) *nodeGroup { return s.byID[o.NodeGroup] })
+		preferred := lo.Map(s.expanders.ByPreference(narrowed), func(o *expander.Option, _ int) *nodeGroup { return s.byID[o.NodeGroup] })
 		s.guardNodeGroup(best, func() {
 			k := s.newPacker(similar, lo.Without(preferred, similar...))
 			k.pack(best.equivalenceGroups)
@@ -55,12 +64,25 @@ func (s *solver) chooseAndPack() {
 		})
 		if len(s.placed) == before.placed {
 			// The estimate was another group's, or older than a placement that rules it out.
-			options[0].Estimate = expander.Estimate{}
+			chosen.Estimate = expander.Estimate{}
 			if best.estimateKey = s.estimateKeyOf(best); best.blocked != nil {
-				options = options[1:]
+				options = lo.Without(options, chosen)
 			}
 		}
 	}
+}
+
+func (s *solver) expanderRequest(offered []*expander.Option) *plan.ExpanderRequest {
+	request := &plan.ExpanderRequest{Templates: map[string]*corev1.Node{}}
+	for _, o := range offered {
+		request.Options = append(request.Options, plan.ExpanderOption{NodeGroup: o.NodeGroup, Nodes: o.Nodes, Pods: o.Taken})
+	}
+	for _, g := range s.nodeGroups {
+		if g.Template != nil {
+			request.Templates[g.ID] = template.Named(g.Template.Nodes[0], g.ID)
+		}
+	}
+	return request
 }
 
 // estimateKeyOf names all that a node group's estimate depends on, besides what its nodes look like.
@@ -115,6 +137,9 @@ func (s *solver) estimate(o *expander.Option, shared map[string]expander.Estimat
 		milliCPU, memory = milliCPU+float64(placed.pod.Source.Shape.MilliCPU), memory+float64(placed.pod.Source.Shape.Memory)
 		e.PodPriority = max(e.PodPriority, placed.pod.Source.Priority())
 		e.PodCreated = lo.Earliest(e.PodCreated, placed.of.oldest())
+		if s.expanders.UsesServer() {
+			e.Taken = append(e.Taken, placed.pod.Source)
+		}
 	}
 	if capacity, nodes := g.Zones[0].Template.Status.Capacity, float64(e.Nodes); nodes > 0 {
 		e.Waste = 2 - milliCPU/(nodes*float64(max(capacity.Cpu().MilliValue(), 1))) - memory/(nodes*float64(max(capacity.Memory().Value(), 1)))

@@ -3,11 +3,14 @@
 package scaleup
 
 import (
+	"time"
+
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
+	"tideline.internal/cluster-autoscaler/internal/decide/expander"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 	"tideline.internal/cluster-autoscaler/internal/decide/workloadbackoff"
@@ -26,6 +29,8 @@ type Proposal struct {
 	Limits          map[string]bool
 	PriorityNotices []why.Notice
 	Dissimilar      []string
+	// Explaining is how long it took to try the unplaced pods on the node groups that could not scale up.
+	Explaining time.Duration
 }
 
 // Placed is a pod with its place: Node, or if that is nil, the entry NewNode of NewNodes.
@@ -44,14 +49,14 @@ type Unplaced struct {
 }
 
 // Solve proposes new nodes for the pods, on top of those that have been committed.
-func Solve(p *placement.Placement, pods []*demand.Pod, attempts *workloadbackoff.Tracker) *Proposal {
+func Solve(p *placement.Placement, pods []*demand.Pod, attempts *workloadbackoff.Tracker, server *expander.Server) *Proposal {
 	if len(pods) == 0 {
 		return &Proposal{}
 	}
 	defer p.Snapshot.Rollback(p.Snapshot.Savepoint())
 	s := newSolver(p)
 	start := s.savepoint()
-	s.equivalenceGroups = groupByEquivalence(pods)
+	s.server, s.equivalenceGroups = server, groupByEquivalence(pods)
 	s.matchNodeGroups(attempts)
 	s.readExpanders()
 	s.chooseAndPack()
@@ -60,7 +65,10 @@ func Solve(p *placement.Placement, pods []*demand.Pod, attempts *workloadbackoff
 		s.openZones(late)
 		s.chooseAndPack()
 	}
+	// This is timed for the metrics. No decision reads the real clock.
+	began := time.Now()
 	s.explainUnplaced()
+	s.proposal.Explaining = time.Since(began)
 	return s.propose(start, false)
 }
 

@@ -21,8 +21,11 @@ type solver struct {
 	snapshot  *fit.Snapshot
 	policy    *policy.ScaleUp
 	expanders expander.Chain
-	random    *rand.Rand
-	proposal  *Proposal
+	server    *expander.Server
+	// refused is set once the server has chosen no node group.
+	refused  bool
+	random   *rand.Rand
+	proposal *Proposal
 
 	nodeGroups        []*nodeGroup
 	byID              map[string]*nodeGroup

@@ -40,6 +40,12 @@ func NewTracker(p *placement.Placement, pods []*demand.Pod, saved *checkpoint.Ch
 	return t
 }
 
+// Add gives further pods their restrictions, and follows the nodes that are added for them.
+func (t *Tracker) Add(pods []*demand.Pod) {
+	t.pods = slices.Concat(t.pods, pods)
+	t.restrict()
+}
+
 const (
 	// maxClasses is how many classes of one workload's pods get attempts of their own. An edited pod
 	// deserves new ones, but a webhook can make every pod differ.

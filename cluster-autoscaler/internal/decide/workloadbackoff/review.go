@@ -87,8 +87,9 @@ func (t *Tracker) runs(node *clusterstate.Node, workload checkpoint.Workload) bo
 	if t.running[node] == nil {
 		t.running[node] = map[checkpoint.Workload]bool{}
 		for pod := range node.Fit.Pods {
-			if pod.Source.Spec.NodeName != "" && !pod.Source.BelongsToNode() {
-				t.running[node][demand.WorkloadOf(pod.Source)] = true
+			// A buffer wants no more than room.
+			if of := demand.WorkloadOf(pod.Source); pod.Source.Spec.NodeName != "" && !pod.Source.BelongsToNode() || of.Kind == demand.BufferKind && node.Upcoming == nil {
+				t.running[node][of] = true
 			}
 		}
 	}
@@ -98,7 +99,7 @@ func (t *Tracker) runs(node *clusterstate.Node, workload checkpoint.Workload) bo
 // reviewPlaced finds pods that fit a new node by every filter that we know, and stay pending.
 func (t *Tracker) reviewPlaced(a *checkpoint.Attempt, g *placement.NodeGroup, arrived []*clusterstate.Node, pending []*demand.Pod) {
 	ready := lo.SliceToMap(arrived, func(node *clusterstate.Node) (string, bool) { return node.Object.Name, node.Upcoming == nil })
-	i := slices.IndexFunc(pending, func(pod *demand.Pod) bool { return pod.Placed && ready[pod.Outcome.Node] })
+	i := slices.IndexFunc(pending, func(pod *demand.Pod) bool { return pod.Placed && !pod.Placeholder && ready[pod.Outcome.Node] })
 	if i < 0 {
 		a.FitsSince = time.Time{}
 		return

@@ -59,11 +59,11 @@ var podReview = review{dropped: "TypeMeta", inner: map[string]review{
 	"ObjectMeta": metaReview("OwnerReferences", ""),
 	"Spec": {
 		kept: `TerminationGracePeriodSeconds NodeSelector NodeName HostNetwork SchedulerName Tolerations PriorityClassName Priority
-			PreemptionPolicy Overhead TopologySpreadConstraints HostUsers SchedulingGates ResourceClaims Resources`,
-		// Pod groups, which SchedulingGroup and WorkloadRef name, are not simulated.
+			PreemptionPolicy Overhead TopologySpreadConstraints HostUsers SchedulingGates ResourceClaims Resources SchedulingGroup`,
+		// WorkloadRef is an alpha field that only Kubernetes 1.35 has.
 		dropped: `RestartPolicy ActiveDeadlineSeconds DNSPolicy ServiceAccountName DeprecatedServiceAccount AutomountServiceAccountToken HostPID
 			HostIPC ShareProcessNamespace SecurityContext ImagePullSecrets Hostname Subdomain HostAliases DNSConfig ReadinessGates RuntimeClassName
-			EnableServiceLinks SetHostnameAsFQDN OS HostnameOverride SchedulingGroup WorkloadRef EvictionResponders`,
+			EnableServiceLinks SetHostnameAsFQDN OS HostnameOverride WorkloadRef EvictionResponders`,
 		inner: map[string]review{
 			"Volumes": volumeReview, "Containers": containerReview, "InitContainers": containerReview,
 			"EphemeralContainers": {dropped: "TargetContainerName", inner: map[string]review{"EphemeralContainerCommon": {

@@ -11,6 +11,8 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tideline.internal/cluster-autoscaler/internal/api/autoscaling"
 )
 
 // Kind is one kind of object in a view.
@@ -48,12 +50,30 @@ var (
 		Group: resourcev1.GroupName, Resource: "devicetaintrules", Versions: []string{"v1", "v1beta2"}, ClusterScoped: true, Optional: true,
 		example: &DeviceTaintRule{}, table: func(v *View) table { return &v.DeviceTaintRules },
 	}
+	PodTemplates         = &Kind{Resource: "podtemplates", Optional: true, example: &corev1.PodTemplate{}, table: func(v *View) table { return &v.PodTemplates }}
+	ProvisioningRequests = &Kind{
+		Group: autoscaling.Group, Resource: "provisioningrequests", Versions: []string{"v1", "v1beta1"}, Optional: true,
+		example: &autoscaling.ProvisioningRequest{}, table: func(v *View) table { return &v.ProvisioningRequests },
+	}
+	CapacityBuffers = &Kind{
+		Group: autoscaling.Group, Resource: "capacitybuffers", Versions: []string{"v1beta1", "v1alpha1"}, Optional: true,
+		example: &autoscaling.CapacityBuffer{}, table: func(v *View) table { return &v.CapacityBuffers },
+	}
+	CapacityQuotas = &Kind{
+		Group: autoscaling.Group, Resource: "capacityquotas", Versions: []string{"v1beta1", "v1alpha1"}, ClusterScoped: true, Optional: true,
+		example: &autoscaling.CapacityQuota{}, table: func(v *View) table { return &v.CapacityQuotas },
+	}
+	PodGroups = &Kind{
+		Group: "scheduling.k8s.io", Resource: "podgroups", Versions: []string{"v1beta1", "v1alpha2"}, Optional: true,
+		example: &PodGroup{}, table: func(v *View) table { return &v.PodGroups },
+	}
 )
 
 // Kinds lists every kind in a view.
 var Kinds = []*Kind{
 	{Resource: "nodes", ClusterScoped: true, example: &corev1.Node{}, table: func(v *View) table { return &v.Nodes }},
 	Pods, Services, ConfigMaps, ResourceSlices, ResourceClaims, DeviceClasses, DeviceTaintRules,
+	PodTemplates, ProvisioningRequests, CapacityBuffers, CapacityQuotas, PodGroups,
 	{Resource: "namespaces", ClusterScoped: true, example: &corev1.Namespace{}, table: func(v *View) table { return &v.Namespaces }},
 	{Resource: "replicationcontrollers", example: &corev1.ReplicationController{}, table: func(v *View) table { return &v.ReplicationControllers }},
 	{Resource: "persistentvolumeclaims", example: &corev1.PersistentVolumeClaim{}, table: func(v *View) table { return &v.Claims }},
@@ -80,7 +100,7 @@ func (k *Kind) New() metav1.Object {
 
 var kindByType = func() map[reflect.Type]*Kind {
 	kinds := lo.KeyBy(Kinds, func(kind *Kind) reflect.Type { return reflect.TypeOf(kind.example) })
-	kinds[reflect.TypeFor[*Pod]()] = Pods
+	kinds[reflect.TypeFor[*Pod]()], kinds[reflect.TypeFor[*PodTemplate]()] = Pods, PodTemplates
 	kinds[reflect.TypeFor[*DaemonSet]()] = kinds[reflect.TypeFor[*appsv1.DaemonSet]()]
 	return kinds
 }()

@@ -15,6 +15,8 @@ import (
 type Pod struct {
 	corev1.Pod
 	Shape *Shape `json:"-"`
+	// Whole is the pod as it was before trimming, if it has no node and the Trimmer was told to keep it.
+	Whole *corev1.Pod `json:"-"`
 }
 
 // Shape is what replicas have in common: a pod's trimmed spec without its node, volumes and resource claims.
@@ -35,6 +37,20 @@ func (p *Pod) Key() Key { return Key{Namespace: p.Namespace, Name: p.Name} }
 
 // Controller returns the pod's controller, or nil.
 func (p *Pod) Controller() *metav1.OwnerReference { return metav1.GetControllerOfNoCopy(&p.Pod) }
+
+// Controller names the controller of pods. Its zero value stands for none.
+type Controller struct {
+	Kind string
+	Key
+}
+
+// ControllerKey names the pod's controller.
+func (p *Pod) ControllerKey() Controller {
+	if owner := p.Controller(); owner != nil {
+		return Controller{owner.Kind, Key{Namespace: p.Namespace, Name: owner.Name}}
+	}
+	return Controller{}
+}
 
 // IsDaemonSetPod reports whether the pod is a DaemonSet's, or is annotated to be treated as one.
 func (p *Pod) IsDaemonSetPod() bool {

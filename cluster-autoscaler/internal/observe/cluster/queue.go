@@ -40,7 +40,8 @@ func (q *Queue) Put(object metav1.Object) {
 	// The trimmed object's strings are shared, so its key costs no memory.
 	q.record(Change{Kind: kind, Key: KeyOf(cmp.Or(trimmed, object)), Object: trimmed})
 	q.mu.Unlock()
-	if pod, ok := trimmed.(*Pod); ok && pod.Spec.NodeName == "" && (q.Eager || len(pod.Status.Conditions) > 0) {
+	pod, isPod := trimmed.(*Pod)
+	if isPod && pod.Spec.NodeName == "" && (q.Eager || len(pod.Status.Conditions) > 0) || kind == ProvisioningRequests || kind == CapacityBuffers {
 		select {
 		case q.wake <- struct{}{}:
 		default:
@@ -108,5 +109,5 @@ func (q *Queue) Take() Changes {
 	return changes
 }
 
-// PodPending signals that an unschedulable pod has been seen. Signals do not pile up.
+// PodPending signals that an unschedulable pod has been seen, or a request or buffer that stands for such pods. Signals do not pile up.
 func (q *Queue) PodPending() <-chan struct{} { return q.wake }

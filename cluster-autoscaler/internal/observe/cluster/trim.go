@@ -12,6 +12,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tideline.internal/cluster-autoscaler/internal/api/autoscaling"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
 
@@ -20,7 +21,7 @@ import (
 // of interest compares equal. Trimming twice changes nothing.
 func (t *Trimmer) Trim(object any) metav1.Object {
 	switch o := object.(type) {
-	case *Pod, *DaemonSet:
+	case *Pod, *DaemonSet, *PodTemplate:
 		return o.(metav1.Object)
 	case *corev1.Pod:
 		if Finished(o) {
@@ -34,11 +35,23 @@ func (t *Trimmer) Trim(object any) metav1.Object {
 	case *appsv1.ReplicaSet:
 		return &appsv1.ReplicaSet{ObjectMeta: trimMeta(o), Spec: appsv1.ReplicaSetSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}}
 	case *appsv1.StatefulSet:
-		return &appsv1.StatefulSet{ObjectMeta: trimMeta(o), Spec: appsv1.StatefulSetSpec{Selector: o.Spec.Selector}}
+		return &appsv1.StatefulSet{ObjectMeta: trimMeta(o), Spec: appsv1.StatefulSetSpec{
+			Replicas: o.Spec.Replicas, Selector: o.Spec.Selector, PodManagementPolicy: o.Spec.PodManagementPolicy,
+		}}
 	case *corev1.ReplicationController:
 		return &corev1.ReplicationController{ObjectMeta: trimMeta(o), Spec: corev1.ReplicationControllerSpec{Replicas: o.Spec.Replicas, Selector: o.Spec.Selector}}
 	case *batchv1.Job:
-		return &batchv1.Job{ObjectMeta: trimMeta(o)}
+		return trimJob(o)
+	case *corev1.PodTemplate:
+		return t.podTemplate(o)
+	case *autoscaling.ProvisioningRequest:
+		return &autoscaling.ProvisioningRequest{TypeMeta: o.TypeMeta, ObjectMeta: statusMeta(o), Spec: o.Spec, Status: o.Status}
+	case *autoscaling.CapacityBuffer:
+		return &autoscaling.CapacityBuffer{TypeMeta: o.TypeMeta, ObjectMeta: statusMeta(o), Spec: o.Spec, Status: o.Status}
+	case *autoscaling.CapacityQuota:
+		return &autoscaling.CapacityQuota{TypeMeta: o.TypeMeta, ObjectMeta: statusMeta(o), Spec: o.Spec, Status: o.Status}
+	case *PodGroup:
+		return &PodGroup{ObjectMeta: trimMeta(o), Spec: o.Spec}
 	case *corev1.Service:
 		return &corev1.Service{ObjectMeta: trimMeta(o), Spec: corev1.ServiceSpec{Selector: o.Spec.Selector}}
 	case *corev1.Namespace:
@@ -97,6 +110,20 @@ func (t *Trimmer) Trim(object any) metav1.Object {
 		}}
 	}
 	return nil
+}
+
+// trimJob keeps what says how many pods the Job wants. Of its conditions, those stay that mean that it is ending.
+func trimJob(job *batchv1.Job) *batchv1.Job {
+	trimmed := &batchv1.Job{
+		ObjectMeta: trimMeta(job), Status: batchv1.JobStatus{Succeeded: job.Status.Succeeded},
+		Spec: batchv1.JobSpec{Parallelism: job.Spec.Parallelism, Completions: job.Spec.Completions, Suspend: job.Spec.Suspend},
+	}
+	for _, c := range job.Status.Conditions {
+		if c.Status == corev1.ConditionTrue && c.Type != batchv1.JobSuspended {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, batchv1.JobCondition{Type: c.Type, Status: c.Status})
+		}
+	}
+	return trimmed
 }
 
 // trimPDB keeps what the eviction API reads.

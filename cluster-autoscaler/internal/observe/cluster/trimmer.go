@@ -23,6 +23,9 @@ const sharedLimit = 20_000
 // Trimmer cuts pods down to the fields that are read, and lets replicas share the rest. The
 // zero value is ready, and safe for concurrent use.
 type Trimmer struct {
+	// KeepWhole is for the gRPC expander, whose server may read any field of a pending pod.
+	KeepWhole bool
+
 	mu      sync.Mutex
 	shapes  map[string]*Shape
 	maps    map[uint64]map[string]string

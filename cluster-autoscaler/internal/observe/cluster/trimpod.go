@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"tideline.internal/cluster-autoscaler/internal/api/autoscaling"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 )
 
@@ -42,7 +43,11 @@ func (t *Trimmer) Pod(pod *corev1.Pod) *Pod {
 		// Hand-written manifests have none, and the scheduler tells pods apart by it.
 		trimmed.UID = types.UID(pod.Namespace + "/" + pod.Name)
 	}
+	keepPodGroup(&pod.Spec, &trimmed.Spec)
 	if pod.Spec.NodeName == "" {
+		if t.KeepWhole {
+			trimmed.Whole = pod
+		}
 		trimmed.Status.NominatedNodeName = pod.Status.NominatedNodeName
 		for _, c := range pod.Status.Conditions {
 			if c.Type == corev1.PodScheduled {
@@ -67,7 +72,7 @@ func keepUnreadyStatus(in, out *corev1.PodStatus) {
 }
 
 func isPodAnnotation(key string) bool {
-	return strings.HasPrefix(key, wellknown.AnnotationPrefix) || key == corev1.MirrorPodAnnotationKey || key == configSourceAnnotation
+	return strings.HasPrefix(key, wellknown.AnnotationPrefix) || key == corev1.MirrorPodAnnotationKey || key == configSourceAnnotation || key == autoscaling.ConsumeAnnotation
 }
 
 // schedulingSpec keeps what the filters and the drain read. Preferences never rule a node

@@ -17,6 +17,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"tideline.internal/cluster-autoscaler/internal/api/autoscaling"
 )
 
 // Key is an object's namespace and name.
@@ -94,6 +96,11 @@ type View struct {
 	ResourceClaims         Table[*resourcev1.ResourceClaim]
 	DeviceClasses          Table[*resourcev1.DeviceClass]
 	DeviceTaintRules       Table[*DeviceTaintRule]
+	PodTemplates           Table[*PodTemplate]
+	ProvisioningRequests   Table[*autoscaling.ProvisioningRequest]
+	CapacityBuffers        Table[*autoscaling.CapacityBuffer]
+	CapacityQuotas         Table[*autoscaling.CapacityQuota]
+	PodGroups              Table[*PodGroup]
 
 	// Unreadable holds the optional kinds that cannot be listed, so an empty table says nothing about them.
 	Unreadable map[*Kind]bool
@@ -102,7 +109,17 @@ type View struct {
 	Unscheduled Table[*Pod]
 	// claimUsers counts the pods that name each persistent claim.
 	claimUsers map[Key]int
+	// consumers has the pods on nodes by the ProvisioningRequest that they name.
+	consumers map[Key]Table[*Pod]
+	// podCounts counts each controller's pods that are not being deleted.
+	podCounts map[Controller]int
 }
+
+// Consumers returns the pods on nodes that name the ProvisioningRequest.
+func (v *View) Consumers(request Key) Table[*Pod] { return v.consumers[request] }
+
+// PodCount returns how many pods the controller has that are not being deleted.
+func (v *View) PodCount(controller Controller) int { return v.podCounts[controller] }
 
 // ClaimUsers returns how many pods name the claim as a persistent volume.
 func (v *View) ClaimUsers(claim Key) int { return v.claimUsers[claim] }
@@ -173,28 +190,44 @@ func (v *View) apply(change Change, changed func(before, after metav1.Object)) {
 	table.set(change.Key, change.Object)
 	if pod, ok := before.(*Pod); ok {
 		v.Unscheduled.set(change.Key, nil)
-		v.countClaims(pod, -1)
+		v.index(pod, -1)
 	}
 	if pod, ok := change.Object.(*Pod); ok {
 		if pod.Spec.NodeName == "" {
 			v.Unscheduled.set(change.Key, pod)
 		}
-		v.countClaims(pod, 1)
+		v.index(pod, 1)
 	}
 	changed(before, change.Object)
 }
 
-func (v *View) countClaims(pod *Pod, delta int) {
+// index adds the pod to the view's indexes if delta is 1, and takes it out if it is -1.
+func (v *View) index(pod *Pod, delta int) {
 	for i := range pod.Spec.Volumes {
 		if source := pod.Spec.Volumes[i].PersistentVolumeClaim; source != nil {
-			if v.claimUsers == nil {
-				v.claimUsers = map[Key]int{}
-			}
-			key := Key{Namespace: pod.Namespace, Name: source.ClaimName}
-			if v.claimUsers[key] += delta; v.claimUsers[key] == 0 {
-				delete(v.claimUsers, key)
-			}
+			count(&v.claimUsers, Key{Namespace: pod.Namespace, Name: source.ClaimName}, delta)
 		}
+	}
+	if pod.DeletionTimestamp == nil {
+		count(&v.podCounts, pod.ControllerKey(), delta)
+	}
+	if request, consumes := pod.ConsumedRequest(); consumes && pod.Spec.NodeName != "" {
+		pods := v.consumers[request]
+		pods.set(pod.Key(), lo.Ternary[metav1.Object](delta > 0, pod, nil))
+		if v.consumers = lo.CoalesceMapOrEmpty(v.consumers); len(pods) > 0 {
+			v.consumers[request] = pods
+		} else {
+			delete(v.consumers, request)
+		}
+	}
+}
+
+func count[K comparable](counts *map[K]int, key K, delta int) {
+	if *counts == nil {
+		*counts = map[K]int{}
+	}
+	if (*counts)[key] += delta; (*counts)[key] == 0 {
+		delete(*counts, key)
 	}
 }
 

@@ -46,7 +46,9 @@ func ReadPermissions(kinds []*cluster.Kind, namespace string) (permissions []Per
 		if kind == cluster.ConfigMaps {
 			permission.Namespace, permission.Name = namespace, wellknown.PriorityConfigMap
 		}
-		if kind.Optional {
+		if kind == cluster.CapacityQuotas {
+			permission.Without = "no node group is scaled up while that resource is installed"
+		} else if kind.Optional {
 			permission.Without = "decisions do without " + kind.Resource
 		}
 		for _, permission.Verb = range []string{"list", "watch"} {

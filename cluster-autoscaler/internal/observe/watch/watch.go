@@ -130,6 +130,16 @@ func Kinds(opts *options.Options, defaultSpread bool) []*cluster.Kind {
 			return !defaultSpread
 		case cluster.ConfigMaps:
 			return !slices.Contains(policy.ScaleUp.Expanders, "priority")
+		case cluster.PodTemplates:
+			return !policy.Demand.Requests && !policy.Demand.Buffers
+		case cluster.ProvisioningRequests:
+			return !policy.Demand.Requests
+		case cluster.CapacityBuffers:
+			return !policy.Demand.Buffers
+		case cluster.CapacityQuotas:
+			return !policy.Limits.CapacityQuotas
+		case cluster.PodGroups:
+			return !policy.ScaleDown.KeepGangs
 		}
 		return kind.Group == resourcev1.GroupName && !policy.Pods.DynamicResources
 	})

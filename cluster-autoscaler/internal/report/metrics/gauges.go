@@ -52,8 +52,15 @@ func (m *Metrics) Observe(decision *plan.Plan) {
 	}
 	m.pending.WithLabelValues("unschedulable").Set(unschedulable)
 	m.pending.WithLabelValues("scheduler_unprocessed").Set(unprocessed)
-	m.skipped.WithLabelValues("up", "CpuResourceLimit").Add(oneIf(decision.Limits[why.MaxCoresTotal]))
-	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(decision.Limits[why.MaxMemoryTotal]))
+	if m.options.Policy.Demand.Proactive {
+		m.pending.WithLabelValues("injected").Set(float64(decision.InjectedPods.Kept))
+		m.pending.WithLabelValues("skipped_injection").Set(float64(decision.InjectedPods.Skipped))
+	}
+	if m.options.Report.RemovalLatency {
+		m.observeRemovalLatency(decision)
+	}
+	m.skipped.WithLabelValues("up", "CpuResourceLimit").Add(oneIf(decision.Limits[why.MaxCoresTotal] || decision.Limits[why.CapacityQuota+"/cpu"]))
+	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(decision.Limits[why.MaxMemoryTotal] || decision.Limits[why.CapacityQuota+"/memory"]))
 	m.observeNodes(decision)
 	m.observeNodeGroups(decision)
 }

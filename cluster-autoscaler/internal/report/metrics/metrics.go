@@ -27,12 +27,13 @@ type Metrics struct {
 	added, addedGPU, failed, failedGPU, failedNodes                 *prometheus.CounterVec
 	removed, removedGPU                                             *prometheus.CounterVec
 
-	durations *prometheus.HistogramVec
-	quantiles *prometheus.SummaryVec
+	durations, removalLatency *prometheus.HistogramVec
+	quantiles                 *prometheus.SummaryVec
 
 	// These are the label values that must go back to 0 when they no longer apply.
 	taintTypes     map[string]int
 	backoffReasons map[string]map[string]bool
+	removable      map[string]removableNode
 	mismatching    map[plan.DeviceMismatch]int
 	differing      sets.Set[[3]string]
 }
@@ -54,7 +55,7 @@ func New(registry prometheus.Registerer, opts *options.Options) *Metrics {
 		safe:        gauge("cluster_safe_to_autoscale", "1 unless too many nodes are unready."),
 		nodes:       gauge("nodes_count", "Nodes in each state.", "state"),
 		groups:      gauge("node_groups_count", "Node groups that are autoscaled.", "node_group_type"),
-		pending:     gauge("unschedulable_pods_count", "Pending pods that the scheduler found unschedulable, or has not yet seen.", "type"),
+		pending:     gauge("unschedulable_pods_count", "Pending pods that the scheduler found unschedulable, or has not yet seen, and those that proactive scale-up expects.", "type"),
 		maxNodes:    gauge("max_nodes_count", "The most nodes that the node groups and limits allow."),
 		cores:       gauge("cluster_cpu_current_cores", "Cores of the nodes that are not being deleted."),
 		memory:      gauge("cluster_memory_current_bytes", "Memory of the nodes that are not being deleted."),
@@ -91,6 +92,10 @@ func New(registry prometheus.Registerer, opts *options.Options) *Metrics {
 		durations: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Namespace: namespace, Name: "function_duration_seconds", Help: "Time taken by each part of a loop iteration.", Buckets: durationBuckets(),
 		}, []string{"function"}),
+		removalLatency: factory.NewHistogramVec(prometheus.HistogramOpts{
+			Namespace: namespace, Name: "node_removal_latency_seconds", Buckets: prometheus.ExponentialBuckets(1, 1.5, 19),
+			Help: "Time from the end of an unneeded node's timer until its deletion starts, or it is needed again. It needs --node-removal-latency-tracking-enabled.",
+		}, []string{"deleted", "delay_reason"}),
 		quantiles: factory.NewSummaryVec(prometheus.SummaryOpts{
 			Namespace: namespace, Name: "function_duration_quantile_seconds", Help: "Quantiles of the time taken by each part of a loop iteration.",
 			MaxAge: time.Hour, Objectives: map[float64]float64{0.5: 0.05, 0.9: 0.01, 0.99: 0.001},
@@ -103,6 +108,7 @@ func New(registry prometheus.Registerer, opts *options.Options) *Metrics {
 		series.WithLabelValues("minimum").Set(float64(limit.Min))
 		series.WithLabelValues("maximum").Set(float64(limit.Max))
 	}
+	gauge("skipped_pods_count", "Pending pods that a decision has left out for lack of time. No decision leaves any out.", "requestor").WithLabelValues("filter-out-pod-list-processor")
 	m.startAtZero()
 	return m
 }

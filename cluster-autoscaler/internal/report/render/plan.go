@@ -22,6 +22,9 @@ func Plan(decision *plan.Plan) string {
 	p.scaleUps()
 	p.unneededNodes()
 	p.pendingPods()
+	p.provisioningRequests()
+	p.capacityBuffers()
+	p.capacityQuotas()
 	p.unremovableNodes()
 	return p.String()
 }
@@ -43,10 +46,7 @@ func (p *page) scaleUps() {
 			blocked = append(blocked, p.reasonRows(group.Blocked, group.ID)...)
 		}
 	}
-	if len(blocked) > 0 {
-		p.heading("Groups that cannot grow")
-		p.table("  ", blocked)
-	}
+	p.section("Groups that cannot grow", blocked)
 }
 
 func (p *page) when(node *plan.NodeOutcome) string {
@@ -131,6 +131,9 @@ func (p *page) pendingPods() {
 	}) {
 		p.line("  %s: %d %s", pods[0].Workload, len(pods), summary(pods[0]))
 		p.table("    ", p.podReasons(pods[0]))
+	}
+	if injected := p.plan.InjectedPods; injected != (plan.InjectedPods{}) {
+		p.line("  Yet to be created: %d ask for nodes, and %d are beyond --pod-injection-limit", injected.Kept, injected.Skipped)
 	}
 }
 
