@@ -232,6 +232,17 @@ func TestAWaitingRequestMakesUpForRoomThatPodsTake(t *testing.T) {
 	}
 }
 
+func TestABookingThatHasLostItsRoomBuysNothingThroughAnotherRequest(t *testing.T) {
+	s := New(t, withRequests)
+	s.Group("a", Cores(4)).Nodes(1)
+	request(s, "a", check, 1)
+	written(s, s.Decide())
+	s.Pod("web", On("a-0"), CPU("3"))
+	request(s, "b", atomic, 1)
+	require.Equal(t, Added{"a": 1}, written(s, s.Grow()).Added())
+	require.Empty(t, s.After(time.Second).Added())
+}
+
 func TestConsumersReplacePlaceholders(t *testing.T) {
 	s := New(t, withRequests)
 	s.Group("a", Cores(4)).Nodes(1)

@@ -12,11 +12,16 @@ import (
 
 // PlacePlaceholders gives placeholders the room that pending pods have left, starting where the last decision had them.
 func (p *Placement) PlacePlaceholders(pods []*demand.Pod) {
-	if len(pods) == 0 {
-		return
+	if len(pods) > 0 {
+		p.PlaceReserved(pods)
+		p.PlaceAll(pods)
 	}
+}
+
+// PlaceReserved puts placeholders on the upcoming nodes that the last decision had them on.
+func (p *Placement) PlaceReserved(pods []*demand.Pod) {
 	p.findDestinations()
-	queues := queuesByClass(pods)
+	queues := queuesByClass(lo.Reject(pods, func(pod *demand.Pod, _ int) bool { return pod.Placed }))
 	var rooms []room
 	left := lo.MapValues(queues, func(queue *[]*demand.Pod, _ string) int { return len(*queue) })
 	for i := range p.reserved {
@@ -27,7 +32,6 @@ func (p *Placement) PlacePlaceholders(pods []*demand.Pod) {
 		}
 	}
 	p.fill(rooms)
-	p.PlaceAll(pods)
 }
 
 // Unplace takes back the placing of the pods, which must be all that has happened since the savepoint.

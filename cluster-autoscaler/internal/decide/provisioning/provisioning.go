@@ -82,11 +82,13 @@ func (r *Requests) Book(pending []*demand.Pod) {
 			arriving[key] = append(arriving[key], pod.Source)
 		}
 	}
-	r.each((*request).isBooked, func(q *request) { r.book(q, arriving[cluster.KeyOf(q)]) })
+	// A booking that has lost its room must not take the nodes that another request has just bought, and so buy through it.
 	r.each((*request).isWaiting, func(q *request) {
 		q.pods, _ = r.placeholders(q)
-		r.placement.PlacePlaceholders(q.pods)
+		r.placement.PlaceReserved(q.pods)
 	})
+	r.each((*request).isBooked, func(q *request) { r.book(q, arriving[cluster.KeyOf(q)]) })
+	r.each((*request).isWaiting, func(q *request) { r.placement.PlaceAll(q.pods) })
 }
 
 func (r *Requests) each(matches func(*request) bool, work func(*request)) {
