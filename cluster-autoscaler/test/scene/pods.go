@@ -49,7 +49,9 @@ func CPU(amount string) PodOption { return Request(corev1.ResourceCPU, amount) }
 
 // On binds the pod to a node.
 func On(node string) PodOption {
-	return func(p *corev1.Pod) { p.Spec.NodeName, p.Status = node, corev1.PodStatus{Phase: corev1.PodRunning} }
+	return func(p *corev1.Pod) {
+		p.Spec.NodeName, p.Status = node, corev1.PodStatus{Phase: corev1.PodRunning, ResourceClaimStatuses: p.Status.ResourceClaimStatuses}
+	}
 }
 
 // In puts the pod in a namespace.

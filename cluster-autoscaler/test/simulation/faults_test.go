@@ -92,7 +92,7 @@ func (w *world) disturbAzure(g *group) {
 		cores := random.IntN(40)
 		w.note("quota %d", cores)
 		w.azure.SetQuota(armsim.RegionalQuota, cores)
-	case w.options.Policy.Limits.MaxNodes == 0 && w.azure.Capacity(g.id) < g.max && g.id == g.resource:
+	case w.options.Policy.Limits.MaxNodes == 0 && g.quota == 0 && w.azure.Capacity(g.id) < g.max && g.id == g.resource:
 		w.note("someone grows %s", g.id)
 		w.checkWrites()
 		w.azure.Resize(g.id, w.azure.Capacity(g.id)+1)
@@ -101,7 +101,7 @@ func (w *world) disturbAzure(g *group) {
 }
 
 func (w *world) beginUpgrade(g *group) {
-	if g.ofAKS && g.upgradeEnds.IsZero() && w.options.Policy.Limits.MaxNodes == 0 && w.azure.Capacity(g.id) < g.max {
+	if g.ofAKS && g.upgradeEnds.IsZero() && w.options.Policy.Limits.MaxNodes == 0 && g.quota == 0 && w.azure.Capacity(g.id) < g.max {
 		g.upgradeBegan, g.upgradeEnds = time.Now(), time.Now().Add(30*time.Second+w.seconds(120))
 		w.note("AKS upgrades %s until %s", g.id, g.upgradeEnds.Format(time.TimeOnly))
 		w.checkWrites()

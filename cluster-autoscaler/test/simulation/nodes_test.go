@@ -49,6 +49,8 @@ type node struct {
 	off time.Time
 
 	cordonedByHand, hasVolume bool
+	// published counts the devices that it offers through DRA.
+	published int64
 	// closedUnready is set if it was not ready when its latest deletion began.
 	closedUnready bool
 	// protected is the world's version when someone annotated the node.
@@ -62,24 +64,24 @@ type moment struct {
 	at      time.Time
 }
 
-func newNode(m armsim.Machine, flaw flaw) *node {
+func (w *world) newNode(m armsim.Machine, flaw flaw) *node {
 	object := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: m.Hostname, UID: types.UID(m.VMID), Labels: maps.Clone(m.Labels)},
 		Spec:       corev1.NodeSpec{ProviderID: m.ProviderID, Taints: slices.Clone(m.Taints)},
 		Status:     corev1.NodeStatus{Capacity: maps.Clone(m.Capacity), Allocatable: maps.Clone(m.Allocatable)},
 	}
 	scene.Born(time.Now().Truncate(time.Second))(object)
-	switch flaw {
-	case fewerDevices:
+	switch {
+	case flaw == fewerDevices && w.feature != withClaims:
 		scene.Has(device, "1")(object)
-	case noLabel:
+	case flaw == noLabel:
 		delete(object.Labels, "group")
 	}
 	return &node{Node: object, machine: m, ready: true}
 }
 
 func (n *node) milliCPU() int64 { return n.Status.Allocatable.Cpu().MilliValue() }
-func (n *node) devices() int64  { return n.Status.Allocatable.Name(device, "").Value() }
+func (n *node) devices() int64  { return n.Status.Allocatable.Name(device, "").Value() + n.published }
 func (n *node) down() time.Time { return cmp.Or(n.broken, n.off) }
 func (n *node) closed() bool    { return cluster.FindTaint(n.Node, wellknown.ToBeDeletedTaint) != nil }
 
@@ -93,6 +95,7 @@ func (w *world) changeNode(n *node, change func(*corev1.Node)) {
 func (w *world) deleteNode(n *node) {
 	delete(w.nodes, n.Name)
 	w.emit(event{object: n.Node, deleted: true})
+	w.remove("slice " + n.Name)
 	// The next machine may get its name, and must not seem to hold its volume.
 	w.storage = slices.DeleteFunc(w.storage, func(e event) bool {
 		gone := strings.HasSuffix(e.object.GetName(), n.machine.VMID)
@@ -152,10 +155,11 @@ func (w *world) runNodes() {
 		if ready := n.broken.IsZero() && !time.Now().Before(n.readyAt); ready != n.ready {
 			w.setReady(n, ready)
 		}
+		w.publishDevices(n)
 	}
 	for _, m := range machines {
 		if f := w.fates[m.VMID]; m.Booted && !m.Deleting && !m.Failed && !m.Deallocated && !f.mute && !f.lost && w.nodes[m.Hostname] == nil {
-			n := newNode(m, w.group(m.Group).flaw)
+			n := w.newNode(m, w.group(m.Group).flaw)
 			w.nodes[n.Name], n.readyAt = n, time.Now().Add(w.seconds(12))
 			if f.broken {
 				n.broken = time.Now()

@@ -24,7 +24,8 @@ type workload struct {
 	// group pins the pods, and zone is that of their volume. The flags are their constraints.
 	group, zone                string
 	alone, spread, undrainable bool
-	budgeted                   bool
+	// claims is set if the devices are asked for in a resource claim.
+	budgeted, claims bool
 	// recreated pods are replaced now and then while they wait, and neverScheduled ones have a
 	// scheduler that refuses every node.
 	recreated, neverScheduled bool
@@ -47,6 +48,8 @@ type pod struct {
 	waited time.Time
 	// replaced is set if it was deleted only to be made anew.
 	replaced bool
+	// devices are those of its node that its claim holds.
+	devices []int
 }
 
 func sorted[T any](m map[string]T) []T {
@@ -70,6 +73,7 @@ func (w *world) deletePod(p *pod) {
 	}
 	w.gone = append(w.gone, p)
 	w.emit(event{object: p.Pod, deleted: true})
+	w.remove("claim " + p.Name)
 }
 
 func (w *world) terminate(p *pod) {
@@ -93,7 +97,8 @@ func (w *world) addPod(load *workload, n *node, options ...scene.PodOption) {
 		{load.spread, scene.Spreads(scene.Zone)},
 		{load.undrainable, scene.Annotated(wellknown.SafeToEvict, "false")},
 		{load.zone != "", scene.Uses(load.name)},
-		{load.devices > 0, scene.Request(device, fmt.Sprint(load.devices))},
+		{load.devices > 0 && !load.claims, scene.Request(device, fmt.Sprint(load.devices))},
+		{load.claims, scene.ClaimsFromTemplate},
 	} {
 		if option.wanted {
 			options = append(options, option.PodOption)
@@ -101,6 +106,9 @@ func (w *world) addPod(load *workload, n *node, options ...scene.PodOption) {
 	}
 	p := &pod{Pod: scene.NewPod(load.name, fmt.Sprintf("%s-%05d", load.name, w.version), time.Now().Truncate(time.Second), options...), workload: load}
 	p.Status.Conditions, w.pods[p.Name] = nil, p
+	if load.claims {
+		w.put("claim "+p.Name, w.claimOf(p))
+	}
 	if n != nil {
 		w.bind(p, n)
 	} else {
@@ -111,6 +119,9 @@ func (w *world) addPod(load *workload, n *node, options ...scene.PodOption) {
 func (w *world) bind(p *pod, n *node) {
 	w.changePod(p, scene.On(n.Name))
 	p.bound, n.pods = w.version, append(n.pods, p)
+	if p.workload.claims {
+		w.allocate(p, n)
+	}
 }
 
 // addVolume adds a claim that is bound to a volume which only nodes with the label reach.

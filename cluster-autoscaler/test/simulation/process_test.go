@@ -118,7 +118,7 @@ func (p *process) lead(ctx context.Context) error {
 	observed, err := decide.NewCluster(ctx, decide.Config{Policy: w.options.Policy, Profile: profile})
 	assert.NoError(w, err)
 	loop.New(loop.Config{
-		Options: w.options, Cluster: observed, Queue: p.queue, Cloud: provider, Client: p.client(true), Unlimited: p.client(false), Liveness: &healthcheck.Liveness{}, NodeGroupAPI: p,
+		Options: w.options, Cluster: observed, Queue: p.queue, Cloud: provider, Client: p.client(true), Unlimited: p.client(false), Liveness: &healthcheck.Liveness{}, NodeGroupAPI: p, Statuses: statusWriter{p},
 		Report: report.New(w.options, metrics.New(prometheus.NewRegistry(), w.options), nil, p.client(false)),
 	}).Run(ctx)
 	return nil
@@ -137,6 +137,9 @@ func (p *process) list() {
 		if add(load.replicaSet()); load.budgeted {
 			add(scene.NewBudget(load.name, load.name, load.allowed))
 		}
+	}
+	for _, object := range sorted(w.objects) {
+		add(object)
 	}
 	for _, n := range sorted(w.nodes) {
 		add(n.Node)

@@ -59,13 +59,17 @@ func (w *world) checkLimits(g *group, machines []armsim.Machine) {
 		w.violated("%s was taken to %d, above its maximum of %d", g.id, size, g.max)
 	}
 	if limit := w.options.Policy.Limits.MaxNodes; limit > 0 {
-		if total := count(machines, func(m armsim.Machine) bool {
-			f := w.fates[m.VMID]
-			return !m.Deleting && !m.Failed && !isOff(m) && (f == nil || !f.lost) && !w.unknowable(m)
-		}); total > limit {
+		if total := count(machines, w.isPaidFor); total > limit {
 			w.violated("the cluster was taken to %d, above its limit of %d", total, limit)
 		}
 	}
+	w.checkQuota(g, machines)
+}
+
+// isPaidFor reports whether the machine counts towards the cluster's limits and quotas.
+func (w *world) isPaidFor(m armsim.Machine) bool {
+	f := w.fates[m.VMID]
+	return !m.Deleting && !m.Failed && !isOff(m) && (f == nil || !f.lost) && !w.unknowable(m)
 }
 
 const (
@@ -88,7 +92,7 @@ func (w *world) waiting() (pods []*pod) {
 			pods = append(pods, p)
 		}
 	}
-	return pods
+	return append(pods, w.placeholders()...)
 }
 
 // promises reports whether the group's configuration says that a new node can run the pod.
@@ -142,6 +146,9 @@ func (w *world) checkPurchase(g *group, bought int, machines []armsim.Machine) {
 	if slices.ContainsFunc(own, func(p *pod) bool { return p.workload.zone != "" }) {
 		w.occurred[boughtForVolume] = true
 	}
+	if slices.ContainsFunc(own, func(p *pod) bool { return p.workload.claims }) {
+		w.occurred[boughtForClaim] = true
+	}
 	// A scheduler has minutes to show that it refuses a node. If that were ignored, there would be no rest.
 	if !slices.ContainsFunc(own, func(p *pod) bool { return w.suits(p.workload, g.sample) }) {
 		w.checkPurchaseInVain(g)
@@ -177,7 +184,8 @@ func (w *world) checkPurchaseInVain(g *group) {
 	for since, backoff := time.Since(w.began), workloadBackoff; since > backoff; since, backoff = since-backoff, 2*backoff {
 		attempts++
 	}
-	failed := count(w.workloads, func(l *workload) bool { return w.promises(g, l) && !w.suits(l, g.sample) })
+	workloads := slices.Concat(w.workloads, lo.Map(w.spares, func(s *spare, _ int) *workload { return s.workload }))
+	failed := count(workloads, func(l *workload) bool { return w.promises(g, l) && !w.suits(l, g.sample) })
 	if g.rounds > attempts*failed+failed-1 && failed > 0 {
 		w.violated("%s has grown %d more times for %d workloads that its nodes cannot run", g.id, g.rounds, failed)
 	}

@@ -128,6 +128,10 @@ func (w *world) preempt(p *pod, nodes []*node, occupants func(*node) []*pod) {
 	}
 	var chosen string
 	for _, n := range nodes {
+		// It does not preempt for the devices of a claim.
+		if p.workload.claims && !w.holds(n, &workload{devices: p.workload.devices, milliCPU: -n.milliCPU()}, occupants(n)) {
+			continue
+		}
 		if !slices.ContainsFunc(n.pods, lesser) || !w.fits(p.workload, n, slices.DeleteFunc(slices.Clone(occupants(n)), lesser)) {
 			continue
 		}

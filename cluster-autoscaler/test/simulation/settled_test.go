@@ -14,8 +14,8 @@ func (w *world) checkSettled() {
 	if lost := w.azure.Lost(); len(lost) > 0 {
 		w.violated("a capacity write destroyed %s", lost[0].Hostname)
 	}
-	if p := w.helpable(); p != nil {
-		w.violated("pod %s is pending, and a group could grow for it", p.Name)
+	if name := w.helpable(); name != "" {
+		w.violated("%s has no room, and a group could grow for it", name)
 	}
 	machines := w.azure.Machines()
 	for _, g := range w.groups {
@@ -64,23 +64,25 @@ func (w *world) mayKeepMachines(g *group, machines []armsim.Machine) bool {
 		len(w.nodes) == 0 && slices.ContainsFunc(w.groups, func(other *group) bool { return w.mostlyMissing(other, machines) })
 }
 
-// helpable returns a pending pod for which a group could grow, or nil.
-func (w *world) helpable() *pod {
+// helpable names a pending pod, a buffer or a request for which a group could grow, or returns "".
+func (w *world) helpable() string {
 	machines := w.azure.Machines()
-	if limit := w.options.Policy.Limits.MaxNodes; limit > 0 && len(machines)-count(machines, isOff) >= limit {
-		return nil
-	}
 	for _, p := range sorted(w.pods) {
-		if p.Spec.NodeName != "" || p.workload.neverScheduled || p.workload.priority == expendable {
-			continue
-		}
-		for _, g := range w.groups {
-			if g.flaw != elsewhere && g.size(machines) < g.max && w.fits(p.workload, g.sample, nil) && w.keptWithoutNode(g, machines) <= w.options.Policy.Nodes.OKUnreadyCount {
-				return p
-			}
+		if p.Spec.NodeName == "" && !p.workload.neverScheduled && p.workload.priority != expendable &&
+			slices.ContainsFunc(w.groups, func(g *group) bool { return w.canGrow(g, 1, machines) && w.fits(p.workload, g.sample, nil) }) {
+			return p.Name
 		}
 	}
-	return nil
+	if s := w.unmetSpare(machines); s != nil {
+		return s.name
+	}
+	return ""
+}
+
+func (w *world) canGrow(g *group, by int, machines []armsim.Machine) bool {
+	limit, size := w.options.Policy.Limits.MaxNodes, g.size(machines)+by
+	return (limit == 0 || len(machines)-count(machines, isOff)+by <= limit) && g.flaw != elsewhere && size <= g.max && (g.quota == 0 || size <= g.quota) &&
+		w.keptWithoutNode(g, machines) <= w.options.Policy.Nodes.OKUnreadyCount
 }
 
 func (w *world) checkSettledNode(n *node, spare bool) {
@@ -99,16 +101,21 @@ func (w *world) checkSettledNode(n *node, spare bool) {
 	case !spare || n.protected > 0:
 	case n.hasVolume:
 		w.occurred[keptForVolume] = w.occurred[keptForVolume] || len(pods) == 0
+	case len(w.buffered()) > 0 && n.admits(w.buffered()[0].workload):
+		// Which of the nodes hold the buffer is the autoscaler's choice.
+		if !awaited && w.drainable(n, append(pods, w.buffered()...), nil) {
+			w.violated("%s is still paid for, although its pods and the whole buffer fit on another node", n.Name)
+		}
 	case len(pods) == 0 && !(awaited && slices.ContainsFunc(w.workloads, func(l *workload) bool { return l.neverScheduled && w.suits(l, n) })):
 		w.violated("%s is empty and still paid for", n.Name)
-	case len(pods) > 0 && !awaited && w.drainable(n, pods):
+	case len(pods) > 0 && !awaited && w.drainable(n, pods, w.buffered()):
 		w.violated("%s is still paid for, although it is underused and its pods fit on another node", n.Name)
 	}
 }
 
 // drainable reports whether the node is at most half used, and one other node could take all of its
-// pods. They then find room in whatever order they are placed.
-func (w *world) drainable(n *node, pods []*pod) bool {
+// pods, even if it holds the placeholders. They then find room in whatever order they are placed.
+func (w *world) drainable(n *node, pods, placeholders []*pod) bool {
 	milliCPU := int64(agentMilliCPU)
 	for _, p := range pods {
 		if l := p.workload; l.undrainable || l.spread || l.budgeted && l.allowed == 0 {
@@ -117,7 +124,7 @@ func (w *world) drainable(n *node, pods []*pod) bool {
 		milliCPU += p.workload.milliCPU
 	}
 	return 2*milliCPU <= n.milliCPU() && slices.ContainsFunc(sorted(w.nodes), func(other *node) bool {
-		there := slices.Clone(other.pods)
+		there := slices.Concat(other.pods, placeholders)
 		for _, p := range pods {
 			if other == n || !w.fits(p.workload, other, there) {
 				return false

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr/funcr"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/samber/lo"
@@ -44,6 +45,8 @@ type group struct {
 	id, resource string
 	min, max     int
 	flaw         flaw
+	// quota is the limit of a CapacityQuota on its nodes, or 0.
+	quota int
 	// ofAKS is set if it has an agent pool, which AKS upgrades from upgradeBegan to upgradeEnds.
 	ofAKS, deallocates        bool
 	upgradeBegan, upgradeEnds time.Time
@@ -61,6 +64,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{
 		T: t, seed: seed, began: time.Now(), random: random, agent: &workload{name: "agent", milliCPU: agentMilliCPU, priority: 1000},
 		nodes: map[string]*node{}, pods: map[string]*pod{}, fates: map[string]*fate{}, occurred: map[occurrence]bool{},
+		feature: feature(seed % features), objects: map[string]metav1.Object{},
 		apiLatency: pick[time.Duration](random, 0, 20, 700) * time.Millisecond, azureLatency: pick[time.Duration](random, 0, 0, 900) * time.Millisecond,
 	}
 	w.ctx = klog.NewContext(t.Context(), funcr.New(func(_, line string) { w.note("  %s", line) }, funcr.Options{}))
@@ -77,6 +81,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		"--scan-interval="+pick(random, "10s", "30s", "30s", "30s"),
 		fmt.Sprint("--balance-similar-node-groups=", w.oneIn(3)), fmt.Sprint("--scale-down-delay-type-local=", w.oneIn(3)),
 		fmt.Sprint("--cordon-node-before-terminating=", !w.oneIn(3)), "--expander="+pick(random, "least-waste", "random", "most-pods,least-nodes"))
+	flags = append(flags, w.setUpFeature()...)
 	var err error
 	w.options, _, err = options.Parse(flags, nil)
 	require.NoError(t, err)
@@ -115,7 +120,7 @@ func (w *world) addWorkload(name string) {
 			w.addVolume(load.name, "disk", scene.DiskDriver, scene.Zone, load.zone)
 		}
 		if g.promised.devices() > 0 && !w.oneIn(3) {
-			load.devices = 1 + random.Int64N(2)
+			load.devices, load.claims = 1+random.Int64N(2), w.feature == withClaims
 		}
 	}
 	w.workloads = append(w.workloads, load)
@@ -144,7 +149,10 @@ func (w *world) addGroups() (flags []string) {
 			capacity = max(capacity, 1)
 		}
 		zones, tags := []string{fmt.Sprint(1 + w.random.IntN(3))}, map[string]string{templateTag + "label_group": name, templateTag + "label_zonal": "yes"}
-		if g.flaw == fewerDevices || w.oneIn(6) {
+		hasDevices := g.flaw == fewerDevices || w.oneIn(6) || w.feature == withClaims && name != "pool"
+		if hasDevices && w.feature == withClaims {
+			tags[templateTag+"dra_"+deviceDriver] = "count=4"
+		} else if hasDevices {
 			tags[templateTag+"resources_example.com_device"] = "4"
 		}
 		set := armsim.ScaleSet{Name: name, Size: size, Zones: zones, Flexible: name == "flexible", Spot: name == "spot", Deallocate: w.oneIn(2), Tags: tags}
@@ -172,8 +180,11 @@ func (w *world) addGroups() (flags []string) {
 		for _, m := range samples.Machines() {
 			if m.Group == g.id {
 				m.Hostname = "sample"
-				g.promised, g.sample = newNode(m, sound), newNode(m, g.flaw)
+				g.promised, g.sample = w.newNode(m, sound), w.newNode(m, g.flaw)
 			}
+		}
+		if hasDevices && w.feature == withClaims && name != "pool" {
+			g.promised.published, g.sample.published = 4, lo.Ternary[int64](g.flaw == fewerDevices, 1, 4)
 		}
 		if g.flaw == lateTaint {
 			scene.Taint(auditTaint, "")(g.sample.Node)

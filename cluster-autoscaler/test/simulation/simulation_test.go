@@ -20,6 +20,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/options"
@@ -49,13 +50,17 @@ const (
 	deposed            occurrence = "a paused leader resumed beside its successor"
 	restarted          occurrence = "a deallocated VM was started again"
 	keptInUpgrade      occurrence = "a node was kept because AKS was upgrading its pool"
+	boughtForClaim     occurrence = "a node was added for a pod with a resource claim"
+	provisionedRequest occurrence = "nodes were provisioned for a request"
+	heldBuffer         occurrence = "a buffer had its room"
+	reachedQuota       occurrence = "a group was scaled up to its quota"
 	// waitedOut is allowed, but must stay rare.
 	waitedOut occurrence = "a pod that a group could run had to wait for a workload's backoff"
 )
 
 var required = []occurrence{
 	drained, removedUnready, removedNeverJoined, preempted, boughtForVolume, keptForVolume, boughtInVain, keptElsewhere, sparedIntruder, hung, lied, deposed,
-	restarted, keptInUpgrade,
+	restarted, keptInUpgrade, boughtForClaim, provisionedRequest, heldBuffer, reachedQuota,
 }
 
 func TestSimulation(t *testing.T) {
@@ -113,6 +118,7 @@ type world struct {
 	options *options.Options
 	azure   *armsim.Sim
 	groups  []*group
+	feature feature
 	// apiLatency and azureLatency are how long an answer takes.
 	apiLatency, azureLatency time.Duration
 
@@ -128,6 +134,9 @@ type world struct {
 	gone      []*pod
 	// storage holds the claims and volumes.
 	storage []event
+	// objects are those of DRA and of the capacity APIs.
+	objects map[string]metav1.Object
+	spares  []*spare
 	status  *corev1.ConfigMap
 	// statusLags is set while the last attempt to write the status has failed.
 	statusLags bool
@@ -171,7 +180,7 @@ func (w *world) run() map[occurrence]bool {
 	}
 	w.calm()
 	w.comeToRest()
-	for end := time.Now().Add(4 * workloadBackoff); w.helpable() != nil && time.Now().Before(end) && len(w.violations) == 0; {
+	for end := time.Now().Add(4 * workloadBackoff); w.helpable() != "" && time.Now().Before(end) && len(w.violations) == 0; {
 		w.occurred[waitedOut], w.acted = true, time.Now()
 		w.comeToRest()
 	}
@@ -206,10 +215,12 @@ func (w *world) step(disturbed bool) {
 		if w.intrude(); w.oneIn(5) {
 			w.disturb()
 		}
+		w.disturbSpares()
 	}
 	w.checkWrites()
 	w.endUpgrades()
 	w.runNodes()
+	w.runSpares()
 	w.runControllers(disturbed)
 	w.schedule()
 
