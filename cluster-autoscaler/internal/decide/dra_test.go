@@ -288,6 +288,22 @@ func TestALayoutOutlivesItsNodesAndARestart(t *testing.T) {
 	require.Equal(t, Added{"gpu": 3}, s.After(time.Minute).Added(), "the DaemonSet leaves three GPUs of each")
 }
 
+func TestALargeLayoutIsNotStored(t *testing.T) {
+	s := newDRAScene(New(t))
+	node := s.node("n1", func(slice *resourcev1.ResourceSlice) {
+		for i := range 10_000 {
+			slice.Spec.Devices[0].Attributes[resourcev1.QualifiedName(fmt.Sprint("a", i))] = resourcev1.DeviceAttribute{StringValue: new(cluster.Digest(fmt.Append(nil, i)))}
+		}
+	})
+	s.Decide()
+	s.group.Drop(node)
+	s.Queue.Replace(cluster.ResourceSlices, nil)
+	s.pending("web", 1, gpus(1))
+	require.Equal(t, Added{"gpu": 1}, s.After(time.Minute).Added())
+	s.Restart(true)
+	require.Empty(t, s.After(time.Minute).Added())
+}
+
 func TestANodeThatNeverPublishesIsBoughtOnce(t *testing.T) {
 	s := newDRAScene(New(t, "--scale-down-enabled=false"))
 	s.fullNode()

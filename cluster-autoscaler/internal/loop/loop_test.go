@@ -63,6 +63,21 @@ func TestDrainBandsGoOneAfterAnother(t *testing.T) {
 	}, now, "--drain-priority-config=1000:20,0:60")
 }
 
+func TestADriverIsEvictedAfterThePodsWithClaims(t *testing.T) {
+	with(t, func(r *rig) {
+		g := r.Group("a")
+		g.Node("stays", scene.Annotation(wellknown.ScaleDownDisabled, "true"))
+		g.Node("n1")
+		pod := r.Pod("web", scene.On("n1"), scene.ClaimsFromTemplate)
+		claim := scene.Allocated(scene.NewResourceClaim(pod, scene.Devices("dra.net", 1)), "dra.net", []int{0}, pod)
+		r.Put(claim, scene.NewDeviceClass("dra.net"), scene.NewSlice("dra.net", "n1", 1), scene.NewSlice("dra.net", "stays", 1), scene.NewDaemonSet("driver"))
+		r.Pod("driver", scene.On("n1"), scene.OwnedBy("DaemonSet"))
+		r.exitTime = 3 * time.Second
+		r.run(time.Minute)
+		require.Equal(t, []string{"0s close n1", "5s evict web-0 30", "9s evict driver-0 30", "9s delete a-1"}, r.actions())
+	}, now)
+}
+
 func TestEmptyNodesGoInOneCall(t *testing.T) {
 	with(t, func(r *rig) {
 		g := r.Group("a")
@@ -255,6 +270,19 @@ func TestMetrics(t *testing.T) {
 			require.Contains(t, lines, "cluster_autoscaler_"+want)
 		}
 	}, busyFlags...)
+}
+
+func TestRemovalLatencyRunsFromTheEndOfTheTimer(t *testing.T) {
+	with(t, func(r *rig) {
+		r.Group("a").Nodes(1)
+		r.run(5 * time.Minute)
+		require.Contains(t, r.metrics(), `node_removal_latency_seconds_sum{delay_reason="none",deleted="true"} 0`)
+	}, "--node-removal-latency-tracking-enabled", "--scale-down-unneeded-time=1m")
+	with(t, func(r *rig) {
+		r.Group("a").Nodes(2)
+		r.run(5 * time.Minute)
+		require.Contains(t, r.metrics(), `node_removal_latency_seconds_count{delay_reason="Parallelism",deleted="true"} 1`)
+	}, "--node-removal-latency-tracking-enabled", now, "--max-scale-down-parallelism=1")
 }
 
 func TestEveryCoreMetricIsSetWithUpstreamsLabels(t *testing.T) {

@@ -4,9 +4,11 @@ import (
 	"maps"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -188,6 +190,31 @@ func TestNodeGroupAPI(t *testing.T) {
 	assert.Contains(t, on.container().Command, "--node-group-api=true")
 	assert.Contains(t, on.objects["ClusterRole"], "nodegroups/status")
 	assert.NotContains(t, off.objects["ClusterRole"], "tideline.internal")
+}
+
+func TestCapacityFeaturesGetOnlyTheirOwnRights(t *testing.T) {
+	granted := func(r release) (rights []string) {
+		for _, rule := range get[rbacv1.ClusterRole](r, "ClusterRole").Rules {
+			rights = append(rights, lo.CrossJoinBy2(rule.Verbs, rule.Resources, func(verb, resource string) string { return verb + " " + resource })...)
+		}
+		return rights
+	}
+	const buffers = "capacityBuffers: {enabled: true}"
+	special := []string{"delete provisioningrequests", "update capacitybuffers/status", "create podtemplates", "create pods", "patch capacityquotas/status"}
+	for values, want := range map[string][]string{
+		"":                                      nil,
+		"provisioningRequests: {enabled: true}": special[:1],
+		buffers:                                 special[1:4],
+		buffers + ", extraArgs: {capacity-buffer-pod-dry-run-enabled: false}": special[1:3],
+		"customArgs: [--capacity-buffer-pod-injection-enabled]":               special[1:2],
+		"extraArgs: {capacity-quotas-enabled: true}":                          special[4:],
+		"extraArgs: {capacity-quotas-enabled: false}":                         nil,
+	} {
+		r := render(t, "{"+values+"}")
+		assert.ElementsMatch(t, want, lo.Intersect(granted(r), special), values)
+		assert.NotContains(t, r.objects, "CustomResourceDefinition")
+	}
+	render(t, "{capacityQuotas: {installCRD: true}}").assertField("CustomResourceDefinition/capacityquotas.autoscaling.x-k8s.io", "metadata.annotations", "{helm.sh/resource-policy: keep}")
 }
 
 func TestOtherObjects(t *testing.T) {

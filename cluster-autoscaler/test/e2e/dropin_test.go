@@ -65,7 +65,9 @@ func standbyTakesOver(r *rig) {
 	r.awaitHealthy(standby)
 	metrics, err := standby.Get(r.ctx, "/metrics")
 	r.must(err)
-	assert.Contains(r.t, metrics, "go_goroutines")
+	for _, name := range []string{"go_goroutines", "go_sched_latencies_seconds", "process_cpu_seconds_total", "rest_client_requests_total", "rest_client_request_duration_seconds"} {
+		assert.Contains(r.t, metrics, "# TYPE "+name+" ")
+	}
 	assert.NotContains(r.t, metrics, "cluster_autoscaler_")
 
 	leader.Kill()

@@ -99,6 +99,27 @@ func TestWhatIf(t *testing.T) {
 	require.Equal(t, map[string]int{"data": 4}, got)
 }
 
+func TestWhatIfAJobAskedForCapacity(t *testing.T) {
+	t.Chdir(root)
+	got, _ := added(t, append(example, "--enable-provisioning-requests", "--add=examples/capacity/request.yaml")...)
+	require.Equal(t, map[string]int{"data": 4}, got)
+}
+
+func TestWhatIfPodsHadClaims(t *testing.T) {
+	const folder = "testdata/cases/dra-pool-grows/"
+	args := []string{"--cluster=" + folder + "cluster.yaml", "--azure=" + folder + "azure.json", "--nodes=0:20:gpu"}
+	before, _ := added(t, args...)
+	deployment := file(t, `{kind: Deployment, metadata: {name: more}, spec: {replicas: 3, template: {spec: {
+		tolerations: [{operator: Exists}], containers: [{name: c}], resourceClaims: [{name: gpu, resourceClaimTemplateName: new}]}}}}`)
+	got, stderr := added(t, append(args, "--add", deployment)...)
+	require.Equal(t, before, got)
+	require.Contains(t, stderr, "ResourceClaimTemplate new is in no file")
+
+	template := file(t, `{kind: ResourceClaimTemplate, metadata: {name: new}, spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu.nvidia.com, allocationMode: All}}]}}}}`)
+	got, _ = added(t, append(args, "--add", deployment, "--add", template)...)
+	require.Equal(t, map[string]int{"gpu": before["gpu"] + 3}, got)
+}
+
 func TestFilesFromPowerShell(t *testing.T) {
 	t.Chdir(root)
 	var args []string

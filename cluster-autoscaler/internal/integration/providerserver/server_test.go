@@ -46,13 +46,18 @@ func (r *rig) Do(req *http.Request) (*http.Response, error) {
 	return r.sim.Do(req)
 }
 
-func simulate(t *testing.T, test func(*rig)) {
+func simulate(t *testing.T, test func(*rig), more ...armsim.ScaleSet) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, ctx: klog.NewContext(t.Context(), logr.Discard())}
 		r.sim = armsim.New(armsim.Options{Timing: armsim.Timing{Operation: time.Minute, Delete: time.Minute}})
 		r.sim.AddScaleSet(armsim.ScaleSet{Name: "set", Size: size, Capacity: 1, Zones: []string{"1", "2"}})
 		r.sim.AddPool(armsim.Pool{Name: "pool", Sizes: []armsim.PoolSize{{Size: size, Count: 3}}})
-		cfg, err := config.Load(options.Cloud{Nodes: []string{"0:9:set", "1:9:" + pool}}, r.sim.Getenv)
+		nodes := []string{"0:9:set", "1:9:" + pool}
+		for _, set := range more {
+			r.sim.AddScaleSet(set)
+			nodes = append(nodes, "0:9:"+set.Name)
+		}
+		cfg, err := config.Load(options.Cloud{Nodes: nodes}, r.sim.Getenv)
 		require.NoError(t, err)
 		provider, err := azure.New(cfg, azure.Deps{Transport: r, Credential: armsim.Credential{}})
 		require.NoError(t, err)
@@ -106,6 +111,21 @@ func TestASlowIncreaseIsAnsweredInTimeAndCountedOnce(t *testing.T) {
 		assert.Equal(r, 5, r.sim.Capacity("set"))
 		assert.Equal(r, 5, r.target("set"))
 	})
+}
+
+func TestGPUsThatComeThroughDRAAreNotPromisedAsAResource(t *testing.T) {
+	for tag, promised := range map[string]bool{"team": true, "k8s.io_cluster-autoscaler_node-template_dra_gpu.nvidia.com": false} {
+		simulate(t, func(r *rig) {
+			label, err := r.GPULabel(r.ctx, nil)
+			require.NoError(r, err)
+			assert.Equal(r, promised, label.GetLabel() != "")
+			reply, err := r.NodeGroupTemplateNodeInfo(r.ctx, &pb.NodeGroupTemplateNodeInfoRequest{Id: "gpu"})
+			require.NoError(r, err)
+			var node corev1.Node
+			require.NoError(r, node.Unmarshal(reply.GetNodeBytes()))
+			assert.Equal(r, promised, !node.Status.Allocatable.Name("nvidia.com/gpu", "").IsZero())
+		}, armsim.ScaleSet{Name: "gpu", Size: "Standard_NC6s_v3", Tags: map[string]string{tag: "auto"}})
+	}
 }
 
 func TestARejectedIncreaseIsReportedOnce(t *testing.T) {
