@@ -26,7 +26,7 @@ const introduction = `# Metrics
 
 <!-- Generated from the code by "make docs". -->
 
-Tideline serves these metrics at '/metrics' on '--address', beside the usual ones of Go and of the process.
+Tideline serves these metrics at '/metrics' on '--address', beside the 'go_*', 'process_*' and 'rest_client_*' metrics of its libraries.
 Those that Cluster Autoscaler also has keep its names and labels, so its dashboards and alerts still work.
 A standby replica exports no metrics about scaling. The series of single node groups need '--emit-per-nodegroup-metrics'.
 
