@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -10,8 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/test/armsim"
 	"tideline.internal/cluster-autoscaler/test/sandbox"
@@ -78,12 +77,9 @@ func wrongTemplate(r *rig) {
 	flag := r.addSet(armsim.ScaleSet{Name: "work", Capacity: 1, AKSPool: "work"})
 	name := r.nodeNames("work")[0]
 	r.must(r.UpdateNode(r.ctx, name, func(node *corev1.Node) { node.Labels["from-a-script"] = "yes" }))
-	node := r.node(name)
-	// A node's labels count once it has been ready for a while.
-	for i := range node.Status.Conditions {
-		node.Status.Conditions[i].LastTransitionTime.Time = time.Now().Add(-time.Hour)
-	}
-	r.created(r.Client.CoreV1().Nodes().UpdateStatus(r.ctx, node, metav1.UpdateOptions{}))
+	// A node's labels count once it has been ready for a while. A patch cannot conflict with the controllers' writes.
+	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","lastTransitionTime":%q}]}}`, time.Now().Add(-time.Hour).Format(time.RFC3339))
+	r.created(r.Client.CoreV1().Nodes().PatchStatus(r.ctx, name, patch))
 
 	checked := r.command(r.AzureEnv(), "check", flag, "--kubeconfig="+r.Kubeconfig)
 	require.Zero(r.t, checked.code, checked.stdout)
