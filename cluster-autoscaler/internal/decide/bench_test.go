@@ -228,7 +228,7 @@ func BenchmarkIdle(b *testing.B) {
 
 // deviceCluster has nodes of 8 GPUs that are all in use, and two pending pods for each node.
 func deviceCluster(b *testing.B, nodes int, claims bool) *Scene {
-	s := newDRAScene(New(b, "--max-nodes-per-scaleup=10000"))
+	s := newDRAScene(New(b, "--max-nodes-per-scaleup=10000", "--cores-total=0:2000000", "--memory-total=0:20000000"))
 	s.group.Configure(Has(gpu, "8")).Sized(0, 2*nodes)
 	if !claims {
 		s.Queue.Replace(cluster.DeviceClasses, nil)
