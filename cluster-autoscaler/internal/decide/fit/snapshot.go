@@ -203,7 +203,7 @@ func (s *Snapshot) Begin(storage *localstorage.Allocator) {
 	s.selectors.compact(s.nodes)
 	s.simulation = simulation{
 		storage: storage, plain: s.config.Plain || s.config.Profile.SpreadsByDefault, classes: map[string]*EquivalenceClass{}, drivers: map[string]*storagev1.CSINode{},
-		domainIndexes: map[string]*domainIndex{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{},
+		domainIndexes: map[string]*domainIndex{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{}, undoLog: s.undoLog,
 	}
 	s.devices = dra.NewAllocator(s.inventory, dra.Config{
 		Enabled: s.config.DynamicResources && s.scheduler.allocatesDevices, ExtendedResources: feature.DefaultFeatureGate.Enabled(features.DRAExtendedResource),
@@ -221,7 +221,8 @@ func (s *Snapshot) End() {
 	s.Rollback(0)
 	s.removeAffinityTargets()
 	s.dropNewClaims()
-	s.simulation = simulation{}
+	// The next decision need not grow an undo log again.
+	s.simulation = simulation{undoLog: s.undoLog}
 }
 
 func (s *Snapshot) nextSerial() int {

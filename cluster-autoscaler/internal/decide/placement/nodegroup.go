@@ -32,6 +32,9 @@ type Zone struct {
 	// expendable are the DaemonSet pods whose room any pod that preempts can take.
 	expendable []*fit.Pod
 	instances  int
+	// copies are the named copies of Template. Only the first used of them can be in the snapshot.
+	copies []*corev1.Node
+	used   int
 }
 
 func (p *Placement) addZones(g *NodeGroup) {

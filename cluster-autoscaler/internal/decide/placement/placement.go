@@ -6,6 +6,8 @@ package placement
 import (
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -32,8 +34,8 @@ type Placement struct {
 	reserved     []reservedRoom
 	// hasDestinations is set once they have been found, which a decision without any demand does not need.
 	hasDestinations bool
-	// simulated numbers the simulated nodes, so that no name is used twice.
-	simulated int
+	// copies numbers the copies of template nodes, so that each has its own name.
+	copies int
 }
 
 // Node is a node that is new, upcoming or only just ready, with the pods that are expected on it.
@@ -76,9 +78,7 @@ func (p *Placement) guard(g *NodeGroup, work func()) {
 // Simulate puts a template node of the zone into the snapshot, with its DaemonSet pods. It is no
 // part of the placement, and a rollback of the snapshot removes it.
 func (p *Placement) Simulate(zone *Zone) *fit.Node {
-	p.simulated++
-	// No real node's name has a space.
-	node := p.Snapshot.AddNode(template.Named(zone.Template, "new node "+strconv.Itoa(p.simulated)))
+	node := p.Snapshot.AddNode(p.unusedNodeObject(zone))
 	p.Snapshot.ExpectDrivers(node, zone.Group.Template.Drivers)
 	p.Snapshot.Storage().AddTemplateNode(node.Name(), zone.Group.LocalStorage)
 	p.Snapshot.Devices().Expect(node.Name(), zone.Group.Template.Devices)
@@ -87,6 +87,21 @@ func (p *Placement) Simulate(zone *Zone) *fit.Node {
 		p.Snapshot.Place(pod, node)
 	}
 	return node
+}
+
+// unusedNodeObject returns a named copy of the zone's template node that is not in the snapshot. Most simulated
+// nodes are rolled back, newest first, and their copies serve again.
+func (p *Placement) unusedNodeObject(zone *Zone) *corev1.Node {
+	for zone.used > 0 && p.Snapshot.Node(zone.copies[zone.used-1].Name) == nil {
+		zone.used--
+	}
+	if zone.used == len(zone.copies) {
+		p.copies++
+		// No real node's name has a space.
+		zone.copies = append(zone.copies, template.Named(zone.Template, "new node "+strconv.Itoa(p.copies)))
+	}
+	zone.used++
+	return zone.copies[zone.used-1]
 }
 
 // AddNewNode makes a node of the zone part of the scale-up.

@@ -36,6 +36,13 @@ func (s *solver) chooseAndPack() {
 			g := s.byID[o.NodeGroup]
 			return s.headroom(g) == 0 || !slices.ContainsFunc(g.equivalenceGroups, func(eq *equivalenceGroup) bool { return !eq.done() })
 		})
+		// One option leaves nothing to choose, and so needs no estimate.
+		if len(options) == 1 && !s.expanders.UsesServer() {
+			if !s.pack(s.byID[options[0].NodeGroup], nil) {
+				return
+			}
+			continue
+		}
 		shared := map[string]expander.Estimate{}
 		for _, o := range options {
 			s.guardNodeGroup(s.byID[o.NodeGroup], func() { s.estimate(o, shared) })
@@ -51,18 +58,8 @@ func (s *solver) chooseAndPack() {
 		}
 
 		chosen := narrowed[0]
-		best, before := s.byID[chosen.NodeGroup], s.savepoint()
-		similar := s.similarTo(best)
 		preferred := lo.Map(s.expanders.ByPreference(narrowed), func(o *expander.Option, _ int) *nodeGroup { return s.byID[o.NodeGroup] })
-		s.guardNodeGroup(best, func() {
-			k := s.newPacker(similar, lo.Without(preferred, similar...))
-			k.pack(best.equivalenceGroups)
-			for _, g := range similar {
-				g.capped = k.budget <= 0
-			}
-			s.fillNewNodes(before)
-		})
-		if len(s.placed) == before.placed {
+		if best := s.byID[chosen.NodeGroup]; !s.pack(best, preferred) {
 			// The estimate was another group's, or older than a placement that rules it out.
 			chosen.Estimate = expander.Estimate{}
 			if best.estimateKey = s.estimateKeyOf(best); best.blocked != nil {
@@ -70,6 +67,21 @@ func (s *solver) chooseAndPack() {
 			}
 		}
 	}
+}
+
+// pack gives the node group, and those like it, all the pods that it can take. It reports whether there were any.
+// Pods that need another zone get their nodes from the preferred groups.
+func (s *solver) pack(chosen *nodeGroup, preferred []*nodeGroup) bool {
+	before, similar := s.savepoint(), s.similarTo(chosen)
+	s.guardNodeGroup(chosen, func() {
+		k := s.newPacker(similar, lo.Without(preferred, similar...))
+		k.pack(chosen.equivalenceGroups)
+		for _, g := range similar {
+			g.capped = k.budget <= 0
+		}
+		s.fillNewNodes(before)
+	})
+	return len(s.placed) > before.placed
 }
 
 func (s *solver) expanderRequest(offered []*expander.Option) *plan.ExpanderRequest {
