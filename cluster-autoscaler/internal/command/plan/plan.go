@@ -115,6 +115,7 @@ func (s *session) decide(ctx context.Context) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.warnOfIgnoredObjects()
 	decision, _ := ask.Decide(s.cluster, &s.input, s.checkpoint, s.now)
 	if lo.LastOrEmpty(s.input.ExpanderResponses).Failed {
 		s.warn("the gRPC expander did not answer, so the next expander has chosen")
@@ -126,6 +127,23 @@ func (s *session) decide(ctx context.Context) (*plan.Plan, error) {
 		s.warn("not balanced: groups %s", difference)
 	}
 	return decision, nil
+}
+
+func (s *session) warnOfIgnoredObjects() {
+	view, policy := s.cluster.View, &s.cluster.Policy
+	if len(view.ProvisioningRequests) > 0 && !policy.Demand.Requests {
+		s.warn("ProvisioningRequests are ignored without --enable-provisioning-requests")
+	}
+	if len(view.CapacityQuotas) > 0 && !policy.Limits.CapacityQuotas {
+		s.warn("CapacityQuotas are ignored without --capacity-quotas-enabled")
+	}
+	for _, buffer := range view.CapacityBuffers.Sorted() {
+		if !policy.Demand.Buffers {
+			s.warn("CapacityBuffers are ignored without --capacity-buffer-pod-injection-enabled")
+		} else if len(buffer.Status.Conditions) == 0 {
+			s.warn("CapacityBuffer %s has no status yet, so it asks for no room; try its size with a Deployment of as many replicas", cluster.KeyOf(buffer))
+		}
+	}
 }
 
 // Run carries out `cluster-autoscaler plan`.

@@ -105,6 +105,21 @@ func TestWhatIfAJobAskedForCapacity(t *testing.T) {
 	require.Equal(t, map[string]int{"data": 4}, got)
 }
 
+func TestObjectsThatCountForNothingAreNamed(t *testing.T) {
+	t.Chdir(root)
+	const api = "apiVersion: autoscaling.x-k8s.io/v1beta1, "
+	buffer := "--add=" + file(t, "{"+api+"kind: CapacityBuffer, metadata: {name: spare}, spec: {replicas: 2, podTemplateRef: {name: p}}}")
+	for want, args := range map[string][]string{
+		"without --enable-provisioning-requests":          {"--add=examples/capacity/request.yaml"},
+		"without --capacity-quotas-enabled":               {"--add=" + file(t, "{"+api+"kind: CapacityQuota, metadata: {name: all}}")},
+		"without --capacity-buffer-pod-injection-enabled": {buffer},
+		"CapacityBuffer default/spare has no status":      {buffer, "--capacity-buffer-pod-injection-enabled"},
+	} {
+		_, stderr := added(t, append(example, args...)...)
+		require.Contains(t, stderr, want)
+	}
+}
+
 func TestWhatIfPodsHadClaims(t *testing.T) {
 	const folder = "testdata/cases/dra-pool-grows/"
 	args := []string{"--cluster=" + folder + "cluster.yaml", "--azure=" + folder + "azure.json", "--nodes=0:20:gpu"}
