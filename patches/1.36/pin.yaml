@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: d5e15d4b9d838d7bef3a7f8271f5be2b23a3c45e
-commit: d5e15d4b9d838d7bef3a7f8271f5be2b23a3c45e
+ref: 87b77d2e3f97adee86b56fdddd97ac18ac5b8f96
+commit: 87b77d2e3f97adee86b56fdddd97ac18ac5b8f96
 regenerate: scripts/repin.sh
 check: make build
