@@ -168,7 +168,7 @@ func (t *Template) DeclaresGPUDevices() bool {
 // TemplateTagPrefix begins the names of the tags that describe a node group's next node.
 const TemplateTagPrefix = "k8s.io_cluster-autoscaler_node-template_"
 
-// DeviceTagPrefix, followed by a driver's name, is the tag that declares the devices that it publishes.
+// DeviceTagPrefix and a driver's name make up the tag that declares the devices that the driver publishes.
 const DeviceTagPrefix = TemplateTagPrefix + "dra_"
 
 // ResourceTag returns the name of the tag that declares a resource.
