@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 87b77d2e3f97adee86b56fdddd97ac18ac5b8f96
-commit: 87b77d2e3f97adee86b56fdddd97ac18ac5b8f96
+ref: 23951109c3544567570e7b7c41fd693a1bbaa42d
+commit: 23951109c3544567570e7b7c41fd693a1bbaa42d
 regenerate: scripts/repin.sh
 check: make build
