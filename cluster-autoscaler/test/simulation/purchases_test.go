@@ -109,17 +109,21 @@ func (w *world) checkPurchase(g *group, bought int, machines []armsim.Machine) {
 	if time.Since(w.stalledUntil) < staleness || time.Since(g.evicted) <= w.azure.Options().Timing.Stale+staleness/3 {
 		return
 	}
+	waiting := w.waiting()
 	coming := func(groups ...*group) int {
 		return count(machines, func(m armsim.Machine) bool {
 			// A VM that was evicted or shut down under its pods comes back for those.
 			if n := w.nodeOf(m); n != nil && slices.ContainsFunc(n.pods, func(p *pod) bool { return p.workload != w.agent && p.DeletionTimestamp == nil }) {
 				return false
 			}
+			// The Node of a VM that was started again at once has never stopped looking ready, and shows what it can run.
+			if n := w.nodeOf(m); n != nil && n.ready && !n.closed() && !slices.ContainsFunc(waiting, func(p *pod) bool { return w.suits(p.workload, n) }) {
+				return false
+			}
 			f := w.fates[m.VMID]
 			return f != nil && f.ours && !w.unknowable(m) && (!m.Booted || m.Starting) && !m.Deleting && !m.Failed && !isOff(m) && slices.Contains(groups, w.group(m.Group))
 		})
 	}
-	waiting := w.waiting()
 	own := slices.DeleteFunc(slices.Clone(waiting), func(p *pod) bool { return !w.promises(g, p.workload) })
 	// Azure picks the zone, so a pod that needs one gets an attempt for each.
 	attempts := 1
