@@ -51,7 +51,7 @@ type State interface {
 	// Update changes the checkpoint. A decision sees all that change does, or none of it.
 	Update(change func(*checkpoint.Checkpoint))
 	// Persist stores the checkpoint. Only Apply calls it, from its caller's goroutine.
-	Persist(ctx context.Context)
+	Persist(ctx context.Context) (stored bool)
 }
 
 // Actuator acts on the cluster and on Azure. It leaves whatever can be slow to the background, so

@@ -29,7 +29,9 @@ func (a *Actuator) startScaleUps(ctx context.Context, decision *plan.Plan) {
 		return
 	}
 	// What the nodes are for is stored first, so that a crash after the write cannot lose it.
-	a.State.Persist(ctx)
+	if !a.State.Persist(ctx) {
+		a.dropUnstored(parts)
+	}
 
 	for _, resource := range slices.Sorted(maps.Keys(parts)) {
 		answered := make(chan struct{})
@@ -66,6 +68,22 @@ func (a *Actuator) splitByResource(decision *plan.Plan) map[string]*plan.Plan {
 		}
 	})
 	return parts
+}
+
+// dropUnstored keeps only the nodes that are worth adding although a next leader would not know what they are for.
+func (a *Actuator) dropUnstored(parts map[string]*plan.Plan) {
+	a.State.Update(func(c *checkpoint.Checkpoint) {
+		for resource, part := range parts {
+			for i := range part.ScaleUp {
+				increase := &part.ScaleUp[i]
+				increase.To -= increase.IfStored
+				c.RecordIncreaseCut(increase.Request())
+			}
+			if part.ScaleUp = slices.DeleteFunc(part.ScaleUp, func(increase plan.Increase) bool { return increase.To == increase.From }); len(part.ScaleUp) == 0 {
+				delete(parts, resource)
+			}
+		}
+	})
 }
 
 func (a *Actuator) scaleUp(ctx context.Context, resource string, part *plan.Plan) {

@@ -20,6 +20,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/yaml"
 
+	"tideline.internal/cluster-autoscaler/internal/api/autoscaling"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/test/scene"
@@ -305,6 +306,25 @@ func TestEveryCoreMetricIsSetWithUpstreamsLabels(t *testing.T) {
 		}
 		require.Greater(t, len(rows), 30)
 	}, busyFlags...)
+}
+
+func TestARequestGetsNoNodesThatANextLeaderCouldNotGiveBack(t *testing.T) {
+	with(t, func(r *rig) {
+		r.Group("a")
+		r.run(time.Second)
+		var down atomic.Bool
+		r.client.PrependReactor("*", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) {
+			return down.Load(), nil, errors.New("the API server is restarting")
+		})
+		down.Store(true)
+		r.Put(scene.NewPodTemplate("job", scene.CPU("7")), scene.NewRequest("job", autoscaling.AtomicScaleUpClass, 3, time.Now()))
+		r.Pod("web", scene.CPU("7"))
+		r.run(20 * time.Second)
+		require.Equal(t, 1, r.azure.NodeGroups()[0].Target, "only the pending pod gets a node")
+		down.Store(false)
+		r.run(2 * time.Minute)
+		require.Equal(t, 4, r.azure.NodeGroups()[0].Target)
+	}, "--enable-provisioning-requests")
 }
 
 func TestAStatusThatCouldNotBeWrittenIsNotLeftForAScanInterval(t *testing.T) {

@@ -48,4 +48,7 @@ func (l sharedState) Nodes() []*corev1.Node {
 
 func (l sharedState) Update(change func(*checkpoint.Checkpoint)) { l.update(change) }
 
-func (l sharedState) Persist(ctx context.Context) { l.publish(ctx) }
+func (l sharedState) Persist(ctx context.Context) bool {
+	l.publish(ctx)
+	return !l.publishFailed
+}

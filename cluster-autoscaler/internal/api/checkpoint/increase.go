@@ -34,6 +34,14 @@ func (c *Checkpoint) RecordIncreaseSent(increase cloud.Increase, now time.Time) 
 	group.Placeholders = append(group.Placeholders, Placeholders{Count: increase.To - increase.From, Since: now, Requested: true})
 }
 
+// RecordIncreaseCut corrects RecordIncreaseSent for an increase that is sent only in part, or not at all.
+func (c *Checkpoint) RecordIncreaseCut(increase cloud.Increase) {
+	group := c.NodeGroup(increase.NodeGroupID)
+	if group.Target, group.LatestPlaceholders().Count = increase.To, increase.To-increase.From; increase.To == increase.From {
+		group.StaleUntil, group.Unanswered = time.Time{}, false
+	}
+}
+
 // RecordIncreaseOutcome records what became of an increase of the plan that was made at planned.
 func (c *Checkpoint) RecordIncreaseOutcome(increase cloud.Increase, outcome cloud.Outcome, planned, now time.Time, policy *policy.Nodes) {
 	if outcome.Err == nil || outcome.Added > 0 || outcome.InDoubt() {

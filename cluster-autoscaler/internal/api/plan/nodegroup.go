@@ -78,6 +78,8 @@ type Increase struct {
 	Max   int    `json:"max"`
 	// Pods is how many pending pods the new nodes are for; none if they only make up the minimum.
 	Pods int `json:"pods"`
+	// IfStored is how many of the new nodes are added only once the checkpoint is stored, since it says how to give them back.
+	IfStored int `json:"ifStored,omitempty"`
 	// Unusable is as in cloud.Increase.
 	Unusable []string `json:"unusable,omitempty"`
 }

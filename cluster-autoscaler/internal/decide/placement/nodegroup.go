@@ -18,6 +18,8 @@ type NodeGroup struct {
 	// Zones is empty if the node group has no template node, or is skipped.
 	Zones    []*Zone
 	Upcoming []*Node
+	// IfStored is as in plan.Increase.
+	IfStored int
 	// Skipped is set after a panic.
 	Skipped *why.Reason
 }

@@ -148,7 +148,7 @@ func (p *Placement) Increases() (increases []plan.Increase) {
 	}
 	for _, g := range p.NodeGroups {
 		if nodes[g] > 0 {
-			increases = append(increases, plan.Increase{Group: g.ID, From: g.Target, To: g.Target + nodes[g], Max: g.Max, Pods: pods[g], Unusable: g.NotWorthStarting()})
+			increases = append(increases, plan.Increase{Group: g.ID, From: g.Target, To: g.Target + nodes[g], Max: g.Max, Pods: pods[g], IfStored: g.IfStored, Unusable: g.NotWorthStarting()})
 		}
 	}
 	return increases

@@ -109,7 +109,7 @@ func (r *Requests) scaleUp(q *request, pods []*demand.Pod, solve Solver) (obstac
 	}
 	added := lo.CountValuesBy(proposal.NewNodes, func(zone *placement.Zone) *placement.NodeGroup { return zone.Group })
 	for _, g := range r.placement.NodeGroups {
-		if added[g] > 0 {
+		if g.IfStored += added[g]; added[g] > 0 {
 			after := lo.FromPtr(lo.FirstOrEmpty(g.Nodes)).Arrived.UTC()
 			q.saved.Increases = append(q.saved.Increases, checkpoint.RequestIncrease{Group: g.ID, Nodes: added[g], At: r.state.Clock.Now, After: after})
 		}
