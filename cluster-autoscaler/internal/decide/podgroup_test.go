@@ -14,14 +14,12 @@ import (
 )
 
 func TestAGangKeepsItsNodes(t *testing.T) {
-	if options.KubernetesMinor < 36 {
-		t.Skip("a pod names its PodGroup from Kubernetes 1.36")
-	}
+	podsNameTheirGroup := options.KubernetesMinor >= 36
 	for _, c := range []struct {
 		flag     string
 		minCount int32
 		kept     bool
-	}{{"true", 2, true}, {"true", 1, false}, {"false", 2, false}} {
+	}{{"true", 2, podsNameTheirGroup}, {"true", 1, false}, {"false", 2, false}} {
 		s := New(t, "--enable-pod-group-support="+c.flag)
 		g := s.Group("a")
 		g.Node("n1")

@@ -206,7 +206,7 @@ func checkSettings(r *rig) {
 	}
 	expect(0, `(?s)all Kubernetes permissions are granted.*ok +group web`, web, "--as", full.User())
 	expect(1, `PROBLEM +no permission to create pods/eviction`, web, "--as="+narrow.User())
-	expect(1, `PROBLEM .*--enable-provisioning-requests`, web, "--enable-provisioning-requests")
+	expect(1, `PROBLEM .*--cloud-provider`, web, "--cloud-provider=aws")
 	expect(1, `(?s)PROBLEM +group ghost.*ok +group web`, web, "--nodes=0:1:ghost")
 	expect(1, `PROBLEM +group odd .*Standard_Unlisted`, odd)
 	expect(0, `ok +group web: 0 of Standard_D4s_v3, within 0 to 7`, "--deployment", r.file("deployment.yaml", `
