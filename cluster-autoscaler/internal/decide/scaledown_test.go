@@ -303,6 +303,24 @@ func TestARequestedRemovalSkipsOnlyTheThresholdAndTheTimer(t *testing.T) {
 	require.Contains(t, s.Decide().Node("n1").Reason.Message, "PodDisruptionBudget pdb")
 }
 
+func TestRecheckKnowsHowThePlanHasPackedThePods(t *testing.T) {
+	s := New(t)
+	g := s.Group("a")
+	// The plan tries b first, which stays in any case. Tried on a first, the large pod takes the only room for the picky one.
+	s.Pod("apart", CPU("4"), On(g.Node("a", Label("disk", "yes"), Label("only", "a")).Name), Selects("only", "a"))
+	s.Pod("db", CPU("5"), On(g.Node("b").Name))
+	s.Pod("large", CPU("2"), On(g.Node("old", Label("disk", "yes")).Name))
+	s.Pod("picky", CPU("1"), On("old"), Selects("disk", "yes"), Avoids("large", Host))
+	s.Decide()
+	deletions := s.After(10 * time.Minute).NodeDeletions
+	require.Len(t, deletions, 1)
+	s.Input.Deleting = map[string]plan.NodeDeletion{"old": deletions[0]}
+	_, pods := s.Decider.Node("old")
+	evict, stop := s.Decider.Recheck(s.Observe(), s.Now, deletions[0], pods)
+	require.Nil(t, stop)
+	require.Len(t, evict, 2)
+}
+
 func TestRecheck(t *testing.T) {
 	for name, c := range map[string]struct {
 		change  func(*Scene, *Group, *corev1.Node)

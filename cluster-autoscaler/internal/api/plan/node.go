@@ -4,6 +4,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -58,6 +59,8 @@ type NodeDeletion struct {
 	Requested  bool `json:"requested,omitempty"`
 	// Resumed is set if an earlier leader began the deletion.
 	Resumed bool `json:"resumed,omitempty"`
+	// Destinations names the node on which each of its pods has found room.
+	Destinations map[types.UID]string `json:"-"`
 	// DeviceDrivers are the DRA drivers that have pools on the node.
 	DeviceDrivers []string `json:"-"`
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -50,17 +51,26 @@ func (p *Pods) Empty() bool { return len(p.Evict) == 0 && p.Finishing == nil }
 // The node stays in the snapshot with its taint, as the real scheduler will see it during the drain: it is still a
 // domain for spread constraints then.
 func (s *Simulator) Relocate(node *clusterstate.Node, pods []*cluster.Pod, destinations *fit.NodeList) *why.Reason {
+	return s.RelocateWith(node, pods, func(pod *fit.Pod) *fit.Node { return s.snapshot.FirstFit(pod, destinations) })
+}
+
+// Empty taints the node in the snapshot and takes its pods off. It returns the placeholders among them.
+func (s *Simulator) Empty(node *clusterstate.Node) []*fit.Pod {
 	tainted := *node.Object
 	tainted.Spec.Taints = append(slices.Clip(tainted.Spec.Taints), corev1.Taint{Key: wellknown.ToBeDeletedTaint, Effect: corev1.TaintEffectNoSchedule})
-	removed := s.snapshot.RemovePods(node.Fit, &tainted)
+	return slices.DeleteFunc(s.snapshot.RemovePods(node.Fit, &tainted), func(pod *fit.Pod) bool { return !pod.Placeholder })
+}
 
+// RelocateWith is Relocate with any way of choosing a destination that the pod fits.
+func (s *Simulator) RelocateWith(node *clusterstate.Node, pods []*cluster.Pod, choose func(*fit.Pod) *fit.Node) *why.Reason {
+	placeholders := s.Empty(node)
 	left := LargestFirst(pods)
 	for len(left) > 0 {
 		var later []*cluster.Pod
 		var refused *fit.Pod
 		for _, source := range left {
 			pod := s.snapshot.Replacement(source)
-			if to := s.snapshot.FirstFit(pod, destinations); to != nil {
+			if to := choose(pod); to != nil {
 				s.snapshot.Place(pod, to)
 			} else if refused = pod; pod.Class.DependsOnOtherPods() {
 				// It may fit once the pods that it follows have moved.
@@ -74,17 +84,30 @@ func (s *Simulator) Relocate(node *clusterstate.Node, pods []*cluster.Pod, desti
 		}
 		left = later
 	}
-	for _, pod := range removed {
-		if !pod.Placeholder {
-			continue
-		}
-		to := s.snapshot.FirstFit(pod, destinations)
+	for _, pod := range placeholders {
+		to := choose(pod)
 		if to == nil {
 			return why.Because(why.NoPlaceForPod, "it holds room for %s, which fits on no other node", pod.Source.Key()).WithFix("that is a placeholder of a CapacityBuffer, a ProvisioningRequest or a pod to come")
 		}
 		s.snapshot.Place(pod, to)
 	}
 	return nil
+}
+
+// RelocateAsPlanned is Relocate for a deletion that has begun. First fit in another order can miss the packing that the plan
+// has found, and the node would then be tainted and untainted for ever. planned has a node's name for each pod.
+func (s *Simulator) RelocateAsPlanned(node *clusterstate.Node, pods []*cluster.Pod, planned map[types.UID]string) *why.Reason {
+	destinations, savepoint := s.Destinations(), s.snapshot.Savepoint()
+	if s.Relocate(node, pods, destinations) == nil {
+		return nil
+	}
+	s.snapshot.Rollback(savepoint)
+	return s.RelocateWith(node, pods, func(pod *fit.Pod) *fit.Node {
+		if to := s.snapshot.Node(planned[pod.Source.UID]); slices.Contains(destinations.Nodes(), to) && s.snapshot.Check(pod, to) == nil {
+			return to
+		}
+		return s.snapshot.FirstFit(pod, destinations)
+	})
 }
 
 // LargestFirst returns the pods in the order in which Relocate places them.

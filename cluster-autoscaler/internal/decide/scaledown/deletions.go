@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -88,6 +89,11 @@ func (p *planner) startDeletions(unneeded []*candidate) {
 			c.outcome.Reason = why.Because(why.Parallelism, "it waits for other drains").WithFix("raise --max-drain-parallelism")
 		default:
 			deletion := p.deletionOf(c.Node, c.pods.Empty())
+			for _, m := range c.moves {
+				if m.to != nil {
+					deletion.Destinations = lo.Assign(deletion.Destinations, map[types.UID]string{m.pod: m.to.Name()})
+				}
+			}
 			p.result.NodeDeletions = append(p.result.NodeDeletions, deletion)
 			if take(deletion); inVain != nil {
 				inVain.Nodes--

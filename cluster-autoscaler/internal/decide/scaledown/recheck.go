@@ -27,7 +27,7 @@ func Recheck(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Si
 		return nil, reason
 	}
 	// Evicted in the order in which they were placed, the pods are likelier to land as planned.
-	return drain.LargestFirst(found.Evict), drains.Relocate(node, found.Move, drains.Destinations())
+	return drain.LargestFirst(found.Evict), drains.RelocateAsPlanned(node, found.Move, deletion.Destinations)
 }
 
 // RecheckDrained says why the node's instance must not be deleted, or returns nil. The instance

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -65,6 +66,13 @@ type candidate struct {
 	requested bool
 	// slot is the node's place among the destinations, or -1.
 	slot int
+	// moves say where its pods have found room.
+	moves []move
+}
+
+type move struct {
+	pod types.UID
+	to  *fit.Node
 }
 
 // Plan finds the nodes that can all go together, and those of them whose time has come. It empties
@@ -170,7 +178,11 @@ func (p *planner) tryRemoving(c *candidate, destinations *fit.NodeList) (slow bo
 	if c.slot >= 0 {
 		destinations.Set(c.slot, nil)
 	}
-	return slow, p.drains.Relocate(c.Node, c.pods.Move, destinations)
+	return slow, p.drains.RelocateWith(c.Node, c.pods.Move, func(pod *fit.Pod) *fit.Node {
+		to := p.snapshot.FirstFit(pod, destinations)
+		c.moves = append(c.moves, move{pod.Source.UID, to})
+		return to
+	})
 }
 
 func toComplete(pod *cluster.Pod) *why.Reason {
