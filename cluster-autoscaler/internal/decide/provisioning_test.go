@@ -110,7 +110,7 @@ func TestAnAtomicRequestWaitsForAzure(t *testing.T) {
 	g.Nodes(1)
 	request(s, "a", atomic, 5)
 	result := written(s, s.Grow())
-	require.Equal(t, []plan.Increase{{Group: "a", From: 1, To: 5, Max: 10, Pods: 4}}, result.ScaleUp)
+	require.Equal(t, []plan.Increase{{Group: "a", From: 1, To: 5, Max: 10, Pods: 4, IfStored: 4}}, result.ScaleUp)
 	for _, withCheckpoint := range []bool{true, true} {
 		s.Restart(withCheckpoint)
 		result = written(s, s.After(5*time.Minute))
