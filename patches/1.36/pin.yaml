@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 23951109c3544567570e7b7c41fd693a1bbaa42d
-commit: 23951109c3544567570e7b7c41fd693a1bbaa42d
+ref: 83cebbbb3c05cf37d5b66e05c1c3d8b7a3748495
+commit: 83cebbbb3c05cf37d5b66e05c1c3d8b7a3748495
 regenerate: scripts/repin.sh
 check: make build
