@@ -243,6 +243,22 @@ func TestABookingThatHasLostItsRoomBuysNothingThroughAnotherRequest(t *testing.T
 	require.Empty(t, s.After(time.Second).Added())
 }
 
+func TestABookingWhoseNodeHasComeLeavesTheNextToItsRequest(t *testing.T) {
+	s := New(t, withRequests)
+	g := s.Group("a", Cores(4))
+	request(s, "a", atomic, 1, CPU("2500m"))
+	written(s, s.Grow())
+	created(g)
+	written(s, s.After(time.Second))
+	request(s, "b", atomic, 1)
+	require.Equal(t, Added{"a": 1}, written(s, s.Grow()).Added())
+	// The first node comes, and a pod takes it from the booking.
+	g.Instances[0].State, g.Instances[1].State = cloud.Creating, cloud.Running
+	s.Pod("web", On(g.Boot()[0].Name), CPU("3"))
+	g.Instances[1].State = cloud.Creating
+	require.Empty(t, s.After(time.Second).Added())
+}
+
 func TestConsumersReplacePlaceholders(t *testing.T) {
 	s := New(t, withRequests)
 	s.Group("a", Cores(4)).Nodes(1)

@@ -3,6 +3,8 @@ package placement
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -98,9 +100,20 @@ func (p *Placement) assignReservations(pods []*demand.Pod) (rooms []room) {
 	unmet := func(s checkpoint.PodCount) bool {
 		return !s.Placeholder && (queues[s.Class] == nil || s.Count < 1 || len(*queues[s.Class])-taken[s.Class] < s.Count)
 	}
+	// Placeholders are never scheduled, so only the number of nodes shows that the oldest of theirs have come.
+	surplus := lo.MapValues(free, func(nodes []*fit.Node, _ [2]string) int { return -len(nodes) })
 	for _, r := range p.reservations {
-		key := [2]string{r.Group, r.Zone}
-		for n := 0; n < r.Nodes && len(free[key]) > 0 && !slices.ContainsFunc(r.Pods, unmet); n++ {
+		if !slices.ContainsFunc(r.Pods, unmet) {
+			surplus[[2]string{r.Group, r.Zone}] += r.Nodes
+		}
+	}
+	for _, r := range p.reservations {
+		key, come := [2]string{r.Group, r.Zone}, 0
+		if lo.EveryBy(r.Pods, func(count checkpoint.PodCount) bool { return count.Placeholder }) {
+			come = lo.Clamp(surplus[key], 0, r.Nodes)
+			surplus[key] -= come
+		}
+		for n := come; n < r.Nodes && len(free[key]) > 0 && !slices.ContainsFunc(r.Pods, unmet); n++ {
 			for _, count := range r.Pods {
 				if count.Placeholder {
 					p.reserved = append(p.reserved, reservedRoom{free[key][0], count.Class, count.Count})
