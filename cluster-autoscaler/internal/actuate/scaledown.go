@@ -18,6 +18,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // aborted is the error of a deletion that a recheck stopped before any pod was evicted.
@@ -134,6 +135,9 @@ func (a *Actuator) deleteNode(ctx context.Context, deletion plan.NodeDeletion, a
 		return ctx.Err()
 	}
 
+	if err := a.awaitWatch(ctx, deletion.Node); err != nil {
+		return err
+	}
 	pods, err := a.podsOn(ctx, a.Client, deletion.Node)
 	if err != nil {
 		return err
@@ -149,6 +153,21 @@ func (a *Actuator) deleteNode(ctx context.Context, deletion plan.NodeDeletion, a
 		return ctx.Err()
 	}
 	return a.batcherOf(deletion).delete(ctx, deletion, arrived)
+}
+
+// maxWatchLag is how long a deletion waits for the watch to show its taint.
+const maxWatchLag = 30 * time.Second
+
+// awaitWatch makes sure that the watch has come as far as the taint. Volumes and PodDisruptionBudgets are known only from it.
+func (a *Actuator) awaitWatch(ctx context.Context, name string) error {
+	err := wait.PollUntilContextTimeout(ctx, time.Second/4, maxWatchLag, true, func(context.Context) (bool, error) {
+		node, _ := a.State.Node(name)
+		return node == nil || cluster.FindTaint(node, wellknown.ToBeDeletedTaint) != nil, nil
+	})
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("the watch has not shown the node's taint within %s, so what it shows is out of date", maxWatchLag)
+	}
+	return err
 }
 
 // awaitDeletionDelay gives other controllers the time that their annotations ask for, up to a limit.

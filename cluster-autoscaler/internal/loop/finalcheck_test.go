@@ -119,6 +119,20 @@ func TestANodeThatIsReadyAgainBehindALaggingWatchIsNotRemovedAsUnready(t *testin
 	}, "--max-bulk-soft-taint-count=0")
 }
 
+func TestNoNodeGoesOnTheWordOfAWatchThatHasNotShownItsTaint(t *testing.T) {
+	with(t, func(r *rig) {
+		r.Group("a").Node("n1")
+		r.run(time.Second)
+		r.client.PrependReactor("update", "nodes", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			node := action.(clienttesting.UpdateAction).GetObject()
+			return true, node, r.client.Tracker().Update(action.GetResource(), node, "")
+		})
+		r.run(12 * time.Minute)
+		require.Empty(t, r.actions())
+		require.Contains(t, r.events(), "Node n1 ScaleDownFailed")
+	})
+}
+
 func TestALeftoverTaintStaysWhileADeallocationCanStillLand(t *testing.T) {
 	with(t, func(r *rig) {
 		g := r.Group("a")
