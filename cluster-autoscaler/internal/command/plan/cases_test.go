@@ -7,12 +7,16 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 // savedCase is a case.json. Its folder also holds the cluster.yaml and azure.json to plan on.
 type savedCase struct {
 	What  string   `json:"what"`
 	Flags []string `json:"flags"`
+	// Since is the Kubernetes minor from which the scheduler has the feature. Before it, the decision must differ.
+	Since int `json:"since"`
 	// Want is the right decision. A key that is absent is not checked.
 	Want struct {
 		ScaleUp  map[string]int `json:"scaleUp"`
@@ -38,6 +42,10 @@ func TestSavedCases(t *testing.T) {
 
 			plan, _ := planned(t, append(c.Flags, "--cluster=cluster.yaml", "--azure=azure.json", "--azure=../../skus.json")...)
 			require.Empty(t, plan.Panics)
+			if options.KubernetesMinor < c.Since {
+				require.NotEqual(t, c.Want.ScaleUp, increases(plan), c.What)
+				return
+			}
 			if c.Want.ScaleUp != nil {
 				require.Equal(t, c.Want.ScaleUp, increases(plan), c.What)
 			}
