@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
+
+	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 const checkpointKey = "memory.json.gz"
@@ -99,6 +101,12 @@ func (c *cluster) checkSnapshot(text string) {
 	assertWhole(c.t, "policy", old["policy"], today["policy"])
 	// Its keys are random names, and the restart checks it.
 	delete(old, "memory")
+	if options.KubernetesMinor < 37 {
+		// The snapshot is from 1.37, whose API server fills this field in.
+		for _, driver := range old["objects"].(map[string]any)["csidrivers"].([]any) {
+			delete(driver.(map[string]any)["spec"].(map[string]any), "preventPodSchedulingIfMissing")
+		}
+	}
 	assert.Empty(c.t, missingKeys("snapshot", old, today))
 }
 
