@@ -10,6 +10,20 @@ import (
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
+func TestANewLeaderWaitsForTheNodesOfAGroupThatItCannotRead(t *testing.T) {
+	s := New(t)
+	a := s.Group("a")
+	s.Group("b")
+	s.Pods("web", 2, CPU("5"))
+	require.Equal(t, Added{"a": 2}, s.Grow().Added())
+	s.Restart(true)
+	a.Err, a.Template, a.Target, a.Instances = &cloud.Error{Class: cloud.Unreachable}, cloud.Template{}, 0, nil
+	s.Pod("web", CPU("5"))
+	require.Equal(t, Added{"b": 1}, s.After(time.Second).Added(), "only the third pod")
+	require.Equal(t, Added{"b": 1}, s.After(time.Minute).Added())
+	require.Equal(t, Added{"b": 3}, s.After(15*time.Minute).Added())
+}
+
 func TestPodsStopWaitingForAnUnansweredWriteToAGroupThatStaysUnreadable(t *testing.T) {
 	s := New(t)
 	a := s.Group("a")

@@ -32,6 +32,8 @@ type Placement struct {
 	// reservations are the last decision's, and reserved the room in them that is for placeholders.
 	reservations []checkpoint.Reservation
 	reserved     []reservedRoom
+	// withoutTemplate are the reservations whose nodes are upcoming, and cannot be simulated.
+	withoutTemplate []checkpoint.Reservation
 	// hasDestinations is set once they have been found, which a decision without any demand does not need.
 	hasDestinations bool
 	// copies numbers the copies of template nodes, so that each has its own name.

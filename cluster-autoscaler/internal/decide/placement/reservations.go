@@ -6,13 +6,14 @@ import (
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 )
 
 // Reservations says which pods are expected on the upcoming and new nodes, for the next decision.
 func (p *Placement) Reservations() (reservations []checkpoint.Reservation) {
-	ids := map[*fit.EquivalenceClass]string{}
+	reservations, ids := slices.Clone(p.withoutTemplate), map[*fit.EquivalenceClass]string{}
 	for _, node := range p.Upcoming {
 		if len(node.Pods) == 0 {
 			continue
@@ -126,4 +127,28 @@ func (p *Placement) assignReservations(pods []*demand.Pod) (rooms []room) {
 		}
 	}
 	return rooms
+}
+
+// awaitWithoutTemplate leaves pods waiting for the nodes that were added for them, although those cannot be simulated. A new leader
+// has no template node of an empty node group until it has read it, and the pods would get other nodes as well.
+func (p *Placement) awaitWithoutTemplate(pods []*demand.Pod) {
+	for _, g := range p.NodeGroups {
+		if g.Template != nil || len(g.UpcomingZones) == 0 {
+			continue
+		}
+		queues, upcoming := queuesByClass(lo.Reject(pods, func(pod *demand.Pod, _ int) bool { return pod.Placed })), len(g.UpcomingZones)
+		for _, r := range p.reservations {
+			if r.Nodes = min(r.Nodes, upcoming); r.Group != g.ID || r.Nodes <= 0 {
+				continue
+			}
+			upcoming, p.withoutTemplate = upcoming-r.Nodes, append(p.withoutTemplate, r)
+			for _, count := range r.Pods {
+				queue := queues[count.Class]
+				for n := 0; n < r.Nodes*count.Count && !count.Placeholder && queue != nil && len(*queue) > 0; n++ {
+					pod := (*queue)[0]
+					pod.Placed, pod.Outcome.Status, pod.Outcome.Group, pod.Outcome.Reason, *queue = true, plan.FitsUpcoming, g.ID, nil, (*queue)[1:]
+				}
+			}
+		}
+	}
 }

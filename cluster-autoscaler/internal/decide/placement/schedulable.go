@@ -40,6 +40,7 @@ func (p *Placement) addDestinations(pending []*demand.Pod) {
 	}
 	if len(p.reservations) > 0 {
 		p.fill(p.assignReservations(pending))
+		p.awaitWithoutTemplate(pending)
 	}
 }
 
