@@ -54,6 +54,21 @@ func TestAMachineThatCameWhileAzureWasUnreadableIsStillKnownToBeNew(t *testing.T
 	}
 }
 
+func TestAMachineOfAWriteThatWasGivenUpIsStillKnownToBeNew(t *testing.T) {
+	s := New(t)
+	g := s.Group("a")
+	pod := s.Pod("web")
+	asked := s.Now
+	s.GrowWith(&cloud.Error{Class: cloud.Unreachable})
+	s.Remove(pod)
+	s.After(time.Minute)
+	s.Now = s.Now.Add(time.Hour)
+	g.Create(1)
+	g.Instances[0].State, g.Instances[0].Created = cloud.Running, asked.Add(4*time.Second)
+	s.Decide()
+	require.Len(t, s.After(16*time.Minute).InstanceDeletions, 1)
+}
+
 func TestALaterIncreaseDoesNotHideThatAMachineIsOurs(t *testing.T) {
 	s := New(t)
 	g := s.Group("a")

@@ -96,6 +96,12 @@ type Placeholders struct {
 	Lost   bool      `json:"lost,omitempty"`
 }
 
+// GiveUpIncrease records that the latest increase, which got no answer, is no longer expected.
+func (g *NodeGroup) GiveUpIncrease() {
+	const remembered = 4
+	g.GivenUp, g.Unanswered = append(slices.Clone(g.GivenUp[max(len(g.GivenUp)-remembered+1, 0):]), g.LastIncrease), false
+}
+
 // PlaceholderCount returns how much of the target size has no instance yet.
 func (g *NodeGroup) PlaceholderCount() int {
 	return lo.SumBy(g.Placeholders, func(placeholders Placeholders) int { return placeholders.Count })

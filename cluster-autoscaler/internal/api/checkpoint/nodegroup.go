@@ -20,6 +20,8 @@ type NodeGroup struct {
 	StaleUntil time.Time `json:"doubted,omitzero"`
 	// Unanswered is true while Azure has neither accepted nor refused that increase, nor shown it.
 	Unanswered bool `json:"unanswered,omitempty"`
+	// GivenUp is when the last few increases were sent that got no answer and did not show. Azure may still have carried them out.
+	GivenUp []time.Time `json:"givenUp,omitempty"`
 	// TransientFailures counts the increases in a row that met a fault which may pass.
 	TransientFailures int `json:"setbacks,omitempty"`
 	// Placeholders is the part of the target that has no instance yet, oldest first.

@@ -19,6 +19,7 @@ func (b *builder) trackTarget(group *NodeGroup) {
 			// The increase got no answer and has not shown up, so it counts as refused.
 			b.saved.ScaleUp.CancelAttempts(group.ID, saved.LastIncrease)
 			saved.LatestPlaceholders().Count = 0
+			saved.GiveUpIncrease()
 		}
 		saved.Target, saved.StaleUntil, saved.Unanswered = group.Target, time.Time{}, false
 		return
@@ -27,7 +28,8 @@ func (b *builder) trackTarget(group *NodeGroup) {
 	group.Target = max(group.Target, saved.Target)
 	if saved.Unanswered && b.Clock.Elapsed(saved.StaleUntil, unreadableWait) {
 		// It still counts towards the limits, but its pods no longer wait for it.
-		saved.LatestPlaceholders().Lost, saved.Unanswered = true, false
+		saved.LatestPlaceholders().Lost = true
+		saved.GiveUpIncrease()
 		b.saved.ScaleUp.CancelAttempts(group.ID, saved.LastIncrease)
 	}
 }

@@ -27,7 +27,7 @@ func (b *builder) isBeingCreated(group *NodeGroup, instance *cloud.Instance) boo
 		// An instance can come up, or fail, between two lists. If it came with our increase, the gap may be any length.
 		ours := slices.ContainsFunc(group.saved.Placeholders, func(p checkpoint.Placeholders) bool {
 			return p.Requested && p.Count > 0 && instance.Created.Sub(p.Since).Abs() < b.Policy.Nodes.MaxProvisionTime
-		})
+		}) || slices.ContainsFunc(group.saved.GivenUp, func(sent time.Time) bool { return instance.Created.Sub(sent).Abs() < unreadableWait })
 		return !newest.IsZero() && instance.Created.After(newest) && (ours || !b.Clock.Elapsed(instance.Created, b.Policy.Nodes.MaxProvisionTime))
 	}
 }
