@@ -259,6 +259,21 @@ func TestABookingWhoseNodeHasComeLeavesTheNextToItsRequest(t *testing.T) {
 	require.Empty(t, s.After(time.Second).Added())
 }
 
+func TestAPodThatIsBackedOffTakesNoNodeFromARequest(t *testing.T) {
+	s := New(t, withRequests)
+	g := s.Group("a", Cores(4)).Sized(0, 2)
+	s.Pod("refused", CPU("3"))
+	s.Grow()
+	s.Now = s.Now.Add(time.Minute)
+	g.Boot()
+	for range 3 {
+		s.After(3 * time.Minute)
+	}
+	request(s, "a", atomic, 2)
+	require.Equal(t, Added{"a": 1}, written(s, s.Grow()).Added())
+	require.Equal(t, accepted, conditionsOf(written(s, s.After(time.Second)), "a"))
+}
+
 func TestConsumersReplacePlaceholders(t *testing.T) {
 	s := New(t, withRequests)
 	s.Group("a", Cores(4)).Nodes(1)

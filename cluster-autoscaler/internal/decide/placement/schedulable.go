@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"slices"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
@@ -77,7 +79,7 @@ func (p *Placement) PlaceAll(pods []*demand.Pod) {
 // FirstFit is the snapshot's, less the nodes that the pod's restrictions exclude.
 func (p *Placement) FirstFit(pod *demand.Pod, nodes *fit.NodeList) *fit.Node {
 	node := p.Snapshot.FirstFit(pod.Pod, nodes)
-	if !pod.Restrictions.Excludes(node) {
+	if !p.excludes(pod, node) {
 		return node
 	}
 	for _, node := range nodes.Nodes() {
@@ -89,5 +91,22 @@ func (p *Placement) FirstFit(pod *demand.Pod, nodes *fit.NodeList) *fit.Node {
 }
 
 func (p *Placement) fits(pod *demand.Pod, node *fit.Node) bool {
-	return !pod.Restrictions.Excludes(node) && p.Snapshot.Check(pod.Pod, node) == nil
+	return !p.excludes(pod, node) && p.Snapshot.Check(pod.Pod, node) == nil
+}
+
+// excludes also keeps a pod off the upcoming nodes of a node group that it is backed off from, if they are for placeholders. It
+// would not run there either, and a request that had lost the room would give its nodes back and add others, without end.
+func (p *Placement) excludes(pod *demand.Pod, node *fit.Node) bool {
+	if pod.Restrictions == nil {
+		return false
+	}
+	upcoming := p.byFit[node]
+	return pod.Restrictions.Excludes(node) ||
+		upcoming != nil && !pod.Placeholder && pod.Restrictions.BackedOff[upcoming.Zone.Group.ID] != nil && p.reservesForPlaceholders(upcoming.Zone.Group)
+}
+
+func (p *Placement) reservesForPlaceholders(g *NodeGroup) bool {
+	return slices.ContainsFunc(p.reservations, func(r checkpoint.Reservation) bool {
+		return r.Group == g.ID && slices.ContainsFunc(r.Pods, func(count checkpoint.PodCount) bool { return count.Placeholder })
+	})
 }
