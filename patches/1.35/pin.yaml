@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 83cebbbb3c05cf37d5b66e05c1c3d8b7a3748495
-commit: 83cebbbb3c05cf37d5b66e05c1c3d8b7a3748495
+ref: f0dacf5056fdc422adbccc495ede8c1e94e9ff60
+commit: f0dacf5056fdc422adbccc495ede8c1e94e9ff60
 regenerate: scripts/repin.sh
 check: make build
