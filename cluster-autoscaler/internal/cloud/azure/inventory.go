@@ -222,8 +222,10 @@ func (inv *inventory) nodeGroupError(g *nodeGroup, now time.Time) *cloud.Error {
 		return err
 	}
 	// A write that got no answer may have landed since the last read.
-	if now.Before(g.state.unconfirmedUntil) && list.err != nil && r.sizeRead.err != nil {
-		return r.sizeRead.err
+	if listErr := list.failsOrHangs(now); listErr != nil && now.Before(g.state.unconfirmedUntil) {
+		if err := cmp.Or(r.sizeRead.failsOrHangs(now), lo.Ternary(r.sizeRead.at.Before(list.underWaySince), listErr, nil)); err != nil {
+			return err
+		}
 	}
 	if r.instancesRead.at.IsZero() {
 		return errNotRead

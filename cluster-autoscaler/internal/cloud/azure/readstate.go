@@ -30,6 +30,8 @@ type readState struct {
 	at time.Time
 	// wanted asks for a read at the next refresh.
 	wanted bool
+	// underWaySince is when the read that a refresh is waiting for began.
+	underWaySince time.Time
 
 	err                   *cloud.Error
 	failures              int
@@ -64,6 +66,14 @@ func (r *readState) unknown(now time.Time) *cloud.Error {
 		return r.err
 	}
 	return nil
+}
+
+var errReadHangs = &cloud.Error{Class: cloud.Unreachable, Message: "Azure has not answered a read yet"}
+
+// failsOrHangs says why the last good answer is not being renewed, or is nil if it is.
+func (r *readState) failsOrHangs(now time.Time) *cloud.Error {
+	hangs := !r.underWaySince.IsZero() && now.Sub(r.underWaySince) >= usualWaits.read
+	return cmp.Or(r.err, lo.Ternary(hangs, errReadHangs, nil))
 }
 
 // reuseIfEqual returns old if it says the same as latest, so that an unchanged node group stays identical.

@@ -140,7 +140,10 @@ func (p *Provider) refreshList(ctx context.Context, list *resourceList, isDue fu
 	var due bool
 	var tick uint64
 	if p.locked(func() { due, tick = isDue(now), p.nextTick() }); due {
-		p.runTask(ctx, list, wait, readTimeout, func(ctx context.Context) { p.readList(ctx, list, tick, now) })
+		p.runTask(ctx, list, wait, readTimeout, func(ctx context.Context) {
+			defer p.markUnderWay(&list.read, now)()
+			p.readList(ctx, list, tick, now)
+		})
 	}
 }
 
@@ -150,12 +153,20 @@ func (p *Provider) refreshSizes(ctx context.Context, now time.Time, wait time.Du
 		for _, r := range p.managed() {
 			if !r.writing && p.sizeDue(r, now) {
 				jobs = append(jobs, func() {
-					p.runTask(ctx, &r.sizeRead, wait, readTimeout, func(ctx context.Context) { _ = p.readSize(ctx, r, now, false) })
+					p.runTask(ctx, &r.sizeRead, wait, readTimeout, func(ctx context.Context) {
+						defer p.markUnderWay(&r.sizeRead, now)()
+						_ = p.readSize(ctx, r, now, false)
+					})
 				})
 			}
 		}
 	})
 	p.inParallel(jobs)
+}
+
+func (p *Provider) markUnderWay(read *readState, began time.Time) (done func()) {
+	p.locked(func() { read.underWaySince = began })
+	return func() { p.locked(func() { read.underWaySince = time.Time{} }) }
 }
 
 // minGetInterval spares the small bucket of a resource's own GET while it stands in for the list.

@@ -378,3 +378,23 @@ func TestTheSizeIsUnknownIfReadsFailWhileAWriteCanStillLand(t *testing.T) {
 		assert.NotNil(r, r.group("a").Err)
 	})
 }
+
+func TestAReadThatHangsDoesNotHideAWriteThatLandsLate(t *testing.T) {
+	for name, routes := range map[string][]armsim.Route{"the list": on(armsim.ListScaleSets), "every read": armsim.Reads} {
+		t.Run(name, func(t *testing.T) {
+			simulateWith(t, armsim.Options{}, func(r *rig) {
+				r.sim.AddScaleSet(armsim.ScaleSet{Name: "a", Size: d2, Capacity: 1})
+				r.start("0:9:a")
+				r.sim.Inject(armsim.Fault{Routes: on(armsim.PutScaleSet), Times: 1, Error: armsim.ServerError, EffectAfter: 10 * time.Second})
+				require.True(r, r.increase("a", 1).InDoubt())
+				r.run(time.Second)
+				require.Nil(r, r.group("a").Err)
+				r.sim.Inject(armsim.Fault{Routes: routes, Hang: armsim.Forever})
+				time.Sleep(15 * time.Second)
+				_ = r.Refresh(r.ctx)
+				group := r.group("a")
+				assert.True(r, group.Err != nil || group.Target == 2, "the size from before the write stands as known")
+			})
+		})
+	}
+}
