@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: f0dacf5056fdc422adbccc495ede8c1e94e9ff60
-commit: f0dacf5056fdc422adbccc495ede8c1e94e9ff60
+ref: a5b80a5552a7431d01288b1ab038a6aecbdb0474
+commit: a5b80a5552a7431d01288b1ab038a6aecbdb0474
 regenerate: scripts/repin.sh
 check: make build
