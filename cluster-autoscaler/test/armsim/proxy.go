@@ -35,7 +35,7 @@ type Server struct {
 // Serve starts a proxy on a free loopback port. Close it when done.
 func (s *Sim) Serve() (*Server, error) {
 	opts := s.Options()
-	server := &Server{sim: s, hosts: []string{opts.ARMHost, opts.LoginHost}, roots: x509.NewCertPool()}
+	server := &Server{sim: s, hosts: []string{opts.ARMHost, opts.LoginHost, PricesHost}, roots: x509.NewCertPool()}
 	certificate, caPEM, err := newCertificate(server.hosts)
 	if err != nil {
 		return nil, fmt.Errorf("make the simulator's certificate: %w", err)

@@ -97,7 +97,7 @@ var routes = []struct {
 // Do makes a Sim a transport of the Azure SDK.
 func (s *Sim) Do(req *http.Request) (*http.Response, error) { return s.RoundTrip(req) }
 
-// RoundTrip answers a request in-process. It refuses any host but the Sim's own two.
+// RoundTrip answers a request in-process. It refuses any host but the Sim's own.
 func (s *Sim) RoundTrip(req *http.Request) (*http.Response, error) {
 	r := &request{Request: req}
 	if req.Body != nil {
@@ -157,6 +157,8 @@ func (s *Sim) dispatch(r *request) (response, error) {
 		return s.managedIdentity(r), nil
 	case strings.EqualFold(host, s.opts.LoginHost):
 		return s.login(r), nil
+	case strings.EqualFold(host, PricesHost):
+		return s.listPrices(r), nil
 	case !strings.EqualFold(host, s.opts.ARMHost):
 		return response{}, fmt.Errorf("armsim: host %s is not simulated", host)
 	case r.URL.Path == "/metadata/endpoints":

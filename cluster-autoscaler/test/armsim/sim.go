@@ -1,5 +1,5 @@
 // Package armsim simulates the parts of Azure Resource Manager that an autoscaler uses: scale
-// sets, AKS VMs pools, SKUs, long-running operations, tokens, throttling and quota.
+// sets, AKS VMs pools, SKUs, long-running operations, tokens, throttling, quota and retail prices.
 //
 // A Sim has no goroutine of its own, and no timer but that of Fault.Hang. Its state catches up
 // with Options.Now whenever it is asked something, so it runs the same on a real clock, a fake
@@ -89,7 +89,7 @@ type Options struct {
 	Location             string
 	ClusterName          string
 	ClusterResourceGroup string
-	// ARMHost and LoginHost are the only names that the Sim answers to.
+	// ARMHost and LoginHost are the only names that the Sim answers to, besides PricesHost.
 	ARMHost, LoginHost string
 	// PageSize is the length of a list's pages.
 	PageSize int
@@ -154,6 +154,10 @@ type Sim struct {
 	late     []lateEffect
 	failures []*OperationFailure
 	buckets  map[string]*bucket
+
+	prices      []Price
+	priceFaults [][2]int
+	priceCalls  []PriceCall
 
 	calls  []Call
 	writes []Write
