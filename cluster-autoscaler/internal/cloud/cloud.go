@@ -44,6 +44,9 @@ type Provider interface {
 	// out whether they have been stopped, which Azure's usual lists show late or not at all.
 	WatchPower(providerIDs []string)
 
+	// WatchQuota says that a pod waits for a core quota, which is then read more often.
+	WatchQuota()
+
 	// Changed signals, without queueing, that a background operation has ended.
 	Changed() <-chan struct{}
 }
@@ -123,6 +126,12 @@ type NodeGroup struct {
 
 	Template  Template  `json:"template"`
 	Overrides Overrides `json:"overrides,omitzero"`
+
+	// Price is nil if it is unknown. PricePending is then set until the prices API has answered.
+	Price        *Price `json:"price,omitempty"`
+	PricePending bool   `json:"pricePending,omitempty"`
+	// Quotas are those that a new VM draws on, as far as they have been read.
+	Quotas []CoreQuota `json:"quotas,omitempty"`
 
 	// IncreaseFailure and DeleteFailure are the latest accepted operations that failed afterwards.
 	IncreaseFailure *Failure `json:"growFailure,omitempty"`

@@ -211,6 +211,7 @@ func (c *stubCloud) IncreaseSize(_ context.Context, increases []cloud.Increase) 
 }
 
 func (c *stubCloud) WatchPower([]string) {}
+func (c *stubCloud) WatchQuota()         {}
 
 func (c *stubCloud) DeallocateInstances(context.Context, string, []string, cloud.Confirm) error {
 	return cmp.Or(c.deleteErr, &cloud.Error{Message: "the stub deallocates nothing"})

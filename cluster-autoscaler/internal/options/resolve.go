@@ -51,6 +51,7 @@ func (c *commandLine) resolve() {
 
 	c.resolveLimits()
 	c.note(c.resolveExpanders())
+	c.resolvePrices()
 	c.note(c.resolveDrainPriorities())
 	c.note(c.checkSchedulers())
 	c.note(c.checkElection())
@@ -112,15 +113,13 @@ func (c *commandLine) resolveExpanders() error {
 	chain := strings.Split(text, ",")
 	for i, name := range chain {
 		switch name {
-		case "least-waste", "least-nodes", "most-pods", "priority", "random":
-		case "price":
-			return invalid("expander", text, "price is not available on Azure; use least-waste or priority")
+		case "least-waste", "least-nodes", "most-pods", "priority", "price", "random":
 		case "grpc":
 			if server := c.options.Expander; server.URL == "" || server.CertFile == "" {
 				return invalid("expander", text, "grpc needs --grpc-expander-url and --grpc-expander-cert")
 			}
 		default:
-			return invalid("expander", text, "unknown name %q; want least-waste, least-nodes, most-pods, priority, grpc or random, joined by commas with no spaces", name)
+			return invalid("expander", text, "unknown name %q; want least-waste, least-nodes, most-pods, priority, price, grpc or random, joined by commas with no spaces", name)
 		}
 		if slices.Contains(chain[:i], name) {
 			return invalid("expander", text, "%s is named twice", name)

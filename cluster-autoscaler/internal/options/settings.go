@@ -30,7 +30,7 @@ func AddedSinceFirstRelease() (added policy.Policy) {
 	table(&o, &unparsed{})
 	added.Nodes.MaxUnregisteredDeletions = o.Policy.Nodes.MaxUnregisteredDeletions
 	added.ScaleUp.MaxUnusedNodes, added.ScaleUp.WorkloadBackoff = o.Policy.ScaleUp.MaxUnusedNodes, o.Policy.ScaleUp.WorkloadBackoff
-	added.Demand = o.Policy.Demand
+	added.Demand, added.Consolidation = o.Policy.Demand, o.Policy.Consolidation
 	return added
 }
 
@@ -69,6 +69,13 @@ type Cloud struct {
 	SKUFile       string
 	Nodes         []string
 	AutoDiscovery []string
+
+	PriceFile string
+	// Currency is in upper case, or "" if no flag names one.
+	Currency      string
+	PriceDiscount float64
+	// WantsPrices and CheckQuota are also set by the features that need them.
+	WantsPrices, CheckQuota bool
 }
 
 // Loop says how loop iterations run.

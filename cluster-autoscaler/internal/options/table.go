@@ -26,6 +26,7 @@ type unparsed struct {
 func table(o *Options, u *unparsed) []topic {
 	pods, nodes, localStorage := &o.Policy.Pods, &o.Policy.Nodes, &o.Policy.LocalStorage
 	demand, scaleUp, scaleDown := &o.Policy.Demand, &o.Policy.ScaleUp, &o.Policy.ScaleDown
+	consolidation := &o.Policy.Consolidation
 	return append([]topic{
 		{"Azure and node groups", []flag{
 			acts("cloud-provider", &u.provider, "azure", "The cloud. Any value but azure stops start-up."),
@@ -61,7 +62,7 @@ func table(o *Options, u *unparsed) []topic {
 			acts("pod-injection-limit", &demand.InjectionLimit, 5000, "Such pods are counted only until so many pods in all are without room."),
 		}},
 		{"Scale-up", []flag{
-			acts("expander", &u.expander, "least-waste", "How to choose among node groups: a comma-separated chain of least-waste, least-nodes, most-pods, priority, grpc and random. The name price stops start-up."),
+			acts("expander", &u.expander, "least-waste", "How to choose among node groups: a comma-separated chain of least-waste, least-nodes, most-pods, priority, price, grpc and random."),
 			acts("grpc-expander-url", &o.Expander.URL, "", "The gRPC expander's server, as HOST:PORT."),
 			acts("grpc-expander-cert", &o.Expander.CertFile, "", "Path of a PEM file with the root certificates that vouch for that server."),
 			acts("max-nodes-per-scaleup", &scaleUp.MaxNodesPerScaleUp, 1000, "Most nodes that one scale-up adds."),
@@ -74,6 +75,18 @@ func table(o *Options, u *unparsed) []topic {
 			acts("memory-difference-ratio", &scaleUp.MemoryRatio, 0.015, "Share by which the memory capacity of similar node groups may differ."),
 			acts("max-allocatable-difference-ratio", &scaleUp.MaxAllocatableRatio, 0.05, "Share by which the allocatable resources of similar node groups may differ."),
 			acts("max-free-difference-ratio", &scaleUp.MaxFreeRatio, 0.05, "Share by which the free resources of similar node groups may differ."),
+		}},
+		{"Prices and consolidation", []flag{
+			acts("report-cost", &o.Cloud.WantsPrices, false, "Read prices for the metrics and for plan, and change no decision. --expander=price and --consolidate read them too.").onlyOurs(),
+			acts("azure-price-file", &o.Cloud.PriceFile, "", "Path of saved answers of the Retail Prices API. Its prices outrank the API's.").onlyOurs(),
+			acts("price-currency", &o.Cloud.Currency, "", "The currency of all prices, such as EUR. The default is that of the file, or else USD.").onlyOurs(),
+			acts("price-discount", &o.Cloud.PriceDiscount, 0, "Percentage off the list prices of regular VMs. It does not apply to Spot VMs or to a price in a tag.").onlyOurs(),
+			acts("azure-check-quota", &o.Cloud.CheckQuota, false, "Read the subscription's core quotas, and keep scale-ups within them. The default is true with --expander=price or --consolidate.").onlyOurs(),
+			acts("consolidate", &consolidation.Enabled, false, "Replace nodes by cheaper ones from any node group, or by none.").onlyOurs(),
+			acts("consolidate-min-saving", &consolidation.MinSaving, 10, "Percentage of the removed nodes' price that a replacement must save. From Spot to Spot it is at least 30.").onlyOurs(),
+			acts("consolidate-budget", &consolidation.Budget, 10, "Percentage of the nodes, rounded up, that may be unready or being replaced or removed when a replacement starts.").onlyOurs(),
+			repeats("consolidate-quiet-hours", &consolidation.QuietHours, "When no replacement starts, as a cron schedule in UTC and a duration, such as '0 9 * * 1-5 8h'.").onlyOurs(),
+			acts("consolidate-backoff-duration", &consolidation.Backoff, 30*minute, "Time for which the nodes of a failed replacement are left alone. It doubles with each failure, up to a day.").onlyOurs(),
 		}},
 		{"Cluster limits", []flag{
 			acts("max-nodes-total", &o.Policy.Limits.MaxNodes, 0, "Node count at which scale-ups stop. 0 is no limit."),

@@ -59,6 +59,7 @@ func otherValue(row flag) string {
 	special := map[string]string{
 		"expander": "priority", "cores-total": "1:2", "memory-total": "1:2", "gpu-total": "a:1:2",
 		"drain-priority-config": "0:5", "address": ":1", "logging-format": "json", "stderrthreshold": "warning",
+		"price-currency": "EUR", "consolidate-quiet-hours": "0 9 * * * 8h",
 	}
 	if value, ok := special[row.name]; ok {
 		return value

@@ -13,11 +13,12 @@ type Checkpoint struct {
 	ScaleDown    ScaleDown             `json:"scaleDown,omitzero"`
 	// ProvisioningRequests is by UID.
 	ProvisioningRequests map[string]*ProvisioningRequest `json:"provisioningRequests,omitempty"`
+	Consolidation        Consolidation                   `json:"consolidation,omitzero"`
 }
 
 // Clone returns a copy to modify. It shares the parts that are only ever replaced as a whole.
 func (c *Checkpoint) Clone() *Checkpoint {
-	clone := &Checkpoint{LocalStorage: c.LocalStorage.clone(), ScaleUp: c.ScaleUp.clone(), ScaleDown: c.ScaleDown.clone()}
+	clone := &Checkpoint{LocalStorage: c.LocalStorage.clone(), ScaleUp: c.ScaleUp.clone(), ScaleDown: c.ScaleDown.clone(), Consolidation: c.Consolidation.clone()}
 	for id, group := range c.NodeGroups {
 		if group != nil {
 			*clone.NodeGroup(id) = group.clone()

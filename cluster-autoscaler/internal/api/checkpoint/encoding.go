@@ -60,12 +60,12 @@ func Decode(data []byte, gap time.Duration) (*Checkpoint, error) {
 		// Our provider does not know of that process's writes, so it cannot tell a stale read.
 		group.StaleUntil = group.LastIncrease.Add(staleReads)
 		if gap > maxGap {
-			// An instance without a node may have had one in between.
-			group.Unregistered = nil
+			// An instance without a node may have had one in between, and evictions may have been far apart.
+			group.Unregistered, group.Spot.Running = nil, nil
 		}
 	}
 	if gap > maxGap {
-		c.ScaleDown.Unneeded, c.ScaleDown.Decided = nil, false
+		c.ScaleDown.Unneeded, c.ScaleDown.Decided, c.Consolidation.Planned = nil, false, nil
 	}
 	return c, nil
 }

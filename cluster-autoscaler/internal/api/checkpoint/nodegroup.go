@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
 )
 
 // NodeGroup is what is known of one node group beyond what Azure shows.
@@ -39,8 +40,20 @@ type NodeGroup struct {
 	Newest time.Time `json:"newest,omitzero"`
 	// UnregisteredDeletions is when instances were given up that we did not see being created.
 	UnregisteredDeletions []time.Time `json:"unregisteredDeletions,omitempty"`
+	// Price is the last that was known for VMs of PricedSize.
+	Price      *cloud.Price `json:"price,omitempty"`
+	PricedSize string       `json:"pricedSize,omitempty"`
+	Spot       Spot         `json:"spot,omitzero"`
 	// Missing is since when the node group has not been among the provider's.
 	Missing time.Time `json:"missing,omitzero"`
+}
+
+// Spot follows the evictions of a node group's VMs. Its lists are only ever replaced as a whole.
+type Spot struct {
+	// Running are the instances that we did not mean to end.
+	Running       []string    `json:"running,omitempty"`
+	Evictions     []time.Time `json:"evictions,omitempty"`
+	UnstableUntil time.Time   `json:"unstableUntil,omitzero"`
 }
 
 // UnregisteredInstance is the time that an instance has been waited for.

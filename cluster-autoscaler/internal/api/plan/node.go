@@ -37,6 +37,10 @@ type NodeOutcome struct {
 	Empty         bool      `json:"empty,omitempty"`
 	// Reason is what keeps the node. It is nil only if its deletion starts now.
 	Reason *why.Reason `json:"reason,omitempty"`
+	// NotReplaced says why consolidation keeps it too, if this decision has searched.
+	NotReplaced *why.Reason `json:"notReplaced,omitempty"`
+	// Underutilized is set if its utilization alone would let scale-down remove it.
+	Underutilized bool `json:"-"`
 
 	Object *corev1.Node `json:"-"`
 }
@@ -61,6 +65,9 @@ type NodeDeletion struct {
 	Resumed bool `json:"resumed,omitempty"`
 	// Destinations names the node on which each of its pods has found room.
 	Destinations map[types.UID]string `json:"-"`
+	// Replacement is the ID of the one that it is part of, if any. Its drain then waits for the deletions of the nodes in After.
+	Replacement string   `json:"replacement,omitempty"`
+	After       []string `json:"after,omitempty"`
 	// DeviceDrivers are the DRA drivers that have pools on the node.
 	DeviceDrivers []string `json:"-"`
 }

@@ -27,6 +27,11 @@ type NodeGroupStatus struct {
 	// Deallocates and Busy are as in cloud.NodeGroup.
 	Deallocates bool   `json:"deallocates,omitempty"`
 	Busy        string `json:"busy,omitempty"`
+	// Price and Quotas are as in cloud.NodeGroup. CostPerHour is that of its VMs, and Unstable says why they are unlikely to last.
+	Price       *cloud.Price      `json:"price,omitempty"`
+	CostPerHour cloud.Money       `json:"costPerHour,omitempty"`
+	Unstable    *why.Reason       `json:"unstable,omitempty"`
+	Quotas      []cloud.CoreQuota `json:"quotas,omitempty"`
 	// TemplateDifferences are between what the configuration predicts and the node group's newest node.
 	TemplateDifferences []TemplateDifference `json:"templateDifferences,omitempty"`
 

@@ -43,6 +43,11 @@ type Plan struct {
 	CapacityQuotas       []QuotaOutcome   `json:"capacityQuotas,omitempty"`
 	InjectedPods         InjectedPods     `json:"injectedPods,omitzero"`
 
+	// Cost is nil if no node group has a price, and Replacements if consolidation is off.
+	Cost              *Cost              `json:"cost,omitempty"`
+	Replacements      []Replacement      `json:"replacements,omitzero"`
+	ReplacementEvents []ReplacementEvent `json:"-"`
+
 	FailedScaleUps []FailedScaleUp `json:"failures,omitempty"`
 	Notices        []why.Notice    `json:"notices,omitempty"`
 	Panics         []why.Panic     `json:"panics,omitempty"`
@@ -77,7 +82,7 @@ type Phase struct {
 
 // HasActions reports whether carrying the plan out changes anything.
 func (p *Plan) HasActions() bool {
-	return len(p.ScaleUp)+len(p.NodeDeletions)+len(p.InstanceDeletions)+len(p.Untaint)+len(p.AddSoftTaint)+len(p.RemoveSoftTaint) > 0
+	return len(p.ScaleUp)+len(p.NodeDeletions)+len(p.InstanceDeletions)+len(p.Untaint)+len(p.AddSoftTaint)+len(p.RemoveSoftTaint)+len(p.ReplacementEvents) > 0
 }
 
 // NodeGroup returns the status of the node group with that ID, or nil.

@@ -19,6 +19,13 @@ type Policy struct {
 	ScaleUp      ScaleUp      `json:"scaleUp"`
 	ScaleDown    ScaleDown    `json:"scaleDown"`
 	LocalStorage LocalStorage `json:"localStorage"`
+
+	Consolidation Consolidation `json:"consolidation,omitzero"`
+}
+
+// UsesPrices reports whether prices can change a decision.
+func (p *Policy) UsesPrices() bool {
+	return p.Consolidation.Enabled || slices.Contains(p.ScaleUp.Expanders, "price")
 }
 
 // Pods says which pending pods ask for a node.

@@ -20,6 +20,7 @@ const (
 	TemplateNodeLabel   = AnnotationPrefix + "template-node"
 	DelayDeletionPrefix = "delay-deletion." + AnnotationPrefix
 	GPULabel            = AKSPrefix + "accelerator"
+	DoNotDisrupt        = "karpenter.sh/do-not-disrupt"
 	SelectedNode        = "volume.kubernetes.io/selected-node"
 )
 

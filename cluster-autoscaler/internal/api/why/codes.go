@@ -46,6 +46,8 @@ const (
 	MaxMemoryTotal           = "MaxMemoryTotal"           // The cluster is at the maximum of `--memory-total`.
 	MaxGPUsTotal             = "MaxGPUsTotal"             // The cluster is at the maximum of `--gpu-total`.
 	CapacityQuota            = "CapacityQuota"            // A CapacityQuota that selects its nodes is used up, or the quotas cannot be read.
+	CoreQuota                = "CoreQuota"                // One of the subscription's core quotas has no room for another of its VMs.
+	SpotUnstable             = "SpotUnstable"             // Azure evicts many of its Spot VMs, or its maximum price is too low, so others are preferred. This is also a Warning event on the status ConfigMap.
 	ExpanderRefused          = "ExpanderRefused"          // The gRPC expander has chosen none of the node groups.
 	NodesUnused              = "NodesUnused"              // Its new nodes could not run this workload, so it is in backoff for the workload.
 	ZoneAttemptsSpent        = "ZoneAttemptsSpent"        // Its new nodes came in other zones than this workload needs.
@@ -90,4 +92,16 @@ const (
 	PodToComplete             = "PodToComplete"             // A pod with `safe-to-evict: on-completion` still runs on it.
 	Cooldown                  = "Cooldown"                  // One of the `--scale-down-delay-after-*` delays is running, or new pods are arriving.
 	Parallelism               = "Parallelism"               // As many nodes are being deleted or drained as the flags allow.
+)
+
+// Why a node is not replaced. Most of the reasons that keep it from scale-down apply too.
+const (
+	BeingReplaced             = "BeingReplaced"             // It is an old or a new node of a replacement that is under way.
+	NoPrice                   = "NoPrice"                   // Its node group has no price.
+	SavingTooSmall            = "SavingTooSmall"            // The cheapest other nodes for its pods save less than `--consolidate-min-saving`.
+	PreferenceLost            = "PreferenceLost"            // Pods that prefer to be spread would be in fewer zones, or on one node.
+	ReplacedBefore            = "ReplacedBefore"            // It has replaced other nodes, or one of its pods has been moved twice.
+	ReplacementFailedRecently = "ReplacementFailedRecently" // Its last replacement failed less than `--consolidate-backoff-duration` ago, or a multiple of that.
+	QuietHours                = "QuietHours"                // It is within `--consolidate-quiet-hours`.
+	ConsolidationBudget       = "ConsolidationBudget"       // As many nodes are unready or on their way out as `--consolidate-budget` allows.
 )

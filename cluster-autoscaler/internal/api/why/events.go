@@ -13,6 +13,9 @@ const (
 	ScaleUpFailed                    = "ScaleUpFailed"                    // On the status ConfigMap: Azure accepted a scale-up, which then failed.
 	ScaleUpTimedOut                  = "ScaleUpTimedOut"                  // On the status ConfigMap: instances did not become ready nodes in time.
 	ScaleUpDidNotHelp                = "ScaleUpDidNotHelp"                // On the status ConfigMap: a new node did not take the pods that it was added for.
+	ReplacementStarted               = "ReplacementStarted"               // On the status ConfigMap and the old nodes: they are to be replaced by cheaper ones, or by none.
+	ReplacementFinished              = "ReplacementFinished"              // On the status ConfigMap: the old nodes of a replacement are gone.
+	ReplacementFailed                = "ReplacementFailed"                // On the status ConfigMap and the old nodes: a replacement is rolled back.
 	MaxNodesTotalReached             = "MaxNodesTotalReached"             // On the status ConfigMap: `--max-nodes-total` keeps a pod pending.
 	DeleteUnregistered               = "DeleteUnregistered"               // On the status ConfigMap: an instance without a node was deleted.
 	DeleteUnregisteredFailed         = "DeleteUnregisteredFailed"         // On the status ConfigMap: such an instance could not be deleted, or is kept.

@@ -15,6 +15,8 @@ type Reason struct {
 	Fix     string `json:"fix,omitempty"`
 	// Until is when the reason lapses by itself, if it does.
 	Until time.Time `json:"until,omitzero"`
+	// Blocker names what keeps a node, if its operator can lift that. It is the same for all nodes that it keeps.
+	Blocker string `json:"-"`
 }
 
 // Because returns a reason with a formatted message.
@@ -25,6 +27,12 @@ func Because(code, format string, args ...any) *Reason {
 // WithFix sets what the operator can change.
 func (r *Reason) WithFix(format string, args ...any) *Reason {
 	r.Fix = fmt.Sprintf(format, args...)
+	return r
+}
+
+// WithBlocker sets what keeps the node.
+func (r *Reason) WithBlocker(name string) *Reason {
+	r.Blocker = name
 	return r
 }
 

@@ -31,7 +31,8 @@ func trimNode(node *corev1.Node) *corev1.Node {
 	}
 	trimmed.Labels = internMap(node.Labels)
 	trimmed.Annotations = keepKeys(node.Annotations, func(key string) bool {
-		return strings.Contains(key, wellknown.AnnotationPrefix) || strings.HasPrefix(key, wellknown.Domain+"/") || strings.HasPrefix(key, "capacity.")
+		return strings.Contains(key, wellknown.AnnotationPrefix) || strings.HasPrefix(key, wellknown.Domain+"/") || strings.HasPrefix(key, "capacity.") ||
+			key == wellknown.DoNotDisrupt
 	})
 	if edits := kubectlEdits(node.ManagedFields); len(edits) > 0 {
 		metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, manualEditsAnnotation, strings.Join(edits, ","))

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -90,6 +91,23 @@ func (p *Pod) IsUnready() bool { return slices.ContainsFunc(p.Status.Conditions,
 func isUnreadyCondition(c corev1.PodCondition) bool {
 	return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue
 }
+
+// DoNotDisrupt reads Karpenter's annotation. It is true for ever, or else gives the time from the pod's start for which it holds.
+func (p *Pod) DoNotDisrupt() (forever bool, until time.Time) {
+	text := p.Annotations[wellknown.DoNotDisrupt]
+	if length, err := time.ParseDuration(text); err == nil {
+		return false, ptr.Deref(p.Status.StartTime, p.CreationTimestamp).Add(length)
+	}
+	return strings.EqualFold(text, "true"), time.Time{}
+}
+
+// IsReady reports whether the pod runs, is ready, and is not being deleted.
+func (p *Pod) IsReady() bool {
+	return p.Spec.NodeName != "" && p.DeletionTimestamp == nil && p.Status.Phase != corev1.PodPending && !p.IsUnready()
+}
+
+// IsSafeToEvict reports whether the pod is annotated to be evicted whatever it is.
+func (p *Pod) IsSafeToEvict() bool { return p.Annotations[wellknown.SafeToEvict] == "true" }
 
 // GraceSeconds returns the pod's own termination grace period.
 func (p *Pod) GraceSeconds() int64 {

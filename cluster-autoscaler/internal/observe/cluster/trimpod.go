@@ -36,12 +36,15 @@ func (t *Trimmer) Pod(pod *corev1.Pod) *Pod {
 		CreationTimestamp: pod.CreationTimestamp,
 		DeletionTimestamp: pod.DeletionTimestamp,
 		Labels:            t.shareMap(pod.Labels),
-		Annotations:       t.shareMap(keepKeys(pod.Annotations, isPodAnnotation)),
+		Annotations:       t.shareMap(withPreferences(keepKeys(pod.Annotations, isPodAnnotation), &pod.Spec)),
 		OwnerReferences:   t.owner(pod),
 	}
 	if trimmed.UID == "" {
 		// Hand-written manifests have none, and the scheduler tells pods apart by it.
 		trimmed.UID = types.UID(pod.Namespace + "/" + pod.Name)
+	}
+	if _, counts := pod.Annotations[wellknown.DoNotDisrupt]; counts {
+		trimmed.Status.StartTime = pod.Status.StartTime
 	}
 	keepPodGroup(&pod.Spec, &trimmed.Spec)
 	if pod.Spec.NodeName == "" {
@@ -72,7 +75,8 @@ func keepUnreadyStatus(in, out *corev1.PodStatus) {
 }
 
 func isPodAnnotation(key string) bool {
-	return strings.HasPrefix(key, wellknown.AnnotationPrefix) || key == corev1.MirrorPodAnnotationKey || key == configSourceAnnotation || key == autoscaling.ConsumeAnnotation
+	return strings.HasPrefix(key, wellknown.AnnotationPrefix) || key == corev1.MirrorPodAnnotationKey || key == configSourceAnnotation || key == autoscaling.ConsumeAnnotation ||
+		key == wellknown.DoNotDisrupt || key == preferencesAnnotation
 }
 
 // schedulingSpec keeps what the filters and the drain read. Preferences never rule a node
