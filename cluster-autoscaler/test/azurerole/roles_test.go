@@ -79,7 +79,7 @@ func everyKindOfCall(t *testing.T, sim *armsim.Sim) {
 
 // scaleUpAndDown adds a VM to an empty node group and deletes or deallocates it, and lets both operations end.
 func scaleUpAndDown(t *testing.T, sim *armsim.Sim, getenv func(string) string, nodes string) {
-	settings, err := config.Load(options.Cloud{Nodes: []string{nodes}}, getenv)
+	settings, err := config.Load(options.Cloud{Nodes: []string{nodes}, CheckQuota: true}, getenv)
 	require.NoError(t, err)
 	provider, err := azure.New(settings, azure.Deps{Transport: sim, Credential: armsim.Credential{}})
 	require.NoError(t, err)

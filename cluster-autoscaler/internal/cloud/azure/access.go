@@ -18,7 +18,7 @@ type Access struct {
 	Action string
 	// Scope is where the role must be assigned.
 	Scope string
-	// Optional permissions only make templates more exact.
+	// Optional permissions only make templates or scale-ups more exact.
 	Optional bool
 	// Err is nil if the read worked. Its class is Forbidden if the permission is missing.
 	Err *cloud.Error
@@ -68,6 +68,10 @@ func (p *Provider) CheckAccess(ctx context.Context) []Access {
 	if location != "" {
 		_, err := sku.List(ctx, p.client, location)
 		results = append(results, Access{Action: "Microsoft.Compute/skus/read", Scope: "the subscription", Optional: len(p.cfg.FileSKUs) > 0, Err: err})
+	}
+	if location != "" && p.cfg.ChecksQuota {
+		_, err := p.client.Usages(ctx, location)
+		results = append(results, Access{Action: usagesAction, Scope: "the subscription", Optional: true, Err: err})
 	}
 	return results
 }

@@ -20,7 +20,8 @@ import (
 )
 
 // FromDocuments builds node groups from the output of `az vmss list`, `az aks nodepool list`,
-// `az vm list-skus`, `az vmss list-instances` and `az vm list`, or from ARM's own answers.
+// `az vm list-skus`, `az vmss list-instances`, `az vm list` and `az vm list-usage`, or from ARM's own answers
+// and those of the Retail Prices API.
 // It needs no credential and no variable.
 func FromDocuments(opts options.Cloud, docs []offline.Document) (nodeGroups []cloud.NodeGroup, warnings []string, err error) {
 	cfg, err := config.ForDocuments(opts)
@@ -36,7 +37,7 @@ func FromDocuments(opts options.Cloud, docs []offline.Document) (nodeGroups []cl
 			return nil, nil, err
 		}
 	}
-	if err := checkKinds(found, cfg); err != nil {
+	if err := cmp.Or(checkKinds(found, cfg), cfg.LoadPrices(opts, found.Prices)); err != nil {
 		return nil, nil, err
 	}
 
@@ -48,6 +49,9 @@ func FromDocuments(opts options.Cloud, docs []offline.Document) (nodeGroups []cl
 		if g.template.SizeErr != nil && len(found.SKUs)+len(cfg.FileSKUs) == 0 {
 			inv.warn("no file lists VM sizes, so an empty node group cannot scale up: add the output of `az vm list-skus --location %s --resource-type virtualMachines -o json`", cmp.Or(inv.location(), "LOCATION"))
 		}
+	}
+	if len(found.Usages) > 0 && !cfg.ChecksQuota {
+		inv.warn("the usages are ignored without --azure-check-quota")
 	}
 	if len(nodeGroups) == 0 {
 		inv.warn("no scale set or VMs pool is selected: pass --nodes or --node-group-auto-discovery, or tag them with min and max")
@@ -76,12 +80,16 @@ func checkKinds(found *offline.Contents, cfg *config.Config) error {
 
 // inventoryOf takes the documents as the live provider takes its first refresh.
 func inventoryOf(found *offline.Contents, cfg *config.Config) *inventory {
-	now := time.Unix(1, 0)
+	// Which price is in effect depends on the day.
+	now := time.Now()
 	inv := new(newInventory(cfg, nil))
 	inv.setList(inv.scaleSets, scaleset.Describe(found.ScaleSets), now)
 	inv.setList(inv.pools, vmspool.Describe(found.Pools), now)
 	inv.liveSKUs, inv.knowsCluster, inv.seenResourceGroup = sku.NewCatalog(found.SKUs), true, nodeResourceGroup(found)
 	inv.skuList.succeed(now)
+	if inv.quotas.read.succeed(now); cfg.ChecksQuota {
+		inv.quotas.usages = arm.UsagesOf(found.Usages)
+	}
 	for _, vm := range found.VMs {
 		inv.seenLocation = cmp.Or(inv.seenLocation, arm.RegionName(vm.Location))
 	}

@@ -32,7 +32,7 @@ func TestGroupsFromWhatAzPrints(t *testing.T) {
 		offline.Document{Name: "disks", Data: []byte("\xef\xbb\xbf[{\"type\": \"Microsoft.Compute/disks\"},\r\n 7]")})
 	groups, warnings, err := azure.FromDocuments(options.Cloud{}, docs)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"disks: skipped 2 of 2 entries, which are not scale sets, agent pools, VMs or SKUs"}, warnings)
+	assert.Equal(t, []string{"disks: skipped 2 of 2 entries, which are not scale sets, agent pools, VMs, SKUs, prices or usages"}, warnings)
 	require.Len(t, groups, 2)
 
 	set, pool := groups[0], groups[1]

@@ -41,6 +41,7 @@ type increase struct {
 // IncreaseSize implements cloud.Provider.
 func (p *Provider) IncreaseSize(ctx context.Context, increases []cloud.Increase) []cloud.Outcome {
 	outcomes := make([]cloud.Outcome, len(increases))
+	defer p.takeQuota(increases)(outcomes)
 	batches := map[*armResource][]*increase{}
 	var jobs []func()
 	p.locked(func() {

@@ -28,6 +28,8 @@ type inventory struct {
 	scaleSets, pools   *resourceList
 	liveSKUs, fileSKUs sku.Catalog
 	skuList            readState
+	prices             listPrices
+	quotas             coreQuotas
 	// seenLocation and seenResourceGroup stand in for what is not configured. seenKubeletIdentity is
 	// from the tag of any scale set, since a VMs pool has none.
 	seenLocation, seenResourceGroup, seenKubeletIdentity string
@@ -72,6 +74,10 @@ type nodeGroup struct {
 	template  cloud.Template
 	overrides cloud.Overrides
 	err       *cloud.Error
+
+	price        *cloud.Price
+	pricePending bool
+	quotas       []cloud.CoreQuota
 }
 
 type templateSources struct {
@@ -238,12 +244,15 @@ func (inv *inventory) publish(now time.Time) (changed bool) {
 	nodeGroups := make([]cloud.NodeGroup, len(inv.nodeGroups))
 	for i, g := range inv.nodeGroups {
 		inv.updateTemplate(g)
+		inv.updatePrice(g, now)
+		inv.updateQuotas(g, now)
 		g.err = reuseIfEqual(g.err, inv.nodeGroupError(g, now))
 		nodeGroups[i] = cloud.NodeGroup{
 			ID: g.ID, AzureID: g.model.AzureID, Kind: g.model.Kind, VMSize: cmp.Or(g.model.VMSize, g.VMSize), Spot: g.model.Spot,
 			Deallocates: g.deallocates(), Busy: inv.busy(g),
 			Min: g.Min, Max: g.Max, Target: g.state.shownTarget(), Instances: g.state.published, Err: g.err,
 			Template: g.template, Overrides: g.overrides, IncreaseFailure: g.state.increaseFailure, DeleteFailure: g.state.deleteFailure,
+			Price: g.price, PricePending: g.pricePending, Quotas: g.quotas,
 		}
 	}
 	if changed = !slices.EqualFunc(nodeGroups, inv.published, identical); changed {
@@ -256,6 +265,7 @@ func (inv *inventory) publish(now time.Time) (changed bool) {
 func identical(a, b cloud.NodeGroup) bool {
 	return a.ID == b.ID && a.Min == b.Min && a.Max == b.Max && a.Target == b.Target && a.Err == b.Err && a.Busy == b.Busy &&
 		a.IncreaseFailure == b.IncreaseFailure && a.DeleteFailure == b.DeleteFailure &&
+		a.Price == b.Price && a.PricePending == b.PricePending && slices.Equal(a.Quotas, b.Quotas) &&
 		slices.Equal(a.Template.Nodes, b.Template.Nodes) &&
 		len(a.Instances) == len(b.Instances) && (len(a.Instances) == 0 || &a.Instances[0] == &b.Instances[0])
 }

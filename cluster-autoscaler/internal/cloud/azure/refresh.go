@@ -20,17 +20,17 @@ const (
 )
 
 // waits says how long a refresh waits for one read and for all of them. What takes longer goes on
-// in the background.
-type waits struct{ read, all time.Duration }
+// in the background. Only a caller that scales nothing waits long for prices.
+type waits struct{ read, all, prices time.Duration }
 
 var (
-	usualWaits = waits{time.Second, 2 * time.Second}
+	usualWaits = waits{time.Second, 2 * time.Second, 0}
 	// The decision that gives up on a write without an answer must have seen whether it has landed.
-	unconfirmedWaits = waits{slowRead, slowRead}
+	unconfirmedWaits = waits{slowRead, slowRead, 0}
 	// The first refresh has no earlier answers to stand in, and node groups that it leaves unread are
 	// skipped.
-	firstWaits = waits{slowRead, 3 * slowRead}
-	fullWaits  = waits{time.Hour, 2 * time.Minute}
+	firstWaits = waits{slowRead, 3 * slowRead, time.Second}
+	fullWaits  = waits{time.Hour, 2 * time.Minute, time.Minute}
 )
 
 // Refresh implements cloud.Provider.
@@ -68,6 +68,8 @@ func (p *Provider) refresh(ctx context.Context, w waits) (failure *cloud.Error) 
 		p.refreshInstances(ctx, now, w.read)
 		p.refreshPower(ctx, now, w.read)
 		p.refreshSKUs(ctx, now, min(w.read, slowRead))
+		p.refreshUsages(ctx, now, min(w.read, slowRead))
+		p.refreshPrices(ctx, now, w.prices)
 	})
 
 	var warnings []string

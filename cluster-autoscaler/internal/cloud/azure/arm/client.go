@@ -82,6 +82,7 @@ type SDK struct {
 	VMs       *armcompute.VirtualMachinesClient
 	SKUs      *armcompute.ResourceSKUsClient
 	Pools     *armcontainerservice.AgentPoolsClient
+	usages    *armcompute.UsageClient
 	groups    *armresources.ResourceGroupsClient
 }
 
@@ -121,13 +122,14 @@ func (c *Client) connect(ctx context.Context) (*SDK, error) {
 	}
 	compute, credential, base := cmp.Or(c.HostedSubscription, subscription), c.Credential, c.ComputeURL
 	var sdk SDK
-	var errs [6]error
+	var errs [7]error
 	sdk.ScaleSets, errs[0] = armcompute.NewVirtualMachineScaleSetsClient(compute, credential, c.options(base, "2019-07-01"))
 	sdk.Instances, errs[1] = armcompute.NewVirtualMachineScaleSetVMsClient(compute, credential, c.options(base, "2019-07-01"))
 	sdk.VMs, errs[2] = armcompute.NewVirtualMachinesClient(compute, credential, c.options(base, "2017-12-01"))
 	sdk.SKUs, errs[3] = armcompute.NewResourceSKUsClient(compute, credential, c.options(base, ""))
 	sdk.Pools, errs[4] = armcontainerservice.NewAgentPoolsClient(subscription, credential, c.options(c.PoolsURL, ""))
 	sdk.groups, errs[5] = armresources.NewResourceGroupsClient(subscription, credential, c.options("", ""))
+	sdk.usages, errs[6] = armcompute.NewUsageClient(compute, credential, c.options(base, "2017-12-01"))
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, Errorf(cloud.Invalid, "set up the Azure clients: %v", err)
 	}

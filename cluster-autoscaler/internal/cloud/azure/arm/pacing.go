@@ -38,6 +38,7 @@ var (
 
 	DeallocateInstances = Call{"deallocate_instances", "sets", true}
 	StartInstances      = Call{"start_instances", "sets", true}
+	listUsages          = Call{"list_usages", "usages", false}
 	getInstanceView     = Call{"get_instance_view", "vms", false}
 	getResourceGroup    = Call{"get_resource_group", "groups", false}
 	pollOperation       = Call{"poll_operation", "", false}

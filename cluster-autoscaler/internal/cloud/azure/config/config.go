@@ -32,6 +32,7 @@ const (
 type Config struct {
 	arm.Options
 	Selection
+	Prices
 	Identity                               identityKind
 	Location                               string
 	ListTTL, InstancesTTL, InstancesJitter time.Duration
@@ -147,7 +148,7 @@ func (c *Config) loadGroups(opts options.Cloud) (err error) {
 			return fmt.Errorf("--azure-sku-file: %w", err)
 		}
 	}
-	return nil
+	return c.LoadPrices(opts, nil)
 }
 
 // KnowsCluster reports whether the AKS cluster is named, so that its agent pools can be read.

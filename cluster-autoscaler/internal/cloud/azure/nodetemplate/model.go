@@ -32,6 +32,11 @@ type Model struct {
 	EphemeralDisk, OSDiskOnNVMe, OSDiskOnTemp bool
 	StorageTier, SubnetID                     string
 	Confidential, Overprovision               bool
+	// HybridBenefit is set if a Windows VM brings its own licence, and PriorityMix if some VMs of a Spot scale set are regular.
+	HybridBenefit, PriorityMix, CapacityReservation bool
+	// MaxSpotPrice is in dollars for an hour. It is no limit unless it is above 0.
+	MaxSpotPrice float64
+
 	// FlagLabels and FlagTaints come from --nodes. Each replaces the tags of its kind.
 	FlagLabels map[string]string
 	FlagTaints []corev1.Taint

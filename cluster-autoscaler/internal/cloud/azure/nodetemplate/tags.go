@@ -74,10 +74,12 @@ func (p *templateTags) add(kind, key, text string, gpus int) error {
 			return err
 		}
 		p.devices = append(p.devices, spec)
+	case "price":
+		// TaggedPrice reads it.
 	case "autoscaling-options":
 		return p.addOverride(strings.ToLower(key), strings.ToLower(text))
 	default:
-		return errors.New("label_, taint_, resources_, dra_ or autoscaling-options_ must follow the prefix")
+		return errors.New("label_, taint_, resources_, dra_, price or autoscaling-options_ must follow the prefix")
 	}
 	return nil
 }

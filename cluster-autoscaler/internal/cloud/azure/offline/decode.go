@@ -56,6 +56,9 @@ func adapt(_, to reflect.Type, raw any) (any, error) {
 		return nil, errors.New("must be a single value")
 	case kind == reflect.Bool:
 		return strings.EqualFold(fmt.Sprint(raw), "true"), nil
+	case reflect.Zero(to).CanFloat():
+		number, err := strconv.ParseFloat(strings.TrimSpace(fmt.Sprint(raw)), 64)
+		return number, lo.Ternary(err != nil, errors.New("must be a number, such as 0.192"), nil)
 	case reflect.Zero(to).CanInt():
 		number, err := strconv.ParseInt(strings.TrimSuffix(fmt.Sprint(raw), ".0"), 10, 32)
 		return number, lo.Ternary(err != nil, errors.New("must be a whole number"), nil)

@@ -14,6 +14,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v9"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/arm"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/retailprices"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/sku"
 )
 
@@ -32,6 +33,8 @@ type Contents struct {
 	Pools            []*armcontainerservice.AgentPool
 	ScaleSetVMs, VMs []*arm.VM
 	SKUs             []sku.SKU
+	Prices           []retailprices.Item
+	Usages           []*armcompute.Usage
 	Warnings         []string
 }
 
@@ -44,7 +47,7 @@ func (c *Contents) Read(doc Document) error {
 	decoder := json.NewDecoder(bytes.NewReader(doc.Data))
 	decoder.UseNumber()
 	var entries []*armcompute.ResourceSKU
-	count, skipped := 0, 0
+	count, skipped, earlierPrices, billingCurrency := 0, 0, len(c.Prices), ""
 	for {
 		var raw any
 		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
@@ -64,6 +67,9 @@ func (c *Contents) Read(doc Document) error {
 		items, isList := raw.([]any)
 		if page, isPage := top["value"].([]any); isPage {
 			items = page
+		} else if page, isPrices := top["items"].([]any); isPrices {
+			items = page
+			billingCurrency, _ = top["billingcurrency"].(string)
 		} else if !isList {
 			items = []any{raw}
 		}
@@ -84,16 +90,16 @@ func (c *Contents) Read(doc Document) error {
 			if err != nil {
 				return fmt.Errorf("%s, entry %d: %w", doc.Name, count, err)
 			}
-			if o["name"] == nil || o["name"] == "" {
+			if _, isPrice := into.(*retailprices.Item); !isPrice && (o["name"] == nil || o["name"] == "") {
 				return fmt.Errorf("%s, entry %d: name is missing", doc.Name, count)
 			}
 		}
 	}
 	c.SKUs = append(c.SKUs, sku.FromResourceSKUs(entries)...)
 	if skipped > 0 {
-		c.Warnings = append(c.Warnings, fmt.Sprintf("%s: skipped %d of %d entries, which are not scale sets, agent pools, VMs or SKUs", doc.Name, skipped, count))
+		c.Warnings = append(c.Warnings, fmt.Sprintf("%s: skipped %d of %d entries, which are not scale sets, agent pools, VMs, SKUs, prices or usages", doc.Name, skipped, count))
 	}
-	return nil
+	return c.checkPrices(doc.Name, earlierPrices, billingCurrency)
 }
 
 // place adds an empty model of the object's kind and returns it, or returns nil for another kind.
@@ -109,6 +115,11 @@ func (c *Contents) place(o map[string]any, skus *[]*armcompute.ResourceSKU) any 
 		}
 	}
 	switch kind = strings.ToLower(kind); {
+	case o["retailprice"] != nil || o["armskuname"] != nil:
+		c.Prices = append(c.Prices, retailprices.Item{})
+		return &c.Prices[len(c.Prices)-1]
+	case o["limit"] != nil && o["currentvalue"] != nil:
+		return appendNew(&c.Usages)
 	case o["resourcetype"] != nil:
 		return appendNew(skus)
 	case kind == "microsoft.compute/virtualmachinescalesets":

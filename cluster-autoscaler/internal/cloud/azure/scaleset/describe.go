@@ -63,6 +63,11 @@ func modelOf(set *scaleSet) nodetemplate.Model {
 		OSDiskOnTemp:  arm.Is(lo.FromPtr(disk.DiffDiskSettings).Placement, "ResourceDisk"),
 		Confidential:  arm.Is(lo.FromPtr(profile.SecurityProfile).SecurityType, "ConfidentialVM"),
 		Overprovision: lo.FromPtr(properties.Overprovision),
+
+		HybridBenefit:       arm.Is(profile.LicenseType, "Windows_Server"),
+		PriorityMix:         properties.PriorityMixPolicy != nil,
+		CapacityReservation: lo.FromPtr(profile.CapacityReservation).CapacityReservationGroup != nil,
+		MaxSpotPrice:        lo.FromPtr(lo.FromPtr(profile.BillingProfile).MaxPrice),
 	}
 	for _, size := range lo.Compact(lo.FromPtr(properties.SKUProfile).VMSizes) {
 		m.Mix = append(m.Mix, lo.FromPtr(size.Name))

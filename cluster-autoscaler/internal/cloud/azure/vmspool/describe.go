@@ -77,6 +77,9 @@ func modelOf(pool *agentPool) nodetemplate.Model {
 		AKS:               true,
 		PoolName:          lo.FromPtr(pool.Name),
 		KubernetesVersion: cmp.Or(lo.FromPtr(properties.OrchestratorVersion), lo.FromPtr(properties.CurrentOrchestratorVersion)),
+
+		CapacityReservation: lo.FromPtr(properties.CapacityReservationGroupID) != "",
+		MaxSpotPrice:        float64(lo.FromPtr(properties.SpotMaxPrice)),
 		Pool: &nodetemplate.PoolSettings{
 			Mode:              strings.ToLower(string(lo.FromPtr(properties.Mode))),
 			OSSKU:             string(lo.FromPtr(properties.OSSKU)),
