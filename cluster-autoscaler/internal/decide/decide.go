@@ -12,6 +12,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/consolidate"
+	"tideline.internal/cluster-autoscaler/internal/decide/cost"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/drain"
@@ -32,7 +34,8 @@ type Input struct {
 	Deleting map[string]plan.NodeDeletion `json:"running,omitempty"`
 	// Requested holds the keys of the provider IDs of nodes that someone wants removed.
 	Requested map[string]bool `json:"requested,omitempty"`
-	// Immediate decides on the pods that there are, without waiting for more to follow.
+	// Immediate decides on the pods that there are, without waiting for more to follow. It also searches for
+	// replacements, however recently that was done.
 	Immediate bool `json:"immediate,omitempty"`
 	// ExpanderResponses are the gRPC expander's, to the requests that earlier tries at this decision have ended in.
 	ExpanderResponses []plan.ExpanderResponse `json:"expanderResponses,omitempty"`
@@ -52,7 +55,7 @@ func Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time
 	lap("updateClusterState")
 
 	d.filterOutSchedulable()
-	d.drains.ReserveOngoing("", d.journal)
+	d.drains.ReserveOngoing(d.journal)
 	d.requests.Book(d.demand.Pods)
 	d.placePlaceholders()
 	lap("filterOutSchedulable")
@@ -75,9 +78,11 @@ func Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time
 	p.Phases = append(p.Phases, plan.Phase{Name: "scaleUp:skippedNodeGroupsSimulation", Duration: d.proposals[0].Explaining})
 
 	downInput := scaledown.Input{Deleting: input.Deleting, Requested: input.Requested, ScaleUp: p.ScaleUp, Batching: batching, GiveBack: d.requests.ToGiveBack()}
-	down := scaledown.Plan(d.state, c.snapshot, d.drains, downInput, &d.next.ScaleDown, d.journal)
+	down := d.scaleDown(p, downInput, input.Immediate)
 	lap("findUnneeded")
 
+	p.Nodes = orEmpty(down.Nodes)
+	d.journal.Guard("the", "cost", func() { p.Cost = cost.Of(p, d.state, c.snapshot, d.drains) })
 	d.fill(p, down)
 	return p, d.next
 }
@@ -137,6 +142,28 @@ func (d *decision) enforceMinimumSizes() {
 	}
 }
 
+// scaleDown finds the nodes to remove, and those to replace. Replacements that are under way come first, since they need
+// room on other nodes. New ones get the nodes that scale-down keeps.
+func (d *decision) scaleDown(p *plan.Plan, input scaledown.Input, immediate bool) (down scaledown.Result) {
+	input.Minima = scaledown.NewMinima(d.state)
+	p.Cores, p.MemoryBytes = input.Minima.Remaining()
+	var leaving []string
+	if !d.state.Policy.Consolidation.Enabled {
+		d.next.Consolidation = checkpoint.Consolidation{}
+		down = scaledown.Plan(d.state, d.cluster.snapshot, d.drains, input, &d.next.ScaleDown, d.journal)
+	} else {
+		consolidator := consolidate.New(d.placement, d.drains, d.attempts, d.next)
+		consolidator.Continue(d.demand.Pods, &input)
+		down = scaledown.Plan(d.state, d.cluster.snapshot, d.drains, input, &d.next.ScaleDown, d.journal)
+		consolidator.Start(&down, input.Batching, immediate)
+		consolidator.Fill(p)
+		leaving, p.ScaleUp = consolidator.Leaving(), orEmpty(d.placement.Increases())
+	}
+	p.AddSoftTaint, p.RemoveSoftTaint = down.SoftTaints(d.state, leaving)
+	d.state.ExpectSpotInstances(down.NodeDeletions)
+	return down
+}
+
 // end takes back what the decision tried. After a panic the undo log cannot be trusted, and
 // neither can a plan that was made on this snapshot.
 func (d *decision) end() {
@@ -162,9 +189,8 @@ func (d *decision) fill(p *plan.Plan, down scaledown.Result) {
 	p.NotSafeToAutoscale, p.Counts, p.DeviceMismatches = d.state.NotSafeToAutoscale, d.state.Counts, d.state.DeviceMismatches
 	p.InstanceDeletions, p.FailedScaleUps = d.state.InstanceDeletions, d.state.FailedScaleUps
 	p.Pods = orEmpty(d.demand.Outcomes)
-	p.Nodes, p.NodeDeletions, p.Cooldown = orEmpty(down.Nodes), orEmpty(down.NodeDeletions), down.Cooldown
-	p.Untaint, p.AddSoftTaint, p.RemoveSoftTaint = down.Untaint, down.AddSoftTaint, down.RemoveSoftTaint
-	p.Cores, p.MemoryBytes = down.Cores, down.MemoryBytes
+	p.NodeDeletions, p.Cooldown = orEmpty(down.NodeDeletions), down.Cooldown
+	p.Untaint = down.Untaint
 
 	p.UnneededNodes, p.NodeGroups = []string{}, []plan.NodeGroupStatus{}
 	unneeded := map[string]int{}
@@ -179,6 +205,7 @@ func (d *decision) fill(p *plan.Plan, down scaledown.Result) {
 			ID: g.ID, Kind: g.Kind, VMSize: g.VMSize, Min: g.Min, Max: g.Max, Target: g.Target,
 			Upcoming: len(g.UpcomingZones) + g.Counts.Starting, Unneeded: unneeded[g.ID], Counts: g.Counts, Healthy: g.Healthy,
 			Blocked: cmp.Or(g.Skipped, g.Blocked), Err: g.Err, Backoff: g.Backoff, Deallocates: g.Deallocates, Busy: g.Busy,
+			Price: g.Price, CostPerHour: g.Cost(), Unstable: g.Unstable, Quotas: g.Quotas,
 		}
 		if g.Template != nil {
 			status.Template, status.TemplateDifferences = g.Template.Nodes[0], g.Template.Mismatches

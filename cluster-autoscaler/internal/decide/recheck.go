@@ -7,6 +7,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/consolidate"
 	"tideline.internal/cluster-autoscaler/internal/decide/scaledown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -18,9 +20,15 @@ func Recheck(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Tim
 	defer d.end()
 	panicked := d.journal.Guard("node", deletion.Node, func() {
 		d.filterOutSchedulable()
-		d.drains.ReserveOngoing(deletion.Node, d.journal)
+		consolidator := consolidate.New(d.placement, d.drains, d.attempts, d.next)
+		d.drains.ReserveOngoing(d.journal, append([]string{deletion.Node}, consolidator.WaitingWith(deletion)...)...)
 		d.requests.Book(d.demand.Pods)
-		evict, stop = scaledown.Recheck(d.state, c.snapshot, d.drains, deletion, pods)
+		evict, stop = scaledown.Recheck(d.state, c.snapshot, d.drains, deletion, pods, func(node *clusterstate.Node, pods []*cluster.Pod) *why.Reason {
+			if deletion.Replacement != "" {
+				return consolidator.Recheck(deletion, node, pods)
+			}
+			return d.drains.RelocateAsPlanned(node, pods, deletion.Destinations)
+		})
 	})
 	return evict, cmp.Or(panicked, stop)
 }

@@ -73,6 +73,7 @@ func Build(input Input, snapshot *fit.Snapshot, saved *checkpoint.Checkpoint, jo
 			group.Err = &cloud.Error{Class: cloud.Other, Code: reason.Code, Message: reason.Message}
 		}
 		group.Backoff = group.saved.Backoff
+		b.trackPrice(group)
 		s.Counts.Unregistered += group.Counts.Unregistered
 		s.Counts.LongUnregistered += group.Counts.LongUnregistered
 	}

@@ -64,6 +64,8 @@ type NodeGroup struct {
 	// Blocked says why the node group cannot scale up now, whatever its size.
 	Blocked *why.Reason
 	Backoff checkpoint.Backoff
+	// Unstable says why a Spot node group's VMs are unlikely to last. It is set only if prices are used.
+	Unstable *why.Reason
 	// UnpublishedDrivers holds the DRA drivers that its last new nodes did not publish. Pods that need one get no node
 	// until the reason lapses, and then one at a time.
 	UnpublishedDrivers map[string]*why.Reason

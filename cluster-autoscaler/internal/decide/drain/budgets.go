@@ -12,17 +12,17 @@ import (
 )
 
 type budget struct {
-	name     string
-	selector labels.Selector
-	allowed  int
-	left     int
+	name, title string
+	selector    labels.Selector
+	allowed     int
+	left        int
 	// freesUnready is set if an unready pod can be evicted without using a disruption.
 	freesUnready bool
 }
 
 // newBudget reads a budget as the eviction API does.
 func newBudget(pdb *policyv1.PodDisruptionBudget, selector labels.Selector) *budget {
-	b, status := &budget{name: pdb.Name, selector: selector}, &pdb.Status
+	b, status := &budget{name: pdb.Name, title: "PodDisruptionBudget " + cluster.KeyOf(pdb).String(), selector: selector}, &pdb.Status
 	if status.ObservedGeneration >= pdb.Generation {
 		b.allowed, b.left = int(status.DisruptionsAllowed), int(status.DisruptionsAllowed)
 	}
@@ -73,10 +73,10 @@ func (s *Simulator) CheckBudgets(pods []*cluster.Pod) (slow bool, _ *why.Reason)
 			continue
 		case len(selecting) > 1:
 			return false, why.Because(why.BlockedByDisruptionBudget, "pod %s is under the PodDisruptionBudgets %s and %s, and Kubernetes evicts no pod that is under two",
-				pod.Key(), selecting[0].name, selecting[1].name).WithFix("narrow one of their selectors")
+				pod.Key(), selecting[0].name, selecting[1].name).WithFix("narrow one of their selectors").WithBlocker(selecting[0].title + " with " + selecting[1].name)
 		case selecting[0].allowed <= 0:
 			return false, why.Because(why.BlockedByDisruptionBudget, "pod %s is under the PodDisruptionBudget %s, which allows no disruption", pod.Key(), selecting[0].name).
-				WithFix("add replicas, or loosen the budget")
+				WithFix("add replicas, or loosen the budget").WithBlocker(selecting[0].title)
 		case selecting[0].left <= 0:
 			return false, why.Because(why.BlockedByDisruptionBudget, "pod %s is under the PodDisruptionBudget %s, whose disruptions go to other nodes first", pod.Key(), selecting[0].name).
 				WithFix("wait for those nodes to go, or loosen the budget")

@@ -136,11 +136,11 @@ func (s *Simulator) Destinations() *fit.NodeList {
 }
 
 // ReserveOngoing keeps room and disruptions for the pods of nodes that are already being drained, all
-// but the one named. They trigger no scale-up: a drain whose pods do not fit is aborted instead.
-func (s *Simulator) ReserveOngoing(except string, journal *journal.Journal) {
+// but those named. They trigger no scale-up: a drain whose pods do not fit is aborted instead.
+func (s *Simulator) ReserveOngoing(journal *journal.Journal, except ...string) {
 	var destinations *fit.NodeList
 	for _, node := range s.state.Nodes {
-		if !node.ToBeDeleted || node.Object.Name == except {
+		if !node.ToBeDeleted || slices.Contains(except, node.Object.Name) {
 			continue
 		}
 		journal.Guard("node", node.Object.Name, func() {

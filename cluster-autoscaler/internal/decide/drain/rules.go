@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -45,11 +46,13 @@ func (s *Simulator) Classify(pods []*cluster.Pod) (found Pods, blocked *why.Reas
 	return found, blocked
 }
 
-const allowEviction = "annotate it " + wellknown.SafeToEvict + "=true"
+// AllowEviction is the fix for most pods that keep a node.
+const AllowEviction = "annotate it " + wellknown.SafeToEvict + "=true"
 
 // BlockedBy returns the reason for a node that this pod keeps.
 func BlockedBy(pod *cluster.Pod, format string, args ...any) *why.Reason {
-	return why.Because(why.BlockedByPod, "pod %s "+format, append([]any{pod.Key()}, args...)...)
+	what := fmt.Sprintf(format, args...)
+	return why.Because(why.BlockedByPod, "pod %s %s", pod.Key(), what).WithBlocker(lo.Ternary(pod.Controller() == nil, "", "a pod of ") + pod.Workload() + " that " + what)
 }
 
 // blocker says why the pod must not be evicted, budgets aside, or returns nil.
@@ -74,14 +77,14 @@ func (s *Simulator) blocker(pod *cluster.Pod, expendable bool) *why.Reason {
 	case safeToEvict == "true":
 		return nil
 	case policy.KeepGangs && s.isInGang(pod):
-		return BlockedBy(pod, "belongs to PodGroup %s, whose pods run only together", pod.PodGroupName()).WithFix(allowEviction)
+		return BlockedBy(pod, "belongs to PodGroup %s, whose pods run only together", pod.PodGroupName()).WithFix(AllowEviction)
 	}
 
 	switch owner := pod.Controller(); {
 	case owner == nil:
-		return BlockedBy(pod, "has no controller to recreate it").WithFix(allowEviction)
+		return BlockedBy(pod, "has no controller to recreate it").WithFix(AllowEviction)
 	case policy.SkipCustomControllers && !slices.Contains([]string{"ReplicaSet", "ReplicationController", "Job", "StatefulSet"}, owner.Kind):
-		return BlockedBy(pod, "is controlled by a %s", owner.Kind).WithFix(allowEviction + ", or set --skip-nodes-with-custom-controller-pods=false")
+		return BlockedBy(pod, "is controlled by a %s", owner.Kind).WithFix(AllowEviction + ", or set --skip-nodes-with-custom-controller-pods=false")
 	}
 	if policy.SkipSystemPods && pod.Namespace == metav1.NamespaceSystem && len(s.budgetsOf(pod)) == 0 {
 		if until := pod.CreationTimestamp.Add(policy.SystemPodTimeout); !s.state.Clock.Passed(until) {

@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -19,6 +20,8 @@ type Option struct {
 	Estimate
 	// LastFailure is when a scale-up of the node group last failed.
 	LastFailure time.Time
+	// Price is that of one node for an hour, or 0 if it is unknown.
+	Price cloud.Money
 	// Random is the option's draw for the random expander.
 	Random uint64
 }
@@ -88,7 +91,12 @@ func (c Chain) order(a, b *Option) int {
 		case "most-pods":
 			order = cmp.Compare(b.Pods, a.Pods)
 		case "priority":
-			order = cmp.Compare(c.priorityOf(b), c.priorityOf(a))
+			order = cmp.Compare(c.PriorityOf(b.NodeGroup), c.PriorityOf(a.NodeGroup))
+		case Price:
+			// Least-waste follows it, unless another expander does.
+			if order = comparePrices(a, b); order == 0 && name == c.names[len(c.names)-1] {
+				order = cmp.Compare(a.roundedWaste(), b.roundedWaste())
+			}
 		case "random":
 			order = cmp.Compare(a.Random, b.Random)
 		}
@@ -112,4 +120,5 @@ func (o *Option) roundedWaste() float64 {
 	return math.Round(o.Waste * 1e9)
 }
 
-func (c Chain) priorityOf(o *Option) int { return lo.ValueOr(c.priorities, o.NodeGroup, math.MinInt) }
+// PriorityOf returns the node group's with the priority expander. Without that expander, all have the same.
+func (c Chain) PriorityOf(group string) int { return lo.ValueOr(c.priorities, group, math.MinInt) }

@@ -61,6 +61,11 @@ func (n *Node) HasTerminating() bool { return n.terminating > 0 }
 // HasPlacedPods reports whether this decision has put any pod on the node.
 func (n *Node) HasPlacedPods() bool { return n.placed > 0 }
 
+// HasArrivals is HasPlacedPods without placeholders, which can move on, and without the pods of DaemonSets.
+func (n *Node) HasArrivals() bool {
+	return n.placed > 0 && slices.ContainsFunc(n.info.Pods, func(pod fwk.PodInfo) bool { return pod.(*Pod).IsArriving() })
+}
+
 // Empty reports whether the node has only DaemonSet and mirror pods.
 func (n *Node) Empty() bool {
 	return lo.EveryBy(n.info.Pods, func(pod fwk.PodInfo) bool { return pod.(*Pod).Source.BelongsToNode() })

@@ -100,6 +100,11 @@ func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, d
 	return pod
 }
 
+// IsArriving reports whether a pod on a node is one that this decision expects there, and that would have to be moved again.
+func (p *Pod) IsArriving() bool {
+	return p.Class != nil && !p.Placeholder && !p.Source.IsDaemonSetPod()
+}
+
 // Claims returns the names of the pod's local volume claims and resource claims.
 func (p *Pod) Claims() []string { return append(p.LocalVolumes.Claims(), p.Devices.Claims()...) }
 

@@ -1,8 +1,10 @@
-// Package quota keeps the cluster within its resource limits on nodes, cores, memory and GPUs, and within its CapacityQuotas.
+// Package quota keeps the cluster within its resource limits on nodes, cores, memory and GPUs, within its CapacityQuotas,
+// and within the subscription's core quotas.
 package quota
 
 import (
 	"cmp"
+	"maps"
 	"math"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +51,13 @@ type Usage struct {
 	quotasUnreadable bool
 }
 
+// Clone returns a copy of a usage that has no CapacityQuotas.
+func (u *Usage) Clone() *Usage {
+	clone := *u
+	clone.gpus = maps.Clone(u.gpus)
+	return &clone
+}
+
 // Add counts n more nodes of the size; n can be negative.
 func (u *Usage) Add(size Size, n int) {
 	u.Nodes += n
@@ -69,21 +78,30 @@ func (u *Usage) Add(size Size, n int) {
 type Limit struct {
 	// Code is that of the reason for reaching it.
 	Code string
-	// quota is the name of a CapacityQuota, and resource what it bounds.
+	// quota tells apart the limits of one code. resource is what a CapacityQuota bounds, and cores the size of a core quota.
 	quota    string
 	resource corev1.ResourceName
+	cores    int64
 }
 
-// Headroom returns how many more nodes of the size the maxima allow, and the one that would be reached first.
-func (u *Usage) Headroom(size Size) (headroom int, limit Limit) {
-	if u.quotasUnreadable {
-		return 0, Limit{Code: why.CapacityQuota}
-	}
-	headroom = math.MaxInt32
+// Bound is what is left of a limit, and what one node takes of it.
+type Bound struct {
+	Limit
+	Left, PerNode int64
+}
+
+// Nodes returns how many more nodes it allows.
+func (b Bound) Nodes() int { return int(min(b.Left/b.PerNode, math.MaxInt32)) }
+
+// Bounds yields the maxima that a node of the size counts towards.
+func (u *Usage) Bounds(size Size, yield func(Bound)) {
 	bound := func(by Limit, remaining, perNode int64) {
-		if perNode > 0 && max(remaining, 0)/perNode < int64(headroom) {
-			headroom, limit = int(max(remaining, 0)/perNode), by
+		if perNode > 0 {
+			yield(Bound{by, max(remaining, 0), perNode})
 		}
+	}
+	if u.quotasUnreadable {
+		bound(Limit{Code: why.CapacityQuota}, 0, 1)
 	}
 	if u.Limits.MaxNodes > 0 {
 		bound(Limit{Code: why.MaxNodesTotal}, int64(u.Limits.MaxNodes-u.Nodes), 1)
@@ -91,17 +109,16 @@ func (u *Usage) Headroom(size Size) (headroom int, limit Limit) {
 	bound(Limit{Code: why.MaxCoresTotal}, u.Limits.Cores.Max-u.Cores, size.cores)
 	bound(Limit{Code: why.MaxMemoryTotal}, u.Limits.MemoryBytes.Max-u.Memory, size.memory)
 	if gpus, ok := u.Limits.GPUs[size.gpuType]; ok {
-		bound(Limit{Code: why.MaxGPUsTotal}, gpus.Max-u.gpus[size.gpuType], size.GPUs)
+		bound(Limit{Code: why.MaxGPUsTotal, quota: size.gpuType}, gpus.Max-u.gpus[size.gpuType], size.GPUs)
 	}
 	for _, q := range u.quotas {
 		if !q.selects(size) {
 			continue
 		}
 		for i, name := range q.names {
-			bound(Limit{why.CapacityQuota, q.Name, name}, q.Spec.Limits.Resources.Name(name, "").Value()-q.used[i], size.amountOf(name))
+			bound(Limit{Code: why.CapacityQuota, quota: q.Name, resource: name}, q.Spec.Limits.Resources.Name(name, "").Value()-q.used[i], size.amountOf(name))
 		}
 	}
-	return headroom, limit
 }
 
 // Key names the limit in plan.Plan.Limits.
@@ -124,6 +141,8 @@ func (l Limit) Reached() *why.Reason {
 		return exceeded("cluster-wide", "memory").WithFix("raise the maximum of --memory-total")
 	case l.Code == why.MaxGPUsTotal:
 		return exceeded("cluster-wide", "gpu").WithFix("raise the maximum of --gpu-total")
+	case l.Code == why.CoreQuota:
+		return why.Because(l.Code, "the subscription's quota %s of %d cores has no room for another VM", l.quota, l.cores).WithFix("ask Azure to raise it")
 	case l.quota != "":
 		return exceeded("CapacityQuota/"+l.quota, string(l.resource)).WithFix("raise its limit")
 	case l.Code == why.CapacityQuota:
@@ -135,7 +154,7 @@ func (l Limit) Reached() *why.Reason {
 // CheckMinimum says which minimum would be crossed by deleting a node of the size, or returns nil.
 func (u *Usage) CheckMinimum(size Size) *why.Reason {
 	minimum := func(code, what, flag string) *why.Reason {
-		return why.Because(code, "the cluster would fall below its minimum of %s", what).WithFix("lower the minimum of %s", flag)
+		return why.Because(code, "the cluster would fall below its minimum of %s", what).WithFix("lower the minimum of %s", flag).WithBlocker("the minimum of " + flag)
 	}
 	switch {
 	case size.cores > 0 && u.Cores-size.cores < u.Limits.Cores.Min:

@@ -13,6 +13,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -48,11 +49,15 @@ func (p *planner) recoverDeletions() {
 }
 
 func (p *planner) deletionOf(node *clusterstate.Node, empty bool) plan.NodeDeletion {
-	requested := p.input.Requested[cloud.Key(node.Instance.ProviderID)]
+	return DeletionOf(p.snapshot, node, empty, p.input.Requested[cloud.Key(node.Instance.ProviderID)])
+}
+
+// DeletionOf returns the deletion of a node in a node group.
+func DeletionOf(snapshot *fit.Snapshot, node *clusterstate.Node, empty, requested bool) plan.NodeDeletion {
 	return plan.NodeDeletion{
 		Node: node.Object.Name, Group: node.Group.ID, ProviderID: node.Instance.ProviderID, VMID: node.Instance.VMID,
 		Empty: empty, Unready: node.State != plan.Ready, NotReady: !node.Running(), Requested: requested,
-		DeviceDrivers: p.snapshot.Devices().Layout(node.Object.Name).Drivers(),
+		DeviceDrivers: snapshot.Devices().Layout(node.Object.Name).Drivers(),
 		// A node that a restart did not mend would be started for every scale-up, and fail it.
 		Deallocate: node.Group.Deallocates && !requested && !node.FailedToRestart(),
 	}
@@ -112,24 +117,25 @@ func (p *planner) addedInVain(c *candidate) *checkpoint.RequestIncrease {
 	})
 }
 
-// updateSoftTaints steers new pods away from unneeded nodes. Removing a taint comes first, because a
-// wrong one does harm and a missing one does not.
-func (p *planner) updateSoftTaints() {
-	limit := p.state.Policy.ScaleDown.MaxSoftTaints
-	for i, node := range p.state.Nodes {
+// SoftTaints steers new pods away from unneeded nodes, and from those that are leaving for another reason. Removing a taint
+// comes first, because a wrong one does harm and a missing one does not.
+func (r *Result) SoftTaints(state *clusterstate.State, leaving []string) (add, remove []string) {
+	limit := state.Policy.ScaleDown.MaxSoftTaints
+	for i, node := range state.Nodes {
 		if node.Group == nil || node.Group.LeftAlone() || node.ToBeDeleted || node.LeftoverTaint || node.State == plan.Deleting {
 			continue
 		}
-		outcome := p.result.Nodes[i]
-		tainted, wanted := cluster.FindTaint(node.Object, wellknown.DeletionCandidateTaint) != nil, outcome.Unneeded() && limit > 0
+		outcome := r.Nodes[i]
+		tainted, wanted := cluster.FindTaint(node.Object, wellknown.DeletionCandidateTaint) != nil, (outcome.Unneeded() || slices.Contains(leaving, outcome.Name)) && limit > 0
 		if tainted && !wanted {
-			p.result.RemoveSoftTaint = append(p.result.RemoveSoftTaint, outcome.Name)
+			remove = append(remove, outcome.Name)
 		} else if wanted && !tainted && outcome.Reason != nil {
-			p.result.AddSoftTaint = append(p.result.AddSoftTaint, outcome.Name)
+			add = append(add, outcome.Name)
 		}
 	}
 	if limit > 0 {
-		p.result.RemoveSoftTaint = p.result.RemoveSoftTaint[:min(len(p.result.RemoveSoftTaint), limit)]
-		p.result.AddSoftTaint = p.result.AddSoftTaint[:min(len(p.result.AddSoftTaint), limit-len(p.result.RemoveSoftTaint))]
+		remove = remove[:min(len(remove), limit)]
+		add = add[:min(len(add), limit-len(remove))]
 	}
+	return add, remove
 }

@@ -6,11 +6,13 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/drain"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 )
 
@@ -46,23 +48,51 @@ func (p *planner) checkEligible(c *candidate) *why.Reason {
 	}
 	threshold = ptr.Deref(override, threshold)
 
-	if reason := forbidden(p.state, p.snapshot, c.Node); reason != nil {
+	c.outcome.Underutilized = utilization <= threshold
+	if reason := cmp.Or(p.input.Kept[c.outcome.Name], forbidden(p.state, p.snapshot, c.Node)); reason != nil {
 		return reason
 	}
-	retry := p.saved.Failed[c.outcome.Name].Add(p.state.Policy.ScaleDown.RecheckTimeout)
 	switch {
 	case c.State == plan.Starting:
 		return why.Because(why.Starting, "it is still starting: %s", c.UnreadyCause).WithUntil(c.StartingUntil)
-	case isAtMinimum(c.Node, p.spare[c.Group]):
+	case isAtMinimum(c.Node, p.input.Minima.spare[c.Group]):
 		return atMinimum(c.Group)
 	case utilization > threshold && !c.requested:
 		return overThreshold
-	case !p.state.Clock.Passed(retry):
-		return why.Because(why.RemovalFailedRecently, "its last removal failed").WithUntil(retry).WithFix("see the node's events, or shorten --unremovable-node-recheck-timeout")
 	}
 	var reason *why.Reason
-	c.pods, reason = p.drains.Classify(c.Fit.BoundPods())
-	return cmp.Or(reason, p.snapshot.Devices().KeepsNode(c.Object.Name, false))
+	c.pods, reason = checkDrain(p.state, p.snapshot, p.drains, p.saved, c.Node)
+	return reason
+}
+
+// checkDrain says why the node cannot be drained, or else what that takes.
+func checkDrain(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simulator, saved *checkpoint.ScaleDown, node *clusterstate.Node) (drain.Pods, *why.Reason) {
+	if retry := saved.Failed[node.Object.Name].Add(state.Policy.ScaleDown.RecheckTimeout); !state.Clock.Passed(retry) {
+		return drain.Pods{}, why.Because(why.RemovalFailedRecently, "its last removal failed").WithUntil(retry).WithFix("see the node's events, or shorten --unremovable-node-recheck-timeout")
+	}
+	pods, reason := drains.Classify(node.Fit.BoundPods())
+	return pods, cmp.Or(reason, snapshot.Devices().KeepsNode(node.Object.Name, false))
+}
+
+// CheckRemovable says why a node cannot be drained now, whatever its utilization and the room elsewhere. It must be ready.
+func CheckRemovable(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simulator, saved *checkpoint.ScaleDown, node *clusterstate.Node) (pods drain.Pods, reason *why.Reason) {
+	switch {
+	case node.Group == nil:
+		return pods, notManaged
+	case node.ToBeDeleted:
+		return pods, beingRemoved
+	case node.Group.Err != nil:
+		return pods, why.Because(why.GroupUnavailable, "its group cannot be scaled").WithFix("%s", node.Group.Err)
+	case node.State != plan.Ready || node.Upcoming != nil:
+		return pods, why.Because(why.Starting, "it is not ready, or not yet as its template says")
+	}
+	if reason = forbidden(state, snapshot, node); reason != nil {
+		return pods, reason
+	}
+	if pods, reason = checkDrain(state, snapshot, drains, saved, node); reason == nil && pods.Finishing != nil {
+		reason = toComplete(pods.Finishing)
+	}
+	return pods, reason
 }
 
 // forbidden says what rules out the node's deletion at any stage, or returns nil.
@@ -73,7 +103,8 @@ func forbidden(state *clusterstate.State, snapshot *fit.Snapshot, node *clusters
 	case state.NotSafeToAutoscale != nil && state.NotSafeToAutoscale.Code == why.ClusterUnhealthy, state.NotSafeToAutoscale != nil && !node.ToBeDeleted:
 		return state.NotSafeToAutoscale
 	case node.Object.Annotations[wellknown.ScaleDownDisabled] == "true":
-		return why.Because(why.ScaleDownDisabled, "it is annotated %s=true", wellknown.ScaleDownDisabled).WithFix("remove the annotation")
+		return why.Because(why.ScaleDownDisabled, "it is annotated %s=true", wellknown.ScaleDownDisabled).WithFix("remove the annotation").
+			WithBlocker("the annotation " + wellknown.ScaleDownDisabled)
 	case node.Group.Busy != "":
 		return why.Because(why.GroupBusy, "%s", node.Group.Busy).WithFix("wait for AKS to finish")
 	case strings.EqualFold(node.Object.Labels[wellknown.UpgradeStatusLabel], "Quarantined"):
@@ -96,7 +127,7 @@ func isAtMinimum(node *clusterstate.Node, spare int) bool {
 }
 
 func atMinimum(g *clusterstate.NodeGroup) *why.Reason {
-	return why.Because(why.MinSize, "group %s would fall below its minimum of %d", g.ID, g.Min).WithFix("lower the minimum")
+	return why.Because(why.MinSize, "group %s would fall below its minimum of %d", g.ID, g.Min).WithFix("lower the minimum").WithBlocker("the minimum of group " + g.ID)
 }
 
 // arrivalOn finds a pod that this decision has put on the node. A placeholder can move on.
@@ -106,7 +137,7 @@ func arrivalOn(node *fit.Node) *why.Reason {
 	}
 	var first *fit.Pod
 	for pod := range node.Pods {
-		if pod.Class != nil && !pod.Placeholder && !pod.Source.IsDaemonSetPod() && (first == nil || fit.ComparePods(pod, first) < 0) {
+		if pod.IsArriving() && (first == nil || fit.ComparePods(pod, first) < 0) {
 			first = pod
 		}
 	}

@@ -12,8 +12,9 @@ import (
 )
 
 // Recheck says why a drain must not start, or else returns the pods to evict. pods are the
-// node's, freshly read. The other ongoing drains must have been reserved.
-func Recheck(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simulator, deletion plan.NodeDeletion, pods []*cluster.Pod) ([]*cluster.Pod, *why.Reason) {
+// node's, freshly read. The other ongoing drains must have been reserved, and relocate finds the pods their places.
+func Recheck(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simulator, deletion plan.NodeDeletion, pods []*cluster.Pod,
+	relocate func(*clusterstate.Node, []*cluster.Pod) *why.Reason) ([]*cluster.Pod, *why.Reason) {
 	node, reason := nodeOf(state, deletion)
 	if reason != nil || node.State == plan.Deleting && !node.Instance.State.InTarget() {
 		return nil, reason
@@ -27,7 +28,7 @@ func Recheck(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Si
 		return nil, reason
 	}
 	// Evicted in the order in which they were placed, the pods are likelier to land as planned.
-	return drain.LargestFirst(found.Evict), drains.RelocateAsPlanned(node, found.Move, deletion.Destinations)
+	return drain.LargestFirst(found.Evict), relocate(node, found.Move)
 }
 
 // RecheckDrained says why the node's instance must not be deleted, or returns nil. The instance

@@ -16,7 +16,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/drain"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/journal"
-	"tideline.internal/cluster-autoscaler/internal/decide/quota"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -30,17 +29,21 @@ type Input struct {
 	ScaleUp []plan.Increase
 	// Batching is set while scale-up waits for more pods.
 	Batching bool
-	// GiveBack are nodes that were added for ProvisioningRequests in vain. Those that start to go are counted off.
+	// GiveBack are nodes that were added in vain, for ProvisioningRequests or replacements. Those that start to go are counted off.
 	GiveBack []*checkpoint.RequestIncrease
+	// Minima is updated for the unneeded nodes.
+	Minima *Minima
+	// Starting are deletions that consolidation starts in this decision, and Kept the nodes that it needs left alone.
+	Starting []plan.NodeDeletion
+	Kept     map[string]*why.Reason
 }
 
 // Result is the scale-down half of a plan, whose fields of the same names say more.
 type Result struct {
-	Nodes                                  []*plan.NodeOutcome
-	NodeDeletions                          []plan.NodeDeletion
-	Untaint, AddSoftTaint, RemoveSoftTaint []string
-	Cooldown                               *why.Reason
-	Cores, MemoryBytes                     int64
+	Nodes         []*plan.NodeOutcome
+	NodeDeletions []plan.NodeDeletion
+	Untaint       []string
+	Cooldown      *why.Reason
 }
 
 // planner is one call of Plan.
@@ -52,10 +55,6 @@ type planner struct {
 	saved    *checkpoint.ScaleDown
 	journal  *journal.Journal
 	result   Result
-
-	// spare is how many more nodes each node group can lose, and remaining what the cluster would keep.
-	spare     map[*clusterstate.NodeGroup]int
-	remaining *quota.Usage
 }
 
 // candidate is a node that is used little enough to be looked at.
@@ -79,11 +78,7 @@ type move struct {
 // them in the snapshot, and updates the timers in saved.
 func Plan(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simulator, input Input, saved *checkpoint.ScaleDown, journal *journal.Journal) Result {
 	p := &planner{state: state, snapshot: snapshot, drains: drains, input: input, saved: saved, journal: journal}
-	p.spare, p.remaining = map[*clusterstate.NodeGroup]int{}, state.UsageAfterDeletions()
-	p.result.Cores, p.result.MemoryBytes = p.remaining.Cores, p.remaining.Memory
-	for _, g := range p.state.NodeGroups {
-		p.spare[g] = g.AboveMinimum()
-	}
+	p.result.NodeDeletions = input.Starting
 	var candidates []*candidate
 	var destinations fit.NodeList
 	for _, node := range p.state.Nodes {
@@ -111,7 +106,6 @@ func Plan(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simul
 	p.startTimers(unneeded)
 	p.recoverDeletions()
 	p.startDeletions(unneeded)
-	p.updateSoftTaints()
 	return p.result
 }
 
@@ -151,8 +145,7 @@ func (p *planner) findUnneeded(candidates []*candidate, destinations *fit.NodeLi
 			}
 			continue
 		}
-		p.spare[c.Group] -= lo.Ternary(c.Off(), 0, 1)
-		p.remaining.Add(c.Size(), -1)
+		p.input.Minima.Remove(c.Node)
 		p.drains.SpendBudgets(c.pods.Evict)
 		if c.outcome.Empty = c.pods.Empty(); !c.pods.Empty() {
 			drains++
@@ -167,12 +160,12 @@ func (p *planner) findUnneeded(candidates []*candidate, destinations *fit.NodeLi
 }
 
 func (p *planner) tryRemoving(c *candidate, destinations *fit.NodeList) (slow bool, _ *why.Reason) {
-	if isAtMinimum(c.Node, p.spare[c.Group]) {
+	if isAtMinimum(c.Node, p.input.Minima.spare[c.Group]) {
 		return false, atMinimum(c.Group)
 	}
 	slow, blocked := p.drains.CheckBudgets(c.pods.Evict)
 	// A node that has been given another's pods stays: they would be evicted twice.
-	if reason := cmp.Or(blocked, p.remaining.CheckMinimum(c.Size()), arrivalOn(c.Fit)); reason != nil {
+	if reason := cmp.Or(blocked, p.input.Minima.Check(c.Node), arrivalOn(c.Fit)); reason != nil {
 		return false, reason
 	}
 	if c.slot >= 0 {

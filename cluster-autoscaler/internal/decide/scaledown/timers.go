@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -68,11 +69,24 @@ func (p *planner) waitsFor(c *candidate) *why.Reason {
 }
 
 // cooldown returns the delay that ends last for a node group, or for the cluster if that is "".
-func (p *planner) cooldown(group string) (reason *why.Reason) {
-	policy, activity := &p.state.Policy.ScaleDown, p.saved.Activity[group]
+func (p *planner) cooldown(group string) *why.Reason {
+	activity := p.saved.Activity[group]
 	if slices.ContainsFunc(p.input.ScaleUp, func(increase plan.Increase) bool { return group == "" || increase.Group == group }) {
 		activity.Added = p.state.Clock.Now
 	}
+	return delayAfter(p.state, activity, group)
+}
+
+// Cooldown returns the delay that holds back the node group's removals, if this decision adds no node.
+func Cooldown(state *clusterstate.State, saved *checkpoint.ScaleDown, group string) *why.Reason {
+	if !state.Policy.ScaleDown.DelaysPerGroup {
+		group = ""
+	}
+	return delayAfter(state, saved.Activity[group], group)
+}
+
+func delayAfter(state *clusterstate.State, activity checkpoint.Activity, group string) (reason *why.Reason) {
+	policy := &state.Policy.ScaleDown
 	for _, delay := range []struct {
 		since      time.Time
 		length     time.Duration
@@ -83,7 +97,7 @@ func (p *planner) cooldown(group string) (reason *why.Reason) {
 		{activity.Failed, policy.DelayAfterFailure, "a failed removal", "--scale-down-delay-after-failure"},
 	} {
 		until := delay.since.Add(delay.length)
-		if delay.length <= 0 || p.state.Clock.Passed(until) || reason != nil && !until.After(reason.Until) {
+		if delay.length <= 0 || state.Clock.Passed(until) || reason != nil && !until.After(reason.Until) {
 			continue
 		}
 		if group == "" {

@@ -36,7 +36,11 @@ func (s *solver) similarTo(chosen *nodeGroup) []*nodeGroup {
 		if g == chosen || s.headroom(g) == 0 || slices.ContainsFunc(chosen.equivalenceGroups, func(eq *equivalenceGroup) bool { return !eq.done() && eq.unsuited[g] != nil }) {
 			continue
 		}
-		if difference := s.difference(chosen, g); difference == "" {
+		difference := s.difference(chosen, g)
+		if difference == "" && s.expanders.UsesPrice() && g.price() != chosen.price() {
+			difference = "their price"
+		}
+		if difference == "" {
 			similar = append(similar, g)
 		} else {
 			s.proposal.Dissimilar = append(s.proposal.Dissimilar, fmt.Sprintf("%s and %s differ in %s", chosen.ID, g.ID, difference))

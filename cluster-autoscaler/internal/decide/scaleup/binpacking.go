@@ -135,10 +135,16 @@ func (eq *equivalenceGroup) sameDomain(x, y *placement.Zone) bool {
 
 // fillNewNodes offers the nodes added since a savepoint to all pods, and makes them destinations.
 func (s *solver) fillNewNodes(since savepoint) {
+	for _, node := range s.newNodes[since.newNodes:] {
+		s.destinations.Add(node.fit)
+	}
+	s.offerNewNodes(since)
+}
+
+func (s *solver) offerNewNodes(since savepoint) {
 	var fresh fit.NodeList
 	var zones []*placement.Zone
 	for _, node := range s.newNodes[since.newNodes:] {
-		s.destinations.Add(node.fit)
 		fresh.Add(node.fit)
 		zones = append(zones, node.zone)
 	}

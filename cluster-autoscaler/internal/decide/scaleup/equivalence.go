@@ -39,9 +39,14 @@ type equivalenceGroup struct {
 	unproven     map[*nodeGroup]*why.Reason
 	// skipped is set after a panic.
 	skipped *why.Reason
+	// held is set while other pods go first.
+	held bool
 }
 
-func (eq *equivalenceGroup) done() bool        { return eq.next == len(eq.pods) || eq.skipped != nil }
+func (eq *equivalenceGroup) done() bool {
+	return eq.next == len(eq.pods) || eq.skipped != nil || eq.held
+}
+func (eq *equivalenceGroup) priority() int32   { return eq.pods[0].Source.Priority() }
 func (eq *equivalenceGroup) oldest() time.Time { return eq.pods[0].Source.CreationTimestamp.Time }
 
 func groupByEquivalence(pods []*demand.Pod) (groups []*equivalenceGroup) {

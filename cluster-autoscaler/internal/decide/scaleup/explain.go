@@ -64,7 +64,7 @@ func (s *solver) whyNoHeadroom(g *nodeGroup) *why.Reason {
 	if g.added >= g.BelowMaximum() {
 		return why.Because(why.MaxSize, "max node group size reached").WithFix("raise the maximum of %d", g.Max)
 	}
-	if headroom, limit := s.usage.Headroom(g.size); headroom == 0 {
+	if headroom, limit := s.sharedHeadroom(g); headroom == 0 {
 		s.proposal.Limits[limit.Key()] = true
 		return limit.Reached()
 	}

@@ -22,20 +22,46 @@ func (s *solver) readExpanders() {
 	s.expanders, s.proposal.PriorityNotices = expander.NewChain(s.policy.Expanders, s.placement.State.View, candidates)
 }
 
-// chooseAndPack lets the expanders choose a node group, gives it all the pods that it can take, and
-// repeats that for the pods that are left.
-func (s *solver) chooseAndPack() {
-	var options []*expander.Option
+// choose adds nodes for the pods, as the expanders say.
+func (s *solver) choose() {
+	if s.expanders.UsesPrice() {
+		s.chooseByPrice()
+	} else {
+		s.chooseAndPack(s.options())
+	}
+}
+
+// options returns one for each node group that suits any pod.
+func (s *solver) options() (options []*expander.Option) {
 	for _, g := range s.nodeGroups {
 		if g.estimateKey = ""; len(g.equivalenceGroups) > 0 {
-			options = append(options, &expander.Option{NodeGroup: g.ID, LastFailure: g.Backoff.LastFailure, Random: s.random.Uint64()})
+			failed := lo.Ternary(g.Unstable != nil, s.placement.State.Clock.Now, g.Backoff.LastFailure)
+			options = append(options, &expander.Option{NodeGroup: g.ID, LastFailure: failed, Price: g.price(), Random: s.random.Uint64()})
 		}
 	}
+	return options
+}
+
+// usable returns the options that can still add a node for a pod.
+func (s *solver) usable(options []*expander.Option) []*expander.Option {
+	return lo.Filter(options, func(o *expander.Option, _ int) bool {
+		g := s.byID[o.NodeGroup]
+		return s.headroom(g) > 0 && g.hasPodsLeft()
+	})
+}
+
+func (s *solver) estimateAll(options []*expander.Option) {
+	shared := map[string]expander.Estimate{}
+	for _, o := range options {
+		s.guardNodeGroup(s.byID[o.NodeGroup], func() { s.estimate(o, shared) })
+	}
+}
+
+// chooseAndPack lets the expanders choose one of the options, gives it all the pods that it can take, and
+// repeats that for the pods that are left.
+func (s *solver) chooseAndPack(options []*expander.Option) {
 	for {
-		options = slices.DeleteFunc(options, func(o *expander.Option) bool {
-			g := s.byID[o.NodeGroup]
-			return s.headroom(g) == 0 || !slices.ContainsFunc(g.equivalenceGroups, func(eq *equivalenceGroup) bool { return !eq.done() })
-		})
+		options = s.usable(options)
 		// One option leaves nothing to choose, and so needs no estimate.
 		if len(options) == 1 && !s.expanders.UsesServer() {
 			if !s.pack(s.byID[options[0].NodeGroup], nil) {
@@ -43,10 +69,7 @@ func (s *solver) chooseAndPack() {
 			}
 			continue
 		}
-		shared := map[string]expander.Estimate{}
-		for _, o := range options {
-			s.guardNodeGroup(s.byID[o.NodeGroup], func() { s.estimate(o, shared) })
-		}
+		s.estimateAll(options)
 		s.expanders.Rank(options)
 		if len(options) == 0 || options[0].Pods == 0 {
 			return

@@ -59,11 +59,11 @@ func Solve(p *placement.Placement, pods []*demand.Pod, attempts *workloadbackoff
 	s.server, s.equivalenceGroups = server, groupByEquivalence(pods)
 	s.matchNodeGroups(attempts)
 	s.readExpanders()
-	s.chooseAndPack()
+	s.choose()
 	if late := s.lateZones(start); len(late) > 0 {
 		s.rollback(start)
 		s.openZones(late)
-		s.chooseAndPack()
+		s.choose()
 	}
 	// This is timed for the metrics. No decision reads the real clock.
 	began := time.Now()

@@ -2,12 +2,15 @@ package scaleup
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/expander"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -35,10 +38,19 @@ type solver struct {
 	newNodes []newNode
 	addedIn  map[*placement.Zone]int
 	usage    *quota.Usage
-	placed   []placedPod
+	// coreQuotas counts them too.
+	coreQuotas quota.CoreQuotas
+	placed     []placedPod
 	// destinations are the placement's, and the new nodes of the node groups chosen so far.
 	destinations fit.NodeList
+
+	// The rest is for the price expander. tiers counts those that it has met, and inexact is set once the model may have misled it.
+	searchSteps, tiers int
+	inexact            bool
 }
+
+// searchSteps bounds the search for a mix, at a few tenths of a second.
+const searchSteps = 20_000_000
 
 // nodeGroup is a node group while solving.
 type nodeGroup struct {
@@ -51,6 +63,10 @@ type nodeGroup struct {
 	equivalenceGroups []*equivalenceGroup
 
 	added int
+	// deallocated counts the VMs that a scale-up starts first, which hold their quota already.
+	deallocated int
+	// tier is the one in which the earlier expanders have left it to the price expander, counted from 1.
+	tier int
 	// capped is set once its scale-up, shared with the similar groups, is as large as allowed.
 	capped bool
 	// estimateKey names what its last estimate was made from, and nodeKey what its nodes can hold.
@@ -75,12 +91,15 @@ func newSolver(p *placement.Placement) *solver {
 		proposal: &Proposal{Skipped: map[*placement.NodeGroup]*why.Reason{}, Limits: map[string]bool{}},
 		// The seed makes a decision repeatable.
 		random: rand.New(rand.NewPCG(uint64(p.State.Clock.Now.UnixNano()), 0)),
-		byID:   map[string]*nodeGroup{}, addedIn: map[*placement.Zone]int{},
+		byID:   map[string]*nodeGroup{}, addedIn: map[*placement.Zone]int{}, coreQuotas: quota.CoreQuotas{}, searchSteps: searchSteps,
 	}
 	for _, group := range p.NodeGroups {
 		g := &nodeGroup{NodeGroup: group, usable: len(group.Zones) > 0, blocked: cmp.Or(group.Skipped, group.Blocked)}
 		if g.usable {
 			g.size = g.NodeSize()
+		}
+		if g.Deallocates && len(g.Quotas) > 0 {
+			g.deallocated = max(lo.CountBy(g.Instances, func(i cloud.Instance) bool { return i.State == cloud.Deallocated })-len(g.NotWorthStarting()), 0)
 		}
 		s.nodeGroups, s.byID[g.ID] = append(s.nodeGroups, g), g
 	}
@@ -100,11 +119,38 @@ func (s *solver) headroom(g *nodeGroup) int {
 	if g.blocked != nil || !g.usable || g.capped {
 		return 0
 	}
-	headroom, _ := s.usage.Headroom(g.size)
+	headroom, _ := s.sharedHeadroom(g)
 	if perScaleUp := s.policy.MaxNodesPerScaleUp; perScaleUp > 0 {
 		headroom = min(headroom, perScaleUp-g.added)
 	}
 	return max(min(headroom, g.BelowMaximum()-g.added), 0)
+}
+
+// sharedBounds yields the limits that the node group's next node shares with those of other node groups.
+func (s *solver) sharedBounds(g *nodeGroup, yield func(quota.Bound)) {
+	if s.usage.Bounds(g.size, yield); g.added >= g.deallocated {
+		s.coreQuotas.Bounds(g.Quotas, yield)
+	}
+}
+
+// sharedHeadroom returns how many more nodes those limits allow, and the one that would be reached first.
+func (s *solver) sharedHeadroom(g *nodeGroup) (headroom int, limit quota.Limit) {
+	headroom = math.MaxInt32
+	lower := func(bound quota.Bound, besides int) {
+		if nodes := bound.Nodes() + besides; nodes < headroom {
+			headroom, limit = nodes, bound.Limit
+		}
+	}
+	s.usage.Bounds(g.size, func(bound quota.Bound) { lower(bound, 0) })
+	s.coreQuotas.Bounds(g.Quotas, func(bound quota.Bound) { lower(bound, max(g.deallocated-g.added, 0)) })
+	return headroom, limit
+}
+
+// price is 0 if it is unknown.
+func (g *nodeGroup) price() cloud.Money { return lo.FromPtr(g.Price).PerHour }
+
+func (g *nodeGroup) hasPodsLeft() bool {
+	return slices.ContainsFunc(g.equivalenceGroups, func(eq *equivalenceGroup) bool { return !eq.done() })
 }
 
 // addNode counts a simulated node as part of the scale-up.
@@ -115,8 +161,10 @@ func (s *solver) addNode(zone *placement.Zone, node *fit.Node) {
 }
 
 func (s *solver) count(node newNode, n int) {
-	s.usage.Add(node.group.size, n)
-	node.group.added += n
+	g := node.group
+	s.usage.Add(g.size, n)
+	s.coreQuotas.Add(g.Quotas, max(g.added+n-g.deallocated, 0)-max(g.added-g.deallocated, 0))
+	g.added += n
 	s.addedIn[node.zone] += n
 }
 

@@ -47,5 +47,9 @@ func (s *solver) openZones(zones []*placement.Zone) {
 			s.addNode(zone, s.placement.Simulate(zone))
 		}
 	}
-	s.fillNewNodes(start)
+	// The nodes are of the size that was chosen for the pods that spread. Others would take their room, and have no say in the size.
+	s.only(func(eq *equivalenceGroup) bool { return len(eq.keys) > 0 || !s.expanders.UsesPrice() }, func() { s.fillNewNodes(start) })
+	if s.expanders.UsesPrice() {
+		s.offerNewNodes(start)
+	}
 }
