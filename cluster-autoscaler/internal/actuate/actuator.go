@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
@@ -45,6 +46,8 @@ type State interface {
 	RecheckDrained(nodes []plan.Drained) map[string]*why.Reason
 	// Node returns the node of that name, or nil, and its pods.
 	Node(name string) (*corev1.Node, []*cluster.Pod)
+	// ReadyReplicas returns the ready pods of the pod's controller.
+	ReadyReplicas(pod *cluster.Pod) []types.UID
 	// Nodes returns all nodes.
 	Nodes() []*corev1.Node
 
@@ -74,13 +77,15 @@ type Actuator struct {
 	batchers map[batchKey]*batcher
 	// unconfirmed holds, by node, until when a delete that got no answer can still land.
 	unconfirmed map[string]time.Time
+	// evicted holds when replacements evicted their latest pods.
+	evicted map[types.UID]time.Time
 }
 
 // New returns an Actuator that has nothing under way.
 func New(config Config) *Actuator {
 	return &Actuator{
 		Config: config, changed: make(chan struct{}, 1), tainting: semaphore.NewWeighted(int64(config.Drain.MaxConcurrentTainting)),
-		deleting: map[string]plan.NodeDeletion{}, batchers: map[batchKey]*batcher{}, unconfirmed: map[string]time.Time{},
+		deleting: map[string]plan.NodeDeletion{}, batchers: map[batchKey]*batcher{}, unconfirmed: map[string]time.Time{}, evicted: map[types.UID]time.Time{},
 	}
 }
 

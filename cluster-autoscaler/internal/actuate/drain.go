@@ -49,7 +49,7 @@ func (a *Actuator) drain(ctx context.Context, deletion plan.NodeDeletion, evict,
 			return i > 0 && pod.Priority() < priority.Priority || i+1 < len(priorities) && pod.Priority() >= priorities[i+1].Priority
 		}
 		pods := slices.DeleteFunc(slices.Clone(evict), outside)
-		if err := a.evictAll(ctx, pods, priority.GraceSeconds); err != nil {
+		if err := a.evictAll(ctx, deletion, pods, priority.GraceSeconds); err != nil {
 			return err
 		}
 		// These follow the others, which would be left without their agents if a budget stopped
@@ -78,14 +78,20 @@ func (a *Actuator) evictsDaemonSetPod(pod *cluster.Pod, emptyNode bool) bool {
 }
 
 // evictAll evicts the pods in order, and keeps asking for those that are refused.
-func (a *Actuator) evictAll(ctx context.Context, pods []*cluster.Pod, graceCap int) error {
+func (a *Actuator) evictAll(ctx context.Context, deletion plan.NodeDeletion, pods []*cluster.Pod, graceCap int) error {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return pod.DeletionTimestamp != nil })
 	for _, pod := range pods {
 		a.Report.Evicting(pod)
 	}
+	deadline := time.Now().Add(a.Drain.MaxEvictionTime)
 	err := pollUntil(ctx, evictionRetry, a.Drain.MaxEvictionTime, func() (refusal error) {
 		pods = slices.DeleteFunc(pods, func(pod *cluster.Pod) bool {
-			err := a.evict(ctx, pod, graceCap)
+			var err error
+			if deletion.Replacement == "" || pod.IsDaemonSetPod() {
+				err = a.evict(ctx, pod, graceCap)
+			} else {
+				err = a.evictUnlessLast(ctx, pod, graceCap, deadline)
+			}
 			if err != nil {
 				refusal = fmt.Errorf("evict pod %s: %w", pod.Key(), err)
 			} else {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,10 +37,15 @@ func (a *Actuator) startNodeDeletions(ctx context.Context, deletions []plan.Node
 	if len(deletions) == 0 {
 		return
 	}
+	// A next leader must know that these are drained in turn. If it cannot, they are not started, and their replacement fails.
+	starts := func(d plan.NodeDeletion) bool { return d.Replacement != "" && !d.Resumed }
+	if slices.ContainsFunc(deletions, starts) && !a.State.Persist(ctx) {
+		deletions = slices.DeleteFunc(slices.Clone(deletions), starts)
+	}
 	start, arrivals := time.Now(), make([]func(), len(deletions))
 	a.State.Update(func(c *checkpoint.Checkpoint) {
 		for i, deletion := range deletions {
-			arrivals[i] = a.batcherOf(deletion).expect(deletion.Empty)
+			arrivals[i] = a.batcherOf(deletion).expect(deletion.Empty && len(deletion.After) == 0)
 			c.ScaleDown.RecordDeletionStarted(deletion.Group, start)
 			a.setDeleting(deletion, true)
 		}
@@ -131,20 +137,16 @@ func (a *Actuator) deleteNode(ctx context.Context, deletion plan.NodeDeletion, a
 	}
 	a.Report.NodeDeletionStarted(ctx, deletion)
 	// The scheduler may still bind pods that it placed before it saw the taint.
-	if !sleep(ctx, a.Drain.DelayAfterTaint) {
+	if !sleep(ctx, a.Drain.DelayAfterTaint) || !a.awaitTurn(ctx, deletion) {
 		return ctx.Err()
 	}
 
 	if err := a.awaitWatch(ctx, deletion.Node); err != nil {
 		return err
 	}
-	pods, err := a.podsOn(ctx, a.Client, deletion.Node)
+	pods, evict, err := a.recheck(ctx, deletion)
 	if err != nil {
 		return err
-	}
-	evict, stop := a.State.Recheck(deletion, pods)
-	if stop != nil {
-		return aborted{stop}
 	}
 	if err := a.drain(ctx, deletion, evict, pods); err != nil {
 		return err

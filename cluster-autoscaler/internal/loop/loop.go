@@ -15,6 +15,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
+	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -126,6 +127,9 @@ func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
 		for _, increase := range decision.ScaleUp {
 			l.update(func(c *checkpoint.Checkpoint) { c.ScaleUp.CancelAttempts(increase.Group, decision.Time) })
 		}
+		if len(decision.ReplacementEvents) > 0 {
+			l.update(func(c *checkpoint.Checkpoint) { c.Consolidation.Started, c.Consolidation.Evicted = nil, nil })
+		}
 		return false, err
 	}
 
@@ -138,7 +142,7 @@ func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
 		l.explained = time.Now()
 	}
 	again = len(decision.ScaleUp) > 0
-	if again || len(decision.NodeDeletions)+len(decision.FailedScaleUps) > 0 || time.Since(l.published) >= l.publishInterval() {
+	if again || len(decision.NodeDeletions)+len(decision.FailedScaleUps)+len(decision.ReplacementEvents) > 0 || time.Since(l.published) >= l.publishInterval() {
 		l.publish(ctx)
 	}
 	return again, err
@@ -155,6 +159,9 @@ func (l *Loop) decide() (decision *plan.Plan, fresh bool, priorityConfig *corev1
 	decision, l.checkpoint, fresh = l.cache.Decide(l.Cluster, input, l.checkpoint, now)
 	if fresh {
 		l.Cloud.WatchPower(l.Cluster.View.SilentInstances())
+	}
+	if decision.Limits[why.CoreQuota] {
+		l.Cloud.WatchQuota()
 	}
 	if l.NodeGroupAPI != nil {
 		l.NodeGroupAPI.Publish(groups, decision)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -37,6 +38,18 @@ func (l sharedState) Node(name string) (*corev1.Node, []*cluster.Pod) {
 	defer l.mu.Unlock()
 	l.Cluster.Apply(l.Queue.Take())
 	return l.Cluster.Node(name)
+}
+
+func (l sharedState) ReadyReplicas(pod *cluster.Pod) (ready []types.UID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.Cluster.Apply(l.Queue.Take())
+	for _, other := range l.Cluster.View.Pods {
+		if other.Namespace == pod.Namespace && other.IsReady() && other.ControllerKey() == pod.ControllerKey() {
+			ready = append(ready, other.UID)
+		}
+	}
+	return ready
 }
 
 func (l sharedState) Nodes() []*corev1.Node {
