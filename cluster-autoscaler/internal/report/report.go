@@ -84,6 +84,9 @@ func (r *Reporter) Decided(ctx context.Context, decision *plan.Plan, priorityCon
 			logger.Error(group.Err, "Node group is not scaled", "group", group.ID)
 		}
 	}
+	for _, event := range decision.ReplacementEvents {
+		r.replacement(ctx, event, decision.Cost)
+	}
 	if decision.NotSafeToAutoscale != nil {
 		r.warn(ctx, why.ClusterUnhealthy, decision.NotSafeToAutoscale.String())
 	}
@@ -114,6 +117,11 @@ func (r *Reporter) DryRun(ctx context.Context, decision *plan.Plan) {
 	}
 	for _, deletion := range decision.InstanceDeletions {
 		would("delete_machine", "delete an instance without a node", "group", deletion.Group, "instance", deletion.Instance.Name)
+	}
+	for _, replacement := range decision.Replacements {
+		if replacement.WaitsFor == nil {
+			would("replace", "replace nodes", "nodes", replacement.Remove, "with", replacement.Add, "savesPerHour", replacement.SavesPerHour.String())
+		}
 	}
 	r.intended = now
 }

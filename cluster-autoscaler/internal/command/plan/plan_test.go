@@ -120,6 +120,32 @@ func TestObjectsThatCountForNothingAreNamed(t *testing.T) {
 	}
 }
 
+func TestAPlanWithPricesShowsMoney(t *testing.T) {
+	t.Chdir(root)
+	args := append(example, "--azure=examples/plan/prices.json", "--add=examples/plan/workloads.yaml")
+	stdout, _, err := execute(t, append([]string{"plan"}, args...)...)
+	require.NoError(t, err)
+	require.Regexp(t, `Now +\$0.384 +\$280\n +After this plan +\$3.744 +\$2,733\n`, stdout)
+
+	stdout, _, err = execute(t, append([]string{"plan", "-o=json", "--consolidate"}, args...)...)
+	require.NoError(t, err)
+	require.Contains(t, stdout, `"replacements": []`)
+
+	_, _, err = execute(t, append([]string{"plan", "--price-currency=EUR"}, args...)...)
+	require.ErrorContains(t, err, "the file of prices is in USD")
+}
+
+func TestAPlanKeepsWithinSavedUsages(t *testing.T) {
+	t.Chdir(root)
+	usages := file(t, `[{"currentValue": "8", "limit": "24", "localName": "Total Regional vCPUs", "name": {"value": "cores"}}]`)
+	args := append(example, "--add=examples/local-storage/deployment.yaml", "--add=examples/local-storage/storageclass.yaml", "--azure", usages)
+	got, stderr := added(t, args...)
+	require.Equal(t, map[string]int{"data": 4}, got)
+	require.Contains(t, stderr, "ignored without --azure-check-quota")
+	got, _ = added(t, append(args, "--azure-check-quota")...)
+	require.Equal(t, map[string]int{"data": 2}, got)
+}
+
 func TestWhatIfPodsHadClaims(t *testing.T) {
 	const folder = "testdata/cases/dra-pool-grows/"
 	args := []string{"--cluster=" + folder + "cluster.yaml", "--azure=" + folder + "azure.json", "--nodes=0:20:gpu"}

@@ -63,6 +63,7 @@ func (m *Metrics) Observe(decision *plan.Plan) {
 	m.skipped.WithLabelValues("up", "MemoryResourceLimit").Add(oneIf(decision.Limits[why.MaxMemoryTotal] || decision.Limits[why.CapacityQuota+"/memory"]))
 	m.observeNodes(decision)
 	m.observeNodeGroups(decision)
+	m.observeCost(decision)
 }
 
 func (m *Metrics) observeNodes(decision *plan.Plan) {

@@ -21,11 +21,13 @@ type Metrics struct {
 	safe, nodes, groups, pending, maxNodes, cores, memory, taints *prometheus.GaugeVec
 	unneeded, unremovable, cooldown, deletions, activity          *prometheus.GaugeVec
 	groupMin, groupMax, groupTarget, groupHealthy, groupBackoff   *prometheus.GaugeVec
+	groupPrice, groupCost, plannedCost, blockedCost, unpriced     *prometheus.GaugeVec
+	pricesFetched, replacementSaving, freeCores                   *prometheus.GaugeVec
 	templateDifferences, deviceMismatches                         *prometheus.GaugeVec
 
 	errors, evictions, unregisteredRemoved, skipped, panics, dryRun *prometheus.CounterVec
 	added, addedGPU, failed, failedGPU, failedNodes                 *prometheus.CounterVec
-	removed, removedGPU                                             *prometheus.CounterVec
+	removed, removedGPU, replacements                               *prometheus.CounterVec
 
 	durations, removalLatency *prometheus.HistogramVec
 	quantiles                 *prometheus.SummaryVec
@@ -35,6 +37,7 @@ type Metrics struct {
 	backoffReasons map[string]map[string]bool
 	removable      map[string]removableNode
 	mismatching    map[plan.DeviceMismatch]int
+	costSeries     map[series]float64
 	differing      sets.Set[[3]string]
 }
 
@@ -74,6 +77,16 @@ func New(registry prometheus.Registerer, opts *options.Options) *Metrics {
 
 		templateDifferences: gauge("node_group_template_difference", "1 for each label, taint or resource in which the node group's newest node is not as its configuration predicts. It needs no flag.", "node_group", "kind", "name"),
 		deviceMismatches:    gauge("dra_node_template_resources_mismatch", "Ready nodes whose pools of a DRA driver are missing, extra or a mismatch, against their template node.", "driver", "mismatch_type"),
+
+		groupPrice:        gauge("node_group_price_per_hour", "The price of the node group's next VM, if it has one. It needs no flag.", "node_group", "currency", "source"),
+		groupCost:         gauge("node_group_cost_per_hour", "What the node group's VMs cost, if it has a price. It needs no flag.", "node_group", "currency"),
+		plannedCost:       gauge("planned_cost_per_hour", "What all node groups will cost once the scale-ups, the unneeded nodes and the replacements are dealt with.", "currency"),
+		blockedCost:       gauge("blocked_cost_per_hour", "What the nodes cost that could go but for a blocker, by its reason code.", "reason", "currency"),
+		unpriced:          gauge("unpriced_node_groups_count", "Node groups that have VMs and no price, while others have one."),
+		pricesFetched:     gauge("prices_fetched_timestamp_seconds", "When the Retail Prices API listed the oldest price in use."),
+		replacementSaving: gauge("replacement_saving_per_hour", "What the replacements in each phase will save.", "phase", "currency"),
+		freeCores:         gauge("azure_quota_free_cores", "What is left of each core quota that a node group draws on.", "quota"),
+		replacements:      counter("replacements_total", "Replacements of nodes that have started, finished or failed.", "event"),
 
 		errors:              counter("errors_total", "Loop iterations that failed.", "type"),
 		evictions:           counter("evicted_pods_total", "Pod evictions, by result.", "eviction_result"),
@@ -131,6 +144,11 @@ func (m *Metrics) startAtZero() {
 	}
 	for _, reason := range []string{"underutilized", "empty", "unready"} {
 		m.removed.WithLabelValues(reason, "", "", "")
+	}
+	if m.options.Policy.Consolidation.Enabled {
+		for _, event := range []string{"started", "finished", "failed"} {
+			m.replacements.WithLabelValues(event)
+		}
 	}
 	for _, direction := range []string{"up", "down"} {
 		m.skipped.WithLabelValues(direction, "CpuResourceLimit")

@@ -4,8 +4,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 )
 
@@ -37,7 +39,13 @@ func Pod(decision *plan.Plan, pod *plan.PodOutcome) string {
 // Node explains whether a node is unneeded, and what keeps it.
 func Node(decision *plan.Plan, node *plan.NodeOutcome) string {
 	p := &page{plan: decision}
+	replacement, replaced := lo.Find(decision.Replacements, func(r plan.Replacement) bool { return slices.Contains(r.Remove, node.Name) })
+	reason := node.Reason
 	switch {
+	case replaced:
+		p.line("Node %s is to be replaced, which saves %s a month: %s with %s.", node.Name,
+			monthly(replacement.SavesPerHour, lo.FromPtr(decision.Cost).Currency), strings.Join(replacement.Remove, ", "), Added(replacement.Add))
+		reason = lo.Ternary(replacement.Phase == checkpoint.Planned, replacement.WaitsFor, reason)
 	case node.Reason == nil:
 		p.line("Node %s is unneeded, and its removal starts now.", node.Name)
 	case node.Unneeded():
@@ -45,8 +53,11 @@ func Node(decision *plan.Plan, node *plan.NodeOutcome) string {
 	default:
 		p.line("Node %s stays.", node.Name)
 	}
-	if node.Reason != nil {
-		p.table("  ", p.reasonRows(node.Reason))
+	if reason != nil {
+		p.table("  ", p.reasonRows(reason))
+	}
+	if node.NotReplaced != nil && node.NotReplaced.Message != lo.FromPtr(reason).Message {
+		p.table("  ", p.reasonRows(node.NotReplaced, "It is not replaced:"))
 	}
 	if group := decision.NodeGroup(node.Group); group != nil {
 		p.line("  It is %s and %s used. Group %s has size %d, within %d to %d.", node.State, percent(node.Utilization), group.ID, group.Target, group.Min, group.Max)

@@ -21,11 +21,13 @@ func Plan(decision *plan.Plan) string {
 	}
 	p.scaleUps()
 	p.unneededNodes()
+	p.replacements()
 	p.pendingPods()
 	p.provisioningRequests()
 	p.capacityBuffers()
 	p.capacityQuotas()
 	p.unremovableNodes()
+	p.cost()
 	return p.String()
 }
 
@@ -49,8 +51,8 @@ func (p *page) scaleUps() {
 	p.section("Groups that cannot grow", blocked)
 }
 
-func (p *page) when(node *plan.NodeOutcome) string {
-	switch reason := node.Reason; {
+func (p *page) when(reason *why.Reason) string {
+	switch {
 	case reason == nil:
 		return "now"
 	case reason.Until.IsZero():
@@ -67,7 +69,7 @@ func (p *page) unneededNodes() {
 	var fixes []string
 	for _, node := range p.plan.Nodes {
 		if node.Unneeded() {
-			rows = append(rows, []string{node.Name, node.Group, percent(node.Utilization), lo.Ternary(node.Empty, "no", "yes"), p.when(node)})
+			rows = append(rows, []string{node.Name, node.Group, percent(node.Utilization), lo.Ternary(node.Empty, "no", "yes"), p.when(node.Reason)})
 			fixes = append(fixes, lo.FromPtr(node.Reason).Fix)
 		}
 	}
@@ -80,6 +82,10 @@ func (p *page) unneededNodes() {
 	}
 	p.heading("Nodes to remove")
 	p.table("  ", rows)
+	p.fixes(fixes)
+}
+
+func (p *page) fixes(fixes []string) {
 	for _, fix := range lo.Uniq(lo.Compact(fixes)) {
 		p.line("  > %s", fix)
 	}
@@ -137,18 +143,26 @@ func (p *page) pendingPods() {
 	}
 }
 
+// keeping prefers what consolidation has found to a utilization, which keeps no node from it.
+func keeping(node *plan.NodeOutcome) *why.Reason {
+	if node.NotReplaced != nil && (node.Reason.Code == why.UtilizationTooHigh || node.Reason.Code == why.NoPlaceForPod) {
+		return node.NotReplaced
+	}
+	return node.Reason
+}
+
 // maxListed is how many nodes that are kept for one and the same reason are named.
 const maxListed = 10
 
 func (p *page) unremovableNodes() {
-	nodes := slices.DeleteFunc(slices.Clone(p.plan.Nodes), (*plan.NodeOutcome).Unneeded)
+	nodes := slices.DeleteFunc(slices.Clone(p.plan.Nodes), func(node *plan.NodeOutcome) bool { return node.Unneeded() || p.isReplaced(node) })
 	if len(nodes) == 0 {
 		return
 	}
 	p.heading("Nodes that stay")
 	rows := [][]string{{"NODE", "GROUP", "USED", "WHY"}}
-	for _, sameReason := range lo.PartitionBy(nodes, func(node *plan.NodeOutcome) why.Reason { return *node.Reason }) {
-		reason := sameReason[0].Reason
+	for _, sameReason := range lo.PartitionBy(nodes, func(node *plan.NodeOutcome) why.Reason { return *keeping(node) }) {
+		reason := keeping(sameReason[0])
 		for _, node := range sameReason[:min(len(sameReason), maxListed)] {
 			used := percent(node.Utilization)
 			if node.Group == "" || reason.Code == why.BeingRemoved {
