@@ -149,9 +149,12 @@ func (w *world) evict(p *pod) error {
 	if p.workload.undrainable {
 		w.violated("pod %s was evicted, although it is annotated not to be", p.Name)
 	}
+	w.checkEvictionForReplacement(p)
 	w.note("evict %s from %s", p.Name, p.Spec.NodeName)
 	w.acted, w.occurred[drained] = time.Now(), w.occurred[drained] || p.workload != w.agent
+	lost := p.workload.lostPod
 	w.terminate(p)
+	p.workload.lostPod = lost
 	return nil
 }
 

@@ -24,6 +24,8 @@ const (
 	withRequests
 	withBuffer
 	withQuota
+	withPrices
+	withConsolidation
 	// features is the number to draw from, which leaves most worlds plain.
 	features = 12
 )
@@ -54,6 +56,8 @@ func (w *world) setUpFeature() []string {
 			w.put("quota", scene.NewQuota("quota", map[string]string{"group": g.resource}, autoscaling.ResourceNodes, fmt.Sprint(g.quota)))
 		}
 		return []string{"--capacity-quotas-enabled"}
+	case withPrices, withConsolidation:
+		return w.setUpPrices()
 	}
 	return nil
 }

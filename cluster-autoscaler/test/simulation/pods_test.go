@@ -31,6 +31,8 @@ type workload struct {
 	recreated, neverScheduled bool
 	exitTime                  time.Duration
 	allowed                   int32
+	// lostPod is when a pod last ended that was not evicted.
+	lostPod time.Time
 }
 
 const (
@@ -67,7 +69,9 @@ func (w *world) changePod(p *pod, change func(*corev1.Pod)) {
 }
 
 func (w *world) deletePod(p *pod) {
-	delete(w.pods, p.Name)
+	if delete(w.pods, p.Name); p.DeletionTimestamp == nil {
+		p.workload.lostPod = time.Now()
+	}
 	if n := w.nodes[p.Spec.NodeName]; n != nil {
 		n.pods = slices.DeleteFunc(n.pods, func(other *pod) bool { return other == p })
 	}
@@ -81,6 +85,7 @@ func (w *world) terminate(p *pod) {
 		w.deletePod(p)
 	} else if p.DeletionTimestamp == nil {
 		w.changePod(p, scene.Terminating(time.Now().Add(grace)))
+		p.workload.lostPod = time.Now()
 	}
 }
 

@@ -159,6 +159,9 @@ func (p *process) Adjust(groups []cloud.NodeGroup) ([]cloud.NodeGroup, map[strin
 func (p *process) Publish(_ []cloud.NodeGroup, decision *plan.Plan) {
 	p.world.mu.Lock()
 	defer p.world.mu.Unlock()
+	if decision != p.world.plan {
+		p.world.followReplacements(decision)
+	}
 	p.world.plan = decision
 	if slices.ContainsFunc(decision.Nodes, func(n *plan.NodeOutcome) bool { return n.Reason != nil && n.Reason.Code == why.GroupBusy }) {
 		p.world.occurred[keptInUpgrade] = true

@@ -27,7 +27,9 @@ func (w *world) checkWrites() {
 		} else if bought := count(machines, isNew); bought > 0 {
 			w.occurred[restarted] = w.occurred[restarted] || len(write.Started) > 0
 			w.checkLimits(g, machines)
-			w.checkPurchase(g, bought, slices.DeleteFunc(slices.Clone(machines), isNew))
+			if bought -= w.boughtToReplace(g, bought); bought > 0 {
+				w.checkPurchase(g, bought, slices.DeleteFunc(slices.Clone(machines), isNew))
+			}
 			w.checkNothingToStart(g, write)
 		}
 	}

@@ -113,7 +113,7 @@ func (w *world) checkSettledNode(n *node, spare bool) {
 	}
 }
 
-// drainable reports whether the node is at most half used, and one other node could take all of its
+// drainable reports whether the node is used no more than the threshold, and one other node could take all of its
 // pods, even if it holds the placeholders. They then find room in whatever order they are placed.
 func (w *world) drainable(n *node, pods, placeholders []*pod) bool {
 	milliCPU := int64(agentMilliCPU)
@@ -123,7 +123,7 @@ func (w *world) drainable(n *node, pods, placeholders []*pod) bool {
 		}
 		milliCPU += p.workload.milliCPU
 	}
-	return 2*milliCPU <= n.milliCPU() && slices.ContainsFunc(sorted(w.nodes), func(other *node) bool {
+	return float64(milliCPU) <= w.options.Policy.ScaleDown.UtilizationThreshold*float64(n.milliCPU()) && slices.ContainsFunc(sorted(w.nodes), func(other *node) bool {
 		there := slices.Concat(other.pods, placeholders)
 		for _, p := range pods {
 			if other == n || !w.fits(p.workload, other, there) {

@@ -105,7 +105,10 @@ func (w *world) addWorkload(name string) {
 		name: name, replicas: random.IntN(6), milliCPU: pick[int64](random, 200, 400, 700, 1200, 1700, 3000), exitTime: w.seconds(25),
 		priority: pick[int32](random, 0, 0, 0, 0, 100, 100, expendable), recreated: w.oneIn(4),
 	}
-	if load.priority != expendable {
+	// Most constraints keep a node from being replaced, so these worlds have fewer.
+	if w.feature == withConsolidation && !w.oneIn(3) {
+		load.replicas, load.milliCPU, load.priority, load.budgeted = max(load.replicas, 2), min(load.milliCPU, 1200), 0, w.oneIn(3)
+	} else if load.priority != expendable {
 		load.alone, load.budgeted, load.undrainable, load.neverScheduled = w.oneIn(4), w.oneIn(3), w.oneIn(6), w.oneIn(40)
 		switch kind := random.IntN(12); {
 		case kind < 3:
@@ -132,7 +135,7 @@ func (w *world) addGroups() (flags []string) {
 	samples := armsim.New(armsim.Options{SKUs: skus})
 	names := []string{"one", "two", "flexible", "spot", "pool"}
 	w.random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
-	for _, name := range names[:1+w.random.IntN(3)] {
+	for i, name := range names[:max(1+w.random.IntN(3), lo.Ternary(w.feature == withConsolidation, 2, 1))] {
 		size := pick(w.random, skus...).Name
 		g := &group{id: name, resource: name, min: pick(w.random, 0, 0, 1, 2), max: 2 + w.random.IntN(7)}
 		if name == "spot" {
@@ -145,6 +148,10 @@ func (w *world) addGroups() (flags []string) {
 			}
 		}
 		capacity := g.min + w.random.IntN(g.max-g.min+1)/2
+		// Pods that start on large nodes, beside an empty group of small ones, give consolidation something to do.
+		if w.feature == withConsolidation && i < 2 {
+			size, g.min, capacity = skus[1-i].Name, 0, (1-i)*max(capacity, 2)
+		}
 		if g.flaw == elsewhere {
 			capacity = max(capacity, 1)
 		}

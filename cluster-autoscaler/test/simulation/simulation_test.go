@@ -54,13 +54,15 @@ const (
 	provisionedRequest occurrence = "nodes were provisioned for a request"
 	heldBuffer         occurrence = "a buffer had its room"
 	reachedQuota       occurrence = "a group was scaled up to its quota"
+	boughtToReplace    occurrence = "a node was added to replace others"
+	drainedToReplace   occurrence = "a replacement was finished"
 	// waitedOut is allowed, but must stay rare.
 	waitedOut occurrence = "a pod that a group could run had to wait for a workload's backoff"
 )
 
 var required = []occurrence{
 	drained, removedUnready, removedNeverJoined, preempted, boughtForVolume, keptForVolume, boughtInVain, keptElsewhere, sparedIntruder, hung, lied, deposed,
-	restarted, keptInUpgrade, boughtForClaim, provisionedRequest, heldBuffer, reachedQuota,
+	restarted, keptInUpgrade, boughtForClaim, provisionedRequest, heldBuffer, reachedQuota, drainedToReplace,
 }
 
 func TestSimulation(t *testing.T) {
@@ -88,7 +90,7 @@ func TestSimulation(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	for _, what := range append(required, waitedOut) {
+	for _, what := range append(required, boughtToReplace, waitedOut) {
 		t.Logf("in %d of %d seeds, %s", seedsWith[what], *seeds, what)
 	}
 	if *seeds >= 300 {
@@ -137,7 +139,9 @@ type world struct {
 	// objects are those of DRA and of the capacity APIs.
 	objects map[string]metav1.Object
 	spares  []*spare
-	status  *corev1.ConfigMap
+	// replacements are those that a plan has started.
+	replacements []*replacement
+	status       *corev1.ConfigMap
 	// statusLags is set while the last attempt to write the status has failed.
 	statusLags bool
 	fates      map[string]*fate
