@@ -6,7 +6,7 @@ SANDBOX_ENV = CONTROLPLANE='$(BIN)/controlplane' PROVIDER='$(BIN)/cluster-autosc
 	AUTOSCALER='$(if $(AUTOSCALER),$(abspath $(AUTOSCALER)),$(if $(MODE),,$(BIN)/cluster-autoscaler))'
 SANDBOX_NEEDS_OURS = $(or $(MODE),$(if $(AUTOSCALER),,yes))
 
-.PHONY: sandbox-packages sandbox-binaries demo sandbox bench
+.PHONY: sandbox-packages sandbox-binaries demo sandbox bench bench-cost
 
 # Compiles what the binaries need, with a count, because the first time takes minutes.
 sandbox-packages:
@@ -23,3 +23,6 @@ sandbox: sandbox-binaries ## Run a cluster for your own manifests, until Ctrl-C
 
 bench: sandbox-binaries ## Measure the binary on large clusters (CASES=, SCALE=, AUTOSCALER=, ARGS=)
 	@$(SANDBOX_ENV) '$(BIN)/sandbox' bench --cases='$(CASES)' --scale='$(or $(SCALE),1)' -- $(ARGS)
+
+bench-cost: sandbox-binaries ## Measure what seeded days cost (DAYS=5, DAY=15m, PARALLEL=10, AUTOSCALER=, ARGS=)
+	@$(SANDBOX_ENV) '$(BIN)/sandbox' bench-cost --seeds='$(or $(DAYS),5)' --day='$(or $(DAY),15m)' --parallel='$(or $(PARALLEL),10)' -- $(ARGS)

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -44,6 +45,11 @@ func run(ctx context.Context, args []string) error {
 	mode := flags.String("mode", "", "for demo and up: with provider, AUTOSCALER reaches Azure through our serve-provider")
 	cases := flags.String("cases", "", "for bench: some of burst,anti-affinity,mixed,idle")
 	scale := flags.Float64("scale", 1, "for bench: a smaller cluster, such as 0.1")
+	var cost costSetup
+	flags.IntVar(&cost.seeds, "seeds", 5, "for bench-cost: how many days to play")
+	flags.IntVar(&cost.parallel, "parallel", 10, "for bench-cost: how many clusters run at a time")
+	flags.DurationVar(&cost.day, "day", 15*time.Minute, "for bench-cost: the real time that a day takes")
+	flags.StringVar(&cost.out, "out", "dist/cost", "for bench-cost: the folder for the autoscaler's logs and a picture of the first day")
 	add := func(name, summary string, work func(context.Context, setup) error) {
 		root.AddCommand(&cobra.Command{Use: name + " [flags] [-- AUTOSCALER_FLAG...]", Short: summary, RunE: func(cmd *cobra.Command, extra []string) error {
 			how := setup{viaProvider: *mode == "provider", extra: extra}
@@ -63,6 +69,7 @@ func run(ctx context.Context, args []string) error {
 	add("bench", "Measure the autoscaler on large clusters", func(ctx context.Context, how setup) error {
 		return bench(ctx, strings.Fields(strings.ReplaceAll(*cases, ",", " ")), *scale, how.extra)
 	})
+	add("bench-cost", "Measure what a day costs", func(ctx context.Context, how setup) error { return benchCost(ctx, cost, how.extra) })
 	root.SetArgs(args)
 	return root.Execute()
 }
