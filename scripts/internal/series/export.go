@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"tideline.internal/scripts/internal/git"
@@ -82,6 +84,8 @@ func pathFrom(dir, target string) (_ string, err error) {
 	return filepath.Rel(dir, target)
 }
 
+var fromHead = regexp.MustCompile(`^(?i:HEAD|@)($|[~^@{])`)
+
 // Export replaces a series' patches with the commits from its base to tip.
 func (s *Session) Export(dir, tip string, force bool) (*Written, error) {
 	if err := checkNoRebase(dir); err != nil {
@@ -109,6 +113,14 @@ func (s *Session) Export(dir, tip string, force bool) (*Written, error) {
 	commits, err := s.branchPatches(repo, series.Pin.Commit, tip)
 	if err != nil {
 		return nil, err
+	}
+	// Without --repo, HEAD is the upstream's, which is rarely the checkout that was edited.
+	if s.RepoDir == "" && !force && fromHead.MatchString(tip) {
+		for _, patch := range series.Patches {
+			if !slices.ContainsFunc(commits, func(commit git.Commit) bool { return commit.Subject == patch.Subject }) {
+				return nil, fmt.Errorf("%s of %s lacks the patch %q; name your checkout with --repo, or drop the patch with --force", tip, repo.Dir, patch.Subject)
+			}
+		}
 	}
 	patched, err := s.save(series, series.Pin, commits)
 	if err == nil && marked {
