@@ -3,6 +3,7 @@ package git
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -31,9 +32,11 @@ func (c Commit) Parent() string {
 }
 
 // Log returns the commits that git log lists for the arguments, oldest first.
-func (s *Scratch) Log(args ...string) ([]Commit, error) {
+func (s *Scratch) Log(args ...string) ([]Commit, error) { return s.log("", args...) }
+
+func (s *Scratch) log(input string, args ...string) ([]Commit, error) {
 	const fields = 8
-	output, err := s.pipe("", append([]string{"log", "-z", "--format=%H%x00%T%x00%P%x00%an%x00%ae%x00%aI%x00%s%x00%b"}, args...)...)
+	output, err := s.pipe(input, append([]string{"log", "-z", "--format=%H%x00%T%x00%P%x00%an%x00%ae%x00%aI%x00%s%x00%b"}, args...)...)
 	var commits []Commit
 	for f := range slices.Chunk(strings.Split(output, "\x00"), fields) {
 		if len(f) == fields {
@@ -62,6 +65,35 @@ func (s *Scratch) Steps(exclude, tip string, paths []string) ([]Commit, error) {
 		args = append(args, "^"+oldest[1])
 	}
 	return s.Log(append(args, pathspecs(paths)...)...)
+}
+
+// Credit gives each merge the author of the last ordinary commit on the branch that it merged, since whoever merges is often a bot.
+func (s *Scratch) Credit(commits []Commit) error {
+	// merges has, by a commit on a merged branch, the merges whose author is looked for there.
+	merges := map[string][]*Commit{}
+	for i, commit := range commits {
+		if len(commit.Parents) > 1 {
+			merges[commit.Parents[1]] = append(merges[commit.Parents[1]], &commits[i])
+		}
+	}
+	for len(merges) > 0 {
+		found, err := s.log(strings.Join(slices.Collect(maps.Keys(merges)), "\n")+"\n", "--no-walk", "--stdin")
+		if err != nil {
+			return err
+		}
+		deeper := map[string][]*Commit{}
+		for _, commit := range found {
+			if len(commit.Parents) > 1 {
+				deeper[commit.Parent()] = append(deeper[commit.Parent()], merges[commit.Hash]...)
+				continue
+			}
+			for _, merge := range merges[commit.Hash] {
+				merge.Author, merge.Email = commit.Author, commit.Email
+			}
+		}
+		merges = deeper
+	}
+	return nil
 }
 
 // Commit reads one commit.

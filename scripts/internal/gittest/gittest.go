@@ -20,6 +20,8 @@ import (
 type Repo struct {
 	// Time is the next commit's, in Unix seconds. Each commit advances it.
 	Time int64
+	// Author is the next commit's, with the address.
+	Author string
 
 	t       testing.TB
 	dir     string
@@ -44,7 +46,7 @@ type Edit func(Tree)
 
 // New returns an empty repository whose HEAD is main.
 func New(t testing.TB) *Repo {
-	r := &Repo{Time: 1700000000, t: t, dir: filepath.Join(t.TempDir(), "repo.git"), commits: map[string]commit{}}
+	r := &Repo{Time: 1700000000, Author: "Test <test@example.com>", t: t, dir: filepath.Join(t.TempDir(), "repo.git"), commits: map[string]commit{}}
 	Run(t, "", "", "init", "--quiet", "--bare", "--template=", "--initial-branch=main", r.dir)
 	return r
 }
@@ -101,7 +103,7 @@ func (r *Repo) Merge(branch, other, message string, edits ...Edit) {
 		edit(files)
 	}
 	r.marks, r.Time = r.marks+1, r.Time+60
-	fmt.Fprintf(&r.stream, "commit refs/heads/%s\nmark :%d\ncommitter Test <test@example.com> %d +0100\ndata %d\n%s\n", branch, r.marks, r.Time, len(message)+1, message)
+	fmt.Fprintf(&r.stream, "commit refs/heads/%s\nmark :%d\ncommitter %s %d +0100\ndata %d\n%s\n", branch, r.marks, r.Author, r.Time, len(message)+1, message)
 	if parent.mark != 0 {
 		fmt.Fprintf(&r.stream, "from :%d\n", parent.mark)
 	}

@@ -67,6 +67,9 @@ func Load(s *git.Scratch, commits []git.Commit, paths []string) ([]*Change, erro
 	if err != nil {
 		return nil, err
 	}
+	if err := s.Credit(commits); err != nil {
+		return nil, err
+	}
 	changes := make([]*Change, len(commits))
 	for i, commit := range commits {
 		changes[i] = Name(commit)

@@ -215,7 +215,11 @@ func (s *Session) tryPick(t *target, commit git.Commit) (PickOutcome, error) {
 	case !carried.Clean:
 		outcome.Result, outcome.Conflicts = Conflict, carried.Conflicts
 	default:
-		like, committer := titled(commit), ""
+		credited := []git.Commit{commit}
+		if err := s.scratch.Credit(credited); err != nil {
+			return outcome, err
+		}
+		like, committer := titled(credited[0]), ""
 		like.Body = strings.TrimLeft(like.Body+"\n\n(cherry picked from commit "+commit.Hash+")", "\n")
 		if t.branchTip != "" {
 			committer = t.repo.Committer()
