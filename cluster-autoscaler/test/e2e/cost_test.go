@@ -35,8 +35,9 @@ func cheapestMix(r *rig) {
 
 func replacementAcrossACrash(r *rig) {
 	flags := []string{
-		r.addSet(armsim.ScaleSet{Name: "small", Size: "Standard_D4s_v3"}), r.addSet(armsim.ScaleSet{Name: "large", Size: "Standard_D16s_v3", Capacity: 1}),
-		"--consolidate", "--leader-elect=false",
+		r.addSet(armsim.ScaleSet{Name: "small", AKSPool: "small", Size: "Standard_D4s_v3"}),
+		r.addSet(armsim.ScaleSet{Name: "large", AKSPool: "large", Size: "Standard_D16s_v3", Capacity: 1}),
+		"--consolidate",
 	}
 	r.must(r.Deploy(r.ctx, "web", 3, "1"))
 	r.eventually("the pods to run", func() error { return r.CheckRunning(r.ctx, "web", 3) })

@@ -172,6 +172,8 @@ func TestEveryFieldOfAPodIsKeptOrDroppedOnPurpose(t *testing.T) {
 	pod.Status.AllocatedResources["x"] = resource.MustParse("2")
 	pod.Spec.TopologySpreadConstraints[0].WhenUnsatisfiable = corev1.DoNotSchedule
 	pod.Status.Phase, pod.Annotations[wellknown.SafeToEvict] = corev1.PodPending, "true"
+	// Preferences add an annotation of their own.
+	pod.Annotations["example.com/dropped"] = "true"
 	var trimmer cluster.Trimmer
 	trimmed := trimmer.Pod(pod).Pod
 
