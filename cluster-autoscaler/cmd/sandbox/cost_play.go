@@ -37,7 +37,9 @@ func playDay(ctx context.Context, d *day, c contender, logFile string) (*bill, e
 		prices = append(prices, armsim.Price{Size: size.Name, Linux: size.Price})
 	}
 	boot := max(d.scaled(3*time.Minute), time.Second)
-	box, err := sandbox.Start(ctx, sandbox.Config{Azure: armsim.Options{SKUs: skus, Timing: armsim.Timing{Boot: boot, Operation: boot, Delete: boot / 3}}})
+	box, err := sandbox.Start(ctx, sandbox.Config{
+		Azure: armsim.Options{SKUs: skus, Timing: armsim.Timing{Boot: boot, Operation: boot, Delete: boot / 3}}, BeforeRegister: sandbox.WithBetaLabels,
+	})
 	if err != nil {
 		return nil, err
 	}

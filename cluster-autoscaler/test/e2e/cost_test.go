@@ -11,7 +11,7 @@ import (
 )
 
 func TestCost(t *testing.T) {
-	box, run := suite(t, sandbox.Config{})
+	box, run := suite(t, sandbox.Config{BeforeRegister: sandbox.WithBetaLabels})
 	box.Azure.SetPrices(armsim.Price{Size: "Standard_D4s_v3", Linux: 0.192}, armsim.Price{Size: "Standard_D8s_v3", Linux: 0.35}, armsim.Price{Size: "Standard_D16s_v3", Linux: 0.768})
 	run("the cheapest mix is bought within the quota", cheapestMix)
 	run("a node is replaced once, although the leader is killed", replacementAcrossACrash)

@@ -210,3 +210,12 @@ func (k *kubelets) renewLease(ctx context.Context, l *kubelet) error {
 	}
 	return err
 }
+
+// WithBetaLabels, as Config.BeforeRegister, adds the deprecated twins of the cloud's labels. The autoscaler waits a minute for
+// a first node that lacks them.
+func WithBetaLabels(_ armsim.Machine, node *corev1.Node) bool {
+	node.Labels[corev1.LabelInstanceType] = node.Labels[corev1.LabelInstanceTypeStable]
+	node.Labels[corev1.LabelFailureDomainBetaRegion] = node.Labels[corev1.LabelTopologyRegion]
+	node.Labels[corev1.LabelFailureDomainBetaZone] = node.Labels[corev1.LabelTopologyZone]
+	return true
+}
