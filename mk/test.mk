@@ -2,7 +2,7 @@
 
 GO_TEST = $(SANDBOX_ENV) $(TEST_ENV) go -C cluster-autoscaler test -vet=off
 
-.PHONY: test test-tools test-unit test-race soak bench-decide docs
+.PHONY: test test-tools test-unit test-race soak bench-decide bench-shapes docs
 test-tools: sandbox-binaries $(TEST_TOOLS)
 
 # Go's test cache does not see that the binaries in bin/ have changed, so it is not used.
@@ -26,7 +26,10 @@ soak: ## Simulate the whole loop under faults (SEEDS=50000, FIRST_SEED=0)
 	go -C cluster-autoscaler test -vet=off -count=1 -timeout 3h ./test/simulation -seeds=$(SEEDS) -first-seed=$(FIRST_SEED)
 
 bench-decide: ## Benchmark deciding alone, up to 5,000 nodes
-	go -C cluster-autoscaler test -vet=off -run '^$$' -bench . ./internal/decide
+	go -C cluster-autoscaler test -vet=off -run '^$$' -bench . -skip BenchmarkShapes ./internal/decide
+
+bench-shapes: ## Measure how deciding grows on each kind of workload (SHAPES=a regular expression)
+	go -C cluster-autoscaler test -vet=off -timeout 2h -run '^$$' -bench 'BenchmarkShapes/$(SHAPES)' -benchtime 1x ./internal/decide
 
 docs: ## Regenerate the reference pages of docs/
 	UPDATE_DOCS=1 go -C cluster-autoscaler test -vet=off -count=1 -run TestReferenceIsCurrent ./internal/options ./internal/api/why ./internal/report/...

@@ -21,20 +21,26 @@ func randomScene(t *testing.T, seed uint64) *Scene {
 	return s
 }
 
-func TestFastAndPlainPathsMakeTheSamePlan(t *testing.T) {
+func requireSameDecision(t *testing.T, plain, fast Result, where ...any) {
 	placements := func(r Result) (all []string) {
 		for _, pod := range r.Pods {
 			all = append(all, fmt.Sprint(pod.Name, pod.Status, pod.Node, pod.Group, pod.NewNode))
 		}
 		return all
 	}
-	for seed := range uint64(300) {
-		s := randomScene(t, seed)
-		s.Config.Plain = true
-		plain, fast := s.Decide(), randomScene(t, seed).Decide()
-		require.Equal(t, plain.Added(), fast.Added(), "seed %d", seed)
-		require.Equal(t, placements(plain), placements(fast), "seed %d", seed)
-		require.Equal(t, plain.UnneededNodes, fast.UnneededNodes, "seed %d", seed)
+	require.Equal(t, plain.Added(), fast.Added(), where...)
+	require.Equal(t, placements(plain), placements(fast), where...)
+	require.Equal(t, plain.UnneededNodes, fast.UnneededNodes, where...)
+}
+
+func TestFastAndPlainPathsMakeTheSamePlan(t *testing.T) {
+	for seed := range uint64(400) {
+		plain, fast := randomScene(t, seed), randomScene(t, seed)
+		if plain.Config.Plain = true; seed >= 300 {
+			spreadingByDefault(plain)
+			spreadingByDefault(fast)
+		}
+		requireSameDecision(t, plain.Decide(), fast.Decide(), "seed %d", seed)
 	}
 }
 
