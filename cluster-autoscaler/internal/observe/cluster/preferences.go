@@ -16,18 +16,20 @@ const preferencesAnnotation = wellknown.Domain + "/preferences"
 // Preferences are what consolidation honours of a pod's soft constraints.
 type Preferences struct {
 	// Spreads is set by a soft spread constraint or a preferred anti-affinity.
-	Spreads bool                             `json:"spreads,omitempty"`
-	Nodes   []corev1.PreferredSchedulingTerm `json:"nodes,omitempty"`
+	Spreads bool `json:"spreads,omitempty"`
+	// SpreadConstraint is set by the first of those.
+	SpreadConstraint bool                             `json:"spreadConstraint,omitempty"`
+	Nodes            []corev1.PreferredSchedulingTerm `json:"nodes,omitempty"`
 }
 
 // withPreferences adds the pod's to the annotations that are kept of it.
 func withPreferences(annotations map[string]string, spec *corev1.PodSpec) map[string]string {
 	affinity := lo.FromPtr(spec.Affinity)
 	preferences := Preferences{
-		Nodes: lo.FromPtr(affinity.NodeAffinity).PreferredDuringSchedulingIgnoredDuringExecution,
-		Spreads: len(lo.FromPtr(affinity.PodAntiAffinity).PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||
-			slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.ScheduleAnyway }),
+		Nodes:            lo.FromPtr(affinity.NodeAffinity).PreferredDuringSchedulingIgnoredDuringExecution,
+		SpreadConstraint: slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.ScheduleAnyway }),
 	}
+	preferences.Spreads = preferences.SpreadConstraint || len(lo.FromPtr(affinity.PodAntiAffinity).PreferredDuringSchedulingIgnoredDuringExecution) > 0
 	if !preferences.Spreads && len(preferences.Nodes) == 0 {
 		return annotations
 	}

@@ -3,7 +3,6 @@ package cluster
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"sync"
@@ -16,10 +15,6 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// sharedLimit bounds each table of shared values. A full table is emptied, which only costs one more copy of each
-// value.
-const sharedLimit = 20_000
-
 // Trimmer cuts pods down to the fields that are read, and lets replicas share the rest. The
 // zero value is ready, and safe for concurrent use.
 type Trimmer struct {
@@ -27,9 +22,8 @@ type Trimmer struct {
 	KeepWhole bool
 
 	mu      sync.Mutex
-	shapes  map[string]*Shape
-	maps    map[uint64]map[string]string
-	owners  map[types.UID][]metav1.OwnerReference
+	shapes  weakTable[[sha256.Size]byte, Shape]
+	owners  weakTable[types.UID, replicas]
 	scratch []byte
 }
 
@@ -43,7 +37,8 @@ func (t *Trimmer) shape(spec corev1.PodSpec, status corev1.PodStatus) *Shape {
 		encoded, _ := status.Marshal()
 		t.scratch = append(t.scratch, encoded...)
 	}
-	if shape, ok := t.shapes[string(t.scratch)]; ok {
+	sum := sha256.Sum256(t.scratch)
+	if shape := t.shapes.get(sum); shape != nil {
 		return shape
 	}
 	requests := resourcehelper.PodRequests(&corev1.Pod{Spec: spec, Status: status}, resourcehelper.PodResourcesOptions{
@@ -53,7 +48,7 @@ func (t *Trimmer) shape(spec corev1.PodSpec, status corev1.PodStatus) *Shape {
 		ID: Digest(t.scratch), Requests: requests, MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(),
 		Resizing: resizing, spec: spec,
 	}
-	putBounded(&t.shapes, string(t.scratch), shape)
+	t.shapes.put(sum, shape)
 	return shape
 }
 
@@ -63,42 +58,29 @@ func Digest(data []byte) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }
 
-var mapSeed = maphash.MakeSeed()
-
-func (t *Trimmer) shareMap(m map[string]string) map[string]string {
-	if len(m) == 0 {
-		return nil
-	}
-	var hash uint64
-	for key, value := range m {
-		hash += maphash.Comparable(mapSeed, [2]string{key, value})
-	}
-	if shared, ok := t.maps[hash]; ok && maps.Equal(shared, m) {
-		return shared
-	}
-	shared := internMap(m)
-	putBounded(&t.maps, hash, shared)
-	return shared
+// replicas is what the pods of one controller share. Their owner references point into it, and so keep it.
+type replicas struct {
+	owner               [1]metav1.OwnerReference
+	labels, annotations map[string]string
 }
 
-func (t *Trimmer) owner(pod *corev1.Pod) []metav1.OwnerReference {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return nil
+// share sets the owner, labels and annotations of a trimmed pod, to those of its last replica where they are equal.
+func (t *Trimmer) share(meta *metav1.ObjectMeta, owner *metav1.OwnerReference, labels, annotations map[string]string) {
+	shared := &replicas{}
+	if owner != nil {
+		if shared = t.owners.get(owner.UID); shared == nil || shared.owner[0].Name != owner.Name || shared.owner[0].Kind != owner.Kind {
+			shared = &replicas{owner: [1]metav1.OwnerReference{*owner}}
+			t.owners.put(owner.UID, shared)
+		}
+		meta.OwnerReferences = shared.owner[:]
 	}
-	if shared, ok := t.owners[owner.UID]; ok && shared[0].Name == owner.Name && shared[0].Kind == owner.Kind {
-		return shared
+	if !maps.Equal(shared.labels, labels) {
+		shared.labels = internMap(labels)
 	}
-	shared := []metav1.OwnerReference{*owner}
-	putBounded(&t.owners, owner.UID, shared)
-	return shared
-}
-
-func putBounded[K comparable, V any](table *map[K]V, key K, value V) {
-	if *table == nil || len(*table) >= sharedLimit {
-		*table = map[K]V{}
+	if !maps.Equal(shared.annotations, annotations) {
+		shared.annotations = internMap(annotations)
 	}
-	(*table)[key] = value
+	meta.Labels, meta.Annotations = shared.labels, shared.annotations
 }
 
 func intern(s string) string { return unique.Make(s).Value() }

@@ -35,10 +35,8 @@ func (t *Trimmer) Pod(pod *corev1.Pod) *Pod {
 		UID:               pod.UID,
 		CreationTimestamp: pod.CreationTimestamp,
 		DeletionTimestamp: pod.DeletionTimestamp,
-		Labels:            t.shareMap(pod.Labels),
-		Annotations:       t.shareMap(withPreferences(keepKeys(pod.Annotations, isPodAnnotation), &pod.Spec)),
-		OwnerReferences:   t.owner(pod),
 	}
+	t.share(&trimmed.ObjectMeta, metav1.GetControllerOfNoCopy(pod), pod.Labels, withPreferences(keepKeys(pod.Annotations, isPodAnnotation), &pod.Spec))
 	if trimmed.UID == "" {
 		// Hand-written manifests have none, and the scheduler tells pods apart by it.
 		trimmed.UID = types.UID(pod.Namespace + "/" + pod.Name)

@@ -66,7 +66,18 @@ func (t *Table[T]) set(key Key, object metav1.Object) {
 	(*t)[key] = object.(T)
 }
 
+// compact gives back the memory of deleted entries, which a Go map keeps.
+func (t *Table[T]) compact() { *t = compacted(*t) }
+
+func compacted[M ~map[K]V, K comparable, V any](m M) M {
+	if len(m) == 0 {
+		return nil
+	}
+	return lo.Assign(m)
+}
+
 type table interface {
+	compact()
 	keys() []Key
 	get(Key) metav1.Object
 	set(Key, metav1.Object)
@@ -113,6 +124,8 @@ type View struct {
 	consumers map[Key]Table[*Pod]
 	// podCounts counts each controller's pods that are not being deleted.
 	podCounts map[Controller]int
+	// removed counts the objects that have gone since Compact last did anything.
+	removed int
 }
 
 // Consumers returns the pods on nodes that name the ProvisioningRequest.
@@ -187,7 +200,9 @@ func (v *View) apply(change Change, changed func(before, after metav1.Object)) {
 	if reflect.DeepEqual(before, change.Object) {
 		return
 	}
-	table.set(change.Key, change.Object)
+	if table.set(change.Key, change.Object); change.Object == nil {
+		v.removed++
+	}
 	if pod, ok := before.(*Pod); ok {
 		v.Unscheduled.set(change.Key, nil)
 		v.index(pod, -1)
@@ -199,6 +214,19 @@ func (v *View) apply(change Change, changed func(before, after metav1.Object)) {
 		v.index(pod, 1)
 	}
 	changed(before, change.Object)
+}
+
+// Compact shrinks the tables once more objects have gone than there are pods, and reports whether it has.
+func (v *View) Compact() bool {
+	if v.removed <= len(v.Pods)+1000 {
+		return false
+	}
+	for _, kind := range Kinds {
+		kind.table(v).compact()
+	}
+	v.Unscheduled.compact()
+	v.claimUsers, v.consumers, v.podCounts, v.removed = compacted(v.claimUsers), compacted(v.consumers), compacted(v.podCounts), 0
+	return true
 }
 
 // index adds the pod to the view's indexes if delta is 1, and takes it out if it is -1.

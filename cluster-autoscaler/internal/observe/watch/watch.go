@@ -68,6 +68,7 @@ func (s Source) builtInReflector(store *queueStore) *cache.Reflector {
 		scope, selector = s.Namespace, fields.OneTermEqualSelector("metadata.name", wellknown.PriorityConfigMap)
 	}
 	source := cache.NewListWatchFromClient(restClient(s.Clients, kind), kind.Resource, scope, selector)
+	source.ListWithContextFunc = trimmedList(source.ListWithContextFunc, &store.queue.Trimmer)
 	return cache.NewReflectorWithOptions(source, kind.New(), store, cache.ReflectorOptions{Name: kind.Resource})
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/go-logr/logr/funcr"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -84,4 +86,46 @@ func TestSlicesThatAreNotWatchedAreUnreadable(t *testing.T) {
 	queue := cluster.NewQueue()
 	require.NoError(t, watch.Source{}.Start(t.Context(), nil, queue))
 	require.Equal(t, []*cluster.Kind{cluster.ResourceSlices}, queue.Take().Unreadable)
+}
+
+// pagingServer does not stream, and like the watch cache it ignores the limit of a list at any resource version.
+type pagingServer struct {
+	sliceServer
+	pods        int
+	largestPage atomic.Int32
+	watchedFrom atomic.Value
+}
+
+func (s *pagingServer) RoundTrip(request *http.Request) (*http.Response, error) {
+	query := request.URL.Query()
+	if query.Has("watch") {
+		s.watchedFrom.Store(query.Get("resourceVersion"))
+		return s.sliceServer.RoundTrip(request)
+	}
+	first, _ := strconv.Atoi(query.Get("continue"))
+	list, end := corev1.PodList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}, ListMeta: metav1.ListMeta{ResourceVersion: "7"}}, s.pods
+	if limit, _ := strconv.Atoi(query.Get("limit")); limit > 0 && first+limit < end && !query.Has("resourceVersion") {
+		end, list.Continue = first+limit, strconv.Itoa(first+limit)
+	}
+	for i := first; i < end; i++ {
+		list.Items = append(list.Items, *scene.NewPod("web", strconv.Itoa(i), time.Now()))
+	}
+	s.largestPage.Store(max(s.largestPage.Load(), int32(len(list.Items))))
+	response := httptest.NewRecorder()
+	response.Header().Set("Content-Type", "application/json")
+	err := json.NewEncoder(response).Encode(list)
+	return response.Result(), err
+}
+
+func TestAListThatIsNotStreamedComesInPages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, queue := &pagingServer{pods: 1200}, cluster.NewQueue()
+		clients, err := kubernetes.NewForConfig(&rest.Config{Host: "http://127.0.0.1", Transport: server})
+		require.NoError(t, err)
+		require.NoError(t, watch.Source{Clients: clients}.Start(t.Context(), []*cluster.Kind{cluster.Pods}, queue))
+		synctest.Wait()
+		require.Len(t, queue.Take().Objects, 1200)
+		require.EqualValues(t, 500, server.largestPage.Load())
+		require.Equal(t, "7", server.watchedFrom.Load())
+	})
 }
