@@ -2,6 +2,7 @@ package decide
 
 import (
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,9 @@ type Config struct {
 	Profile *fit.Profile
 	// Plain uses no shortcut in checking what fits. It gives the same plans, far more slowly.
 	Plain bool
+	// Stopwatch reads the real time, for the policy's time limits. Without it a decision takes as long as it needs, and the same
+	// input always gives the same plan.
+	Stopwatch func() time.Time
 }
 
 // Cluster is the view of one cluster together with the scheduler's snapshot of it. It lasts from one
@@ -27,7 +31,8 @@ type Cluster struct {
 	Policy  policy.Policy
 	Profile *fit.Profile
 
-	snapshot *fit.Snapshot
+	stopwatch func() time.Time
+	snapshot  *fit.Snapshot
 	// generation moves with every change.
 	generation int
 }
@@ -38,7 +43,7 @@ func NewCluster(ctx context.Context, config Config) (*Cluster, error) {
 	snapshot, err := fit.New(ctx, view, fit.Config{
 		Profile: config.Profile, ExpendableCutoff: config.Policy.Pods.ExpendableCutoff, DynamicResources: config.Policy.Pods.DynamicResources, Plain: config.Plain,
 	})
-	return &Cluster{View: view, Policy: config.Policy, Profile: config.Profile, snapshot: snapshot}, err
+	return &Cluster{View: view, Policy: config.Policy, Profile: config.Profile, stopwatch: config.Stopwatch, snapshot: snapshot}, err
 }
 
 // Apply brings the cluster up to date.
@@ -48,6 +53,9 @@ func (c *Cluster) Apply(changes cluster.Changes) {
 		c.generation++
 		c.snapshot.Update(before, after)
 	})
+	if c.View.Compact() {
+		c.snapshot.Rebuild()
+	}
 }
 
 // Node returns the node of that name, or nil, and its pods.

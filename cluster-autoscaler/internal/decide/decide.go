@@ -4,6 +4,7 @@ package decide
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -54,7 +55,8 @@ func Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time
 	defer d.end()
 	lap("updateClusterState")
 
-	d.filterOutSchedulable()
+	d.scaleUpLimit = d.state.Clock.StartLimit("max-binpacking-time", c.Policy.ScaleUp.MaxBinpackingTime)
+	d.filterOutSchedulable(saved.ScaleUp.Examined)
 	d.drains.ReserveOngoing(d.journal)
 	d.requests.Book(d.demand.Pods)
 	d.placePlaceholders()
@@ -65,13 +67,16 @@ func Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time
 	pods, batching := d.demand.NeedingNodes(d.state, input.Immediate)
 	lap("scaleUp:buildPodEquivalenceGroups")
 
-	if d.solve(pods).Commit(d.placement); !batching {
+	if d.solveInTime(pods).Commit(d.placement); !batching {
 		d.scaleUpForPlaceholders()
 	}
 	if p.ExpanderRequest = d.server.Unanswered; p.ExpanderRequest != nil {
 		return p, saved
 	}
 	d.attempts.RecordNewNodes()
+	if d.next.ScaleUp.Examined = d.demand.Examined(saved.ScaleUp.Examined); slices.ContainsFunc(d.demand.Pods, (*demand.Pod).IsLeftOver) {
+		d.state.Clock.DecideAgainAt(now)
+	}
 	d.next.ScaleUp.Reservations = d.placement.Reservations()
 	p.ScaleUp = orEmpty(d.placement.Increases())
 	lap("scaleUp:estimate")
@@ -101,13 +106,14 @@ type decision struct {
 	requests  *provisioning.Requests
 	placeholders
 
-	server expander.Server
+	server       expander.Server
+	scaleUpLimit *deadline.TimeLimit
 	// proposals are all that the solver has made.
 	proposals []*scaleup.Proposal
 }
 
 func begin(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time) *decision {
-	d, clock := &decision{cluster: c, next: saved.Clone(), journal: &journal.Journal{}}, &deadline.Clock{Now: now}
+	d, clock := &decision{cluster: c, next: saved.Clone(), journal: &journal.Journal{}}, &deadline.Clock{Now: now, Stopwatch: c.stopwatch}
 	d.server.Responses = input.ExpanderResponses
 	c.snapshot.Begin(localstorage.NewAllocator(c.View, c.Policy.LocalStorage, &d.next.LocalStorage, clock, d.journal))
 	observed := clusterstate.Input{View: c.View, Policy: c.Policy, Clock: clock, NodeGroups: input.Groups, Deleting: input.Deleting}
@@ -116,9 +122,11 @@ func begin(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time)
 	return d
 }
 
-// filterOutSchedulable gathers the demand, and places as much of it as needs no new node.
-func (d *decision) filterOutSchedulable() {
+// filterOutSchedulable gathers the demand, and places as much of it as needs no new node. It leaves out
+// the classes that have had their turn while others ran out of time.
+func (d *decision) filterOutSchedulable(examined []string) {
 	d.demand = demand.FromPendingPods(d.state, d.cluster.snapshot, d.journal)
+	d.demand.DeferExamined(examined)
 	d.placement = placement.New(d.state, d.cluster.snapshot, d.journal)
 	d.attempts = workloadbackoff.NewTracker(d.placement, d.demand.Pods, d.next)
 	d.placement.FilterOutSchedulable(d.demand.Pods, d.next.ScaleUp.Reservations)
@@ -129,6 +137,13 @@ func (d *decision) solve(pods []*demand.Pod) *scaleup.Proposal {
 	proposal := scaleup.Solve(d.placement, pods, d.attempts, &d.server)
 	d.proposals = append(d.proposals, proposal)
 	return proposal
+}
+
+// solveInTime is for pods that need not all get their nodes at once.
+func (d *decision) solveInTime(pods []*demand.Pod) *scaleup.Proposal {
+	d.placement.LimitsTime, d.placement.TimeLimit = true, d.scaleUpLimit
+	defer func() { d.placement.LimitsTime, d.placement.TimeLimit = false, nil }()
+	return d.solve(pods)
 }
 
 // enforceMinimumSizes comes before solving, so that pending pods use these nodes and trigger no others.
@@ -186,6 +201,7 @@ func (d *decision) fill(p *plan.Plan, down scaledown.Result) {
 		p.PriorityNotices, p.Dissimilar = append(p.PriorityNotices, lo.Without(up.PriorityNotices, p.PriorityNotices...)...), append(p.Dissimilar, up.Dissimilar...)
 	}
 	p.ValidUntil, p.Notices, p.Panics = d.state.Clock.Next(), d.journal.Notices, d.journal.Panics
+	p.TimeLimitsReached = d.state.Clock.LimitsReached()
 	p.NotSafeToAutoscale, p.Counts, p.DeviceMismatches = d.state.NotSafeToAutoscale, d.state.Counts, d.state.DeviceMismatches
 	p.InstanceDeletions, p.FailedScaleUps = d.state.InstanceDeletions, d.state.FailedScaleUps
 	p.Pods = orEmpty(d.demand.Outcomes)

@@ -13,6 +13,6 @@ import (
 func UpToSolving(c *Cluster, input Input, now time.Time, test func(*demand.Demand, *placement.Placement, *workloadbackoff.Tracker)) {
 	d := begin(c, input, &checkpoint.Checkpoint{}, now)
 	defer d.end()
-	d.filterOutSchedulable()
+	d.filterOutSchedulable(nil)
 	test(d.demand, d.placement, d.attempts)
 }

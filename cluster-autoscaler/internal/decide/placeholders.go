@@ -33,7 +33,7 @@ func (d *decision) placePlaceholders() {
 func (d *decision) scaleUpForPlaceholders() {
 	scaleUpFor := func(pods []*demand.Pod) {
 		d.placement.PlaceAll(pods)
-		d.solve(demand.Triggering(pods, d.state)).Commit(d.placement)
+		d.solveInTime(demand.Triggering(pods, d.state)).Commit(d.placement)
 	}
 	scaleUpFor(d.missing)
 	d.requests.Try(d.solve)

@@ -19,7 +19,7 @@ func Recheck(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Tim
 	d := begin(c, input, saved, now)
 	defer d.end()
 	panicked := d.journal.Guard("node", deletion.Node, func() {
-		d.filterOutSchedulable()
+		d.filterOutSchedulable(nil)
 		consolidator := consolidate.New(d.placement, d.drains, d.attempts, d.next)
 		d.drains.ReserveOngoing(d.journal, append([]string{deletion.Node}, consolidator.WaitingWith(deletion)...)...)
 		d.requests.Book(d.demand.Pods)
@@ -38,7 +38,7 @@ func RecheckDrained(c *Cluster, input Input, saved *checkpoint.Checkpoint, now t
 	d, reasons := begin(c, input, saved, now), map[string]*why.Reason{}
 	defer d.end()
 	panicked := d.journal.Guard("node", "to be deleted", func() {
-		d.filterOutSchedulable()
+		d.filterOutSchedulable(nil)
 		for _, node := range nodes {
 			reasons[node.Node] = scaledown.RecheckDrained(d.state, c.snapshot, d.drains, node)
 		}

@@ -3,6 +3,8 @@ package decide_test
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -24,11 +26,17 @@ func cpuTime() time.Duration {
 	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
 }
 
+// cacheFiller is larger than a processor's caches. A real decision finds them cold, and only the small cluster would fit in them.
+var cacheFiller = sync.OnceValue(func() []byte { return make([]byte, 64<<20) })
+
 // usageOf takes the fastest of a few runs, since other work on the machine can only slow one down.
 func usageOf(c *shapedCluster, heapBefore float64) (least usage) {
 	input := c.Observe()
 	held := heap() - heapBefore
-	for run, total := 0, time.Duration(0); run < 3 && total < 5*time.Second || total < time.Second/2; run++ {
+	for run, total := 0, time.Duration(0); run < 4 && total < 2*time.Second; run++ {
+		for i := 0; i < len(cacheFiller()); i += 64 {
+			cacheFiller()[i]++
+		}
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		start := cpuTime()
@@ -50,7 +58,10 @@ func usagesOf(b *testing.B, kind shape, nodes int) []usage {
 	c := toScaleUp(b, kind, size)
 	up := usageOf(c, before)
 	c.letNodesArrive()
-	return []usage{up, usageOf(c, before), usageOf(toScaleDown(b, kind, size), before)}
+	arrived := usageOf(c, before)
+	*c = shapedCluster{}
+	before = heap()
+	return []usage{up, arrived, usageOf(toScaleDown(b, kind, size), before)}
 }
 
 // BenchmarkShapes fails for a shape that takes more than 15 times the time or the memory on ten times the cluster, or more than
@@ -58,6 +69,9 @@ func usagesOf(b *testing.B, kind shape, nodes int) []usage {
 func BenchmarkShapes(b *testing.B) {
 	const row = "%-40s %-14s %9s %9s %7s %9s %9s %7s %9s\n"
 	times := func(ratio float64) string { return fmt.Sprintf("%.1fx", ratio) }
+	// Most of the time would otherwise go to collecting garbage while clusters are built.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	cacheFiller()
 	unconstrained := usagesOf(b, shapes[0], 5000)
 	fmt.Printf(row, "SHAPE", "DECISION", "500", "5,000", "GROWS", "OF FIRST", "MEMORY", "GROWS", "OF FIRST")
 	for i, kind := range shapes {

@@ -253,9 +253,17 @@ func (c *shapedCluster) add(kind shape, p shapedPod, options ...PodOption) {
 	if kind.pod != nil {
 		options = append(options, kind.pod(p)...)
 	}
-	pod := c.Pod(p.app, options...)
-	if pod.OwnerReferences[0].Kind == "ReplicaSet" {
-		c.Put(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: p.app}, Spec: appsv1.ReplicaSetSpec{Selector: App(p.app)}})
+	pod := NewPod(p.app, p.name(), c.Now.Add(-time.Hour), options...)
+	c.Put(pod)
+	if len(pod.Spec.Volumes) > 0 && pod.Spec.Volumes[0].Ephemeral != nil {
+		c.Put(EphemeralClaim(pod, pod.Spec.Volumes[0]))
+	}
+	switch meta, kind := (metav1.ObjectMeta{Namespace: pod.Namespace, Name: p.app}), pod.OwnerReferences[0].Kind; {
+	case p.replica > 0:
+	case kind == "ReplicaSet":
+		c.Put(&appsv1.ReplicaSet{ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Selector: App(p.app)}})
+	case kind == "StatefulSet":
+		c.Put(&appsv1.StatefulSet{ObjectMeta: meta})
 	}
 }
 

@@ -14,6 +14,9 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 )
 
+// TimeLimitFlags bound the time that a decision takes.
+var TimeLimitFlags = []string{"max-binpacking-time", "max-nodegroup-binpacking-duration", "scale-down-simulation-timeout"}
+
 // resolve checks the values and fills the settings that are derived from them.
 func (c *commandLine) resolve() {
 	o, u := c.options, &c.unparsed
@@ -46,6 +49,7 @@ func (c *commandLine) resolve() {
 	if c.set.Changed("max-empty-bulk-delete") && !c.set.Changed("max-scale-down-parallelism") {
 		o.Policy.ScaleDown.MaxParallelism = u.emptyBulkDelete
 	}
+	o.Loop.TimeLimitGiven = slices.ContainsFunc(TimeLimitFlags, c.set.Changed)
 	o.Policy.Nodes.StartupTaints = append(o.Policy.Nodes.StartupTaints, u.ignoreTaints...)
 	o.Server.MaxStartupTime = max(o.Server.MaxStartupTime, o.Server.MaxInactivity, o.Server.MaxFailingTime)
 

@@ -85,6 +85,8 @@ type Loop struct {
 	DryRun              bool
 	NodeGroupAPI        bool
 	SchedulerConfigFile string
+	// TimeLimitGiven is set if a flag names one of the limits on deciding.
+	TimeLimitGiven bool
 }
 
 // Drain says how a node is drained and deleted.

@@ -5,7 +5,7 @@ package options
 func compatibilityTopics() []topic {
 	const (
 		onePlan     = "One plan always covers all node groups."
-		noBudget    = "Planning is not cut short by a timer."
+		oneLimit    = "--max-binpacking-time bounds this work too."
 		allNodes    = "Every node is considered in each loop iteration."
 		noCreation  = "Node groups are never created or deleted."
 		workers     = "The number of workers is not configurable."
@@ -22,9 +22,6 @@ func compatibilityTopics() []topic {
 			ignored("salvo-scale-up", false, onePlan),
 			ignored("salvo-scale-up-budget", minute, onePlan),
 			ignored("scaleup-simulation-for-skipped-node-groups-enabled", false, "A skipped node group is reported with the reason for skipping it."),
-			ignored("max-binpacking-time", 5*minute, noBudget),
-			ignored("max-nodegroup-binpacking-duration", 10*second, noBudget),
-			ignored("scale-down-simulation-timeout", 30*second, noBudget),
 			ignored("max-bulk-soft-taint-time", 3*second, "Only --max-bulk-soft-taint-count limits soft taints."),
 			ignored("scale-down-candidates-pool-min-count", 50, allNodes),
 			ignored("scale-down-candidates-pool-ratio", 0.1, allNodes),
@@ -44,8 +41,8 @@ func compatibilityTopics() []topic {
 			ignored("check-capacity-provisioning-request-batch-timebox", 10*second, allRequests),
 			ignored("check-capacity-provisioning-request-max-batch-size", 10, allRequests),
 			ignored("provisioning-request-max-backoff-cache-size", 1000, "Every request's backoff is remembered."),
-			ignored("enable-graceful-degradation", false, noBudget),
-			ignored("pending-pods-batching-timeout", 4*minute, noBudget),
+			ignored("enable-graceful-degradation", false, oneLimit),
+			ignored("pending-pods-batching-timeout", 4*minute, oneLimit),
 			ignored("enable-inter-pod-affinity-hostname-fast-path", false, "Shortcuts are taken whenever they give the same answer."),
 			ignored("scheduler-verbosity", -1, "The embedded scheduler does not log. Its verdicts are in the reasons."),
 

@@ -15,6 +15,8 @@ type ScaleDown struct {
 	Failed map[string]time.Time `json:"failed,omitempty"`
 	// Activity is by group. That of the whole cluster is under "".
 	Activity map[string]Activity `json:"activity,omitempty"`
+	// Examined has the nodes that have had their turn, while a time limit keeps others waiting.
+	Examined []string `json:"examined,omitempty"`
 	// Decided is set after the first decision, which may take over another autoscaler's timers.
 	Decided bool `json:"decided,omitempty"`
 }

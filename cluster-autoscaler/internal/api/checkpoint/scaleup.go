@@ -9,6 +9,8 @@ import (
 type ScaleUp struct {
 	Reservations []Reservation `json:"reservations,omitempty"`
 	Attempts     []*Attempt    `json:"attempts,omitempty"`
+	// Examined has the classes of pending pods that have had their turn, while a time limit keeps others waiting.
+	Examined []string `json:"examined,omitempty"`
 	// ZoneAttempts, by group and pod, is only read. The next decision turns it into Attempts.
 	ZoneAttempts map[string]ZoneAttempts `json:"zoneAttempts,omitempty"`
 }

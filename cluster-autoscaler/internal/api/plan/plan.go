@@ -58,6 +58,8 @@ type Plan struct {
 	// Limits holds the codes of the cluster-wide maxima that have kept a pod waiting.
 	Limits map[string]bool `json:"limits,omitempty"`
 
+	// TimeLimitsReached names the flags whose limits have cut the decision short.
+	TimeLimitsReached []string `json:"timeLimitsReached,omitempty"`
 	// Cores and MemoryBytes sum the nodes that are not being deleted.
 	Cores, MemoryBytes int64   `json:"-"`
 	Phases             []Phase `json:"-"`

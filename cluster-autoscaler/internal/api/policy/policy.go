@@ -106,6 +106,9 @@ type ScaleUp struct {
 	// MaxUnusedNodes is how many new nodes of a node group may fail a workload before it is backed off.
 	MaxUnusedNodes  int           `json:"maxUnusedNodes"`
 	WorkloadBackoff time.Duration `json:"workloadBackoff"`
+	// These are 0 for no limit.
+	MaxBinpackingTime          time.Duration `json:"maxBinpackingTime,omitempty"`
+	MaxNodeGroupBinpackingTime time.Duration `json:"maxNodeGroupBinpackingTime,omitempty"`
 }
 
 // ScaleDown says which nodes may go, and when.
@@ -133,6 +136,7 @@ type ScaleDown struct {
 	SkipCustomControllers   bool          `json:"skipCustomControllers"`
 	MinReplicaCount         int           `json:"minReplicaCount"`
 	KeepGangs               bool          `json:"keepGangs,omitempty"`
+	SimulationTimeout       time.Duration `json:"simulationTimeout,omitempty"`
 }
 
 // LocalStorage is the policy for node-local volumes.

@@ -7,6 +7,7 @@ const (
 	ClusterUnhealthy = "ClusterUnhealthy" // Too many nodes are unready, so nothing is scaled.
 	ClusterEmpty     = "ClusterEmpty"     // No node is ready, and `--scale-up-from-zero` is off.
 	InternalError    = "InternalError"    // Tideline panicked on this pod, node or node group, and skipped it.
+	TimeLimit        = "TimeLimit"        // The decision ran out of time before it got to this pod or node. A next one carries on from there.
 )
 
 // Why a pending pod triggers no scale-up.

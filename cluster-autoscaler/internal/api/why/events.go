@@ -21,6 +21,7 @@ const (
 	DeleteUnregisteredFailed         = "DeleteUnregisteredFailed"         // On the status ConfigMap: such an instance could not be deleted, or is kept.
 	LocalCapacityInvalid             = "LocalCapacityInvalid"             // On the status ConfigMap: a tag or label does not give a valid size of local storage.
 	LocalCapacityCorrected           = "LocalCapacityCorrected"           // On the status ConfigMap: a new node has less local storage than its group declares.
+	TimeLimitReached                 = "TimeLimitReached"                 // On the status ConfigMap: a time limit has cut a decision short.
 	MemoryTooLarge                   = "MemoryTooLarge"                   // On the status ConfigMap: the checkpoint does not fit in it.
 	PriorityConfigMapInvalid         = "PriorityConfigMapInvalid"         // On the priority expander's ConfigMap: it cannot be parsed, and is ignored.
 	PriorityConfigMapNotMatchedGroup = "PriorityConfigMapNotMatchedGroup" // On the priority expander's ConfigMap: a node group matches no pattern.

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
@@ -33,7 +34,7 @@ func (s *session) newCluster(ctx context.Context) error {
 		return err
 	}
 	s.now, s.input.Immediate = time.Now(), true
-	s.cluster, err = decide.NewCluster(ctx, decide.Config{Policy: s.opts.Policy, Profile: profile})
+	s.cluster, err = decide.NewCluster(ctx, decide.Config{Policy: s.opts.Policy, Profile: profile, Stopwatch: lo.Ternary(s.opts.Loop.TimeLimitGiven, time.Now, nil)})
 	return err
 }
 

@@ -29,7 +29,7 @@ func (t *trial) asScheduler(pod *fit.Pod) *fit.Node {
 	}
 	var nodes []scored
 	for _, node := range t.destinations.Nodes() {
-		if node != nil && node.MayHold(pod) {
+		if node.MayHold(pod) {
 			nodes = append(nodes, scored{node: node})
 		}
 	}

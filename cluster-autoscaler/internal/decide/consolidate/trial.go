@@ -60,7 +60,7 @@ func (t *trial) drainAll(nodes []*candidate, place placer) *why.Reason {
 }
 
 func (t *trial) relocate(node *candidate, place placer) *why.Reason {
-	return t.drains.RelocateWith(node.Node, node.pods.Move, func(pod *fit.Pod) *fit.Node { return t.record(pod, place(t, pod)) })
+	return t.drains.RelocateWith(node.Node, node.pods.Move, &t.destinations, func(pod *fit.Pod) *fit.Node { return t.record(pod, place(t, pod)) })
 }
 
 // leftOver empties the nodes, and returns the pods that the destinations do not take.

@@ -79,11 +79,11 @@ func blockers(p *plan.Plan, state *clusterstate.State, snapshot *fit.Snapshot, d
 			pods, _ := drains.Classify(node.Fit.BoundPods())
 			slot := slices.Index(destinations.Nodes(), node.Fit)
 			if slot >= 0 {
-				destinations.Set(slot, nil)
+				destinations.Exclude(slot)
 			}
 			if node.Fit.HasArrivals() || drains.Relocate(node, pods.Move, &destinations) != nil {
 				if snapshot.Rollback(savepoint); slot >= 0 {
-					destinations.Set(slot, node.Fit)
+					destinations.Include(slot)
 				}
 				continue
 			}

@@ -6,8 +6,12 @@ import "time"
 
 // Clock is one instant, and the nearest deadline that was found to lie after it.
 type Clock struct {
-	Now  time.Time
-	next time.Time
+	Now time.Time
+	// Stopwatch reads the real time, for the time limits alone. Without it there are none.
+	Stopwatch func() time.Time
+
+	next          time.Time
+	limitsReached []string
 }
 
 // Passed reports whether t has come.

@@ -43,6 +43,8 @@ type Pod struct {
 	Placed  bool
 	Node    *fit.Node
 	Outcome *plan.PodOutcome
+	// Searched is set once the existing nodes have been searched for the pod, and Deferred if time has run out for it.
+	Searched, Deferred bool
 
 	rank int
 }

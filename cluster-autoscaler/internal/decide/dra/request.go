@@ -204,3 +204,8 @@ func (r *Request) Signature() string {
 func (r *Request) Claims() []string {
 	return lo.Map(lo.FromPtr(r).claims, func(c requestedClaim, _ int) string { return c.name })
 }
+
+// ReachesOtherNodes reports whether the request can use devices that a pod on another node can take.
+func (a *Allocator) ReachesOtherNodes(r *Request) bool {
+	return r != nil && (len(a.shared) > 0 || slices.ContainsFunc(r.claims, func(c requestedClaim) bool { return c.shared != nil }))
+}

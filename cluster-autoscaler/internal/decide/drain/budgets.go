@@ -1,6 +1,9 @@
 package drain
 
 import (
+	"slices"
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -8,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/labelindex"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -31,21 +35,19 @@ func newBudget(pdb *policyv1.PodDisruptionBudget, selector labels.Selector) *bud
 	return b
 }
 
-func (s *Simulator) budgetsOf(pod *cluster.Pod) (selecting []*budget) {
+// budgetsOf returns those that select the pod, in order of name.
+func (s *Simulator) budgetsOf(pod *cluster.Pod) []*budget {
 	if s.budgets == nil {
-		s.budgets = map[string][]*budget{}
-		for _, pdb := range s.state.View.PDBs.Sorted() {
+		s.budgets = labelindex.Selectors[*budget]{}
+		for _, pdb := range s.state.View.PDBs {
 			// The eviction API skips a budget whose selector does not parse, too.
 			if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
-				s.budgets[pdb.Namespace] = append(s.budgets[pdb.Namespace], newBudget(pdb, selector))
+				s.budgets.Add(pdb.Namespace, selector, newBudget(pdb, selector))
 			}
 		}
 	}
-	for _, budget := range s.budgets[pod.Namespace] {
-		if budget.selector.Matches(labels.Set(pod.Labels)) {
-			selecting = append(selecting, budget)
-		}
-	}
+	selecting := slices.DeleteFunc(s.budgets.Candidates(pod.Namespace, pod.Labels), func(b *budget) bool { return !b.selector.Matches(labels.Set(pod.Labels)) })
+	slices.SortFunc(selecting, func(a, b *budget) int { return strings.Compare(a.name, b.name) })
 	return selecting
 }
 

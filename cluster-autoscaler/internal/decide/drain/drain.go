@@ -14,6 +14,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/journal"
+	"tideline.internal/cluster-autoscaler/internal/decide/labelindex"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -22,8 +23,8 @@ import (
 type Simulator struct {
 	state    *clusterstate.State
 	snapshot *fit.Snapshot
-	// budgets is by namespace. It is filled when it is first needed.
-	budgets map[string][]*budget
+	// budgets is filled when it is first needed.
+	budgets labelindex.Selectors[*budget]
 	// draining holds the nodes being deleted that still have pods to evict.
 	draining map[*clusterstate.Node]bool
 }
@@ -51,7 +52,7 @@ func (p *Pods) Empty() bool { return len(p.Evict) == 0 && p.Finishing == nil }
 // The node stays in the snapshot with its taint, as the real scheduler will see it during the drain: it is still a
 // domain for spread constraints then.
 func (s *Simulator) Relocate(node *clusterstate.Node, pods []*cluster.Pod, destinations *fit.NodeList) *why.Reason {
-	return s.RelocateWith(node, pods, func(pod *fit.Pod) *fit.Node { return s.snapshot.FirstFit(pod, destinations) })
+	return s.RelocateWith(node, pods, destinations, func(pod *fit.Pod) *fit.Node { return s.snapshot.FirstFit(pod, destinations) })
 }
 
 // Empty taints the node in the snapshot and takes its pods off. It returns the placeholders among them.
@@ -62,7 +63,7 @@ func (s *Simulator) Empty(node *clusterstate.Node) []*fit.Pod {
 }
 
 // RelocateWith is Relocate with any way of choosing a destination that the pod fits.
-func (s *Simulator) RelocateWith(node *clusterstate.Node, pods []*cluster.Pod, choose func(*fit.Pod) *fit.Node) *why.Reason {
+func (s *Simulator) RelocateWith(node *clusterstate.Node, pods []*cluster.Pod, destinations *fit.NodeList, choose func(*fit.Pod) *fit.Node) *why.Reason {
 	placeholders := s.Empty(node)
 	left := LargestFirst(pods)
 	for len(left) > 0 {
@@ -76,11 +77,11 @@ func (s *Simulator) RelocateWith(node *clusterstate.Node, pods []*cluster.Pod, c
 				// It may fit once the pods that it follows have moved.
 				later = append(later, source)
 			} else {
-				return noPlace(pod)
+				return s.noPlace(pod, destinations)
 			}
 		}
 		if len(later) == len(left) {
-			return noPlace(refused)
+			return s.noPlace(refused, destinations)
 		}
 		left = later
 	}
@@ -102,7 +103,7 @@ func (s *Simulator) RelocateAsPlanned(node *clusterstate.Node, pods []*cluster.P
 		return nil
 	}
 	s.snapshot.Rollback(savepoint)
-	return s.RelocateWith(node, pods, func(pod *fit.Pod) *fit.Node {
+	return s.RelocateWith(node, pods, destinations, func(pod *fit.Pod) *fit.Node {
 		if to := s.snapshot.Node(planned[pod.Source.UID]); slices.Contains(destinations.Nodes(), to) && s.snapshot.Check(pod, to) == nil {
 			return to
 		}
@@ -117,11 +118,13 @@ func LargestFirst(pods []*cluster.Pod) []*cluster.Pod {
 	})
 }
 
-func noPlace(pod *fit.Pod) *why.Reason {
-	if obstacle := pod.Class.Rejection(); obstacle != nil {
-		return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: %s", pod.Source.Key(), obstacle).WithFix("relax that constraint of the pod")
+// noPlace names the obstacle on the node that comes closest to taking the pod.
+func (s *Simulator) noPlace(pod *fit.Pod, destinations *fit.NodeList) *why.Reason {
+	_, obstacle := s.snapshot.NearestMiss(pod, destinations)
+	if obstacle == nil || obstacle.ByResources() {
+		return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: none has room", pod.Source.Key()).WithFix("lower its requests")
 	}
-	return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: none has room", pod.Source.Key()).WithFix("lower its requests")
+	return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: %s", pod.Source.Key(), obstacle).WithFix("relax that constraint of the pod")
 }
 
 // Destinations returns all nodes that can take evicted pods, best first.

@@ -2,7 +2,6 @@ package fit
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -18,42 +17,41 @@ import (
 // EquivalenceClass is a set of pods that the scheduler's filters cannot tell apart, whoever owns them. PreFilter
 // state and rejections are cached per class. Scale-up builds its pod equivalence groups on it.
 type EquivalenceClass struct {
-	key     string
+	Constraints *Constraints
+
+	key, id string
 	members []*Pod
+	// requests are those that any node must have room for. hasAllRequests is set if NodeResourcesFit asks for no more.
+	requests       []request
+	hasAllRequests bool
+	spread         []spreadConstraint
 	// sharesRWOPClaim is set if several pods use one ReadWriteOncePod claim. PreFilter state is then not cached.
 	sharesRWOPClaim bool
+	// invalid is set if a selector does not parse. The plugins are left to say so.
+	invalid bool
 
 	filters  *nodeFilters
-	topology *topologyState
-	// groupsSeen is the number of selector groups at the last check that found no anti-affinity to the class.
-	groupsSeen int
-	// rejectedNodes has a bit for each Node object that a nodeObjectScope filter has ruled out.
-	rejectedNodes bitSet
-	cursors       []cursor
-	rejection     filterResult
+	topology *topologyRules
 }
 
 // ID names the class, also across restarts.
-func (c *EquivalenceClass) ID() string { return cluster.Digest([]byte(c.key)) }
+func (c *EquivalenceClass) ID() string {
+	if c.id == "" {
+		c.id = cluster.Digest([]byte(c.key))
+	}
+	return c.id
+}
+
+// SharesClaims reports whether a pod on one node can take a volume or a device away from the class on another.
+func (c *EquivalenceClass) SharesClaims() bool { return c.Constraints.sharesClaims }
 
 // DependsOnOtherPods reports whether placing other pods can make a node fit that did not before.
 func (c *EquivalenceClass) DependsOnOtherPods() bool {
 	return c.HasPodAffinity() || c.HasTopologySpread()
 }
 
-// Rejection returns the most informative rejection that FirstFit has met, or nil if every node was simply full.
-func (c *EquivalenceClass) Rejection() *FilterStatus { return c.rejection.filterStatus() }
-
-func (c *EquivalenceClass) recordRejection(result filterResult) {
-	if c.rejection.fits() || filters[result.plugin] >= filters[c.rejection.plugin] {
-		c.rejection = result
-	}
-}
-
-// HasTopologySpread reports whether the class has a spread constraint.
-func (c *EquivalenceClass) HasTopologySpread() bool {
-	return len(c.members[0].object.Spec.TopologySpreadConstraints) > 0
-}
+// HasTopologySpread reports whether the class has a spread constraint, of its own or by default.
+func (c *EquivalenceClass) HasTopologySpread() bool { return len(c.spread) > 0 }
 
 // HasPodAffinity reports whether the class has required affinity to other pods.
 func (c *EquivalenceClass) HasPodAffinity() bool { return len(c.members[0].RequiredAffinityTerms) > 0 }
@@ -70,7 +68,7 @@ func (c *EquivalenceClass) TopologyKeys() (keys []string) {
 	for _, term := range affinityTerms(spec) {
 		keys = append(keys, term.TopologyKey)
 	}
-	for _, constraint := range spec.TopologySpreadConstraints {
+	for _, constraint := range c.spread {
 		keys = append(keys, constraint.TopologyKey)
 	}
 	slices.Sort(keys)
@@ -79,10 +77,11 @@ func (c *EquivalenceClass) TopologyKeys() (keys []string) {
 
 func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 	key := append(append(append(s.key[:0], pod.Source.Shape.ID...), pod.selectorGroup.key...), 0)
-	if s.config.Profile.SpreadsByDefault {
-		// Default constraints take their selector from any label, and from the owner.
-		key = fmt.Append(key, pod.Source.Workload(), pod.object.Labels)
+	defaultSelector := s.defaultSelectorOf(pod)
+	if defaultSelector != nil {
+		key = append(append(key, defaultSelector.String()...), 0)
 	}
+	claimsFrom := len(key)
 	key = append(pod.LocalVolumes.AppendSignature(key), pod.Devices.Signature()...)
 	sharesRWOPClaim := false
 	for i := range pod.object.Spec.Volumes {
@@ -98,7 +97,13 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 	s.key = key
 	class := s.classes[string(key)]
 	if class == nil {
-		class = &EquivalenceClass{key: string(key), sharesRWOPClaim: sharesRWOPClaim}
+		class = &EquivalenceClass{key: string(key), sharesRWOPClaim: sharesRWOPClaim, Constraints: s.constraintsOf(pod, key[claimsFrom:], sharesRWOPClaim)}
+		class.requests, class.hasAllRequests = s.requestsOf(pod)
+		spread, valid := ownSpreadConstraints(pod.object)
+		class.spread, class.invalid = spread, !valid || s.infoOf(pod.Source).invalid
+		for i := 0; defaultSelector != nil && i < len(s.config.Profile.defaultSpread); i++ {
+			class.spread = append(class.spread, spreadConstraint{&s.config.Profile.defaultSpread[i], defaultSelector})
+		}
 		s.classes[class.key] = class
 	}
 	class.members = append(class.members, pod)
@@ -147,13 +152,4 @@ func (s *Snapshot) preBoundClaims() map[cluster.Key]bool {
 		}
 	}
 	return s.preBound
-}
-
-type bitSet []uint64
-
-func (b bitSet) has(i int) bool { return i/64 < len(b) && b[i/64]&(1<<(i%64)) != 0 }
-
-func (b *bitSet) add(i int) {
-	*b = extend(*b, i/64+1)
-	(*b)[i/64] |= 1 << (i % 64)
 }

@@ -5,6 +5,7 @@ import (
 
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"tideline.internal/cluster-autoscaler/internal/decide/labelindex"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
@@ -29,13 +30,19 @@ func (s *Snapshot) countAffinityPod(pod *cluster.Pod, delta int) {
 // Expendable reports whether the pod's resources count as free: its priority is below the cutoff, and no pod above
 // the cutoff has required affinity to it.
 func (s *Snapshot) Expendable(pod *cluster.Pod) bool {
-	group := selectorGroup{namespace: pod.Namespace, labels: pod.Labels}
-	for _, pods := range s.affinityPods {
-		if group.mayMatch(pods.terms) {
-			return false
+	if !pod.IsExpendable(s.config.ExpendableCutoff) {
+		return false
+	}
+	if s.affinityTerms == nil {
+		s.affinityTerms = labelindex.Selectors[fwk.AffinityTerm]{}
+		for _, pods := range s.affinityPods {
+			for _, term := range pods.terms {
+				s.affinityTerms.Add(namespaceOf(&term), term.Selector, term)
+			}
 		}
 	}
-	return pod.IsExpendable(s.config.ExpendableCutoff)
+	group := selectorGroup{namespace: pod.Namespace, labels: pod.Labels}
+	return !group.mayMatch(s.affinityTerms.Candidates(pod.Namespace, pod.Labels))
 }
 
 // addAffinityTargets treats an expendable pod as an ordinary one, for one decision, if other pods have required
@@ -49,7 +56,7 @@ func (s *Snapshot) addAffinityTargets() {
 			if s.Expendable(pod.Source) {
 				return false
 			}
-			pod.selectorGroup = s.selectors.of(pod)
+			pod.selectorGroup = s.selectorGroupOf(pod)
 			node.add(pod)
 			s.affinityTargets = append(s.affinityTargets, pod)
 			return true

@@ -62,6 +62,9 @@ func (r *FilterStatus) firstFix() string {
 	return "change the pod or the group"
 }
 
+// ByResources reports whether the node has too little room.
+func (r *FilterStatus) ByResources() bool { return r.Plugin == names.NodeResourcesFit }
+
 // ByLocalStorage reports whether only the pod's local volumes do not fit.
 func (r *FilterStatus) ByLocalStorage() bool { return r.Plugin == localStorageName }
 
@@ -97,7 +100,7 @@ func (s *Snapshot) Check(pod *Pod, node *Node) *FilterStatus {
 // cannot help.
 func (s *Snapshot) CheckAlone(pod *Pod, node *Node) *FilterStatus {
 	f := s.filtersFor(pod)
-	rejected := f.run(s, node).filterStatus()
+	rejected := f.run(s, node, nodePodsScope).filterStatus()
 	if rejected == nil || !f.rejected.fits() {
 		return rejected
 	}
@@ -114,20 +117,14 @@ func (s *Snapshot) CheckAlone(pod *Pod, node *Node) *FilterStatus {
 // preFilter runs the PreFilter plugins, or reuses their state from the pod's equivalence class. It returns a
 // function that runs the Filter plugins, which is valid until the snapshot changes.
 func (s *Snapshot) preFilter(pod *Pod) func(*Node) filterResult {
-	if s.plain {
+	if s.plain || pod.Class.invalid {
 		return s.preFilterUncached(pod)
 	}
-	filters := s.filtersFor(pod)
-	var topology *topologyState
-	var synced bool
 	return func(node *Node) filterResult {
-		if result := filters.run(s, node); !result.fits() {
+		if result := s.filtersFor(pod).run(s, node, nodePodsScope); !result.fits() {
 			return result
 		}
-		if !synced {
-			topology, synced = s.topologyStateOf(pod), true
-		}
-		return topology.run(node)
+		return s.topologyRulesOf(pod).check(node)
 	}
 }
 
@@ -194,7 +191,7 @@ func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 		if status.IsSkip() {
 			skip(plugin.Name())
 		} else if !status.IsSuccess() {
-			f.rejected = filterResult{status, plugin.Name(), nodeObjectScope}
+			f.rejected = filterResult{status, plugin.Name(), filters[plugin.Name()]}
 			break
 		} else {
 			f.nodes = f.nodes.Merge(result)
@@ -204,7 +201,8 @@ func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 	return f
 }
 
-func (f *nodeFilters) run(s *Snapshot, node *Node) filterResult {
+// run leaves out the filters of a wider scope.
+func (f *nodeFilters) run(s *Snapshot, node *Node, widest scope) filterResult {
 	if !f.rejected.fits() {
 		return f.rejected
 	}
@@ -213,6 +211,9 @@ func (f *nodeFilters) run(s *Snapshot, node *Node) filterResult {
 	}
 	info := node.infoFor(f.representative)
 	for _, filter := range f.active {
+		if filter.scope > widest {
+			continue
+		}
 		if status := filter.Filter(s.scheduler.ctx, f.state, f.representative.object, info); !status.IsSuccess() {
 			return filterResult{status, filter.Name(), filter.scope}
 		}

@@ -1,96 +1,156 @@
 package fit
 
-// NodeList holds the nodes that FirstFit may choose from, in order of preference.
-type NodeList struct {
-	nodes []*Node
-	// version increases when nodes are dropped or replaced, which resets the cursors.
-	version int
-}
-
-// Add appends a node.
-func (l *NodeList) Add(node *Node) { l.nodes = append(l.nodes, node) }
-
-// Nodes returns the nodes, with nil where Set has removed one.
-func (l *NodeList) Nodes() []*Node { return l.nodes }
-
-// Truncate keeps the first n nodes.
-func (l *NodeList) Truncate(n int) {
-	l.nodes = l.nodes[:n]
-	l.version++
-}
-
-// Set replaces the i-th node. Nil removes it.
-func (l *NodeList) Set(i int, node *Node) {
-	l.nodes[i] = node
-	l.version++
-}
-
-// cursor is where FirstFit resumes in a list for one equivalence class. Every node before it has rejected the
-// class for a reason that adding pods cannot change. This makes binpacking linear.
-type cursor struct {
-	list                 *NodeList
-	version, epoch, next int
-}
-
-func (s *Snapshot) cursorOf(class *EquivalenceClass, list *NodeList) *cursor {
-	for i := range class.cursors {
-		if c := &class.cursors[i]; c.list == list {
-			if c.version != list.version || c.epoch != s.epoch {
-				c.version, c.epoch, c.next = list.version, s.epoch, 0
-			}
-			return c
-		}
-	}
-	class.cursors = append(class.cursors, cursor{list: list, version: list.version, epoch: s.epoch})
-	return &class.cursors[len(class.cursors)-1]
-}
+import (
+	"github.com/samber/lo"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+)
 
 // FirstFit returns the first node of the list that the pod fits, or nil.
 func (s *Snapshot) FirstFit(pod *Pod, list *NodeList) *Node {
 	if len(list.nodes) == 0 {
 		return nil
 	}
-	if s.plain {
+	if s.plain || pod.Class.invalid {
 		filter := s.preFilter(pod)
-		for _, node := range list.nodes {
-			if node == nil {
-				continue
-			}
-			result := filter(node)
-			if result.fits() {
+		for i, node := range list.nodes {
+			if !list.excluded.has(i) && filter(node).fits() {
 				return node
 			}
-			pod.Class.recordRejection(result)
 		}
 		return nil
 	}
-
-	class, shape := pod.Class, pod.Source.Shape
-	cursor := s.cursorOf(class, list)
-	byResources := s.scheduler.checksResources && !shape.Resizing
-	permanent := true
+	search := s.searchFor(pod, list)
 	var filter func(*Node) filterResult
-	for i := cursor.next; i < len(list.nodes); i++ {
-		node := list.nodes[i]
-		// Most nodes are simply full, and this is much cheaper than asking NodeResourcesFit.
-		full := node == nil || byResources && (shape.MilliCPU > max(node.freeCPU, 0) || shape.Memory > max(node.freeMemory, 0) || node.freePods < 1)
-		if !full && !class.rejectedNodes.has(node.serial) {
-			if filter == nil {
-				filter = s.preFilter(pod)
-			}
-			result := filter(node)
-			if result.fits() {
-				return node
-			}
-			class.recordRejection(result)
-			if result.scope == nodeObjectScope {
-				class.rejectedNodes.add(node.serial)
-			}
-			permanent = permanent && (result.scope != clusterScope || !class.DependsOnOtherPods())
+	var topology topologyMasks
+	for block := search.firstOpenBlock(); block < len(search.selected); block++ {
+		open := search.open(block) &^ list.excluded.block(block)
+		if open == 0 {
+			continue
 		}
-		if permanent {
-			cursor.next = i + 1
+		if filter == nil {
+			filter, topology = s.preFilter(pod), s.topologyRulesOf(pod).masks(search.index)
+		}
+		metFullNode := false
+		for i := range positionsIn(block, topology.allowed(block, open)) {
+			// Most nodes are simply full, and this is much cheaper than asking NodeResourcesFit.
+			if !list.nodes[i].hasRoomFor(pod.Class.requests) {
+				search.byResources.add(i)
+				metFullNode = true
+			} else if result := filter(list.nodes[i]); result.fits() {
+				return list.nodes[i]
+			} else {
+				search.remember(i, result)
+			}
+		}
+		if metFullNode {
+			search.tighten(block)
 		}
 	}
 	return nil
+}
+
+// search is what the searches of one list have found out for one equivalence class. No node is asked twice while the answer
+// cannot have changed, which makes placing linear.
+type search struct {
+	index *nodeIndex
+	*constrainedNodes
+	byResources refusals
+	requests    []request
+	// mostFree has an entry for each of the requests.
+	mostFree []*blockMaxima
+	// closed counts the first blocks that have no node left to ask.
+	closed int
+}
+
+// constrainedNodes is the part of a search that holds for all pods with the same Constraints.
+type constrainedNodes struct {
+	// selected are those of the first covered nodes that the node selectors may match.
+	selected bitSet
+	covered  int
+	// byObject are refused by a filter of nodeObjectScope, and byPods by one of nodePodsScope.
+	byObject, byPods refusals
+}
+
+// refusals are nodes that have refused a pod, and will until they lose a pod or their Node object changes.
+type refusals struct {
+	bitSet
+	// freed and epoch are the snapshot's when it was last brought up to date.
+	freed, epoch int
+}
+
+// update forgets the nodes that have been freed, or all if any has been and dependsOnAll is set. It reports whether any may have.
+func (r *refusals) update(s *Snapshot, x *nodeIndex, dependsOnAll bool) (changed bool) {
+	if r.epoch == s.epoch {
+		return false
+	}
+	for block, positions := range r.bitSet {
+		if dependsOnAll {
+			r.bitSet[block] = 0
+		} else if x.blockFreedAt[block] > r.freed {
+			for i := range positionsIn(block, positions) {
+				if x.freedAt[i] > r.freed {
+					r.remove(i)
+				}
+			}
+		}
+	}
+	r.freed, r.epoch = x.freed, s.epoch
+	return true
+}
+
+func (s *Snapshot) searchFor(pod *Pod, list *NodeList) *search {
+	x, class := s.indexOf(list), pod.Class
+	found := x.searches[class]
+	if found == nil {
+		if x.constrained[class.Constraints] == nil {
+			x.constrained[class.Constraints] = &constrainedNodes{}
+		}
+		found = &search{index: x, constrainedNodes: x.constrained[class.Constraints], requests: class.requests}
+		found.mostFree = lo.Map(class.requests, func(r request, _ int) *blockMaxima { return x.maximaOf(r.resource) })
+		x.searches[class] = found
+	}
+	if found.covered < len(x.nodes) {
+		found.selected, found.covered = x.mayMatch(class.Constraints.nodeSelectors), len(x.nodes)
+	}
+	found.byObject.update(s, x, false)
+	found.byPods.update(s, x, class.Constraints.sharesClaims)
+	if found.byResources.update(s, x, false) {
+		found.closed = 0
+	}
+	return found
+}
+
+// open returns the block's nodes that are not known to refuse the class.
+func (s *search) open(block int) uint64 {
+	for i, r := range s.requests {
+		if s.mostFree[i].byBlock[block] < r.amount {
+			return 0
+		}
+	}
+	return s.selected[block] &^ (s.byObject.block(block) | s.byPods.block(block) | s.byResources.block(block))
+}
+
+func (s *search) firstOpenBlock() int {
+	// The last block may yet get more nodes.
+	for s.closed < len(s.selected)-1 && s.open(s.closed) == 0 {
+		s.closed++
+	}
+	return s.closed
+}
+
+func (s *search) tighten(block int) {
+	for _, most := range s.mostFree {
+		most.tighten(s.index.nodes, block)
+	}
+}
+
+func (s *search) remember(position int, result filterResult) {
+	switch {
+	case result.plugin == names.NodeResourcesFit:
+		s.byResources.add(position)
+	case result.scope == nodeObjectScope:
+		s.byObject.add(position)
+	case result.scope == nodePodsScope:
+		s.byPods.add(position)
+	}
 }

@@ -36,6 +36,12 @@ func TestFastPathAgreesWithThePlugins(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		s := scene.New(t)
 		groups := s.Random(random)
+		// Some clusters span several blocks of a list.
+		if seed%10 == 0 {
+			for i := range 150 {
+				groups[i%len(groups)].Nodes(1, scene.Cores(1+random.IntN(2)))
+			}
+		}
 
 		view := &cluster.View{}
 		var sides [2]side

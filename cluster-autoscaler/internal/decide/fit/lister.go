@@ -35,11 +35,7 @@ func (l lister) HavePodsWithRequiredNonHostScopedAntiAffinityList() ([]fwk.NodeI
 }
 
 func (l lister) nodesWith(wanted func(fwk.NodeInfo) bool) (infos []fwk.NodeInfo, _ error) {
-	nodes := l.snapshot.focus
-	if nodes == nil {
-		nodes = l.snapshot.ordered
-	}
-	for _, node := range nodes {
+	for _, node := range l.snapshot.ordered {
 		if wanted(node.info) {
 			infos = append(infos, node.info)
 		}

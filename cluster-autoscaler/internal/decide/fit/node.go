@@ -16,7 +16,7 @@ import (
 type Node struct {
 	// Free resources come first and inline, because FirstFit reads them for every node.
 	freeCPU, freeMemory int64
-	freePods, serial    int
+	freePods            int
 	terminating, placed int
 
 	// Object is the node as the scheduler sees it during this decision.
@@ -82,6 +82,21 @@ func (n *Node) Requested(name corev1.ResourceName) int64 {
 	return n.info.Requested.ScalarResources[name]
 }
 
+// Free returns how much of a resource is left, CPU in millicores. It is below 0 if the node is overbooked.
+func (n *Node) Free(name corev1.ResourceName) int64 {
+	switch name {
+	case corev1.ResourceCPU:
+		return n.freeCPU
+	case corev1.ResourceMemory:
+		return n.freeMemory
+	case corev1.ResourcePods:
+		return int64(n.freePods)
+	case corev1.ResourceEphemeralStorage:
+		return n.info.Allocatable.EphemeralStorage - n.info.Requested.EphemeralStorage
+	}
+	return n.info.Allocatable.ScalarResources[name] - n.info.Requested.ScalarResources[name]
+}
+
 func (n *Node) refresh() {
 	n.freeCPU = n.info.Allocatable.MilliCPU - n.info.Requested.MilliCPU
 	n.freeMemory = n.info.Allocatable.Memory - n.info.Requested.Memory
@@ -101,6 +116,9 @@ func (n *Node) add(pod *Pod) {
 	n.refresh()
 	pod.placed++
 	pod.selectorGroup.nodes[n]++
+	for _, counts := range pod.selectorGroup.counts {
+		counts.add(n.Object, 1)
+	}
 	if pod.selectorGroup.terminating {
 		n.terminating++
 	}
@@ -116,6 +134,10 @@ func (n *Node) remove(pod *Pod) {
 	}
 	// This fails only for a pod that is not on the node.
 	_ = n.info.RemovePod(klog.Logger{}, pod.object)
+	// It shortens these without clearing them, which would keep deleted pods in memory.
+	for _, pods := range [][]fwk.PodInfo{n.info.Pods, n.info.PodsWithAffinity, n.info.PodsWithRequiredAntiAffinity} {
+		clear(pods[len(pods):min(len(pods)+1, cap(pods))])
+	}
 	n.refresh()
 	n.uncount(pod)
 }
@@ -123,6 +145,9 @@ func (n *Node) remove(pod *Pod) {
 // uncount is the part of remove that reaches beyond the node's NodeInfo.
 func (n *Node) uncount(pod *Pod) {
 	pod.placed--
+	for _, counts := range pod.selectorGroup.counts {
+		counts.add(n.Object, -1)
+	}
 	if pod.selectorGroup.terminating {
 		n.terminating--
 	}

@@ -40,25 +40,29 @@ type infoKey struct {
 	namespace string
 }
 
-// maxInfos bounds the table of PodInfos. Starting afresh only costs parsing each once more.
-const maxInfos = 20_000
+// sharedInfo is the PodInfo of some replicas.
+type sharedInfo struct {
+	*framework.PodInfo
+	// invalid is set if a term does not parse. Like the scheduler's cache, the PodInfo has those that do.
+	invalid bool
+	// pods counts those in the view.
+	pods int
+}
 
-func (s *Snapshot) infoOf(pod *cluster.Pod) *framework.PodInfo {
+func (s *Snapshot) infoOf(pod *cluster.Pod) *sharedInfo {
 	key := infoKey{pod.Shape, pod.Namespace}
-	if info, ok := s.infos[key]; ok {
+	if info, known := s.infos[key]; known {
 		return info
 	}
-	// Like the scheduler's cache, use the terms that parse. PreFilter rejects a pod that has invalid ones.
-	info, _ := framework.NewPodInfo(&pod.Pod)
+	info, err := framework.NewPodInfo(&pod.Pod)
+	if s.infos[key] = (&sharedInfo{PodInfo: info, invalid: err != nil}); s.storage != nil {
+		s.simulatedInfos = append(s.simulatedInfos, key)
+	}
 	if s.selectors.addLabelKeys(selectorKeys(&pod.Spec)) && s.storage != nil {
 		// This decision's equivalence classes ignored these labels, so their cached state is unsafe.
 		s.plain = true
 	}
-	if len(s.infos) >= maxInfos {
-		clear(s.infos)
-	}
-	s.infos[key] = info
-	return info
+	return s.infos[key]
 }
 
 // Pending prepares a pod without a node for placing.
@@ -79,7 +83,7 @@ func (s *Snapshot) Placeholder(source *cluster.Pod) *Pod {
 }
 
 func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, devices *dra.Request, replacement bool) *Pod {
-	pod := &Pod{Source: source, LocalVolumes: request, Devices: devices, PodInfo: s.infoOf(source), object: &source.Pod}
+	pod := &Pod{Source: source, LocalVolumes: request, Devices: devices, PodInfo: s.infoOf(source).PodInfo, object: &source.Pod}
 	if replacement || request.NeedsSpace() {
 		pod.object = new(source.Pod)
 		pod.object.Spec.NodeName, pod.object.DeletionTimestamp = "", nil
@@ -95,7 +99,12 @@ func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, d
 			pod.object.Spec.Volumes = s.replaceEphemeralClaims(source, pod.object.Spec.Volumes)
 		}
 	}
-	pod.selectorGroup = s.selectors.of(pod)
+	if s.config.Profile.SpreadsByDefault && len(source.Spec.TopologySpreadConstraints) == 0 && source.Preferences().SpreadConstraint {
+		// Trimming has dropped its own constraints, and any of those keeps the default ones away.
+		pod.object = new(*pod.object)
+		pod.object.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{WhenUnsatisfiable: corev1.ScheduleAnyway}}
+	}
+	pod.selectorGroup = s.selectorGroupOf(pod)
 	pod.Class = s.classOf(pod)
 	return pod
 }

@@ -3,7 +3,9 @@ package fit
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 )
@@ -45,6 +48,16 @@ type Profile struct {
 	// SpreadsByDefault is set if every workload gets a hard spread constraint. Its selector then
 	// comes from Services and controllers, which must be watched.
 	SpreadsByDefault bool
+
+	defaultSpread []corev1.TopologySpreadConstraint
+	resources     *config.NodeResourcesFitArgs
+}
+
+// counts reports whether NodeResourcesFit compares requests for the resource, other than CPU, with what a node has.
+func (p *Profile) counts(name corev1.ResourceName) bool {
+	group, _, _ := strings.Cut(string(name), "/")
+	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || schedutil.IsScalarResourceName(name) && p.resources != nil &&
+		!slices.Contains(p.resources.IgnoredResources, string(name)) && !slices.Contains(p.resources.IgnoredResourceGroups, group)
 }
 
 // ParseProfile parses a KubeSchedulerConfiguration. Empty text gives the default profile.
@@ -77,10 +90,12 @@ func ParseProfile(source string) (*Profile, error) {
 	for _, plugin := range profile.PluginConfig {
 		switch args := plugin.Args.(type) {
 		case *config.PodTopologySpreadArgs:
-			parsed.SpreadsByDefault = slices.ContainsFunc(args.DefaultConstraints, func(c corev1.TopologySpreadConstraint) bool {
+			parsed.defaultSpread = lo.Filter(args.DefaultConstraints, func(c corev1.TopologySpreadConstraint, _ int) bool {
 				return c.WhenUnsatisfiable == corev1.DoNotSchedule
 			})
+			parsed.SpreadsByDefault = len(parsed.defaultSpread) > 0
 		case *config.NodeResourcesFitArgs:
+			parsed.resources = args
 			// kube-scheduler does this outside the framework, from its list of extenders.
 			args.IgnoredResources = append(args.IgnoredResources, localstorage.WebhookResources...)
 			for _, extender := range cfg.Extenders {

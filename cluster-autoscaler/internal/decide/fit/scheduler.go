@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -35,14 +36,11 @@ type scheduler struct {
 	factory informers.SharedInformerFactory
 
 	// The fast path calls the framework's plugin instances directly, so that it can cache their state.
-	preFilters      []fwk.PreFilterPlugin
-	nodeFilters     []scopedFilter
-	spread          topologyPlugin
-	affinity        topologyPlugin
-	checksResources bool
-
-	// allocatesDevices is set if the profile has the plugin for that. dynamicResources is built when first needed.
-	allocatesDevices bool
+	preFilters  []fwk.PreFilterPlugin
+	nodeFilters []scopedFilter
+	// enabled names the profile's filters.
+	enabled sets.Set[string]
+	// dynamicResources is built when first needed.
 	dynamicResources allocatingPlugin
 	manager          *draManager
 }
@@ -52,10 +50,7 @@ type scopedFilter struct {
 	scope scope
 }
 
-type topologyPlugin interface {
-	fwk.PreFilterPlugin
-	fwk.FilterPlugin
-}
+func (s *scheduler) has(filter string) bool { return s.enabled.Has(filter) }
 
 // The framework records metrics, which must exist although nobody collects them.
 var initMetrics = sync.OnceFunc(metrics.InitMetrics)
@@ -66,6 +61,7 @@ func newScheduler(ctx context.Context, profile *Profile, snapshot *Snapshot) (*s
 		ctx:     klog.NewContext(context.WithoutCancel(ctx), klog.Logger{}),
 		factory: informers.NewSharedInformerFactory(&kubernetes.Clientset{}, 0),
 		manager: &draManager{snapshot: snapshot},
+		enabled: sets.New[string](),
 	}
 	registry, instances := plugins.NewInTreeRegistry(), map[string]fwk.Plugin{}
 	registry[localStorageName] = func(context.Context, apiruntime.Object, fwk.Handle) (fwk.Plugin, error) {
@@ -101,16 +97,8 @@ func newScheduler(ctx context.Context, profile *Profile, snapshot *Snapshot) (*s
 		}
 	}
 	for _, plugin := range enabled.Filter.Enabled {
-		switch instance := instances[plugin.Name]; plugin.Name {
-		case names.PodTopologySpread:
-			s.spread = instance.(topologyPlugin)
-		case names.InterPodAffinity:
-			s.affinity = instance.(topologyPlugin)
-		case localStorageName:
-		default:
-			s.nodeFilters = append(s.nodeFilters, scopedFilter{instance.(fwk.FilterPlugin), filters[plugin.Name]})
-			s.checksResources = s.checksResources || plugin.Name == names.NodeResourcesFit
-			s.allocatesDevices = s.allocatesDevices || plugin.Name == names.DynamicResources
+		if s.enabled.Insert(plugin.Name); filters[plugin.Name] != clusterScope && plugin.Name != localStorageName {
+			s.nodeFilters = append(s.nodeFilters, scopedFilter{instances[plugin.Name].(fwk.FilterPlugin), filters[plugin.Name]})
 		}
 	}
 	// Local storage goes last, so that its rejection means that the pod fits in every other way.

@@ -1,60 +1,81 @@
 package fit
 
 import (
-	"maps"
+	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"tideline.internal/cluster-autoscaler/internal/decide/labelindex"
 )
 
 // selectorGroup is a set of pods that no affinity term or spread constraint in the cluster can tell apart.
 // Matching a selector against these groups is far cheaper than matching it against every pod.
 type selectorGroup struct {
-	// id is the group's position in selectorIndex.all.
-	id           int
 	key          string
 	namespace    string
 	labels       labels.Set
 	terminating  bool
-	antiAffinity []fwk.AffinityTerm
+	antiAffinity []*antiAffinityTerm
 	// nodes counts the group's pods on each node.
 	nodes map[*Node]int32
+	// counts are those of this decision that its pods count towards.
+	counts []*podCounts
 }
 
-// selectorIndex finds the selector groups that an affinity term or spread constraint can match.
+// antiAffinityTerm is a term, with the groups whose pods have it.
+type antiAffinityTerm struct {
+	*fwk.AffinityTerm
+	holders []*selectorGroup
+}
+
+// selectorIndex finds the selector groups that a selector can match, and the anti-affinity terms that can match a pod.
 type selectorIndex struct {
-	// labelKeys are the keys that any selector has ever named, sorted. Other labels, such as
+	// labelKeys are the keys that any selector has ever named. Other labels, such as
 	// a StatefulSet pod's own name, play no part in scheduling.
-	labelKeys []string
+	labelKeys sets.Set[string]
 	outdated  bool
-	byKey     map[string]*selectorGroup
-	all       []*selectorGroup
-	// byLabel finds the groups that have a label. byAntiAffinity finds the groups whose anti-affinity selector
-	// requires a label, and under anyLabel those whose selector requires none.
-	byLabel, byAntiAffinity map[label][]*selectorGroup
-	scratch                 []byte
+
+	byKey           map[string]*selectorGroup
+	byLabel         map[labelindex.Label][]*selectorGroup
+	terms           map[string]*antiAffinityTerm
+	termsBySelector labelindex.Selectors[*antiAffinityTerm]
+
+	scratch     []byte
+	scratchKeys []string
+}
+
+func newSelectorIndex(labelKeys sets.Set[string]) selectorIndex {
+	return selectorIndex{
+		labelKeys: labelKeys, byKey: map[string]*selectorGroup{}, byLabel: map[labelindex.Label][]*selectorGroup{},
+		terms: map[string]*antiAffinityTerm{}, termsBySelector: labelindex.Selectors[*antiAffinityTerm]{},
+	}
 }
 
 // addLabelKeys adds to labelKeys, and reports whether any key was new.
 func (x *selectorIndex) addLabelKeys(keys []string) (added bool) {
-	for _, key := range keys {
-		if i, found := slices.BinarySearch(x.labelKeys, key); !found {
-			x.labelKeys = slices.Insert(x.labelKeys, i, key)
-			x.outdated, added = true, true
-		}
-	}
+	added = !x.labelKeys.HasAll(keys...)
+	x.labelKeys.Insert(keys...)
+	x.outdated = x.outdated || added
 	return added
 }
 
-func (x *selectorIndex) of(pod *Pod) *selectorGroup {
-	key := append(x.scratch[:0], pod.object.Namespace...)
-	for _, name := range x.labelKeys {
-		if value, ok := pod.object.Labels[name]; ok {
-			key = append(append(append(append(key, ' '), name...), '='), value...)
+func (x *selectorIndex) of(pod *Pod) (g *selectorGroup, isNew bool) {
+	keys := x.scratchKeys[:0]
+	for name := range pod.object.Labels {
+		if x.labelKeys.Has(name) {
+			keys = append(keys, name)
 		}
+	}
+	slices.Sort(keys)
+	key := append(x.scratch[:0], pod.object.Namespace...)
+	for _, name := range keys {
+		key = append(append(append(append(key, ' '), name...), '='), pod.object.Labels[name]...)
 	}
 	terminating, antiAffinity := pod.object.DeletionTimestamp != nil, pod.RequiredAntiAffinityTerms
 	if terminating {
@@ -63,93 +84,70 @@ func (x *selectorIndex) of(pod *Pod) *selectorGroup {
 	if len(antiAffinity) > 0 {
 		key = append(append(key, ' '), pod.Source.Shape.ID...)
 	}
-	x.scratch = key
-	if g, ok := x.byKey[string(key)]; ok {
-		return g
+	x.scratch, x.scratchKeys = key, keys
+	if g, known := x.byKey[string(key)]; known {
+		return g, false
 	}
-	g := &selectorGroup{key: string(key), namespace: pod.object.Namespace, labels: pod.object.Labels, terminating: terminating, antiAffinity: antiAffinity, nodes: map[*Node]int32{}}
-	x.add(g)
-	return g
+	g = &selectorGroup{key: string(key), namespace: pod.object.Namespace, labels: pod.object.Labels, terminating: terminating, nodes: map[*Node]int32{}}
+	x.add(g, lo.ToSlicePtr(antiAffinity))
+	return g, true
 }
 
-type label struct{ key, value string }
-
-var anyLabel label
-
-func (x *selectorIndex) add(g *selectorGroup) {
-	if x.byKey == nil {
-		x.byKey, x.byLabel, x.byAntiAffinity = map[string]*selectorGroup{}, map[label][]*selectorGroup{}, map[label][]*selectorGroup{}
-	}
-	g.id = len(x.all)
-	x.byKey[g.key], x.all = g, append(x.all, g)
-	for _, l := range x.labelsOf(g) {
-		x.byLabel[l] = append(x.byLabel[l], g)
-	}
-	for i := range g.antiAffinity {
-		l := requiredLabel(g.antiAffinity[i].Selector)
-		x.byAntiAffinity[l] = append(x.byAntiAffinity[l], g)
-	}
-}
-
-// labelsOf returns anyLabel and those of the group's labels that are in labelKeys.
-func (x *selectorIndex) labelsOf(g *selectorGroup) []label {
-	list := []label{anyLabel}
-	for _, key := range x.labelKeys {
-		if value, ok := g.labels[key]; ok {
-			list = append(list, label{key, value})
+func (x *selectorIndex) add(g *selectorGroup, antiAffinity []*fwk.AffinityTerm) {
+	x.byKey[g.key], g.antiAffinity = g, nil
+	for label := range labelindex.Of(g.namespace, g.labels) {
+		if label.Key == "" || x.labelKeys.Has(label.Key) {
+			x.byLabel[label] = append(x.byLabel[label], g)
 		}
 	}
-	return list
-}
-
-// requiredLabel returns a label that every pod matching the selector must have, or anyLabel.
-func requiredLabel(selector labels.Selector) label {
-	requirements, _ := selector.Requirements()
-	for _, requirement := range requirements {
-		if value, ok := selector.RequiresExactMatch(requirement.Key()); ok {
-			return label{requirement.Key(), value}
+	for _, own := range antiAffinity {
+		name := own.TopologyKey + " " + describePods(own)
+		if x.terms[name] == nil {
+			x.terms[name] = &antiAffinityTerm{AffinityTerm: own}
+			x.termsBySelector.Add(namespaceOf(own), own.Selector, x.terms[name])
 		}
+		term := x.terms[name]
+		term.holders, g.antiAffinity = append(term.holders, g), append(g.antiAffinity, term)
 	}
-	return anyLabel
 }
 
-// candidates returns a superset of the groups that the selector matches.
-func (x *selectorIndex) candidates(selector labels.Selector) []*selectorGroup {
-	return x.byLabel[requiredLabel(selector)]
+// describePods is equal for terms that select the same pods.
+func describePods(term *fwk.AffinityTerm) string {
+	// The selectors of everything and of nothing both print as "".
+	return fmt.Sprintln(sets.List(term.Namespaces), term.NamespaceSelector.Empty(), term.NamespaceSelector, term.Selector.Empty(), term.Selector)
 }
 
-// antiAffinityTo returns the groups whose anti-affinity may select the target. A group can appear twice.
-func (x *selectorIndex) antiAffinityTo(target *selectorGroup) (groups []*selectorGroup) {
-	if len(x.byAntiAffinity) == 0 {
-		return nil
+// namespaceOf returns the only namespace in which the term selects pods, or "".
+func namespaceOf(term *fwk.AffinityTerm) string {
+	if _, selectsNamespaces := term.NamespaceSelector.Requirements(); selectsNamespaces || term.Namespaces.Len() != 1 {
+		return ""
 	}
-	for _, l := range x.labelsOf(target) {
-		for _, g := range x.byAntiAffinity[l] {
-			if target.mayMatch(g.antiAffinity) {
-				groups = append(groups, g)
-			}
-		}
-	}
-	return groups
+	return term.Namespaces.UnsortedList()[0]
+}
+
+// candidates returns all groups that the selector matches in the namespace, and perhaps some others.
+func (x *selectorIndex) candidates(namespace string, selector labels.Selector) []*selectorGroup {
+	required := labelindex.Required(namespace, selector, func(label labelindex.Label) int { return len(x.byLabel[label]) })
+	return lo.FlatMap(required, func(label labelindex.Label, _ int) []*selectorGroup { return x.byLabel[label] })
 }
 
 // compact drops the groups that have no pods left, and regroups all pods if labelKeys has grown.
 func (x *selectorIndex) compact(nodes map[string]*Node) {
 	if x.outdated {
-		*x = selectorIndex{labelKeys: x.labelKeys}
+		*x = newSelectorIndex(x.labelKeys)
 		for _, node := range nodes {
 			for pod := range node.Pods {
-				pod.selectorGroup = x.of(pod)
+				pod.selectorGroup, _ = x.of(pod)
 				pod.selectorGroup.nodes[node]++
 			}
 		}
 		return
 	}
 	// Empty groups do no harm, so they are dropped only once they are the majority.
-	if used := slices.DeleteFunc(slices.Clone(x.all), func(g *selectorGroup) bool { return len(g.nodes) == 0 }); 2*len(used) < len(x.all) {
-		*x = selectorIndex{labelKeys: x.labelKeys}
+	if used := lo.Filter(lo.Values(x.byKey), func(g *selectorGroup, _ int) bool { return len(g.nodes) > 0 }); 2*len(used) < len(x.byKey) {
+		*x = newSelectorIndex(x.labelKeys)
 		for _, g := range used {
-			x.add(g)
+			x.add(g, lo.Map(g.antiAffinity, func(term *antiAffinityTerm, _ int) *fwk.AffinityTerm { return term.AffinityTerm }))
 		}
 	}
 }
@@ -172,21 +170,19 @@ func affinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
 }
 
 func selectorKeys(spec *corev1.PodSpec) (keys []string) {
-	add := func(selector *metav1.LabelSelector) {
-		if selector == nil {
-			return
-		}
-		keys = slices.AppendSeq(keys, maps.Keys(selector.MatchLabels))
-		for _, requirement := range selector.MatchExpressions {
-			keys = append(keys, requirement.Key)
-		}
-	}
 	for _, term := range affinityTerms(spec) {
-		add(term.LabelSelector)
+		keys = append(keys, keysOf(term.LabelSelector)...)
 	}
 	for _, constraint := range spec.TopologySpreadConstraints {
-		add(constraint.LabelSelector)
-		keys = append(keys, constraint.MatchLabelKeys...)
+		keys = slices.Concat(keys, keysOf(constraint.LabelSelector), constraint.MatchLabelKeys)
+	}
+	return keys
+}
+
+func keysOf(selector *metav1.LabelSelector) []string {
+	keys := lo.Keys(lo.FromPtr(selector).MatchLabels)
+	for _, requirement := range lo.FromPtr(selector).MatchExpressions {
+		keys = append(keys, requirement.Key)
 	}
 	return keys
 }

@@ -14,11 +14,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/util/feature"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/features"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"tideline.internal/cluster-autoscaler/internal/decide/dra"
+	"tideline.internal/cluster-autoscaler/internal/decide/labelindex"
 	"tideline.internal/cluster-autoscaler/internal/decide/localstorage"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
@@ -44,7 +48,7 @@ type Snapshot struct {
 	nodes map[string]*Node
 	// ordered is the existing nodes by name, then the simulated ones. Nil means out of date.
 	ordered   []*Node
-	infos     map[infoKey]*framework.PodInfo
+	infos     map[infoKey]*sharedInfo
 	selectors selectorIndex
 	// affinityPods is keyed by namespace and shape ID.
 	affinityPods map[cluster.Key]affinityPods
@@ -58,29 +62,36 @@ type simulation struct {
 	storage *localstorage.Allocator
 	devices *dra.Allocator
 	plain   bool
+
 	undoLog []undoEntry
-	classes map[string]*EquivalenceClass
-	// topologyStates have applied part of the undo log, and must be rolled back with it.
-	topologyStates []*topologyState
-	drivers        map[string]*storagev1.CSINode
-	// serial numbers the Node objects of this decision, for the classes' bit sets.
-	serial int
-	// epoch increases whenever resources are freed, which resets the cursors of FirstFit.
-	epoch int
-	// focus, when set, limits the nodes that the lister returns to the plugins.
-	focus         []*Node
-	preBound      map[cluster.Key]bool
-	domainIndexes map[string]*domainIndex
-	key           []byte
+	// nodeChanges are the entries of the undo log that add or change a node.
+	nodeChanges []nodeChange
+	// freed gets a node whenever it loses a pod or its object changes, and is never rolled back. epoch increases then too, and
+	// when a simulated node goes. relabelled counts the changes to a node's labels.
+	freed             []*Node
+	epoch, relabelled int
+
+	classes       map[string]*EquivalenceClass
+	constraints   map[string]*Constraints
+	spreadDomains map[string]*spreadDomains
+	counting
+	defaultSpread defaultSpread
+
+	drivers  map[string]*storagev1.CSINode
+	preBound map[cluster.Key]bool
+	key      []byte
 	// newClaims are the simulated claims of replacement pods' ephemeral volumes.
 	newClaims map[cluster.Key]*corev1.PersistentVolumeClaim
-	// affinityTargets are the expendable pods that addAffinityTargets has made ordinary ones.
+	// simulatedInfos are those of pods that are not in the view.
+	simulatedInfos []infoKey
+	// affinityTerms are those of affinityPods, and affinityTargets the expendable pods that addAffinityTargets has made ordinary ones.
+	affinityTerms   labelindex.Selectors[fwk.AffinityTerm]
 	affinityTargets []*Pod
 }
 
 // New returns the snapshot of a view that is still empty. Update must see every change to it.
 func New(ctx context.Context, view *cluster.View, config Config) (*Snapshot, error) {
-	s := &Snapshot{config: config, view: view}
+	s := &Snapshot{config: config, view: view, selectors: newSelectorIndex(sets.New[string]())}
 	var err error
 	s.scheduler, err = newScheduler(ctx, config.Profile, s)
 	s.Rebuild()
@@ -88,18 +99,15 @@ func New(ctx context.Context, view *cluster.View, config Config) (*Snapshot, err
 }
 
 // Rebuild reads the nodes and pods from the view again. It is for after a panic, which can leave the undo log
-// incomplete.
+// incomplete, and gives back the memory that deleted pods have made the tables take.
 func (s *Snapshot) Rebuild() {
 	s.dropNewClaims()
 	*s = Snapshot{
-		config: s.config, view: s.view, scheduler: s.scheduler, inventory: dra.NewInventory(s.view),
-		nodes: map[string]*Node{}, infos: map[infoKey]*framework.PodInfo{}, affinityPods: map[cluster.Key]affinityPods{},
+		config: s.config, view: s.view, scheduler: s.scheduler, inventory: dra.NewInventory(s.view), selectors: newSelectorIndex(s.selectors.labelKeys),
+		nodes: map[string]*Node{}, infos: map[infoKey]*sharedInfo{}, affinityPods: map[cluster.Key]affinityPods{},
 	}
 	for _, node := range s.view.Nodes {
 		s.Update(nil, node)
-	}
-	for _, set := range s.view.DaemonSets {
-		s.Update(nil, set)
 	}
 	for _, pod := range s.view.Pods.Sorted() {
 		s.Update(nil, pod)
@@ -133,8 +141,13 @@ func (s *Snapshot) Update(before, after metav1.Object) {
 		s.ensureNode(either.Name).setObject(object)
 		s.dropIfUnused(either.Name)
 	case *cluster.DaemonSet:
-		s.infoOf(either.Pod)
+		s.selectors.addLabelKeys(selectorKeys(&either.Pod.Spec))
+	case *cluster.PodTemplate:
+		s.selectors.addLabelKeys(selectorKeys(&either.Pod.Spec))
 	default:
+		if s.config.Profile.SpreadsByDefault {
+			s.selectors.addLabelKeys(defaultSelectorKeys(either))
+		}
 		// A store fails only on an object without a name.
 		if store := s.scheduler.storeOf(either, s.config.Profile.SpreadsByDefault); store != nil && after != nil {
 			_ = store.Update(after)
@@ -161,22 +174,27 @@ func (s *Snapshot) dropIfUnused(name string) {
 
 func (s *Snapshot) addPod(source *cluster.Pod) {
 	info := s.infoOf(source)
+	info.pods++
 	s.countAffinityPod(source, 1)
 	if source.Spec.NodeName == "" {
 		return
 	}
-	pod := &Pod{Source: source, PodInfo: info, object: &source.Pod}
+	pod := &Pod{Source: source, PodInfo: info.PodInfo, object: &source.Pod}
 	node := s.ensureNode(source.Spec.NodeName)
 	if source.IsExpendable(s.config.ExpendableCutoff) {
 		node.Expendable = append(node.Expendable, pod)
 		return
 	}
-	pod.selectorGroup = s.selectors.of(pod)
+	pod.selectorGroup = s.selectorGroupOf(pod)
 	node.add(pod)
 }
 
 func (s *Snapshot) removePod(source *cluster.Pod) {
 	s.countAffinityPod(source, -1)
+	info := s.infoOf(source)
+	if info.pods--; info.pods == 0 {
+		delete(s.infos, infoKey{source.Shape, source.Namespace})
+	}
 	node := s.nodes[source.Spec.NodeName]
 	if node == nil {
 		return
@@ -202,32 +220,28 @@ func (s *Snapshot) Begin(storage *localstorage.Allocator) {
 	}
 	s.selectors.compact(s.nodes)
 	s.simulation = simulation{
-		storage: storage, plain: s.config.Plain || s.config.Profile.SpreadsByDefault, classes: map[string]*EquivalenceClass{}, drivers: map[string]*storagev1.CSINode{},
-		domainIndexes: map[string]*domainIndex{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{}, undoLog: s.undoLog,
+		storage: storage, plain: s.config.Plain, drivers: map[string]*storagev1.CSINode{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{},
+		classes: map[string]*EquivalenceClass{}, constraints: map[string]*Constraints{}, spreadDomains: map[string]*spreadDomains{},
+		counting: counting{counts: map[countsKey]*podCounts{}, bySelector: labelindex.Selectors[*podCounts]{}, byTerm: map[*antiAffinityTerm]*podCounts{}},
 	}
 	s.devices = dra.NewAllocator(s.inventory, dra.Config{
-		Enabled: s.config.DynamicResources && s.scheduler.allocatesDevices, ExtendedResources: feature.DefaultFeatureGate.Enabled(features.DRAExtendedResource),
+		Enabled: s.config.DynamicResources && s.scheduler.has(names.DynamicResources), ExtendedResources: feature.DefaultFeatureGate.Enabled(features.DRAExtendedResource),
 		Plain: s.config.Plain, Search: s.scheduler.searchDevices,
 	})
 	s.addAffinityTargets()
-	for _, node := range s.ordered {
-		node.serial = s.nextSerial()
-	}
 }
 
 // End rolls back everything that the decision simulated.
 func (s *Snapshot) End() {
-	s.topologyStates = nil
+	s.stopCounting()
+	s.spreadDomains = nil
 	s.Rollback(0)
 	s.removeAffinityTargets()
 	s.dropNewClaims()
-	// The next decision need not grow an undo log again.
-	s.simulation = simulation{undoLog: s.undoLog}
-}
-
-func (s *Snapshot) nextSerial() int {
-	s.serial++
-	return s.serial - 1
+	for _, key := range s.simulatedInfos {
+		delete(s.infos, key)
+	}
+	s.simulation = simulation{}
 }
 
 // Nodes returns the existing nodes by name, then the simulated ones. It is valid between Begin

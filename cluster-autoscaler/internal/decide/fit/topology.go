@@ -2,199 +2,165 @@ package fit
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/podtopologyspread"
 )
 
-// topologyState is an equivalence class's PreFilter state for InterPodAffinity and PodTopologySpread. PreFilter
-// reads the whole cluster, so it runs once, on the relevant nodes only. After that the undo log is replayed
-// through the plugins' AddPod and RemovePod.
-type topologyState struct {
-	snapshot *Snapshot
-	pod      *Pod
-	// applied is how many entries of the undo log the state reflects.
-	applied int
-	stale   bool
-
-	state    *framework.CycleState
-	active   []topologyPlugin
-	rejected filterResult
-	spreads  []*spreadCounts
-	// relevantGroups has a bit for each of the first groupsSeen selector groups that can change the result.
-	relevantGroups bitSet
-	groupsSeen     int
-	// scratch presents a node to the plugins, which read only its object.
-	scratch *framework.NodeInfo
+// topologyRules answers for PodTopologySpread and InterPodAffinity on the fast path. Those plugins read the whole cluster for each
+// pod, and can neither be told of a node that goes nor be asked about many nodes at once. Their rules are comparisons of pod
+// counts, so the fast path makes them on counts that it keeps. The property tests hold it to the plugins' answers.
+type topologyRules struct {
+	spreads []spreadRule
+	// follows counts, for each affinity term, the pods that match all of them. followsItself is set if the class's own do.
+	follows       []*podCounts
+	followsItself bool
+	// avoids counts the pods that the class's anti-affinity selects, and avoidedBy those whose anti-affinity selects the class.
+	avoids, avoidedBy []*podCounts
+	// terms is how many anti-affinity terms the cluster had when avoidedBy was made.
+	terms int
 }
 
-// topologyStateOf returns the up-to-date state of the pod's class, or nil if other pods cannot affect it.
-func (s *Snapshot) topologyStateOf(pod *Pod) *topologyState {
-	class := pod.Class
+func refusal(plugin, reason string) filterResult {
+	return filterResult{fwk.NewStatus(fwk.Unschedulable, reason), plugin, clusterScope}
+}
+
+var (
+	lacksSpreadKey  = refusal(names.PodTopologySpread, podtopologyspread.ErrReasonNodeLabelNotMatch)
+	exceedsSkew     = refusal(names.PodTopologySpread, podtopologyspread.ErrReasonConstraintsNotMatch)
+	lacksPods       = refusal(names.InterPodAffinity, interpodaffinity.ErrReasonAffinityRulesNotMatch)
+	hasAvoidedPods  = refusal(names.InterPodAffinity, interpodaffinity.ErrReasonAntiAffinityRulesNotMatch)
+	hasAvoidingPods = refusal(names.InterPodAffinity, interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch)
+)
+
+func (s *Snapshot) topologyRulesOf(pod *Pod) *topologyRules {
+	class, own, hasAffinity := pod.Class, pod.selectorGroup, s.scheduler.has(names.InterPodAffinity)
 	if class.topology == nil {
-		if class.groupsSeen == len(s.selectors.all) {
-			return nil
+		class.topology = &topologyRules{spreads: s.spreadRulesOf(pod)}
+		if hasAffinity {
+			s.addAffinityRules(class.topology, pod)
 		}
-		if !class.HasTopologySpread() && len(affinityTerms(&pod.object.Spec)) == 0 && len(s.selectors.antiAffinityTo(pod.selectorGroup)) == 0 {
-			class.groupsSeen = len(s.selectors.all)
-			return nil
-		}
-		class.topology = &topologyState{snapshot: s, pod: pod, stale: true, scratch: framework.NewNodeInfo()}
-		s.topologyStates = append(s.topologyStates, class.topology)
 	}
 	t := class.topology
-	for ; !t.stale && t.applied < len(s.undoLog); t.applied++ {
-		t.apply(&s.undoLog[t.applied], 1)
-	}
-	if t.stale {
-		t.build()
-	}
-	for _, spread := range t.spreads {
-		if sampleNode := spread.leastUsed(); sampleNode != nil {
-			t.touchDomain(sampleNode)
+	if hasAffinity && t.terms < len(s.selectors.terms) {
+		t.avoidedBy, t.terms = nil, len(s.selectors.terms)
+		for _, term := range s.selectors.termsBySelector.Candidates(own.namespace, own.labels) {
+			if term.Matches(pod.object, lo.FromPtr(s.view.Namespaces.Named(own.namespace)).Labels) {
+				t.avoidedBy = append(t.avoidedBy, s.countsOfHolders(term))
+			}
 		}
+		slices.SortFunc(t.avoidedBy, func(a, b *podCounts) int { return strings.Compare(a.key, b.key) })
 	}
 	return t
 }
 
-func (t *topologyState) rollBack(savepoint int) {
-	for ; !t.stale && t.applied > savepoint; t.applied-- {
-		t.apply(&t.snapshot.undoLog[t.applied-1], -1)
+func (s *Snapshot) addAffinityRules(t *topologyRules, pod *Pod) {
+	countsOf := func(key string, terms []fwk.AffinityTerm) *podCounts {
+		pods := strings.Join(lo.Map(terms, func(term fwk.AffinityTerm, _ int) string { return describePods(&term) }), "&")
+		return s.countsOf(countsKey{key: key, pods: pods}, namespaceOf(&terms[0]), terms[0].Selector, func(g *selectorGroup) bool { return s.selectedByAll(terms, g) })
+	}
+	for _, term := range pod.RequiredAffinityTerms {
+		t.follows = append(t.follows, countsOf(term.TopologyKey, pod.RequiredAffinityTerms))
+	}
+	t.followsItself = s.selectedByAll(pod.RequiredAffinityTerms, pod.selectorGroup)
+	for i, term := range pod.RequiredAntiAffinityTerms {
+		t.avoids = append(t.avoids, countsOf(term.TopologyKey, pod.RequiredAntiAffinityTerms[i:i+1]))
 	}
 }
 
-func (t *topologyState) run(node *Node) filterResult {
-	if t == nil {
-		return filterResult{}
-	}
-	if !t.rejected.fits() {
-		return t.rejected
-	}
-	for _, plugin := range t.active {
-		if status := plugin.Filter(t.snapshot.scheduler.ctx, t.state, t.pod.object, node.info); !status.IsSuccess() {
-			return filterResult{status, plugin.Name(), clusterScope}
-		}
-	}
-	return filterResult{}
+func (s *Snapshot) selectedByAll(terms []fwk.AffinityTerm, g *selectorGroup) bool {
+	namespace := s.view.Namespaces.Named(g.namespace)
+	return lo.EveryBy(terms, func(term fwk.AffinityTerm) bool {
+		return term.Selector.Matches(g.labels) &&
+			(term.Namespaces.Has(g.namespace) || term.NamespaceSelector.Empty() || namespace != nil && term.NamespaceSelector.Matches(labels.Set(namespace.Labels)))
+	})
 }
 
-// affects reports whether pods of the group can change the result of InterPodAffinity.
-func (t *topologyState) affects(g *selectorGroup) bool {
-	return g.mayMatch(t.pod.RequiredAffinityTerms) || g.mayMatch(t.pod.RequiredAntiAffinityTerms) || t.pod.selectorGroup.mayMatch(g.antiAffinity)
+// isFirst reports whether the pod may go anywhere, as the first of those that follow each other.
+func (t *topologyRules) isFirst() bool {
+	return t.followsItself && lo.EveryBy(t.follows, func(c *podCounts) bool { return len(c.byDomain) == 0 })
 }
 
-func (t *topologyState) isRelevant(id int) bool {
-	for ; t.groupsSeen <= id; t.groupsSeen++ {
-		if g := t.snapshot.selectors.all[t.groupsSeen]; t.affects(g) || slices.ContainsFunc(t.spreads, func(s *spreadCounts) bool { return s.selects(g) }) {
-			t.relevantGroups.add(g.id)
-		}
-	}
-	return t.relevantGroups.has(id)
+func (t *topologyRules) check(node *Node) filterResult {
+	result, _ := t.firstBroken(node)
+	return result
 }
 
-func (t *topologyState) build() {
-	s := t.snapshot
-	t.applied, t.stale, t.groupsSeen = len(s.undoLog), false, len(s.selectors.all)
-	t.state, t.active, t.rejected, t.spreads = framework.NewCycleState(), nil, filterResult{}, nil
-
-	if plugin := s.scheduler.spread; plugin != nil && len(t.pod.object.Spec.TopologySpreadConstraints) > 0 {
-		nodes := nodeSet{}
-		for i := range t.pod.object.Spec.TopologySpreadConstraints {
-			t.spreads = append(t.spreads, newSpreadCounts(s, t.pod, i, nodes, &t.relevantGroups))
+// firstBroken also returns the counts of the rule that keeps the class off the node.
+func (t *topologyRules) firstBroken(node *Node) (filterResult, *podCounts) {
+	for i := range t.spreads {
+		switch pods, labelled := t.spreads[i].around(node); {
+		case !labelled:
+			return lacksSpreadKey, t.spreads[i].podCounts
+		case pods >= t.spreads[i].limit():
+			return exceedsSkew, t.spreads[i].podCounts
 		}
-		t.preFilter(plugin, nodes)
 	}
-	if plugin := s.scheduler.affinity; plugin != nil {
-		groups, nodes := s.selectors.antiAffinityTo(t.pod.selectorGroup), nodeSet{}
-		for _, term := range slices.Concat(t.pod.RequiredAffinityTerms, t.pod.RequiredAntiAffinityTerms) {
-			groups = append(groups, s.selectors.candidates(term.Selector)...)
+	for _, c := range t.follows {
+		if pods, labelled := c.around(node); !labelled || pods == 0 && !t.isFirst() {
+			return lacksPods, c
 		}
-		for _, g := range groups {
-			if t.affects(g) {
-				t.relevantGroups.add(g.id)
-				nodes.addNodesOf(g)
-			}
-		}
-		t.preFilter(plugin, nodes)
 	}
+	for _, c := range t.avoids {
+		if pods, _ := c.around(node); pods > 0 {
+			return hasAvoidedPods, c
+		}
+	}
+	for _, c := range t.avoidedBy {
+		if pods, _ := c.around(node); pods > 0 {
+			return hasAvoidingPods, c
+		}
+	}
+	return filterResult{}, nil
 }
 
-// preFilter runs a plugin's PreFilter on a cluster of only these nodes.
-func (t *topologyState) preFilter(plugin topologyPlugin, nodes nodeSet) {
-	s := t.snapshot
-	s.focus = lo.Keys(nodes)
-	defer func() { s.focus = nil }()
-	infos := lo.Map(s.focus, func(node *Node, _ int) fwk.NodeInfo { return node.info })
-	switch _, status := plugin.PreFilter(s.scheduler.ctx, t.state, t.pod.object, infos); {
-	case status.IsSuccess():
-		t.active = append(t.active, plugin)
-	case !status.IsSkip():
-		t.rejected, t.spreads = filterResult{status, plugin.Name(), nodeObjectScope}, nil
-	}
-}
+// topologyMasks is check for all nodes of a list: a node must be in each required set, and in no forbidden one.
+type topologyMasks struct{ required, forbidden []bitSet }
 
-// apply applies one entry of the undo log, or reverts it if direction is -1.
-func (t *topologyState) apply(entry *undoEntry, direction int) {
-	scheduler := t.snapshot.scheduler
-	if entry.pod == nil {
-		added, removed := entry.object, entry.previous
-		if direction < 0 {
-			added, removed = removed, added
-		}
-		for _, spread := range t.spreads {
-			sampleNode, kept := spread.replaceNode(removed, added)
-			t.stale = t.stale || !kept || sampleNode != nil && !spread.selectsOwnPod
-			if sampleNode != nil && !t.stale {
-				t.touchDomain(sampleNode)
-			}
-		}
-		return
+func (t *topologyRules) masks(x *nodeIndex) (m topologyMasks) {
+	for i := range t.spreads {
+		rule := &t.spreads[i]
+		m.required, m.forbidden = append(m.required, x.labelled(rule.key).all), append(m.forbidden, x.crowdedBy(rule.podCounts, max(rule.limit(), 1)))
 	}
-	if !t.isRelevant(entry.selectorGroup) || !t.rejected.fits() {
-		return
-	}
-	g, sign := entry.pod.selectorGroup, entry.sign*direction
-	if len(t.spreads) > 0 && !g.terminating {
-		for _, spread := range t.spreads {
-			t.stale = !spread.count(g, entry.object, sign) || t.stale
-		}
-		t.updatePlugin(scheduler.spread, entry.pod, entry.object, sign)
-	}
-	if slices.Contains(t.active, scheduler.affinity) {
-		t.updatePlugin(scheduler.affinity, entry.pod, entry.object, sign)
-	} else if scheduler.affinity != nil && t.affects(g) {
-		// The plugin found nothing to do at first, and so kept no state to update.
-		t.stale = true
-	}
-}
-
-// touchDomain makes PodTopologySpread look at the node's domain, which it does only when a pod is added or removed.
-func (t *topologyState) touchDomain(node *corev1.Node) {
-	t.updatePlugin(t.snapshot.scheduler.spread, t.pod, node, 1)
-	t.updatePlugin(t.snapshot.scheduler.spread, t.pod, node, -1)
-}
-
-func (t *topologyState) updatePlugin(plugin topologyPlugin, pod *Pod, node *corev1.Node, sign int) {
-	if t.scratch.Node() != node {
-		t.scratch.SetNode(node)
-	}
-	update := plugin.PreFilterExtensions().AddPod
-	if sign < 0 {
-		update = plugin.PreFilterExtensions().RemovePod
-	}
-	if !update(t.snapshot.scheduler.ctx, t.state, t.pod.object, pod, t.scratch).IsSuccess() {
-		t.stale = true
-	}
-}
-
-type nodeSet map[*Node]struct{}
-
-func (set nodeSet) addNodesOf(g *selectorGroup) {
-	for node := range g.nodes {
-		if node.Object != nil {
-			set[node] = struct{}{}
+	for _, c := range t.follows {
+		if t.isFirst() {
+			m.required = append(m.required, x.labelled(c.key).all)
+		} else {
+			m.required = append(m.required, x.crowdedBy(c, 1))
 		}
 	}
+	for _, c := range slices.Concat(t.avoids, t.avoidedBy) {
+		m.forbidden = append(m.forbidden, x.crowdedBy(c, 1))
+	}
+	return m
+}
+
+func (m *topologyMasks) allowed(block int, positions uint64) uint64 {
+	for _, nodes := range m.required {
+		positions &= nodes.block(block)
+	}
+	for _, nodes := range m.forbidden {
+		positions &^= nodes.block(block)
+	}
+	return positions
+}
+
+// DomainKeys returns the node labels by which other pods can keep the pod off a node, through its rules or through theirs.
+func (s *Snapshot) DomainKeys(pod *Pod) (keys []string) {
+	if pod.Class.invalid {
+		return nil
+	}
+	t := s.topologyRulesOf(pod)
+	for _, rule := range t.spreads {
+		keys = append(keys, rule.key)
+	}
+	for _, c := range slices.Concat(t.follows, t.avoids, t.avoidedBy) {
+		keys = append(keys, c.key)
+	}
+	return keys
 }

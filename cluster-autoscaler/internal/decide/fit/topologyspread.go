@@ -1,232 +1,146 @@
 package fit
 
 import (
+	"fmt"
+
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/utils/ptr"
 )
 
-// spreadCounts mirrors PodTopologySpread's pod counts for one constraint. The plugin tracks only its two least
-// used domains, which is enough for preemption but not for placing many pods in a row. These counts say which
-// domain is really the least used, so that touchDomain can tell the plugin.
-type spreadCounts struct {
-	namespace string
-	index     *domainIndex
-	selector  labels.Selector
-	// selectsOwnPod is set if the constraint selects its own pod, which touchDomain relies on. Otherwise the state
-	// is rebuilt after each change.
-	selectsOwnPod bool
-
-	// domains is indexed by domain ID, and nil where a domain never had a node.
-	domains []*domain
-	list    []*domain
-	// No domain has fewer pods than minPods, and those in list[:next] have more.
-	minPods, next int
-	changed       bool
+// spreadConstraint is one of a pod's own or of the profile's, with the selector that the scheduler would use.
+type spreadConstraint struct {
+	*corev1.TopologySpreadConstraint
+	selector labels.Selector
 }
 
-type domain struct {
-	nodes, pods int
-	// sampleNode is an eligible node of the domain. It need not be in the cluster any more.
-	sampleNode *corev1.Node
-}
-
-// newSpreadCounts counts pods for the pod's i-th constraint. It adds to nodes the ones that PreFilter needs to
-// reach the same counts: those with a selected pod, and one per domain. It adds the selected pods' groups to
-// selected.
-func newSpreadCounts(snapshot *Snapshot, pod *Pod, i int, nodes nodeSet, selected *bitSet) *spreadCounts {
-	s := &spreadCounts{
-		namespace: pod.object.Namespace, index: snapshot.domainIndexFor(pod.object, i),
-		selector: spreadSelector(&pod.object.Spec.TopologySpreadConstraints[i], pod.object.Labels),
-	}
-	s.selectsOwnPod = s.selects(pod.selectorGroup)
-	for _, node := range snapshot.ordered {
-		if s.addNode(s.index.cachedDomainID(node), node.Object) {
-			nodes[node] = struct{}{}
-		}
-	}
-	for _, g := range snapshot.selectors.candidates(s.selector) {
-		if !s.selects(g) || g.terminating {
+func ownSpreadConstraints(pod *corev1.Pod) (constraints []spreadConstraint, valid bool) {
+	for i := range pod.Spec.TopologySpreadConstraints {
+		constraint := &pod.Spec.TopologySpreadConstraints[i]
+		if constraint.WhenUnsatisfiable != corev1.DoNotSchedule {
 			continue
 		}
-		selected.add(g.id)
-		nodes.addNodesOf(g)
-		for node, pods := range g.nodes {
-			if d := s.domainOf(node.Object); d != nil {
-				d.pods += int(pods)
-			}
+		selector, err := metav1.LabelSelectorAsSelector(constraint.LabelSelector)
+		if err != nil {
+			return nil, false
 		}
+		same, _ := labels.SelectorFromValidatedSet(lo.PickByKeys(pod.Labels, constraint.MatchLabelKeys)).Requirements()
+		constraints = append(constraints, spreadConstraint{constraint, selector.Add(same...)})
 	}
-	return s
+	return constraints, true
 }
 
-func spreadSelector(constraint *corev1.TopologySpreadConstraint, podLabels map[string]string) labels.Selector {
-	selector, err := metav1.LabelSelectorAsSelector(constraint.LabelSelector)
-	if err != nil {
-		return labels.Nothing()
-	}
-	for _, key := range constraint.MatchLabelKeys {
-		if value, ok := podLabels[key]; ok {
-			if same, err := labels.NewRequirement(key, selection.Equals, []string{value}); err == nil {
-				selector = selector.Add(*same)
-			}
-		}
-	}
-	return selector
+// spreadRule is a spread constraint of one equivalence class.
+type spreadRule struct {
+	*podCounts
+	maxSkew, minDomains int
+	selectsItself       bool
 }
 
-func (s *spreadCounts) selects(g *selectorGroup) bool {
-	return g.namespace == s.namespace && s.selector.Matches(g.labels)
+// limit returns the number of pods at which a domain takes no more of the class.
+func (r *spreadRule) limit() int {
+	limit := r.maxSkew + lo.Ternary(r.selectsItself, 0, 1)
+	if domains := r.eligible.count(); domains >= r.minDomains {
+		limit += r.fewest(domains)
+	}
+	return limit
 }
 
-func (s *spreadCounts) domainOf(node *corev1.Node) *domain {
-	if id := s.index.domainID(node); id < len(s.domains) {
-		return s.domains[id]
-	}
-	return nil
-}
-
-// addNode counts a node in a domain, and reports whether the domain is new.
-func (s *spreadCounts) addNode(id int, node *corev1.Node) bool {
-	if id == ineligible {
-		return false
-	}
-	s.domains = extend(s.domains, id+1)
-	if d := s.domains[id]; d != nil {
-		d.nodes++
-		return false
-	}
-	d := &domain{nodes: 1, sampleNode: node}
-	s.domains[id], s.list = d, append(s.list, d)
-	if s.minPods > 0 {
-		s.minPods, s.next = 0, len(s.list)-1
-	}
-	return true
-}
-
-// replaceNode records the change of an empty node; either side can be nil. It returns the added node if its domain
-// is new, and false if a domain has lost its last node, which the plugin cannot be told.
-func (s *spreadCounts) replaceNode(removed, added *corev1.Node) (opened *corev1.Node, kept bool) {
-	if s.addNode(s.index.domainID(added), added) {
-		opened = added
-	}
-	if d := s.domainOf(removed); d != nil {
-		d.nodes--
-		return opened, d.nodes > 0
-	}
-	return opened, true
-}
-
-// count records an added or removed pod, and reports whether the plugin's state can be updated in place.
-func (s *spreadCounts) count(g *selectorGroup, node *corev1.Node, sign int) bool {
-	if !s.selects(g) {
-		return true
-	}
-	if d := s.domainOf(node); d != nil {
-		d.pods += sign
-		s.changed = true
-		if sign < 0 && d.pods <= s.minPods {
-			s.minPods, s.next = d.pods, 0
-		}
-	}
-	// The plugin counts nothing for an empty selector at first, yet counts each pod added.
-	return s.selectsOwnPod && !s.selector.Empty()
-}
-
-// leastUsed returns a node of the domain with the fewest pods, if any count has changed.
-func (s *spreadCounts) leastUsed() *corev1.Node {
-	if !s.changed {
+func (s *Snapshot) spreadRulesOf(pod *Pod) (rules []spreadRule) {
+	if !s.scheduler.has(names.PodTopologySpread) {
 		return nil
 	}
-	s.changed = false
-	for {
-		for ; s.next < len(s.list); s.next++ {
-			if d := s.list[s.next]; d.pods <= s.minPods {
-				return d.sampleNode
-			}
-		}
-		s.minPods, s.next = s.minPods+1, 0
+	namespace := pod.object.Namespace
+	for _, constraint := range pod.Class.spread {
+		// The plugin counts no pod for an empty selector.
+		selector := lo.Ternary(constraint.selector.Empty(), labels.Nothing(), constraint.selector)
+		key := countsKey{constraint.TopologyKey, namespace + " " + selector.String(), s.spreadDomainsOf(pod, constraint)}
+		rules = append(rules, spreadRule{
+			podCounts: s.countsOf(key, namespace, selector, func(g *selectorGroup) bool {
+				return !g.terminating && g.namespace == namespace && selector.Matches(g.labels)
+			}),
+			maxSkew: int(constraint.MaxSkew), minDomains: int(max(ptr.Deref(constraint.MinDomains, 1), 1)), selectsItself: constraint.selector.Matches(labels.Set(pod.object.Labels)),
+		})
 	}
+	return rules
 }
 
-// domainIndex gives an ID to each topology domain of a spread constraint. Workloads that agree on which nodes are
-// eligible share one index, so each node's labels are read once per decision.
-type domainIndex struct {
-	// rule holds only the fields that make a node eligible. Its first constraint has the topology key.
-	rule         corev1.PodSpec
+// spreadDomains are the domains of a spread constraint. Workloads that agree on which nodes are eligible share them.
+type spreadDomains struct {
+	snapshot *Snapshot
+	key      string
+	// keys are those of all the pod's constraints, which a node must have.
+	keys         []string
 	affinity     nodeaffinity.RequiredNodeAffinity
 	honorsTaints bool
-
-	idByValue map[string]int
-	// idBySerial caches each node's domain ID plus one, so that zero means not cached.
-	idBySerial []int32
+	tolerations  []corev1.Toleration
+	// nodes counts the eligible ones by domain, after so many of the snapshot's node changes.
+	nodes   map[string]int
+	changes int
 }
 
-// ineligible is the domain ID of a node that the constraint ignores.
-const ineligible = 0
-
-// domainIndexFor returns the index for the pod's i-th constraint.
-func (s *Snapshot) domainIndexFor(pod *corev1.Pod, i int) *domainIndex {
-	target := &pod.Spec.TopologySpreadConstraints[i]
-	x := &domainIndex{honorsTaints: ptr.Deref(target.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor, idByValue: map[string]int{}}
-	x.rule.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{TopologyKey: target.TopologyKey, NodeTaintsPolicy: target.NodeTaintsPolicy}}
-	for _, constraint := range pod.Spec.TopologySpreadConstraints {
-		x.rule.TopologySpreadConstraints = append(x.rule.TopologySpreadConstraints, corev1.TopologySpreadConstraint{TopologyKey: constraint.TopologyKey})
-	}
-	if x.honorsTaints {
-		x.rule.Tolerations = pod.Spec.Tolerations
+func (s *Snapshot) spreadDomainsOf(pod *Pod, target spreadConstraint) *spreadDomains {
+	d := &spreadDomains{snapshot: s, key: target.TopologyKey, honorsTaints: ptr.Deref(target.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor}
+	d.keys = lo.Map(pod.Class.spread, func(c spreadConstraint, _ int) string { return c.TopologyKey })
+	var eligibility corev1.PodSpec
+	if d.honorsTaints {
+		d.tolerations, eligibility.Tolerations = pod.object.Spec.Tolerations, pod.object.Spec.Tolerations
 	}
 	if ptr.Deref(target.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor {
-		x.rule.NodeSelector = pod.Spec.NodeSelector
-		if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
-			x.rule.Affinity = &corev1.Affinity{NodeAffinity: affinity.NodeAffinity}
-		}
+		eligibility.NodeSelector = pod.object.Spec.NodeSelector
+		eligibility.Affinity = &corev1.Affinity{NodeAffinity: lo.FromPtr(pod.object.Spec.Affinity).NodeAffinity}
 	}
 	// Generated encoders cannot fail, and sort maps.
-	key, _ := x.rule.Marshal()
-	if shared := s.domainIndexes[string(key)]; shared != nil {
-		return shared
-	}
-	x.affinity = nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: x.rule})
-	s.domainIndexes[string(key)] = x
-	return x
-}
-
-// cachedDomainID is domainID for a node of the snapshot, whose serial changes whenever its object does.
-func (x *domainIndex) cachedDomainID(node *Node) int {
-	if x.idBySerial = extend(x.idBySerial, node.serial+1); x.idBySerial[node.serial] == 0 {
-		x.idBySerial[node.serial] = int32(x.domainID(node.Object) + 1)
-	}
-	return int(x.idBySerial[node.serial] - 1)
-}
-
-// domainID returns the ID of the node's domain, or ineligible.
-func (x *domainIndex) domainID(node *corev1.Node) int {
-	if node == nil || !x.isEligible(node) {
-		return ineligible
-	}
-	value := node.Labels[x.rule.TopologySpreadConstraints[0].TopologyKey]
-	id, ok := x.idByValue[value]
-	if !ok {
-		id = len(x.idByValue) + 1
-		x.idByValue[value] = id
-	}
-	return id
-}
-
-func (x *domainIndex) isEligible(node *corev1.Node) bool {
-	for _, constraint := range x.rule.TopologySpreadConstraints[1:] {
-		if _, ok := node.Labels[constraint.TopologyKey]; !ok {
-			return false
+	encoded, _ := eligibility.Marshal()
+	name := fmt.Sprintln(d.key, d.keys, d.honorsTaints, string(encoded))
+	if s.spreadDomains[name] == nil {
+		d.affinity, d.nodes, d.changes = nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: eligibility}), map[string]int{}, len(s.nodeChanges)
+		for _, node := range s.ordered {
+			d.add(node.Object, 1)
 		}
+		s.spreadDomains[name] = d
 	}
-	matches, _ := x.affinity.Match(node)
-	return matches && (!x.honorsTaints || Tolerates(x.rule.Tolerations, node.Spec.Taints))
+	return s.spreadDomains[name]
+}
+
+func (d *spreadDomains) includes(node *corev1.Node) bool {
+	matches, _ := d.affinity.Match(node)
+	return matches && lo.EveryBy(d.keys, func(key string) bool { return lo.HasKey(node.Labels, key) }) && (!d.honorsTaints || Tolerates(d.tolerations, node.Spec.Taints))
+}
+
+func (d *spreadDomains) add(node *corev1.Node, nodes int) {
+	if node == nil || !d.includes(node) {
+		return
+	}
+	domain := node.Labels[d.key]
+	if d.nodes[domain] += nodes; d.nodes[domain] == 0 {
+		delete(d.nodes, domain)
+	}
+}
+
+// count catches up with the snapshot only now, since most simulated nodes are gone again before anyone asks.
+func (d *spreadDomains) count() int {
+	for _, change := range d.snapshot.nodeChanges[d.changes:] {
+		d.add(change.before, -1)
+		d.add(change.after, 1)
+	}
+	d.changes = len(d.snapshot.nodeChanges)
+	return len(d.nodes)
+}
+
+// rollBack forgets all but the first so many node changes.
+func (d *spreadDomains) rollBack(changes int) {
+	for ; d.changes > changes; d.changes-- {
+		change := d.snapshot.nodeChanges[d.changes-1]
+		d.add(change.after, -1)
+		d.add(change.before, 1)
+	}
 }
 
 // Tolerates reports whether none of the taints keeps such a pod from being scheduled.
@@ -234,9 +148,4 @@ func Tolerates(tolerations []corev1.Toleration, taints []corev1.Taint) bool {
 	_, untolerated := schedulinghelper.FindMatchingUntoleratedTaint(klog.Logger{}, taints, tolerations,
 		func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }, false)
 	return !untolerated
-}
-
-// extend pads the slice with zero values to at least that length.
-func extend[S ~[]E, E any](s S, length int) S {
-	return append(s, make(S, max(length-len(s), 0))...)
 }

@@ -2,6 +2,7 @@ package fit
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,21 +13,19 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// undoEntry is one change to the snapshot. Topology states replay the same entries to stay up to date.
+// undoEntry is one change to the snapshot.
 type undoEntry struct {
 	node *Node
-	// An entry with a pod adds it to the node (sign 1) or removes it (sign -1). object is the node at that time.
-	pod           *Pod
-	selectorGroup int
-	sign          int
-	object        *corev1.Node
-	allocation    localstorage.Allocation
-	// An entry without a pod changes an empty node from previous to object. previous is nil for a new node.
-	previous *corev1.Node
-	serial   int
+	// An entry with a pod adds it to the node (sign 1) or removes it (sign -1). Any other has a nodeChange.
+	pod        *Pod
+	sign       int
+	allocation localstorage.Allocation
 	// devices is the savepoint of the device allocator just before the change.
 	devices int
 }
+
+// nodeChange replaces the object of a node that has no pods. before is nil for a new node.
+type nodeChange struct{ before, after *corev1.Node }
 
 // Savepoint is a position in the undo log that Rollback can return to.
 type Savepoint int
@@ -39,10 +38,8 @@ func (s *Snapshot) Rollback(savepoint Savepoint) {
 	if int(savepoint) == len(s.undoLog) {
 		return
 	}
-	for _, state := range s.topologyStates {
-		state.rollBack(int(savepoint))
-	}
 	s.devices.Rollback(s.undoLog[savepoint].devices)
+	changes := len(s.nodeChanges)
 	for _, entry := range slices.Backward(s.undoLog[savepoint:]) {
 		switch {
 		case entry.sign > 0 && entry.node.added > savepoint:
@@ -52,29 +49,59 @@ func (s *Snapshot) Rollback(savepoint Savepoint) {
 		case entry.sign > 0:
 			entry.node.remove(entry.pod)
 			s.storage.Release(entry.allocation)
+			s.noteFreed(entry.node)
 		case entry.sign < 0:
 			entry.node.add(entry.pod)
-		case entry.previous != nil:
-			entry.node.setObject(entry.previous)
-			entry.node.serial = entry.serial
 		default:
-			delete(s.nodes, entry.object.Name)
-			delete(s.drivers, entry.object.Name)
-			s.ordered = s.ordered[:len(s.ordered)-1]
+			changes--
+			s.undoNodeChange(entry.node, s.nodeChanges[changes])
 		}
 	}
-	clear(s.undoLog[savepoint:])
-	s.undoLog = s.undoLog[:savepoint]
+	if changes < len(s.nodeChanges) {
+		for _, domains := range s.spreadDomains {
+			domains.rollBack(changes)
+		}
+	}
+	s.undoLog, s.nodeChanges = s.undoLog[:savepoint], s.nodeChanges[:changes]
 	s.epoch++
+}
+
+func (s *Snapshot) undoNodeChange(node *Node, change nodeChange) {
+	if change.before != nil {
+		s.replaceObject(node, change.before)
+		return
+	}
+	delete(s.nodes, change.after.Name)
+	delete(s.drivers, change.after.Name)
+	s.ordered = slices.Delete(s.ordered, len(s.ordered)-1, len(s.ordered))
+}
+
+func (s *Snapshot) replaceObject(node *Node, object *corev1.Node) {
+	if !maps.Equal(node.Object.Labels, object.Labels) {
+		s.relabelled++
+	}
+	node.setObject(object)
+	s.noteFreed(node)
+}
+
+// noteFreed tells the lists that the node may take pods that it has refused.
+func (s *Snapshot) noteFreed(node *Node) {
+	s.freed = append(s.freed, node)
+	s.epoch++
+}
+
+func (s *Snapshot) recordNodeChange(node *Node, change nodeChange) {
+	s.nodeChanges = append(s.nodeChanges, change)
+	s.record(nil, node, 0, localstorage.Allocation{})
 }
 
 // AddNode adds an empty simulated node. Its name must be unique.
 func (s *Snapshot) AddNode(object *corev1.Node) *Node {
-	node := &Node{info: framework.NewNodeInfo(), serial: s.nextSerial()}
+	node := &Node{info: framework.NewNodeInfo()}
 	node.setObject(object)
 	s.nodes[object.Name] = node
 	s.ordered = append(s.ordered, node)
-	s.undoLog = append(s.undoLog, undoEntry{node: node, object: object, devices: s.devices.Savepoint()})
+	s.recordNodeChange(node, nodeChange{after: object})
 	node.added = s.Savepoint()
 	return node
 }
@@ -94,9 +121,7 @@ func (s *Snapshot) Place(pod *Pod, node *Node) {
 }
 
 func (s *Snapshot) record(pod *Pod, node *Node, sign int, allocation localstorage.Allocation) {
-	s.undoLog = append(s.undoLog, undoEntry{
-		node: node, pod: pod, selectorGroup: pod.selectorGroup.id, sign: sign, object: node.Object, allocation: allocation, devices: s.devices.Savepoint(),
-	})
+	s.undoLog = append(s.undoLog, undoEntry{node: node, pod: pod, sign: sign, allocation: allocation, devices: s.devices.Savepoint()})
 }
 
 // Restore puts back a pod that RemovePods took off the node. Its local volumes are still allocated there.
@@ -114,10 +139,8 @@ func (s *Snapshot) RemovePods(node *Node, object *corev1.Node) []*Pod {
 		s.record(pod, node, -1, localstorage.Allocation{})
 		s.devices.Count(pod.Source, pod.Devices, node.Name(), -1)
 	}
-	s.undoLog = append(s.undoLog, undoEntry{node: node, object: object, previous: node.Object, serial: node.serial, devices: s.devices.Savepoint()})
-	node.setObject(object)
-	node.serial = s.nextSerial()
-	s.epoch++
+	s.recordNodeChange(node, nodeChange{node.Object, object})
+	s.replaceObject(node, object)
 	return pods
 }
 

@@ -188,3 +188,8 @@ func (r *Request) Claims() (names []string) {
 	}
 	return names
 }
+
+// ReachesOtherNodes reports whether the request can use a volume that a pod on another node can take.
+func (r *Request) ReachesOtherNodes() bool {
+	return r != nil && slices.ContainsFunc(r.claims, func(c claim) bool { return c.shared || c.class.static() })
+}

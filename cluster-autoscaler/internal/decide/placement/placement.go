@@ -11,6 +11,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
+	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/journal"
@@ -27,6 +28,9 @@ type Placement struct {
 	Destinations fit.NodeList
 	// Upcoming are the upcoming nodes of all node groups, followed by the new ones.
 	Upcoming []*Node
+	// LimitsTime is set while a scale-up may be cut short, and TimeLimit is then that of the whole of it.
+	LimitsTime bool
+	TimeLimit  *deadline.TimeLimit
 
 	byFit map[*fit.Node]*Node
 	// reservations are the last decision's, and reserved the room in them that is for placeholders.

@@ -5,6 +5,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
+	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 )
@@ -14,7 +15,8 @@ import (
 func (p *Placement) FilterOutSchedulable(pods []*demand.Pod, reservations []checkpoint.Reservation) {
 	if p.reservations = reservations; len(pods) > 0 {
 		p.addDestinations(pods)
-		p.PlaceAll(pods)
+		// The other half is left for the pods that find no room.
+		p.placeAll(pods, p.State.Clock.StartLimit("max-binpacking-time", (p.State.Policy.ScaleUp.MaxBinpackingTime+1)/2))
 	}
 }
 
@@ -48,14 +50,28 @@ func (p *Placement) addDestinations(pending []*demand.Pod) {
 
 // PlaceAll gives each pod that has no place yet the first destination with room. It goes round
 // again while that helps, since one pod can be what another's affinity or spread was waiting for.
-func (p *Placement) PlaceAll(pods []*demand.Pod) {
-	for again := true; again; {
+func (p *Placement) PlaceAll(pods []*demand.Pod) { p.placeAll(pods, nil) }
+
+// placeAll defers the pods that it has no time for, but never the first.
+func (p *Placement) placeAll(pods []*demand.Pod, timeLimit *deadline.TimeLimit) {
+	for again, begun := true, false; again; {
 		progress, retry := false, false
 		unschedulable := map[demand.EquivalenceKey]bool{}
 		for _, pod := range pods {
-			if pod.Placed || unschedulable[pod.EquivalenceKey()] {
+			if pod.Placed || pod.Deferred {
 				continue
 			}
+			if unschedulable[pod.EquivalenceKey()] {
+				pod.Searched = true
+				continue
+			}
+			if begun && timeLimit.Reached() {
+				if !pod.Searched {
+					pod.Defer()
+				}
+				continue
+			}
+			begun, pod.Searched = true, true
 			var node *fit.Node
 			if reason := p.Journal.Guard("pod", pod.Source.Name, func() { node = p.FirstFit(pod, &p.Destinations) }); reason != nil {
 				pod.Placed, pod.Outcome.Reason = true, reason

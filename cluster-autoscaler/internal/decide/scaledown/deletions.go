@@ -122,7 +122,7 @@ func (p *planner) addedInVain(c *candidate) *checkpoint.RequestIncrease {
 func (r *Result) SoftTaints(state *clusterstate.State, leaving []string) (add, remove []string) {
 	limit := state.Policy.ScaleDown.MaxSoftTaints
 	for i, node := range state.Nodes {
-		if node.Group == nil || node.Group.LeftAlone() || node.ToBeDeleted || node.LeftoverTaint || node.State == plan.Deleting {
+		if node.Group == nil || node.Group.LeftAlone() || node.ToBeDeleted || node.LeftoverTaint || node.State == plan.Deleting || r.Nodes[i].Reason == outOfTime {
 			continue
 		}
 		outcome := r.Nodes[i]

@@ -7,6 +7,7 @@ import (
 
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -55,6 +56,8 @@ type planner struct {
 	saved    *checkpoint.ScaleDown
 	journal  *journal.Journal
 	result   Result
+	// examined holds the nodes that have had their turn, while a time limit keeps others waiting.
+	examined sets.Set[string]
 }
 
 // candidate is a node that is used little enough to be looked at.
@@ -77,7 +80,7 @@ type move struct {
 // Plan finds the nodes that can all go together, and those of them whose time has come. It empties
 // them in the snapshot, and updates the timers in saved.
 func Plan(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simulator, input Input, saved *checkpoint.ScaleDown, journal *journal.Journal) Result {
-	p := &planner{state: state, snapshot: snapshot, drains: drains, input: input, saved: saved, journal: journal}
+	p := &planner{state: state, snapshot: snapshot, drains: drains, input: input, saved: saved, journal: journal, examined: sets.New(saved.Examined...)}
 	p.result.NodeDeletions = input.Starting
 	var candidates []*candidate
 	var destinations fit.NodeList
@@ -103,7 +106,8 @@ func Plan(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simul
 		}
 	}
 	unneeded := p.findUnneeded(candidates, &destinations)
-	p.startTimers(unneeded)
+	p.passTurn(candidates)
+	p.startTimers(unneeded, candidates)
 	p.recoverDeletions()
 	p.startDeletions(unneeded)
 	return p.result
@@ -115,7 +119,8 @@ func (p *planner) compare(a, b *candidate) int {
 	first := func(x, y bool) int { return lo.Ternary(y, 1, 0) - lo.Ternary(x, 1, 0) }
 	sinceA, wasA := p.saved.Unneeded[a.outcome.Name]
 	sinceB, wasB := p.saved.Unneeded[b.outcome.Name]
-	return cmp.Or(first(a.requested, b.requested), first(a.pods.Empty(), b.pods.Empty()), first(a.State != plan.Ready, b.State != plan.Ready),
+	return cmp.Or(first(a.requested, b.requested), first(a.pods.Empty(), b.pods.Empty()),
+		first(!p.examined.Has(a.outcome.Name), !p.examined.Has(b.outcome.Name)), first(a.State != plan.Ready, b.State != plan.Ready),
 		first(wasA, wasB), sinceA.Compare(sinceB), cmp.Compare(a.outcome.Utilization, b.outcome.Utilization))
 }
 
@@ -127,21 +132,27 @@ func (p *planner) maxDrains() int { return max(250, 100*p.state.Policy.ScaleDown
 // room, budget or minimum is counted twice, and any part of the result can go together.
 func (p *planner) findUnneeded(candidates []*candidate, destinations *fit.NodeList) (unneeded []*candidate) {
 	var last []*candidate
-	drains := 0
+	drains, simulated := 0, false
+	timeLimit := p.state.Clock.StartLimit("scale-down-simulation-timeout", p.state.Policy.ScaleDown.SimulationTimeout)
 	notExamined := why.Because(why.NotExamined, "%d other nodes are to be drained first", p.maxDrains()).WithFix("raise --max-drain-parallelism")
 	for _, c := range candidates {
 		if !c.pods.Empty() && drains >= p.maxDrains() {
 			c.outcome.Reason = notExamined
 			continue
 		}
+		if !c.pods.Empty() && simulated && timeLimit.Reached() {
+			c.outcome.Reason = outOfTime
+			continue
+		}
+		simulated = simulated || !c.pods.Empty()
 		var slow bool
 		savepoint := p.snapshot.Savepoint()
 		if reason := p.journal.Guard("node", c.outcome.Name, func() { slow, c.outcome.Reason = p.tryRemoving(c, destinations) }); reason != nil {
 			c.outcome.Reason = reason
 		}
 		if c.outcome.Reason != nil {
-			if p.snapshot.Rollback(savepoint); c.slot >= 0 && destinations.Nodes()[c.slot] == nil {
-				destinations.Set(c.slot, c.Fit)
+			if p.snapshot.Rollback(savepoint); c.slot >= 0 {
+				destinations.Include(c.slot)
 			}
 			continue
 		}
@@ -159,6 +170,19 @@ func (p *planner) findUnneeded(candidates []*candidate, destinations *fit.NodeLi
 	return append(unneeded, last...)
 }
 
+var outOfTime = why.Because(why.TimeLimit, "the decision ran out of time, and a next one will get to it").WithFix("raise --scale-down-simulation-timeout")
+
+// passTurn lets the nodes that have run out of time come first in the next decision, until all have had their turn.
+func (p *planner) passTurn(candidates []*candidate) {
+	waiting, examined := lo.FilterReject(candidates, func(c *candidate, _ int) bool {
+		return c.outcome.Reason == outOfTime && !p.examined.Has(c.outcome.Name)
+	})
+	if p.saved.Examined = nil; len(waiting) > 0 {
+		p.saved.Examined = lo.Map(examined, func(c *candidate, _ int) string { return c.outcome.Name })
+		p.state.Clock.DecideAgainAt(p.state.Clock.Now)
+	}
+}
+
 func (p *planner) tryRemoving(c *candidate, destinations *fit.NodeList) (slow bool, _ *why.Reason) {
 	if isAtMinimum(c.Node, p.input.Minima.spare[c.Group]) {
 		return false, atMinimum(c.Group)
@@ -169,9 +193,9 @@ func (p *planner) tryRemoving(c *candidate, destinations *fit.NodeList) (slow bo
 		return false, reason
 	}
 	if c.slot >= 0 {
-		destinations.Set(c.slot, nil)
+		destinations.Exclude(c.slot)
 	}
-	return slow, p.drains.RelocateWith(c.Node, c.pods.Move, func(pod *fit.Pod) *fit.Node {
+	return slow, p.drains.RelocateWith(c.Node, c.pods.Move, destinations, func(pod *fit.Pod) *fit.Node {
 		to := p.snapshot.FirstFit(pod, destinations)
 		c.moves = append(c.moves, move{pod.Source.UID, to})
 		return to

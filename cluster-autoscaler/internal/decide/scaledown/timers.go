@@ -17,7 +17,10 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-func (p *planner) startTimers(unneeded []*candidate) {
+// unexaminedRecheck is how soon a decision is made again that had no time for a node whose timer runs.
+const unexaminedRecheck = 10 * time.Second
+
+func (p *planner) startTimers(unneeded, candidates []*candidate) {
 	now, policy := p.state.Clock.Now, &p.state.Policy.ScaleDown
 	timers := make(map[string]time.Time, len(unneeded))
 	for _, c := range unneeded {
@@ -30,6 +33,13 @@ func (p *planner) startTimers(unneeded []*candidate) {
 			since = now
 		}
 		timers[c.outcome.Name], c.outcome.UnneededSince = since, since
+	}
+	// A node that is examined only in some decisions must still get to the end of its timer.
+	for _, c := range candidates {
+		if since, running := p.saved.Unneeded[c.outcome.Name]; running && c.outcome.Reason == outOfTime {
+			timers[c.outcome.Name] = since
+			p.state.Clock.DecideAgainAt(now.Add(unexaminedRecheck))
+		}
 	}
 	// While Azure cannot be read after a restart, no node is known to be in a node group.
 	unread := len(p.state.NodeGroups) == 0 ||

@@ -7,6 +7,7 @@ import (
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/placement"
 )
@@ -21,14 +22,18 @@ type packer struct {
 	// budget is how many nodes the similar groups may still get.
 	budget int
 	nodes  fit.NodeList
-	// blocked is set if pods elsewhere kept a pod off a new node.
-	blocked bool
+	// cutShort is set once timeLimit, or that of the whole scale-up, has ended the packing.
+	timeLimit *deadline.TimeLimit
+	cutShort  bool
 }
 
 func (s *solver) newPacker(similar, others []*nodeGroup) *packer {
 	k := &packer{solver: s, similar: similar, others: others, budget: cmp.Or(s.policy.MaxNodesPerScaleUp, 1<<30)}
 	for _, g := range similar {
 		k.budget -= g.added
+	}
+	if s.placement.LimitsTime {
+		k.timeLimit = s.placement.State.Clock.StartLimit("max-nodegroup-binpacking-duration", s.policy.MaxNodeGroupBinpackingTime)
 	}
 	return k
 }
@@ -37,7 +42,7 @@ func (k *packer) pack(equivalenceGroups []*equivalenceGroup) {
 	for again := true; again; {
 		before, retry := len(k.placed), false
 		for _, eq := range equivalenceGroups {
-			if !eq.done() {
+			if !eq.done() && !k.cutShort {
 				k.guardPods(eq, func() { k.fill(eq) })
 				retry = retry || !eq.done() && eq.Class.DependsOnOtherPods()
 			}
@@ -72,6 +77,9 @@ func (k *packer) addNodeFor(eq *equivalenceGroup, pod *fit.Pod) *fit.Node {
 	if k.budget <= 0 {
 		return nil
 	}
+	if k.cutShort = len(k.nodes.Nodes()) > 0 && (k.timeLimit.Reached() || k.placement.TimeLimit.Reached()); k.cutShort {
+		return nil
+	}
 	if len(k.similar) > 1 {
 		slices.SortStableFunc(k.similar, func(x, y *nodeGroup) int {
 			return cmp.Or(cmp.Compare(x.Size()+x.added, y.Size()+y.added), cmp.Compare(x.ID, y.ID))
@@ -100,7 +108,7 @@ func (k *packer) addNodeFor(eq *equivalenceGroup, pod *fit.Pod) *fit.Node {
 					return node
 				}
 				k.snapshot.Rollback(savepoint)
-				refused, k.blocked = append(refused, zone), true
+				refused = append(refused, zone)
 			}
 		}
 		// The others are for another zone. Groups that are merely full leave the choice to the expanders.

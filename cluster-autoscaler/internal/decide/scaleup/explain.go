@@ -3,58 +3,97 @@ package scaleup
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 )
 
-// explainUnplaced says, for the pods that get no node, what stops each node group.
+// explainer says, for the pods that get no node, what stops each node group.
+type explainer struct {
+	*solver
+	// shared holds the explanations that depend on nothing but the match.
+	shared     map[*match][]plan.GroupReason
+	noHeadroom map[*nodeGroup]*why.Reason
+}
+
 func (s *solver) explainUnplaced() {
+	e := explainer{s, map[*match][]plan.GroupReason{}, map[*nodeGroup]*why.Reason{}}
 	for _, eq := range s.equivalenceGroups {
-		if eq.next == len(eq.pods) {
-			continue
+		switch {
+		case eq.next == len(eq.pods):
+		case s.outOfTime && slices.ContainsFunc(s.nodeGroups, func(g *nodeGroup) bool { return eq.suitsAnyZone(g) && s.headroom(g) > 0 }):
+			s.proposal.Deferred = append(s.proposal.Deferred, eq.pods[eq.next:]...)
+		default:
+			s.proposal.Unplaced = append(s.proposal.Unplaced, e.explainPods(eq))
 		}
-		unplaced := Unplaced{Pods: eq.pods[eq.next:], Status: plan.NotTriggerScaleUp}
-		for _, g := range s.nodeGroups {
-			s.guardPods(eq, func() { unplaced.Groups = append(unplaced.Groups, s.explain(eq, g)) })
-		}
-		if unplaced.Reason = eq.skipped; len(s.nodeGroups) == 0 {
-			unplaced.Reason = why.Because(why.NoGroups, "there are no node groups").WithFix("check --nodes and --node-group-auto-discovery")
-		}
-		// This limit only puts the pods off until the next decision.
-		if i := slices.IndexFunc(unplaced.Groups, func(r plan.GroupReason) bool { return r.Code == why.MaxNodesPerScaleUp }); i >= 0 {
-			unplaced.Status, unplaced.Reason = plan.NotConsidered, unplaced.Groups[i].Reason
-		}
-		s.proposal.Unplaced = append(s.proposal.Unplaced, unplaced)
 	}
 }
 
-func (s *solver) explain(eq *equivalenceGroup, g *nodeGroup) plan.GroupReason {
-	if !g.usable {
-		return plan.GroupReason{Group: g.ID, Reason: g.blocked}
+func (e explainer) explainPods(eq *equivalenceGroup) Unplaced {
+	unplaced := Unplaced{Pods: eq.pods[eq.next:], Status: plan.NotTriggerScaleUp}
+	e.guardPods(eq, func() { unplaced.Groups = e.explainGroups(eq) })
+	if unplaced.Reason = eq.skipped; len(e.nodeGroups) == 0 {
+		unplaced.Reason = why.Because(why.NoGroups, "there are no node groups").WithFix("check --nodes and --node-group-auto-discovery")
 	}
-	if reason := eq.unsuited[g]; reason != nil {
-		return plan.GroupReason{Group: g.ID, Reason: reason}
+	// This limit only puts the pods off until the next decision.
+	if i := slices.IndexFunc(unplaced.Groups, func(r plan.GroupReason) bool { return r.Suits && r.Code == why.MaxNodesPerScaleUp }); i >= 0 {
+		unplaced.Status, unplaced.Reason = plan.NotConsidered, unplaced.Groups[i].Reason
 	}
-	pod := eq.pods[eq.next].Pod
-	var rejected *fit.FilterStatus
+	return unplaced
+}
+
+func (e explainer) explainGroups(eq *equivalenceGroup) []plan.GroupReason {
+	shareable := len(eq.domainKeys) == 0 && !eq.Class.SharesClaims() && eq.Restrictions == nil
+	if reasons, known := e.shared[eq.match]; known && shareable {
+		return reasons
+	}
+	rejections := map[*nodeGroup]*why.Reason{}
+	reasons := lo.Map(e.nodeGroups, func(g *nodeGroup, _ int) plan.GroupReason {
+		if reason := lo.Ternary(g.usable, eq.unsuited[g], g.blocked); reason != nil || !g.usable {
+			return plan.GroupReason{Group: g.ID, Reason: reason}
+		}
+		if !lo.HasKey(rejections, g.like) {
+			rejections[g.like] = e.checkNewNodes(eq, g)
+		}
+		if reason := rejections[g.like]; reason != nil {
+			return plan.GroupReason{Group: g.ID, Reason: reason}
+		}
+		return plan.GroupReason{Group: g.ID, Suits: true, Reason: e.whyNoNode(eq, g)}
+	})
+	if shareable {
+		e.shared[eq.match] = reasons
+	}
+	return reasons
+}
+
+// checkNewNodes says why other pods keep these off a new node in every zone that suits them, or returns nil.
+func (s *solver) checkNewNodes(eq *equivalenceGroup, g *nodeGroup) (reason *why.Reason) {
 	for _, zone := range g.Zones {
 		if !eq.suits[zone] {
 			continue
 		}
-		if rejected = s.placement.CheckNewNode(pod, zone); rejected == nil {
-			break
+		rejected := s.placement.CheckNewNode(eq.pods[eq.next].Pod, zone)
+		if rejected == nil {
+			return nil
 		}
+		reason = reasonOf(rejected)
 	}
+	return reason
+}
+
+// whyNoNode is for a node group whose new node could hold the pods.
+func (e explainer) whyNoNode(eq *equivalenceGroup, g *nodeGroup) *why.Reason {
+	volumes := eq.pods[eq.next].LocalVolumes
 	switch {
-	case rejected != nil:
-		return plan.GroupReason{Group: g.ID, Reason: reasonOf(rejected)}
-	case s.headroom(g) > 0 && s.awaitsSingleNode(eq, g) != nil:
-		return plan.GroupReason{Group: g.ID, Suits: true, Reason: s.awaitsSingleNode(eq, g)}
-	case s.headroom(g) > 0 && g.LocalStorage.OneNodeAtATime(pod.LocalVolumes):
-		return plan.GroupReason{Group: g.ID, Suits: true, Reason: s.snapshot.Storage().CheckTemplate(pod.LocalVolumes, g.LocalStorage, g.Zones[0].Template, true)}
+	case e.awaitsSingleNode(eq, g) != nil && e.headroom(g) > 0:
+		return e.awaitsSingleNode(eq, g)
+	case g.LocalStorage.OneNodeAtATime(volumes) && e.headroom(g) > 0:
+		return e.snapshot.Storage().CheckTemplate(volumes, g.LocalStorage, g.Zones[0].Template, true)
+	case e.noHeadroom[g] == nil:
+		e.noHeadroom[g] = e.whyNoHeadroom(g)
 	}
-	return plan.GroupReason{Group: g.ID, Suits: true, Reason: s.whyNoHeadroom(g)}
+	return e.noHeadroom[g]
 }
 
 func (s *solver) whyNoHeadroom(g *nodeGroup) *why.Reason {

@@ -18,7 +18,7 @@ const maxMixes = 3
 func (s *solver) packMix(options []*expander.Option) {
 	priced := lo.Filter(options, func(o *expander.Option, _ int) bool { return o.Price > 0 })
 	for range maxMixes {
-		if priced = s.usable(priced); len(priced) == 0 {
+		if priced = s.usable(priced); len(priced) == 0 || s.isOutOfTime() {
 			return
 		}
 		m := s.newModel(priced, s.settleDomains(priced))

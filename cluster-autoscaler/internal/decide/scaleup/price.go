@@ -19,7 +19,7 @@ func (s *solver) chooseByPrice() {
 	ways[0]()
 	best := s.result(start)
 	stranded := slices.ContainsFunc(options, func(o *expander.Option) bool { return s.byID[o.NodeGroup].hasPodsLeft() })
-	if s.refused || !stranded && !s.inexact {
+	if s.refused || !stranded && !s.inexact || s.isOutOfTime() {
 		return
 	}
 	if stranded && len(best.served) > 1 {
@@ -46,8 +46,9 @@ func (s *solver) chooseByPrice() {
 // restart takes back all since the savepoint, and what was concluded from it.
 func (s *solver) restart(from savepoint) {
 	s.rollback(from)
+	s.outOfTime = false
 	for _, g := range s.nodeGroups {
-		g.capped, g.estimateKey = false, ""
+		g.capped, g.estimateKey = false, estimateKey{}
 	}
 }
 
@@ -136,10 +137,13 @@ func (s *solver) packTiers(options []*expander.Option) {
 // bestTier returns none if no option takes a pod, or if the gRPC expander refuses them all.
 func (s *solver) bestTier(options []*expander.Option) []*expander.Option {
 	if !s.expanders.TierNeedsEstimates() {
+		oldest := map[*nodeGroup]*equivalenceGroup{}
 		for _, o := range options {
 			g := s.byID[o.NodeGroup]
-			oldest := lo.MinBy(g.equivalenceGroups, func(a, b *equivalenceGroup) bool { return a.oldest().Before(b.oldest()) })
-			g.estimateKey, o.Estimate = "", expander.Estimate{PodCreated: oldest.oldest()}
+			if oldest[g.like] == nil {
+				oldest[g.like] = lo.MinBy(g.equivalenceGroups, func(a, b *equivalenceGroup) bool { return a.oldest().Before(b.oldest()) })
+			}
+			g.estimateKey, o.Estimate = estimateKey{}, expander.Estimate{PodCreated: oldest[g.like].oldest()}
 		}
 	} else {
 		s.estimateAll(options)

@@ -22,6 +22,8 @@ type Proposal struct {
 	NewNodes []*placement.Zone
 	Placed   []Placed
 	Unplaced []Unplaced
+	// Deferred are the pods that there was no time for.
+	Deferred []*demand.Pod
 	// Skipped holds the node groups on which solving panicked.
 	Skipped map[*placement.NodeGroup]*why.Reason
 
@@ -60,7 +62,7 @@ func Solve(p *placement.Placement, pods []*demand.Pod, attempts *workloadbackoff
 	s.matchNodeGroups(attempts)
 	s.readExpanders()
 	s.choose()
-	if late := s.lateZones(start); len(late) > 0 {
+	if late := s.lateZones(start); len(late) > 0 && !s.isOutOfTime() {
 		s.rollback(start)
 		s.openZones(late)
 		s.choose()
@@ -123,6 +125,9 @@ func (proposal *Proposal) Commit(p *placement.Placement) {
 			outcome := pod.Outcome
 			outcome.Status, outcome.Reason, outcome.Groups, outcome.Claims = unplaced.Status, unplaced.Reason, unplaced.Groups, pod.Claims()
 		}
+	}
+	for _, pod := range proposal.Deferred {
+		pod.Defer()
 	}
 	for g, reason := range proposal.Skipped {
 		g.Exclude(reason)

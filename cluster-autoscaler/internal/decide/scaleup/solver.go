@@ -26,9 +26,11 @@ type solver struct {
 	expanders expander.Chain
 	server    *expander.Server
 	// refused is set once the server has chosen no node group.
-	refused  bool
-	random   *rand.Rand
-	proposal *Proposal
+	refused bool
+	// outOfTime is set once a time limit has ended the choosing.
+	outOfTime bool
+	random    *rand.Rand
+	proposal  *Proposal
 
 	nodeGroups        []*nodeGroup
 	byID              map[string]*nodeGroup
@@ -69,8 +71,11 @@ type nodeGroup struct {
 	tier int
 	// capped is set once its scale-up, shared with the similar groups, is as large as allowed.
 	capped bool
+	// like is the first node group whose new nodes take just the same pods.
+	like *nodeGroup
 	// estimateKey names what its last estimate was made from, and nodeKey what its nodes can hold.
-	estimateKey, nodeKey string
+	estimateKey estimateKey
+	nodeKey     string
 }
 
 type newNode struct {
@@ -112,6 +117,20 @@ func newSolver(p *placement.Placement) *solver {
 		}
 	}
 	return s
+}
+
+// isOutOfTime is never true before a pod has been placed, so that every decision gets somewhere.
+func (s *solver) isOutOfTime() bool {
+	s.outOfTime = s.outOfTime || len(s.placed) > 0 && s.placement.TimeLimit.Reached()
+	return s.outOfTime
+}
+
+// deferFrom leaves the equivalence groups from that one on to a later decision.
+func (s *solver) deferFrom(first int) {
+	for _, eq := range s.equivalenceGroups[first:] {
+		s.proposal.Deferred = append(s.proposal.Deferred, eq.pods...)
+	}
+	s.equivalenceGroups = s.equivalenceGroups[:first]
 }
 
 // headroom returns how many more nodes the node group may get.

@@ -26,7 +26,9 @@ type Tracker struct {
 	saved     *checkpoint.Checkpoint
 
 	attempts map[checkpoint.Workload][]*checkpoint.Attempt
-	// running and daemonSets are caches.
+	groups   map[string]*placement.NodeGroup
+	// running, arrivals and daemonSets are caches.
+	arrivals   map[arrivalsKey]*arrivals
 	running    map[*clusterstate.Node]map[checkpoint.Workload]bool
 	daemonSets []byte
 }
@@ -34,6 +36,7 @@ type Tracker struct {
 // NewTracker gives the pods, which are not placed yet, the restrictions of earlier attempts.
 func NewTracker(p *placement.Placement, pods []*demand.Pod, saved *checkpoint.Checkpoint) *Tracker {
 	t := &Tracker{state: p.State, placement: p, pods: pods, saved: saved, running: map[*clusterstate.Node]map[checkpoint.Workload]bool{}}
+	t.groups, t.arrivals = lo.KeyBy(p.NodeGroups, func(g *placement.NodeGroup) string { return g.ID }), map[arrivalsKey]*arrivals{}
 	t.forgetAttempts()
 	t.migrateZoneAttempts()
 	t.restrict()
@@ -84,7 +87,7 @@ func (t *Tracker) forgetAttempts() {
 
 // groupOf returns the attempt's node group, or nil if it is gone.
 func (t *Tracker) groupOf(a *checkpoint.Attempt) *placement.NodeGroup {
-	return lo.FindOrElse(t.placement.NodeGroups, nil, func(g *placement.NodeGroup) bool { return g.ID == a.Group })
+	return t.groups[a.Group]
 }
 
 // configOf names the node group's configuration, and the DaemonSets, which take a share of its nodes.

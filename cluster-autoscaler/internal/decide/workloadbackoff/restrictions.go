@@ -82,7 +82,7 @@ func (t *Tracker) excludeNodes(r *demand.Restrictions, g *placement.NodeGroup, w
 		}
 	}
 	for _, other := range t.placement.NodeGroups {
-		if !slices.ContainsFunc(other.Nodes, func(node *clusterstate.Node) bool { return other != g && t.runs(node, workload) }) {
+		if !slices.ContainsFunc(other.Nodes, func(node *clusterstate.Node) bool { return other != g && t.workloadsOn(node)[workload] }) {
 			r.OneNodeAtATime[other.ID] = oneNode
 		}
 	}

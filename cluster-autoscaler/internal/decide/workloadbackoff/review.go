@@ -3,12 +3,11 @@ package workloadbackoff
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -46,20 +45,12 @@ func (t *Tracker) Review() {
 
 // review reports whether the node group's new nodes have turned out to suit the workload.
 func (t *Tracker) review(a *checkpoint.Attempt, g *placement.NodeGroup, pending []*demand.Pod) (helped bool) {
-	var arrived []*clusterstate.Node
-	for _, node := range g.Nodes {
-		if !node.Arrived.After(a.After) {
-			break
-		}
-		if node.State == plan.Ready && !node.ToBeDeleted {
-			arrived = append(arrived, node)
-		}
-	}
-	running := slices.ContainsFunc(arrived, func(node *clusterstate.Node) bool { return t.runs(node, a.Workload) })
+	arrived := t.arrivalsAfter(g, a.After)
+	running := arrived.running[a.Workload]
 	if running {
 		a.FitsSince, a.FirstScheduled = time.Time{}, cmp.Or(a.FirstScheduled, t.state.Clock.Now)
 	} else {
-		t.reviewPlaced(a, g, arrived, pending)
+		t.reviewPlaced(a, g, arrived.asPromised, pending)
 	}
 
 	stuck := false
@@ -71,7 +62,7 @@ func (t *Tracker) review(a *checkpoint.Attempt, g *placement.NodeGroup, pending 
 		judged[pod.Class] = true
 		// Pods that the workload has had since an edit cannot speak for those that were failed.
 		wasFailed := failed(a, pod.Class.ID())
-		suits := t.reviewUnplaced(a, g, arrived, pod)
+		suits := t.reviewUnplaced(a, g, arrived.nodes, pod)
 		helped = helped || suits && (wasFailed || len(a.Classes) == 0)
 		stuck = stuck || !suits && failed(a, pod.Class.ID())
 	}
@@ -82,8 +73,36 @@ func (t *Tracker) review(a *checkpoint.Attempt, g *placement.NodeGroup, pending 
 	return helped && (running || a.Code != why.NotScheduled) || !a.FirstScheduled.IsZero() && t.state.Clock.Elapsed(a.FirstScheduled, template.SettleTime)
 }
 
-// runs reports whether the scheduler has put a pod of the workload on the node.
-func (t *Tracker) runs(node *clusterstate.Node, workload checkpoint.Workload) bool {
+// arrivals are the ready nodes that a node group has got since some time. All attempts of one scale-up share them.
+type arrivals struct {
+	nodes []*clusterstate.Node
+	// asPromised holds the names of those that are already like their template, and running the workloads that run on any.
+	asPromised map[string]bool
+	running    map[checkpoint.Workload]bool
+}
+
+type arrivalsKey struct {
+	group *placement.NodeGroup
+	after time.Time
+}
+
+func (t *Tracker) arrivalsAfter(g *placement.NodeGroup, after time.Time) *arrivals {
+	key := arrivalsKey{g, after}
+	if t.arrivals[key] == nil {
+		found := &arrivals{asPromised: map[string]bool{}, running: map[checkpoint.Workload]bool{}}
+		for _, node := range g.Nodes {
+			if node.Arrived.After(after) && node.State == plan.Ready && !node.ToBeDeleted {
+				found.nodes, found.asPromised[node.Object.Name] = append(found.nodes, node), node.Upcoming == nil
+				maps.Copy(found.running, t.workloadsOn(node))
+			}
+		}
+		t.arrivals[key] = found
+	}
+	return t.arrivals[key]
+}
+
+// workloadsOn returns those of which the scheduler has put a pod on the node.
+func (t *Tracker) workloadsOn(node *clusterstate.Node) map[checkpoint.Workload]bool {
 	if t.running[node] == nil {
 		t.running[node] = map[checkpoint.Workload]bool{}
 		for pod := range node.Fit.Pods {
@@ -93,12 +112,11 @@ func (t *Tracker) runs(node *clusterstate.Node, workload checkpoint.Workload) bo
 			}
 		}
 	}
-	return t.running[node][workload]
+	return t.running[node]
 }
 
 // reviewPlaced finds pods that fit a new node by every filter that we know, and stay pending.
-func (t *Tracker) reviewPlaced(a *checkpoint.Attempt, g *placement.NodeGroup, arrived []*clusterstate.Node, pending []*demand.Pod) {
-	ready := lo.SliceToMap(arrived, func(node *clusterstate.Node) (string, bool) { return node.Object.Name, node.Upcoming == nil })
+func (t *Tracker) reviewPlaced(a *checkpoint.Attempt, g *placement.NodeGroup, ready map[string]bool, pending []*demand.Pod) {
 	i := slices.IndexFunc(pending, func(pod *demand.Pod) bool { return pod.Placed && !pod.Placeholder && ready[pod.Outcome.Node] })
 	if i < 0 {
 		a.FitsSince = time.Time{}

@@ -1,0 +1,139 @@
+package fit
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+)
+
+// Constraints is what a pod needs of one node, besides room. Pods that differ only in their requests, their labels or their rules
+// about other pods have the same, and so share the verdicts of most filters.
+type Constraints struct {
+	// nodeSelectors must each have a term that matches the node.
+	nodeSelectors [][]corev1.NodeSelectorTerm
+	// sharesClaims is set if a pod on one node can take a volume or a device away from another node.
+	sharesClaims bool
+}
+
+// constraintsOf is given the part of the class's key that describes the pod's claims and volumes.
+func (s *Snapshot) constraintsOf(pod *Pod, claims []byte, sharesRWOPClaim bool) *Constraints {
+	in := &pod.object.Spec
+	withoutRequests := func(c corev1.Container, _ int) corev1.Container {
+		c.Name, c.Resources = "", corev1.ResourceRequirements{}
+		return c
+	}
+	spec := *in
+	spec.Containers, spec.InitContainers = lo.Map(in.Containers, withoutRequests), lo.Map(in.InitContainers, withoutRequests)
+	spec.Affinity = &corev1.Affinity{NodeAffinity: lo.FromPtr(in.Affinity).NodeAffinity}
+	spec.TopologySpreadConstraints, spec.Volumes, spec.ResourceClaims, spec.Overhead = nil, nil, nil, nil
+	spec.Priority, spec.PriorityClassName, spec.TerminationGracePeriodSeconds = nil, "", nil
+	if in.Resources != nil {
+		// Only some nodes support these at all.
+		spec.Resources = &corev1.ResourceRequirements{}
+	}
+	// Generated encoders cannot fail, and sort maps.
+	key, _ := spec.Marshal()
+	if len(claims) > 0 {
+		key = append(append(key, pod.object.Namespace...), claims...)
+	}
+	if s.constraints[string(key)] == nil {
+		s.constraints[string(key)] = &Constraints{s.nodeSelectorsOf(pod), sharesRWOPClaim || pod.LocalVolumes.ReachesOtherNodes() || s.devices.ReachesOtherNodes(pod.Devices)}
+	}
+	return s.constraints[string(key)]
+}
+
+// nodeSelectorsOf returns those of the pod and of its bound volumes, as far as the profile has the plugins that enforce them.
+func (s *Snapshot) nodeSelectorsOf(pod *Pod) (selectors [][]corev1.NodeSelectorTerm) {
+	spec := &pod.object.Spec
+	if s.scheduler.has(names.NodeAffinity) {
+		for key, value := range spec.NodeSelector {
+			selectors = append(selectors, []corev1.NodeSelectorTerm{{
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}},
+			}})
+		}
+		if required := lo.FromPtr(lo.FromPtr(spec.Affinity).NodeAffinity).RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+			selectors = append(selectors, required.NodeSelectorTerms)
+		}
+	}
+	for i := range spec.Volumes {
+		key, isClaim := pod.Source.ClaimOf(&spec.Volumes[i])
+		if !isClaim || !s.scheduler.has(names.VolumeBinding) {
+			continue
+		}
+		// The plugin first translates the affinity of other kinds of volume.
+		volume := s.view.Volumes.Named(lo.FromPtr(s.view.Claims[key]).Spec.VolumeName)
+		if volume == nil || volume.Spec.CSI == nil && volume.Spec.Local == nil {
+			continue
+		}
+		if required := lo.FromPtr(volume.Spec.NodeAffinity).Required; required != nil {
+			selectors = append(selectors, lo.Map(required.NodeSelectorTerms, func(term corev1.NodeSelectorTerm, _ int) corev1.NodeSelectorTerm {
+				return corev1.NodeSelectorTerm{MatchExpressions: term.MatchExpressions}
+			}))
+		}
+	}
+	return selectors
+}
+
+// request is an amount above 0 that a node must have free.
+type request struct {
+	resource corev1.ResourceName
+	amount   int64
+}
+
+// requestsOf returns those that NodeResourcesFit is sure to compare with what a node has free, and whether that is all of them.
+func (s *Snapshot) requestsOf(pod *Pod) (requests []request, complete bool) {
+	shape := pod.Source.Shape
+	if shape.Resizing || !s.scheduler.has(names.NodeResourcesFit) {
+		return nil, false
+	}
+	complete = true
+	for _, name := range slices.Sorted(maps.Keys(shape.Requests)) {
+		switch amount := shape.Requests[name]; {
+		case amount.Sign() <= 0:
+		case name == corev1.ResourceCPU:
+			requests = append(requests, request{name, shape.MilliCPU})
+		case s.config.Profile.counts(name) && s.devices.ClassOf(name) == nil:
+			requests = append(requests, request{name, amount.Value()})
+		default:
+			complete = false
+		}
+	}
+	return append(requests, request{corev1.ResourcePods, 1}), complete
+}
+
+func (n *Node) hasRoomFor(requests []request) bool {
+	for _, r := range requests {
+		if n.Free(r.resource) < r.amount {
+			return false
+		}
+	}
+	return true
+}
+
+// AppendShortages appends bytes that are equal for pods of the same Constraints that get the same answer from CheckAlone.
+func (n *Node) AppendShortages(key []byte, pod *Pod) []byte {
+	if !pod.Class.hasAllRequests || len(n.Expendable) > 0 && !pod.Source.CanPreempt() {
+		return append(append(key, pod.Source.Shape.ID...), 0)
+	}
+	for _, r := range pod.Class.requests {
+		if n.Free(r.resource) < r.amount {
+			key = append(append(key, r.resource...), ' ')
+		}
+	}
+	return append(key, 0)
+}
+
+// CheckSelectors returns why the pod's node selector and affinity rule the node out, or "". CheckAlone reads a node's labels for
+// nothing else, unless the pod has claims.
+func (s *Snapshot) CheckSelectors(pod *Pod, node *Node) string {
+	f := s.filtersFor(pod)
+	for _, filter := range f.active {
+		if f.rejected.fits() && filter.Name() == names.NodeAffinity {
+			return filter.Filter(s.scheduler.ctx, f.state, f.representative.object, node.info).Message()
+		}
+	}
+	return ""
+}

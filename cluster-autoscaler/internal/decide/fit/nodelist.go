@@ -1,0 +1,193 @@
+package fit
+
+import (
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// NodeList holds the nodes that FirstFit may choose from, in order of preference. It belongs to one decision.
+type NodeList struct {
+	nodes    []*Node
+	excluded bitSet
+	// index is made by the first search.
+	index *nodeIndex
+}
+
+// Add appends a node.
+func (l *NodeList) Add(node *Node) { l.nodes = append(l.nodes, node) }
+
+// Nodes returns the nodes, also the excluded ones.
+func (l *NodeList) Nodes() []*Node { return l.nodes }
+
+// Truncate keeps the first n nodes.
+func (l *NodeList) Truncate(n int) { l.nodes, l.index = l.nodes[:n], nil }
+
+// Exclude makes FirstFit pass over the i-th node, until Include.
+func (l *NodeList) Exclude(i int) { l.excluded.add(i) }
+
+// Include takes Exclude back.
+func (l *NodeList) Include(i int) { l.excluded.remove(i) }
+
+// nodeIndex lets a search pass over the nodes of a list a block at a time. Each part is built when it is first needed.
+type nodeIndex struct {
+	nodes []*Node
+	// relabelled is the snapshot's count when the index was made, and freed how much of the snapshot's freed nodes it has seen.
+	relabelled, freed int
+	positions         map[*Node]int
+	// freedAt is by position, and blockFreedAt by block: what freed was when the node was last among them.
+	freedAt, blockFreedAt []int
+
+	mostFree map[corev1.ResourceName]*blockMaxima
+	byLabel  map[string]*labelledNodes
+	// labelKeys holds those of the first nodesWithKnownKeys nodes.
+	labelKeys          sets.Set[string]
+	nodesWithKnownKeys int
+
+	searches    map[*EquivalenceClass]*search
+	constrained map[*Constraints]*constrainedNodes
+	crowded     map[*podCounts][]*crowdedNodes
+}
+
+// indexOf returns the list's index, up to date.
+func (s *Snapshot) indexOf(list *NodeList) *nodeIndex {
+	if list.index == nil || list.index.relabelled != s.relabelled {
+		list.index = &nodeIndex{
+			relabelled: s.relabelled, freed: len(s.freed), positions: map[*Node]int{}, mostFree: map[corev1.ResourceName]*blockMaxima{}, byLabel: map[string]*labelledNodes{},
+			searches: map[*EquivalenceClass]*search{}, constrained: map[*Constraints]*constrainedNodes{}, crowded: map[*podCounts][]*crowdedNodes{},
+		}
+	}
+	x := list.index
+	if known := len(x.nodes); known < len(list.nodes) {
+		x.nodes = list.nodes
+		x.freedAt, x.blockFreedAt = extend(x.freedAt, len(x.nodes)), extend(x.blockFreedAt, blocksFor(len(x.nodes)))
+		for _, most := range x.mostFree {
+			most.cover(x.nodes, known)
+		}
+	}
+	for x.freed < len(s.freed) {
+		x.freed++
+		x.noteFreed(s.freed[x.freed-1])
+	}
+	return x
+}
+
+func (x *nodeIndex) noteFreed(node *Node) {
+	for i := len(x.positions); i < len(x.nodes); i++ {
+		x.positions[x.nodes[i]] = i
+	}
+	if i, listed := x.positions[node]; listed {
+		x.freedAt[i], x.blockFreedAt[i/blockSize] = x.freed, x.freed
+		for _, most := range x.mostFree {
+			most.raise(i, node)
+		}
+	}
+}
+
+// blockMaxima has, for each block, an amount of one resource that none of its nodes has more of free. Placing a pod leaves it true.
+type blockMaxima struct {
+	resource corev1.ResourceName
+	byBlock  []int64
+}
+
+func (m *blockMaxima) raise(position int, node *Node) {
+	m.byBlock[position/blockSize] = max(m.byBlock[position/blockSize], node.Free(m.resource))
+}
+
+// cover takes in the nodes from that position on.
+func (m *blockMaxima) cover(nodes []*Node, from int) {
+	m.byBlock = extend(m.byBlock, blocksFor(len(nodes)))
+	for i := from; i < len(nodes); i++ {
+		m.raise(i, nodes[i])
+	}
+}
+
+// tighten makes the block's amount exact.
+func (m *blockMaxima) tighten(nodes []*Node, block int) {
+	m.byBlock[block] = 0
+	m.cover(nodes[:min(len(nodes), (block+1)*blockSize)], block*blockSize)
+}
+
+func (x *nodeIndex) maximaOf(resource corev1.ResourceName) *blockMaxima {
+	if x.mostFree[resource] == nil {
+		x.mostFree[resource] = &blockMaxima{resource: resource}
+		x.mostFree[resource].cover(x.nodes, 0)
+	}
+	return x.mostFree[resource]
+}
+
+// labelledNodes has the positions of the nodes that have one label key.
+type labelledNodes struct {
+	all     bitSet
+	byValue map[string]sparseSet
+	covered int
+}
+
+// nameKey stands for a node's name among its labels. No real key has brackets.
+const nameKey = "(name)"
+
+func (x *nodeIndex) labelled(key string) *labelledNodes {
+	l := x.byLabel[key]
+	if l == nil {
+		// Each key costs a pass over the nodes, and every pod may name another that no node has.
+		if len(x.byLabel) >= 16 && key != nameKey && !x.hasLabelKey(key) {
+			return &labelledNodes{}
+		}
+		l = &labelledNodes{byValue: map[string]sparseSet{}}
+		x.byLabel[key] = l
+	}
+	for ; l.covered < len(x.nodes); l.covered++ {
+		object := x.nodes[l.covered].Object
+		if value, has := object.Labels[key]; has || key == nameKey {
+			value = lo.Ternary(has, value, object.Name)
+			l.byValue[value] = l.byValue[value].with(l.covered)
+			l.all.add(l.covered)
+		}
+	}
+	return l
+}
+
+func (x *nodeIndex) hasLabelKey(key string) bool {
+	for x.labelKeys = lo.CoalesceMapOrEmpty(x.labelKeys); x.nodesWithKnownKeys < len(x.nodes); x.nodesWithKnownKeys++ {
+		x.labelKeys.Insert(lo.Keys(x.nodes[x.nodesWithKnownKeys].Object.Labels)...)
+	}
+	return x.labelKeys.Has(key)
+}
+
+// mayMatch returns all nodes that match each of the selectors, and perhaps some others: it reads only the operator In.
+func (x *nodeIndex) mayMatch(selectors [][]corev1.NodeSelectorTerm) bitSet {
+	all := allPositions(len(x.nodes))
+	for _, terms := range selectors {
+		byAnyTerm := make(bitSet, len(all))
+		for _, term := range terms {
+			byTerm := slices.Clone(all)
+			for _, requirement := range term.MatchExpressions {
+				x.narrow(byTerm, requirement.Key, requirement)
+			}
+			for _, requirement := range term.MatchFields {
+				if requirement.Key == metav1.ObjectNameField {
+					x.narrow(byTerm, nameKey, requirement)
+				}
+			}
+			for block, positions := range byTerm {
+				byAnyTerm[block] |= positions
+			}
+		}
+		all = byAnyTerm
+	}
+	return all
+}
+
+func (x *nodeIndex) narrow(nodes bitSet, key string, requirement corev1.NodeSelectorRequirement) {
+	if requirement.Operator != corev1.NodeSelectorOpIn {
+		return
+	}
+	labelled, matching := x.labelled(key), make(bitSet, len(nodes))
+	for _, value := range requirement.Values {
+		labelled.byValue[value].addTo(matching)
+	}
+	nodes.intersect(matching)
+}
