@@ -44,6 +44,10 @@ type Provider interface {
 	// out whether they have been stopped, which Azure's usual lists show late or not at all.
 	WatchPower(providerIDs []string)
 
+	// WatchNodes names all the nodes that match no instance. Their node groups are listed at the next refresh, so the others
+	// need be listed only now and then while they wait for their nodes.
+	WatchNodes(providerIDs []string)
+
 	// WatchQuota says that a pod waits for a core quota, which is then read more often.
 	WatchQuota()
 

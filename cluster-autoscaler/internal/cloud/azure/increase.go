@@ -181,8 +181,10 @@ func (p *Provider) wasResized(ctx context.Context, r *armResource, batch []*incr
 // acceptIncreases records the write. op is nil if its answer was lost. The caller holds mu.
 func (p *Provider) acceptIncreases(ctx context.Context, r *armResource, batch []*increase, op *arm.Operation) {
 	if op != nil {
-		r.supersede(op.ETag, p.deps.Clock.Now())
-		r.busy = r.doc.Exclusive
+		now := p.deps.Clock.Now()
+		r.supersede(op.ETag, now)
+		r.busy, r.resizedAt, r.resizedTo = r.doc.Exclusive, now, batch[0].goal
+		op.Listed = func() arm.Progress { return p.progressOfResize(r, now) }
 	}
 	var states []*nodeGroupState
 	for _, inc := range batch {

@@ -62,6 +62,8 @@ type Provider struct {
 	tasks map[any]*task
 	// unready holds the keys of the provider IDs that WatchPower was last given.
 	unready map[string]bool
+	// watchesNodes is true once WatchNodes has been called.
+	watchesNodes bool
 	// refreshed is true once the first refresh has returned.
 	refreshed bool
 	// tick orders reads and writes, which a clock cannot do when they fall in one instant.

@@ -113,7 +113,7 @@ func (p *Provider) listInterval(list *resourceList, now time.Time) time.Duration
 	interval := p.cfg.ListTTL
 	for _, r := range p.resources {
 		if r.list == list && r.found() && !r.instancesRead.at.IsZero() && r.changing() {
-			interval = min(interval, r.readInterval(now))
+			interval = min(interval, r.readInterval(now), lo.Ternary(r.onlyResizes(), resizingListInterval, interval))
 		}
 	}
 	return interval
@@ -216,9 +216,13 @@ func (p *Provider) refreshInstances(ctx context.Context, now time.Time, wait tim
 				continue
 			}
 			due := r.instancesRead.due(now, p.instancesInterval(r, now))
-			if r.doc.SharedInstanceList {
+			switch {
+			case r.doc.SharedInstanceList:
 				shared, sharedDue = append(shared, r), sharedDue || due
-			} else if due {
+			case !due || p.awaitsNodes(r, now):
+			case p.isEmpty(r):
+				r.observeInstances(nil, now, p.cfg)
+			default:
 				read(&r.instancesRead, r)
 			}
 		}

@@ -52,6 +52,11 @@ type armResource struct {
 	listTook time.Duration
 	// listJitter shortens the life of the present list of instances, to spread the calls.
 	listJitter time.Duration
+	// resizedAt and resizedTo are those of our last resize that Azure has answered.
+	resizedAt time.Time
+	resizedTo int
+	// hasUnlistedNodes is set while the cluster has a node of the scale set that matches none of its VMs.
+	hasUnlistedNodes bool
 	// lastChange paces the reads of a changing resource.
 	lastChange time.Time
 	// unconfirmedWrite is the error of a write that may have been accepted, until fresh reads settle it.
@@ -146,7 +151,7 @@ func (r *armResource) observe(doc *backend.Resource, now time.Time) {
 		r.missing, r.instancesRead = false, readState{}
 	}
 	// One VM may have replaced another, which leaves the count as it was.
-	r.instancesRead.wanted = r.instancesRead.wanted || doc.ETag != r.etag
+	r.instancesRead.wanted = r.instancesRead.wanted || doc.ETag != r.etag || r.operations > 0 && r.doc != nil && r.isUpdating() && doc.Succeeded
 	if doc.ExactCount {
 		r.setCapacity(r.stateOf(""), doc.Requested[""], now)
 	} else {

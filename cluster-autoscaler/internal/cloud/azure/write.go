@@ -66,10 +66,11 @@ func (p *Provider) trackOperation(ctx context.Context, r *armResource, wait func
 		}
 		p.update(func() {
 			now := p.deps.Clock.Now()
+			listed := failure == nil && r.hasAllItsVMs()
 			record(failure, now)
 			r.operations--
 			r.quietSince, r.lastChange = now, now
-			r.instancesRead.wanted, r.list.read.wanted = true, true
+			r.instancesRead.wanted, r.list.read.wanted = r.instancesRead.wanted || !listed, r.list.read.wanted || !listed
 			r.writeTick = p.nextTick()
 		})
 		p.signal()

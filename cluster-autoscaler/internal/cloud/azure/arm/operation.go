@@ -35,10 +35,22 @@ type Operation struct {
 	call Call
 	// ETag is the resource's new one, if the answer gave it.
 	ETag string
-	hint time.Duration
+	// Listed, if set, says what other reads have shown of it. It is then polled only if they have not, and once a minute.
+	Listed func() Progress
+	hint   time.Duration
 	// poll asks once. failure is set if the operation has ended badly, and err if the poll has.
 	poll func(context.Context) (done bool, failure, err error)
 }
+
+// Progress is how far an operation has come.
+type Progress int
+
+// An operation that has failed is Unknown, since only a poll tells why.
+const (
+	Unknown Progress = iota
+	UnderWay
+	Succeeded
+)
 
 // Begin sends a write.
 func Begin[T any](ctx context.Context, c *Client, kind Call, resource string, send func(context.Context, *SDK) (*runtime.Poller[T], error)) (*Operation, *cloud.Error) {
@@ -50,7 +62,7 @@ func Begin[T any](ctx context.Context, c *Client, kind Call, resource string, se
 	}); err != nil {
 		return nil, err
 	}
-	accepted := progressOf(answer)
+	accepted := bodyOf(answer)
 	op := &Operation{
 		call: lo.Ternary(kind.client == ResizePool.client, pollPoolOperation, pollOperation),
 		name: answer.Header.Get("Azure-AsyncOperation"),
@@ -64,7 +76,7 @@ func Begin[T any](ctx context.Context, c *Client, kind Call, resource string, se
 		}
 		op.hint = retryAfter(answer, c.Clock.Now())
 		// After a success the SDK would fetch the resource, a call that can fail by itself.
-		if poller.Done() && !strings.EqualFold(progressOf(answer).Status, "Succeeded") {
+		if poller.Done() && !strings.EqualFold(bodyOf(answer).Status, "Succeeded") {
 			_, failure = poller.Result(ctx)
 		}
 		return poller.Done(), failure, nil
@@ -72,12 +84,12 @@ func Begin[T any](ctx context.Context, c *Client, kind Call, resource string, se
 	return op, nil
 }
 
-type progress struct {
+type answerBody struct {
 	Status, ETag string
 	Properties   struct{ ETag string }
 }
 
-func progressOf(answer *http.Response) (p progress) {
+func bodyOf(answer *http.Response) (p answerBody) {
 	// Many answers have no body.
 	_ = runtime.UnmarshalAsJSON(answer, &p)
 	return p
@@ -92,12 +104,8 @@ func (c *Client) Await(ctx context.Context, op *Operation) *cloud.Error {
 	clock := c.Clock
 	deadline := clock.Now().Add(operationTimeout)
 	for wait, refusals := time.Second, 0; clock.Now().Before(deadline); wait = min(wait+time.Second, slowestPoll) {
-		timer := clock.NewTimer(max(wait, lo.Ternary(op.call == pollPoolOperation, op.hint, min(op.hint, longestPollHint))))
-		select {
-		case <-ctx.Done():
-			timer.Stop()
+		if !c.awaitPoll(ctx, op, max(wait, lo.Ternary(op.call == pollPoolOperation, op.hint, min(op.hint, longestPollHint)))) {
 			return nil
-		case <-timer.C():
 		}
 		var done bool
 		var failure error
@@ -121,4 +129,23 @@ func (c *Client) Await(ctx context.Context, op *Operation) *cloud.Error {
 		}
 	}
 	return nil
+}
+
+// awaitPoll waits for at least that long, and then for as long as a poll would tell nothing new. It reports whether to poll.
+func (c *Client) awaitPoll(ctx context.Context, op *Operation, wait time.Duration) bool {
+	for began := c.Clock.Now(); ; wait = time.Second {
+		timer := c.Clock.NewTimer(wait)
+		select {
+		case <-ctx.Done():
+			timer.Stop()
+			return false
+		case <-timer.C():
+		}
+		if op.Listed == nil || c.Clock.Since(began) >= time.Minute {
+			return true
+		}
+		if progress := op.Listed(); progress != UnderWay {
+			return progress == Unknown
+		}
+	}
 }

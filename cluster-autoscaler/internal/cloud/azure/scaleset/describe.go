@@ -33,6 +33,7 @@ func describe(set *scaleSet) *backend.Resource {
 		Name: lo.FromPtr(set.Name), ETag: lo.FromPtr(set.Etag), UniqueID: lo.FromPtr(properties.UniqueID), Document: set, Model: m,
 		VMSizes: []string{""}, Requested: map[string]int{"": int(lo.FromPtr(capacity))}, ExactCount: true,
 		Succeeded:      arm.Is(properties.ProvisioningState, "Succeeded"),
+		Failed:         arm.Is(properties.ProvisioningState, "Failed", "Canceled"),
 		EvictsInPlace:  m.Spot && !arm.Is(eviction, "Delete"),
 		CanForceDelete: properties.HostGroup == nil && !slices.Contains(isolatedSizes, strings.TrimPrefix(strings.ToLower(m.VMSize), "standard_")),
 	}
