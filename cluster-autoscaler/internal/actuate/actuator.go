@@ -25,8 +25,9 @@ import (
 
 // Config is what an Actuator works with.
 type Config struct {
-	Client kubernetes.Interface
-	// Unlimited has no rate limit, which would let the final check of a node grow old. It only reads.
+	// Client taints and evicts. SoftTaints has a rate limit of its own, since those can wait.
+	Client, SoftTaints kubernetes.Interface
+	// Unlimited only reads. A rate limit would set the pace of deletions, and let the final check of a node grow old.
 	Unlimited kubernetes.Interface
 	Cloud     cloud.Provider
 	Drain     options.Drain
@@ -53,8 +54,14 @@ type State interface {
 
 	// Update changes the checkpoint. A decision sees all that change does, or none of it.
 	Update(change func(*checkpoint.Checkpoint))
-	// Persist stores the checkpoint. Only Apply calls it, from its caller's goroutine.
-	Persist(ctx context.Context) (stored bool)
+	// Persist starts to store the checkpoint. Only Apply calls it, from its caller's goroutine.
+	Persist(ctx context.Context) Write
+}
+
+// Write is one of the checkpoint, which is under way.
+type Write interface {
+	// Stored waits for its end or that of ctx, and reports whether it has succeeded.
+	Stored(ctx context.Context) bool
 }
 
 // Actuator acts on the cluster and on Azure. It leaves whatever can be slow to the background, so

@@ -11,10 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
-
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -145,7 +143,7 @@ func (a *Actuator) awaitExit(ctx context.Context, node string, pods []*cluster.P
 		longest = max(longest, graceOf(pod, graceCap))
 	}
 	return pollUntil(ctx, pollInterval, time.Duration(longest)*time.Second+exitSlack, func() error {
-		remaining, err := a.podsOn(ctx, a.Client, node)
+		remaining, err := a.podsOn(ctx, node)
 		for _, left := range remaining {
 			if slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return pod.UID == left.UID }) {
 				return fmt.Errorf("pod %s did not stop in time", left.Key())
@@ -157,10 +155,10 @@ func (a *Actuator) awaitExit(ctx context.Context, node string, pods []*cluster.P
 
 // podsOn asks the API server, not the view: a watch can lag, and a pod that it has not shown
 // yet would die undrained.
-func (a *Actuator) podsOn(ctx context.Context, client kubernetes.Interface, node string) (pods []*cluster.Pod, err error) {
+func (a *Actuator) podsOn(ctx context.Context, node string) (pods []*cluster.Pod, err error) {
 	var list *corev1.PodList
 	err = retry(ctx, wait.Backoff{Duration: time.Second, Steps: 4}, func() (_ bool, err error) {
-		list, err = client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+		list, err = a.Unlimited.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
 			FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String(),
 		})
 		return err == nil, err

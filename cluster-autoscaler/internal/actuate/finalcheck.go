@@ -82,7 +82,7 @@ func (a *Actuator) readDrained(ctx context.Context, name string) ([]*cluster.Pod
 	if err := abortedByUser(node); err != nil {
 		return nil, err
 	}
-	return a.podsOn(ctx, a.Unlimited, name)
+	return a.podsOn(ctx, name)
 }
 
 // abortedByUser says what someone has done to the node to call its deletion off, or returns nil.

@@ -36,7 +36,7 @@ func (a *Actuator) awaitTurn(ctx context.Context, deletion plan.NodeDeletion) bo
 // since the node before it has usually just spent that.
 func (a *Actuator) recheck(ctx context.Context, deletion plan.NodeDeletion) (pods, evict []*cluster.Pod, err error) {
 	for deadline := time.Now().Add(a.Drain.MaxEvictionTime); ; {
-		if pods, err = a.podsOn(ctx, a.Client, deletion.Node); err != nil {
+		if pods, err = a.podsOn(ctx, deletion.Node); err != nil {
 			return nil, nil, err
 		}
 		evict, stop := a.State.Recheck(deletion, pods)

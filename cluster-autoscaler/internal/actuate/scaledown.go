@@ -39,8 +39,9 @@ func (a *Actuator) startNodeDeletions(ctx context.Context, deletions []plan.Node
 	}
 	// A next leader must know that these are drained in turn. If it cannot, they are not started, and their replacement fails.
 	starts := func(d plan.NodeDeletion) bool { return d.Replacement != "" && !d.Resumed }
-	if slices.ContainsFunc(deletions, starts) && !a.State.Persist(ctx) {
-		deletions = slices.DeleteFunc(slices.Clone(deletions), starts)
+	var write Write
+	if slices.ContainsFunc(deletions, starts) {
+		write = a.State.Persist(ctx)
 	}
 	start, arrivals := time.Now(), make([]func(), len(deletions))
 	a.State.Update(func(c *checkpoint.Checkpoint) {
@@ -53,8 +54,11 @@ func (a *Actuator) startNodeDeletions(ctx context.Context, deletions []plan.Node
 	for i, deletion := range deletions {
 		node, _ := a.State.Node(deletion.Node)
 		a.background.Go(func() {
-			err := a.deleteOrUntaint(ctx, deletion, arrivals[i])
-			if ctx.Err() == nil {
+			var err error = aborted{why.Because(why.ReplacementFailedRecently, "its replacement could not be recorded in the status ConfigMap")}
+			if !starts(deletion) || write.Stored(ctx) {
+				err = a.deleteOrUntaint(ctx, deletion, arrivals[i])
+			}
+			if arrivals[i](); ctx.Err() == nil {
 				a.Report.NodeDeletionEnded(ctx, deletion, node, time.Since(start), err)
 				a.endNodeDeletion(deletion, err)
 			}
@@ -178,7 +182,7 @@ func (a *Actuator) awaitDeletionDelay(ctx context.Context, name string) {
 		return
 	}
 	_ = wait.PollUntilContextTimeout(ctx, pollInterval, a.Drain.DeletionDelayTimeout, true, func(ctx context.Context) (bool, error) {
-		node, err := a.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		node, err := a.Unlimited.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		return err == nil && !lo.SomeBy(lo.Keys(node.Annotations), func(key string) bool { return strings.HasPrefix(key, wellknown.DelayDeletionPrefix) }), nil
 	})
 }

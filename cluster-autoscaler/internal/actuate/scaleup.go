@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -15,6 +17,8 @@ import (
 const (
 	// writeSpacing is how long a write has to itself before the next one starts.
 	writeSpacing = 50 * time.Millisecond
+	// storePatience is far more than a healthy API server takes to store the checkpoint. Pods wait no longer for that.
+	storePatience = 500 * time.Millisecond
 	// increaseTimeout leaves the pods of a write that hangs time to get another node group within 30 s.
 	increaseTimeout = 15 * time.Second
 )
@@ -29,16 +33,16 @@ func (a *Actuator) startScaleUps(ctx context.Context, decision *plan.Plan) {
 		return
 	}
 	// What the nodes are for is stored first, so that a crash after the write cannot lose it.
-	if !a.State.Persist(ctx) {
-		a.dropUnstored(parts)
-	}
+	write := a.State.Persist(ctx)
 
 	for _, resource := range slices.Sorted(maps.Keys(parts)) {
 		answered := make(chan struct{})
 		a.scalingUp.Store(resource, true)
 		a.background.Go(func() {
 			defer close(answered)
-			a.scaleUp(ctx, resource, parts[resource])
+			if a.awaitStored(ctx, write, resource, parts[resource]) {
+				a.scaleUp(ctx, resource, parts[resource])
+			}
 		})
 		select {
 		case <-answered:
@@ -70,20 +74,26 @@ func (a *Actuator) splitByResource(decision *plan.Plan) map[string]*plan.Plan {
 	return parts
 }
 
-// dropUnstored keeps only the nodes that are worth adding although a next leader would not know what they are for.
-func (a *Actuator) dropUnstored(parts map[string]*plan.Plan) {
+// awaitStored reports whether any of the part is left to send. If the write does not succeed, it keeps only the nodes that are
+// worth adding although a next leader would not know what they are for.
+func (a *Actuator) awaitStored(ctx context.Context, write Write, resource string, part *plan.Plan) bool {
+	waiting, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	needsStore := slices.ContainsFunc(part.ScaleUp, func(increase plan.Increase) bool { return increase.IfStored > 0 })
+	if write.Stored(lo.Ternary(needsStore, ctx, waiting)) || !needsStore {
+		return true
+	}
 	a.State.Update(func(c *checkpoint.Checkpoint) {
-		for resource, part := range parts {
-			for i := range part.ScaleUp {
-				increase := &part.ScaleUp[i]
-				increase.To -= increase.IfStored
-				c.RecordIncreaseCut(increase.Request())
-			}
-			if part.ScaleUp = slices.DeleteFunc(part.ScaleUp, func(increase plan.Increase) bool { return increase.To == increase.From }); len(part.ScaleUp) == 0 {
-				delete(parts, resource)
-			}
+		for i := range part.ScaleUp {
+			increase := &part.ScaleUp[i]
+			increase.To -= increase.IfStored
+			c.RecordIncreaseCut(increase.Request())
+		}
+		if part.ScaleUp = slices.DeleteFunc(part.ScaleUp, func(increase plan.Increase) bool { return increase.To == increase.From }); len(part.ScaleUp) == 0 {
+			a.scalingUp.Delete(resource)
 		}
 	})
+	return len(part.ScaleUp) > 0
 }
 
 func (a *Actuator) scaleUp(ctx context.Context, resource string, part *plan.Plan) {

@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/klog/v2"
-
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -28,15 +28,15 @@ func isGone(err error) bool { return errors.Is(err, errGone) }
 
 // updateNode changes a node by get and update, since upstream's RBAC allows no patch. change
 // reports whether there is anything to write.
-func (a *Actuator) updateNode(ctx context.Context, name string, change func(*corev1.Node) (bool, error)) error {
+func (a *Actuator) updateNode(ctx context.Context, writer kubernetes.Interface, name string, change func(*corev1.Node) (bool, error)) error {
 	return retry(ctx, wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: 8}, func() (final bool, err error) {
-		node, err := a.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		node, err := a.Unlimited.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		if err == nil {
 			var changed bool
 			if changed, err = change(node); err != nil || !changed {
 				return true, err
 			}
-			_, err = a.Client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+			_, err = writer.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
 		}
 		if apierrors.IsNotFound(err) {
 			return true, errGone
@@ -50,7 +50,7 @@ func (a *Actuator) updateForDeletion(ctx context.Context, name string, change fu
 		return err
 	}
 	defer a.tainting.Release(1)
-	return a.updateNode(ctx, name, change)
+	return a.updateNode(ctx, a.Client, name, change)
 }
 
 func addTaint(node *corev1.Node, key string, effect corev1.TaintEffect) bool {
@@ -132,7 +132,7 @@ func (a *Actuator) startSoftTainting(ctx context.Context, decision *plan.Plan) {
 
 // setSoftTaint adds or removes the taint that steers new pods away from an unneeded node.
 func (a *Actuator) setSoftTaint(ctx context.Context, name string, unneeded bool) error {
-	err := a.updateNode(ctx, name, func(node *corev1.Node) (bool, error) {
+	err := a.updateNode(ctx, a.SoftTaints, name, func(node *corev1.Node) (bool, error) {
 		if unneeded {
 			return addTaint(node, wellknown.DeletionCandidateTaint, corev1.TaintEffectPreferNoSchedule), nil
 		}

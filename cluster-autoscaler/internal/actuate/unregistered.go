@@ -33,11 +33,11 @@ func (a *Actuator) startInstanceDeletions(ctx context.Context, deletions []plan.
 		return
 	}
 	// The budget that they use is stored first, or each crash would renew it.
-	a.State.Persist(ctx)
+	write := a.State.Persist(ctx)
 	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
 		a.deletingInstances.Store(group, true)
 		a.background.Go(func() {
-			if !a.deleteInstances(ctx, group, byGroup[group]) {
+			if write.Stored(ctx); !a.deleteInstances(ctx, group, byGroup[group]) {
 				a.State.Update(func(c *checkpoint.Checkpoint) { c.RecordInstanceDeletionFailed(group, time.Now()) })
 			}
 			a.deletingInstances.Delete(group)

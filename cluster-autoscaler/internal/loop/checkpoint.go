@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
+	"tideline.internal/cluster-autoscaler/internal/actuate"
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/report/status"
 )
@@ -34,9 +35,10 @@ func (l *Loop) restoreCheckpoint(ctx context.Context) {
 	} else if restored != nil {
 		l.update(func(c *checkpoint.Checkpoint) { *c = *restored })
 	}
-	if err := l.Report.WriteStatus(ctx, nil, nil); err != nil {
-		logger.Error(err, "Could not write the status")
-	}
+	// The ConfigMap's events need its UID, which is worth a short wait.
+	waiting, cancel := context.WithTimeout(ctx, time.Second/2)
+	defer cancel()
+	l.publisher.publish(ctx, nil, nil).Stored(waiting)
 }
 
 // update replaces the checkpoint by a changed copy, since the old one may be being written out.
@@ -47,20 +49,12 @@ func (l *Loop) update(change func(*checkpoint.Checkpoint)) {
 	change(l.checkpoint)
 }
 
-// publish writes the status, and the checkpoint with it.
-func (l *Loop) publish(ctx context.Context) {
-	if !l.Options.Report.WriteStatus {
-		return
-	}
+// publish starts a write of the status, and of the checkpoint with it.
+func (l *Loop) publish(ctx context.Context) actuate.Write {
 	l.mu.Lock()
-	current := l.checkpoint
-	l.mu.Unlock()
-	err := l.Report.WriteStatus(ctx, l.plan, current)
-	if err != nil && ctx.Err() == nil {
-		klog.FromContext(ctx).Error(err, "Could not write the status")
-		l.Report.Metrics.Failed("apiCallError")
-	}
-	l.published, l.publishFailed = time.Now(), err != nil
+	defer l.mu.Unlock()
+	l.published = time.Now()
+	return l.publisher.publish(ctx, l.plan, l.checkpoint)
 }
 
 // publishRetry is short, since a next leader would know nothing of what the failed write held.
@@ -68,7 +62,7 @@ const publishRetry = 10 * time.Second
 
 // publishInterval is the longest time between two writes of the status, and so between two iterations.
 func (l *Loop) publishInterval() time.Duration {
-	if l.publishFailed {
+	if l.publisher.inDoubt() {
 		return min(l.Options.Loop.ScanInterval, publishRetry)
 	}
 	return l.Options.Loop.ScanInterval

@@ -2,11 +2,13 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
@@ -42,10 +44,10 @@ type Config struct {
 	Queue   *cluster.Queue
 	Cloud   cloud.Provider
 	Client  kubernetes.Interface
-	// Unlimited is a client without a rate limit, for the final check of nodes.
-	Unlimited kubernetes.Interface
-	Report    *report.Reporter
-	Liveness  *healthcheck.Liveness
+	// Unlimited and SoftTaints are as in actuate.Config. Without the second, Client is used.
+	Unlimited, SoftTaints kubernetes.Interface
+	Report                *report.Reporter
+	Liveness              *healthcheck.Liveness
 	// The rest is optional. Statuses is given each iteration's plan, and must not wait for the API server.
 	Statuses     interface{ Publish(*plan.Plan) }
 	Expander     decide.AskExpander
@@ -66,15 +68,14 @@ type Loop struct {
 	plan *plan.Plan
 	// published and explained are when the status and the pods' events were last written.
 	published, explained time.Time
-	// publishFailed is set if that write of the status failed.
-	publishFailed bool
+	publisher            publisher
 }
 
 // New returns a loop. The queue must already hold the whole cluster.
 func New(config Config) *Loop {
-	l := &Loop{Config: config, checkpoint: &checkpoint.Checkpoint{}, cache: decide.Cache{Expander: config.Expander}}
+	l := &Loop{Config: config, checkpoint: &checkpoint.Checkpoint{}, cache: decide.Cache{Expander: config.Expander}, publisher: publisher{report: config.Report}}
 	l.actuator = actuate.New(actuate.Config{
-		Client: config.Client, Unlimited: config.Unlimited, Cloud: config.Cloud, Report: config.Report,
+		Client: config.Client, Unlimited: config.Unlimited, SoftTaints: cmp.Or(config.SoftTaints, config.Client), Cloud: config.Cloud, Report: config.Report,
 		Drain: config.Options.Drain, NodePolicy: &config.Options.Policy.Nodes, State: sharedState{l},
 	})
 	return l
@@ -83,6 +84,7 @@ func New(config Config) *Loop {
 // Run iterates until ctx ends, and returns when nothing that it started writes any more.
 // Node deletions are left as they are: the next leader finishes or undoes them.
 func (l *Loop) Run(ctx context.Context) {
+	defer l.publisher.running.Wait()
 	defer l.actuator.Wait()
 	l.Liveness.Awaiting("the status ConfigMap")
 	l.restoreCheckpoint(ctx)
@@ -159,6 +161,9 @@ func (l *Loop) decide() (decision *plan.Plan, fresh bool, priorityConfig *corev1
 	decision, l.checkpoint, fresh = l.cache.Decide(l.Cluster, input, l.checkpoint, now)
 	if fresh {
 		l.Cloud.WatchPower(l.Cluster.View.SilentInstances())
+		l.Cloud.WatchNodes(lo.FilterMap(decision.Nodes, func(node *plan.NodeOutcome, _ int) (string, bool) {
+			return node.Object.Spec.ProviderID, node.Group == ""
+		}))
 	}
 	if decision.Limits[why.CoreQuota] {
 		l.Cloud.WatchQuota()

@@ -53,6 +53,7 @@ type rig struct {
 
 	exitTime        time.Duration
 	refuseEvictions bool
+	configure       func(*loop.Config)
 
 	mu            sync.Mutex
 	done, emitted []string
@@ -121,10 +122,14 @@ func (r *rig) run(d time.Duration) {
 		}
 		r.client.PrependReactor("update", "nodes", r.updateNode)
 		r.client.PrependReactor("create", "pods", r.evict)
-		autoscaler := loop.New(loop.Config{
+		config := loop.Config{
 			Options: r.options, Cluster: r.Decider.Cluster, Queue: r.Queue, Cloud: &r.azure, Client: r.client, Unlimited: r.client, Liveness: r.liveness,
 			Report: report.New(r.options, metrics.New(r.registry, r.options), r, r.client),
-		})
+		}
+		if r.configure != nil {
+			r.configure(&config)
+		}
+		autoscaler := loop.New(config)
 		r.running.Go(func() { autoscaler.Run(r.ctx) })
 	}
 	time.Sleep(d)
@@ -211,6 +216,7 @@ func (c *stubCloud) IncreaseSize(_ context.Context, increases []cloud.Increase) 
 }
 
 func (c *stubCloud) WatchPower([]string) {}
+func (c *stubCloud) WatchNodes([]string) {}
 func (c *stubCloud) WatchQuota()         {}
 
 func (c *stubCloud) DeallocateInstances(context.Context, string, []string, cloud.Confirm) error {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"tideline.internal/cluster-autoscaler/internal/actuate"
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -61,7 +62,4 @@ func (l sharedState) Nodes() []*corev1.Node {
 
 func (l sharedState) Update(change func(*checkpoint.Checkpoint)) { l.update(change) }
 
-func (l sharedState) Persist(ctx context.Context) bool {
-	l.publish(ctx)
-	return !l.publishFailed
-}
+func (l sharedState) Persist(ctx context.Context) actuate.Write { return l.publish(ctx) }

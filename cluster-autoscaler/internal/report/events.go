@@ -2,7 +2,6 @@ package report
 
 import (
 	"context"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -11,8 +10,6 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
-
-	"k8s.io/apimachinery/pkg/util/cache"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -26,31 +23,14 @@ type EventSink interface {
 // NewRecorder returns a recorder that writes core events until ctx ends.
 func NewRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
 	// Repeats are already held back by reason and object. The library's own limits would drop
-	// or merge the many distinct events of the status ConfigMap.
+	// or merge the many distinct events of the status ConfigMap. Its caches would hold several MiB for pods that are long gone.
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx),
-		record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 10_000, QPS: 10, MaxEvents: 10_000}))
+		record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 10_000, QPS: 10, MaxEvents: 10_000, LRUCacheSize: 256}))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
 	return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "cluster-autoscaler"})
 }
 
-const (
-	repeatInterval = 5 * time.Minute
-	maxMessage     = 1024
-)
-
-type repeatKey struct {
-	object       corev1.ObjectReference
-	reason, text string
-}
-
-// isNew lets each event or log line through once per interval.
-func isNew(seen *cache.Expiring, key repeatKey) bool {
-	_, repeated := seen.Get(key)
-	if !repeated {
-		seen.Set(key, nil, repeatInterval)
-	}
-	return !repeated
-}
+const maxMessage = 1024
 
 // emit reports whether it wrote the event. ConfigMaps carry news of many things, so theirs are
 // told apart by their text too.
@@ -62,7 +42,7 @@ func (r *Reporter) emit(object corev1.ObjectReference, eventType, reason string,
 	if object.Kind == "ConfigMap" {
 		key.text = message()
 	}
-	if !r.options.Report.DuplicateEvents && !isNew(r.emitted, key) {
+	if !r.options.Report.DuplicateEvents && !r.emitted.isNew(key) {
 		return false
 	}
 	r.events.Event(&object, eventType, reason, why.Truncate(message(), maxMessage))

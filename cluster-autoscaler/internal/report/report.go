@@ -11,8 +11,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
-	"k8s.io/apimachinery/pkg/util/cache"
-
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -30,7 +28,7 @@ type Reporter struct {
 	events  EventSink
 	status  *status.Writer
 	// emitted and logged hold back repeats of the same event, and of the same warning in the log.
-	emitted, logged *cache.Expiring
+	emitted, logged repeats
 	// intended is what the last plan of a dry run would have done.
 	intended map[string]bool
 }
@@ -40,7 +38,7 @@ func New(opts *options.Options, metrics *metrics.Metrics, events EventSink, clie
 	if opts.Loop.DryRun {
 		events = nil
 	}
-	return &Reporter{Metrics: metrics, options: opts, events: events, status: status.NewWriter(client, opts), emitted: cache.NewExpiring(), logged: cache.NewExpiring()}
+	return &Reporter{Metrics: metrics, options: opts, events: events, status: status.NewWriter(client, opts)}
 }
 
 const (
@@ -49,7 +47,7 @@ const (
 )
 
 func (r *Reporter) warn(ctx context.Context, reason, message string) {
-	if isNew(r.logged, repeatKey{reason: reason, text: message}) {
+	if r.logged.isNew(repeatKey{reason: reason, text: message}) {
 		klog.FromContext(ctx).Error(nil, message, "reason", reason)
 	}
 	r.statusEvent(warning, reason, message)
@@ -59,10 +57,14 @@ func (r *Reporter) warn(ctx context.Context, reason, message string) {
 func (r *Reporter) Decided(ctx context.Context, decision *plan.Plan, priorityConfig *corev1.ConfigMap) {
 	logger := klog.FromContext(ctx)
 	r.Metrics.Observe(decision)
+	r.logged.sweep()
 	for _, panicked := range decision.Panics {
-		if isNew(r.logged, repeatKey{reason: "panic", text: panicked.Value}) {
+		if r.logged.isNew(repeatKey{reason: "panic", text: panicked.Value}) {
 			logger.Error(errors.New(panicked.Value), "Skipped after a panic", "subject", panicked.Subject, "stack", panicked.Stack)
 		}
+	}
+	for _, flag := range decision.TimeLimitsReached {
+		r.warn(ctx, why.TimeLimitReached, "A decision was cut short by --"+flag+", and the next carries on from there")
 	}
 	for _, notice := range decision.Notices {
 		r.warn(ctx, notice.Reason, notice.Message)
@@ -71,7 +73,7 @@ func (r *Reporter) Decided(ctx context.Context, decision *plan.Plan, priorityCon
 		r.configMapEvent(priorityConfig.Name, priorityConfig.UID, warning, notice.Reason, notice.Message)
 	}
 	for _, difference := range decision.Dissimilar {
-		if isNew(r.logged, repeatKey{text: difference}) {
+		if r.logged.isNew(repeatKey{text: difference}) {
 			logger.V(1).Info("Node groups are not balanced with each other", "why", difference)
 		}
 	}
@@ -80,7 +82,7 @@ func (r *Reporter) Decided(ctx context.Context, decision *plan.Plan, priorityCon
 		r.Metrics.FailedScaleUp(decision.NodeGroup(failure.Group), failure.Metric, failure.Nodes)
 	}
 	for _, group := range decision.NodeGroups {
-		if group.Err != nil && isNew(r.logged, repeatKey{reason: group.ID, text: group.Err.Code}) {
+		if group.Err != nil && r.logged.isNew(repeatKey{reason: group.ID, text: group.Err.Code}) {
 			logger.Error(group.Err, "Node group is not scaled", "group", group.ID)
 		}
 	}

@@ -22,6 +22,7 @@ const maxConsumerEvents = 50
 // NotTriggerScaleUp tells the pods that no node group can help why not. The event repeats while that holds,
 // since events expire.
 func (r *Reporter) NotTriggerScaleUp(decision *plan.Plan) {
+	r.emitted.sweep()
 	r.buffersNotTriggered(decision)
 	written, consumers := 0, 0
 	for _, pod := range decision.Pods {

@@ -112,7 +112,7 @@ func configure(ctx context.Context, opts *options.Options) (*autoscaler, error) 
 	if err != nil {
 		return nil, err
 	}
-	if a.cluster, err = decide.NewCluster(ctx, decide.Config{Policy: opts.Policy, Profile: profile}); err != nil {
+	if a.cluster, err = decide.NewCluster(ctx, decide.Config{Policy: opts.Policy, Profile: profile, Stopwatch: time.Now}); err != nil {
 		return nil, fmt.Errorf("--scheduler-config-file: %w", err)
 	}
 	a.kinds = watch.Kinds(opts, profile.SpreadsByDefault)
@@ -179,16 +179,16 @@ func (a *autoscaler) checkPermissions(ctx context.Context) error {
 func (a *autoscaler) lead(ctx context.Context) error {
 	a.liveness.Awaiting("the lists of the cluster and of Azure")
 	// Each has a rate limit of its own, so that a burst of events cannot hold up a drain.
-	var clients [3]kubernetes.Interface
+	var clients [4]kubernetes.Interface
 	for i := range clients {
 		var err error
 		if clients[i], err = kubernetes.NewForConfig(a.rest); err != nil {
 			return err
 		}
 	}
-	acting, status, events := clients[0], clients[1], clients[2]
+	acting, softTaints, status, events := clients[0], clients[1], clients[2], clients[3]
 	config := loop.Config{
-		Options: a.opts, Cluster: a.cluster, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, Unlimited: a.source.Clients, Liveness: a.liveness, Snapshots: a.snapshots,
+		Options: a.opts, Cluster: a.cluster, Queue: cluster.NewQueue(), Cloud: a.provider, Client: acting, SoftTaints: softTaints, Unlimited: a.source.Clients, Liveness: a.liveness, Snapshots: a.snapshots,
 		Report: report.New(a.opts, metrics.New(a.registry, a.opts), report.NewRecorder(ctx, events), status),
 	}
 	config.Queue.Eager = len(a.opts.Policy.Pods.BypassedSchedulers) > 0

@@ -27,6 +27,9 @@ var upstreamReasons = map[string]int{
 
 const otherReason, lastReason = 12, 18
 
+// skippedPodsRequestor is the label value that upstream uses.
+const skippedPodsRequestor = "filter-out-pod-list-processor"
+
 func oneIf(condition bool) float64 { return lo.Ternary(condition, 1.0, 0) }
 
 // Observe sets the series that describe a plan.
@@ -46,10 +49,15 @@ func (m *Metrics) Observe(decision *plan.Plan) {
 	m.unneeded.WithLabelValues().Set(float64(len(decision.UnneededNodes)))
 	m.panics.WithLabelValues().Add(float64(len(decision.Panics)))
 
-	var unschedulable, unprocessed float64
+	for _, flag := range decision.TimeLimitsReached {
+		m.timeLimits.WithLabelValues(flag).Inc()
+	}
+	var unschedulable, unprocessed, skipped float64
 	for _, pod := range decision.Pods {
+		skipped += oneIf(pod.Reason != nil && pod.Reason.Code == why.TimeLimit)
 		unschedulable, unprocessed = unschedulable+oneIf(pod.Unschedulable), unprocessed+oneIf(pod.Unprocessed)
 	}
+	m.skippedPods.WithLabelValues(skippedPodsRequestor).Set(skipped)
 	m.pending.WithLabelValues("unschedulable").Set(unschedulable)
 	m.pending.WithLabelValues("scheduler_unprocessed").Set(unprocessed)
 	if m.options.Policy.Demand.Proactive {

@@ -23,11 +23,11 @@ type Metrics struct {
 	groupMin, groupMax, groupTarget, groupHealthy, groupBackoff   *prometheus.GaugeVec
 	groupPrice, groupCost, plannedCost, blockedCost, unpriced     *prometheus.GaugeVec
 	pricesFetched, replacementSaving, freeCores                   *prometheus.GaugeVec
-	templateDifferences, deviceMismatches                         *prometheus.GaugeVec
+	templateDifferences, deviceMismatches, skippedPods            *prometheus.GaugeVec
 
 	errors, evictions, unregisteredRemoved, skipped, panics, dryRun *prometheus.CounterVec
 	added, addedGPU, failed, failedGPU, failedNodes                 *prometheus.CounterVec
-	removed, removedGPU, replacements                               *prometheus.CounterVec
+	removed, removedGPU, replacements, timeLimits                   *prometheus.CounterVec
 
 	durations, removalLatency *prometheus.HistogramVec
 	quantiles                 *prometheus.SummaryVec
@@ -121,7 +121,8 @@ func New(registry prometheus.Registerer, opts *options.Options) *Metrics {
 		series.WithLabelValues("minimum").Set(float64(limit.Min))
 		series.WithLabelValues("maximum").Set(float64(limit.Max))
 	}
-	gauge("skipped_pods_count", "Pending pods that a decision has left out for lack of time. No decision leaves any out.", "requestor").WithLabelValues("filter-out-pod-list-processor")
+	m.skippedPods = gauge("skipped_pods_count", "Pending pods that the last decision has left to the next, for lack of time.", "requestor")
+	m.timeLimits = counter("time_limit_reached_total", "Decisions that were cut short, by the flag that set the limit.", "flag")
 	m.startAtZero()
 	return m
 }
@@ -154,6 +155,10 @@ func (m *Metrics) startAtZero() {
 		m.skipped.WithLabelValues(direction, "CpuResourceLimit")
 		m.skipped.WithLabelValues(direction, "MemoryResourceLimit")
 	}
+	for _, flag := range options.TimeLimitFlags {
+		m.timeLimits.WithLabelValues(flag)
+	}
+	m.skippedPods.WithLabelValues(skippedPodsRequestor)
 	m.evictions.WithLabelValues("succeeded")
 	m.evictions.WithLabelValues("failed")
 	m.added.WithLabelValues("", "", "")
