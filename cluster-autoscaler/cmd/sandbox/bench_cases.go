@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -13,10 +14,15 @@ type benchCase struct {
 	name   string
 	groups []armsim.ScaleSet
 	// running pods are dealt evenly over the nodes, and fill them.
-	running    int
-	runningCPU string
-	pending    []workload
-	wantNodes  int
+	running                       int
+	runningCPU                    string
+	pending                       []workload
+	wantNodes, wantDeleted, churn int
+	flags                         []string
+	// run is settle if it is nil.
+	run func(context.Context, benchRun) (note string, _ error)
+	// alsoUnstreamed has it run a second time, without streaming lists. onRequest leaves it out unless it is named.
+	alsoUnstreamed, onRequest bool
 	// idleFor, if set, is how long the autoscaler runs with nothing to do.
 	idleFor time.Duration
 }
@@ -62,7 +68,18 @@ func benchCases(scale float64) []benchCase {
 
 	idle := benchCase{
 		name: "idle", groups: apart.groups, running: 30 * nodes, runningCPU: "125m",
-		idleFor: time.Duration(max(15, scaled(130))) * time.Second,
+		idleFor: time.Duration(max(15, scaled(130))) * time.Second, flags: []string{"--scan-interval=10s"}, alsoUnstreamed: true,
 	}
-	return []benchCase{burst, apart, mixed, idle}
+	empty := benchCase{
+		name: "empty-nodes", groups: []armsim.ScaleSet{{Name: "main", Size: size, Capacity: scaled(300)}}, wantDeleted: scaled(300), run: awaitNoNodes,
+		flags: []string{"--scale-down-unneeded-time=3s", "--scale-down-delay-after-add=3s", "--node-delete-delay-after-taint=1s"},
+	}
+	churning := benchCase{
+		name: "churn", groups: idle.groups, running: idle.running, runningCPU: idle.runningCPU, churn: scaled(100_000), run: churn, flags: []string{"--profiling"}, onRequest: true,
+	}
+	limit := benchCase{name: "limit", running: 5 * idle.running, runningCPU: idle.runningCPU, wantNodes: 5, run: timePendingPods, flags: idle.flags, onRequest: true}
+	for i := range 10 {
+		limit.groups = append(limit.groups, armsim.ScaleSet{Name: fmt.Sprint("part", i), Size: size, Capacity: scaled(500)})
+	}
+	return []benchCase{burst, apart, mixed, idle, empty, churning, limit}
 }

@@ -43,7 +43,7 @@ func run(ctx context.Context, args []string) error {
 	}
 	flags := root.PersistentFlags()
 	mode := flags.String("mode", "", "for demo and up: with provider, AUTOSCALER reaches Azure through our serve-provider")
-	cases := flags.String("cases", "", "for bench: some of burst,anti-affinity,mixed,idle")
+	cases := flags.String("cases", "", "for bench: some of burst,anti-affinity,mixed,idle,empty-nodes,churn,limit")
 	scale := flags.Float64("scale", 1, "for bench: a smaller cluster, such as 0.1")
 	var cost costSetup
 	flags.IntVar(&cost.seeds, "seeds", 5, "for bench-cost: how many days to play")

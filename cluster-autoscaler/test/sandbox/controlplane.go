@@ -10,8 +10,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -58,6 +60,7 @@ func (s *Sandbox) startControlPlane(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.etcd = sync.OnceValues(func() (*clientv3.Client, error) { return s.connectToEtcd(etcdAddress) })
 	s.apiServerArgs = s.apiServerFlags(etcdAddress, apiAddress)
 	if err := s.StartAPIServer(ctx); err != nil || s.config.APIOnly {
 		return err

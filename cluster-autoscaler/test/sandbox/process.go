@@ -132,6 +132,17 @@ type Usage struct {
 	PeakMemory int64
 }
 
+// CPUTime returns what the running process has used so far, or 0 where the system does not tell.
+func (p *Process) CPUTime() time.Duration {
+	const userTicks, systemTicks, tick = 11, 12, 10 * time.Millisecond
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.command.Process.Pid))
+	_, afterName, _ := strings.Cut(string(stat), ") ")
+	fields := append(strings.Fields(afterName), make([]string, systemTicks+1)...)
+	user, _ := strconv.Atoi(fields[userTicks])
+	system, _ := strconv.Atoi(fields[systemTicks])
+	return time.Duration(user+system) * tick
+}
+
 // KillAndMeasure kills the process and returns what it consumed.
 func (p *Process) KillAndMeasure() Usage {
 	// The exit status also has a peak, but it counts the parent's memory before the exec.

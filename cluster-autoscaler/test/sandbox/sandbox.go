@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"log/slog"
 	"os"
 	"slices"
@@ -67,6 +68,7 @@ type Sandbox struct {
 	proxy         *armsim.Server
 	apiServer     *Process
 	apiServerArgs []string
+	etcd          func() (*clientv3.Client, error)
 	informers     informers.SharedInformerFactory
 	kubelets      *kubelets
 	logFile       *os.File
