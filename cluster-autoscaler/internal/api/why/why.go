@@ -12,7 +12,9 @@ type Reason struct {
 	// Code is stable and meant for programs.
 	Code    string `json:"code"`
 	Message string `json:"message"`
-	Fix     string `json:"fix,omitempty"`
+	// Detail has the facts behind Message, such as what the pod asks for and what a node has.
+	Detail string `json:"detail,omitempty"`
+	Fix    string `json:"fix,omitempty"`
 	// Until is when the reason lapses by itself, if it does.
 	Until time.Time `json:"until,omitzero"`
 	// Blocker names what keeps a node, if its operator can lift that. It is the same for all nodes that it keeps.
