@@ -48,15 +48,22 @@ func NotTriggerScaleUpMessage(pod *plan.PodOutcome) string {
 	if pod.Reason != nil {
 		return message + pod.Reason.String() + claims
 	}
-	var counts, details []string
+	var counts []string
 	for _, cause := range lo.PartitionBy(pod.Groups, func(r plan.GroupReason) string { return r.Message }) {
 		counts = append(counts, fmt.Sprintf("%d %s", len(cause), cause[0].Message))
 	}
-	for _, fix := range lo.PartitionBy(pod.Groups, func(r plan.GroupReason) string { return r.Fix }) {
-		groups := lo.Map(fix, func(r plan.GroupReason, _ int) string { return r.Group })
-		details = append(details, fmt.Sprintf("[%s: %s]", strings.Join(groups, ", "), fix[0].Fix))
+	message += strings.Join(counts, ", ") + claims + "; groups: " + byGroups(pod.Groups, func(r plan.GroupReason) string { return r.Fix })
+	if detailed := lo.Filter(pod.Groups, func(r plan.GroupReason, _ int) bool { return r.Detail != "" }); len(detailed) > 0 {
+		message += "; facts: " + byGroups(detailed, func(r plan.GroupReason) string { return r.Detail })
 	}
-	return message + strings.Join(counts, ", ") + claims + "; groups: " + strings.Join(details, " ")
+	return message
+}
+
+// byGroups gives each text once, after the node groups that it is about.
+func byGroups(reasons []plan.GroupReason, text func(plan.GroupReason) string) string {
+	return strings.Join(lo.Map(lo.PartitionBy(reasons, text), func(alike []plan.GroupReason, _ int) string {
+		return fmt.Sprintf("[%s: %s]", strings.Join(lo.Map(alike, func(r plan.GroupReason, _ int) string { return r.Group }), ", "), text(alike[0]))
+	}), " ")
 }
 
 // ScaleUpStarted reports the increases that are about to be sent.

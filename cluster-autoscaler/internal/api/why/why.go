@@ -46,6 +46,9 @@ func (r *Reason) WithUntil(t time.Time) *Reason {
 
 func (r *Reason) String() string {
 	text := r.Message
+	if r.Detail != "" {
+		text += " (" + r.Detail + ")"
+	}
 	if !r.Until.IsZero() {
 		text += " until " + r.Until.UTC().Format(time.RFC3339)
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -120,11 +121,13 @@ func LargestFirst(pods []*cluster.Pod) []*cluster.Pod {
 
 // noPlace names the obstacle on the node that comes closest to taking the pod.
 func (s *Simulator) noPlace(pod *fit.Pod, destinations *fit.NodeList) *why.Reason {
-	_, obstacle := s.snapshot.NearestMiss(pod, destinations)
-	if obstacle == nil || obstacle.ByResources() {
-		return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: none has room", pod.Source.Key()).WithFix("lower its requests")
+	nearest, obstacle := s.snapshot.NearestMiss(pod, destinations)
+	if obstacle == nil {
+		return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: none has room", pod.Source.Key()).WithFix("add a node that can take it")
 	}
-	return why.Because(why.NoPlaceForPod, "pod %s fits on no other node: %s", pod.Source.Key(), obstacle).WithFix("relax that constraint of the pod")
+	reason := why.Because(why.NoPlaceForPod, "pod %s fits on no other node: %s", pod.Source.Key(), obstacle)
+	reason.Detail = s.snapshot.Facts(pod, nearest)
+	return reason.WithFix("%s", lo.Ternary(obstacle.ByResources(), "lower its requests", "relax that constraint of the pod"))
 }
 
 // Destinations returns all nodes that can take evicted pods, best first.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -61,6 +62,9 @@ func (r *FilterStatus) firstFix() string {
 	}
 	return "change the pod or the group"
 }
+
+// IsPlugin reports whether a reason's code is the name of one of the scheduler's filters.
+func IsPlugin(code string) bool { return lo.HasKey(filters, code) }
 
 // ByResources reports whether the node has too little room.
 func (r *FilterStatus) ByResources() bool { return r.Plugin == names.NodeResourcesFit }

@@ -52,23 +52,24 @@ func (r *spreadRule) limit() int {
 	return limit
 }
 
-func (s *Snapshot) spreadRulesOf(pod *Pod) (rules []spreadRule) {
+func (s *Snapshot) spreadRulesOf(pod *Pod) []spreadRule {
 	if !s.scheduler.has(names.PodTopologySpread) {
 		return nil
 	}
+	return lo.Map(pod.Class.spread, func(constraint spreadConstraint, _ int) spreadRule { return s.spreadRuleOf(pod, constraint) })
+}
+
+func (s *Snapshot) spreadRuleOf(pod *Pod, constraint spreadConstraint) spreadRule {
 	namespace := pod.object.Namespace
-	for _, constraint := range pod.Class.spread {
-		// The plugin counts no pod for an empty selector.
-		selector := lo.Ternary(constraint.selector.Empty(), labels.Nothing(), constraint.selector)
-		key := countsKey{constraint.TopologyKey, namespace + " " + selector.String(), s.spreadDomainsOf(pod, constraint)}
-		rules = append(rules, spreadRule{
-			podCounts: s.countsOf(key, namespace, selector, func(g *selectorGroup) bool {
-				return !g.terminating && g.namespace == namespace && selector.Matches(g.labels)
-			}),
-			maxSkew: int(constraint.MaxSkew), minDomains: int(max(ptr.Deref(constraint.MinDomains, 1), 1)), selectsItself: constraint.selector.Matches(labels.Set(pod.object.Labels)),
-		})
+	// The plugin counts no pod for an empty selector.
+	selector := lo.Ternary(constraint.selector.Empty(), labels.Nothing(), constraint.selector)
+	key := countsKey{constraint.TopologyKey, namespace + " " + selector.String(), s.spreadDomainsOf(pod, constraint)}
+	return spreadRule{
+		podCounts: s.countsOf(key, namespace, selector, func(g *selectorGroup) bool {
+			return !g.terminating && g.namespace == namespace && selector.Matches(g.labels)
+		}),
+		maxSkew: int(constraint.MaxSkew), minDomains: int(max(ptr.Deref(constraint.MinDomains, 1), 1)), selectsItself: constraint.selector.Matches(labels.Set(pod.object.Labels)),
 	}
-	return rules
 }
 
 // spreadDomains are the domains of a spread constraint. Workloads that agree on which nodes are eligible share them.

@@ -19,15 +19,17 @@ type explainer struct {
 
 func (s *solver) explainUnplaced() {
 	e := explainer{s, map[*match][]plan.GroupReason{}, map[*nodeGroup]*why.Reason{}}
+	var unplaced []*equivalenceGroup
 	for _, eq := range s.equivalenceGroups {
 		switch {
 		case eq.next == len(eq.pods):
 		case s.outOfTime && slices.ContainsFunc(s.nodeGroups, func(g *nodeGroup) bool { return eq.suitsAnyZone(g) && s.headroom(g) > 0 }):
 			s.proposal.Deferred = append(s.proposal.Deferred, eq.pods[eq.next:]...)
 		default:
-			s.proposal.Unplaced = append(s.proposal.Unplaced, e.explainPods(eq))
+			unplaced, s.proposal.Unplaced = append(unplaced, eq), append(s.proposal.Unplaced, e.explainPods(eq))
 		}
 	}
+	s.addFacts(unplaced)
 }
 
 func (e explainer) explainPods(eq *equivalenceGroup) Unplaced {
