@@ -126,14 +126,20 @@ func (n *Node) AppendShortages(key []byte, pod *Pod) []byte {
 	return append(key, 0)
 }
 
-// CheckSelectors returns why the pod's node selector and affinity rule the node out, or "". CheckAlone reads a node's labels for
-// nothing else, unless the pod has claims.
-func (s *Snapshot) CheckSelectors(pod *Pod, node *Node) string {
+// SelectorCheck returns a function that tells nodes apart by whether, and why, the pod's node selector and affinity rule them
+// out. CheckAlone reads a node's labels for nothing else, unless the pod has claims.
+func (s *Snapshot) SelectorCheck(pod *Pod) func(*Node) string {
 	f := s.filtersFor(pod)
-	for _, filter := range f.active {
-		if f.rejected.fits() && filter.Name() == names.NodeAffinity {
-			return filter.Filter(s.scheduler.ctx, f.state, f.representative.object, node.info).Message()
-		}
+	filter, active := lo.Find(f.active, func(filter scopedFilter) bool { return filter.Name() == names.NodeAffinity })
+	if !active || !f.rejected.fits() {
+		return func(*Node) string { return "" }
 	}
-	return ""
+	selected := lo.Entries(pod.object.Spec.NodeSelector)
+	return func(node *Node) string {
+		// Most rejections are of this kind, and the plugin would allocate for each.
+		if slices.ContainsFunc(selected, func(label lo.Entry[string, string]) bool { return node.Object.Labels[label.Key] != label.Value }) {
+			return "nodeSelector"
+		}
+		return filter.Filter(s.scheduler.ctx, f.state, f.representative.object, node.info).Message()
+	}
 }

@@ -132,19 +132,19 @@ func (m *matcher) matchOf(pod *fit.Pod) *match {
 
 func (m *matcher) matchWithoutClaims(pod *fit.Pod) *match {
 	type check struct {
-		alike     int
 		selectors string
+		answer    int
 	}
-	checked, answers := map[check]int{}, make([]int, len(m.templates))
-	var key []byte
+	checked, answers, checkSelectors := make([][]check, len(m.distinct)), make([]int, len(m.templates)), m.snapshot.SelectorCheck(pod)
+	key := make([]byte, 0, len(m.templates))
 	for i, t := range m.templates {
-		this := check{t.alike, m.snapshot.CheckSelectors(pod, t.Node)}
-		answer, known := checked[this]
+		selectors := checkSelectors(t.Node)
+		this, known := lo.Find(checked[t.alike], func(c check) bool { return c.selectors == selectors })
 		if !known {
-			answer = m.positionOf(m.snapshot.CheckAlone(pod, t.Node))
-			checked[this] = answer
+			this = check{selectors, m.positionOf(m.snapshot.CheckAlone(pod, t.Node))}
+			checked[t.alike] = append(checked[t.alike], this)
 		}
-		answers[i], key = answer, binary.AppendUvarint(key, uint64(answer))
+		answers[i], key = this.answer, binary.AppendUvarint(key, uint64(this.answer))
 	}
 	if m.byAnswers[string(key)] == nil {
 		m.byAnswers[string(key)] = m.collect(&match{}, func(i int) *why.Reason { return m.reasons[answers[i]] })
