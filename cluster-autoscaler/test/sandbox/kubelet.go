@@ -211,7 +211,7 @@ func (k *kubelets) renewLease(ctx context.Context, l *kubelet) error {
 	return err
 }
 
-// WithBetaLabels, as Config.BeforeRegister, adds the deprecated twins of the cloud's labels. The autoscaler waits a minute for
+// WithBetaLabels is a Config.BeforeRegister that adds the deprecated twins of the cloud's labels. The autoscaler waits a minute for
 // a first node that lacks them.
 func WithBetaLabels(_ armsim.Machine, node *corev1.Node) bool {
 	node.Labels[corev1.LabelInstanceType] = node.Labels[corev1.LabelInstanceTypeStable]
