@@ -36,7 +36,7 @@ func (p *page) capacityBuffers() {
 		}
 		for _, pods := range lo.PartitionBy(buffer.Placeholders, summary) {
 			p.line("  %s/%s: %d %s", buffer.Namespace, buffer.Name, len(pods), summary(pods[0]))
-			p.table("    ", p.podReasons(pods[0]))
+			p.table("    ", p.podReasons(pods[0], maxRows))
 		}
 	}
 }

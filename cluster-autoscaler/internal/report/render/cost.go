@@ -22,7 +22,8 @@ func Money(amount cloud.Money, currency string) string {
 	return inCurrency("%.3f", amount.Units(), currency)
 }
 
-func monthly(perHour cloud.Money, currency string) string {
+// Monthly gives what an amount for an hour comes to in a month.
+func Monthly(perHour cloud.Money, currency string) string {
 	return inCurrency("%.0f", perHour.Units()*plan.HoursPerMonth, currency)
 }
 
@@ -54,7 +55,7 @@ func (p *page) replacements() {
 		if r.Phase != checkpoint.Planned {
 			when = lo.Ternary(r.Phase == checkpoint.Draining, "now: draining", "now: scaling up")
 		}
-		rows = append(rows, []string{strings.Join(r.Remove, ", "), Added(r.Add), monthly(r.SavesPerHour, lo.FromPtr(p.plan.Cost).Currency), when})
+		rows = append(rows, []string{strings.Join(r.Remove, ", "), Added(r.Add), Monthly(r.SavesPerHour, lo.FromPtr(p.plan.Cost).Currency), when})
 		fixes = append(fixes, lo.FromPtr(r.WaitsFor).Fix)
 	}
 	p.table("  ", rows)
@@ -73,8 +74,8 @@ func (p *page) cost() {
 	p.heading("Cost of the VMs")
 	p.table("  ", [][]string{
 		{"", "AN HOUR", "A MONTH"},
-		{"Now", Money(cost.Before, cost.Currency), monthly(cost.Before, cost.Currency)},
-		{"After this plan", Money(cost.After, cost.Currency), monthly(cost.After, cost.Currency)},
+		{"Now", Money(cost.Before, cost.Currency), Monthly(cost.Before, cost.Currency)},
+		{"After this plan", Money(cost.After, cost.Currency), Monthly(cost.After, cost.Currency)},
 	})
 	if len(cost.Unpriced) > 0 {
 		p.line("  These groups have no price, and are left out: %s", strings.Join(cost.Unpriced, ", "))
@@ -87,7 +88,7 @@ func (p *page) cost() {
 	}
 	for _, blocker := range cost.Blockers {
 		nodes := fmt.Sprint(len(blocker.Nodes), lo.Ternary(len(blocker.Nodes) == 1, " node", " nodes"))
-		p.line("  %s keeps %s: %s a month", lo.Capitalize(blocker.Name[:1])+blocker.Name[1:], nodes, monthly(blocker.PerHour, cost.Currency))
+		p.line("  %s keeps %s: %s a month", lo.Capitalize(blocker.Name[:1])+blocker.Name[1:], nodes, Monthly(blocker.PerHour, cost.Currency))
 		p.line("    > %s", blocker.Fix)
 	}
 }

@@ -29,7 +29,7 @@ func Pod(decision *plan.Plan, pod *plan.PodOutcome) string {
 	default:
 		p.line("Pod %s does not ask for a node.", key)
 	}
-	p.table("  ", p.podReasons(pod))
+	p.table("  ", p.podReasons(pod, len(pod.Groups)))
 	if len(pod.Claims) > 0 {
 		p.line("  Its claims: %s", strings.Join(pod.Claims, ", "))
 	}
@@ -44,7 +44,7 @@ func Node(decision *plan.Plan, node *plan.NodeOutcome) string {
 	switch {
 	case replaced:
 		p.line("Node %s is to be replaced, which saves %s a month: %s with %s.", node.Name,
-			monthly(replacement.SavesPerHour, lo.FromPtr(decision.Cost).Currency), strings.Join(replacement.Remove, ", "), Added(replacement.Add))
+			Monthly(replacement.SavesPerHour, lo.FromPtr(decision.Cost).Currency), strings.Join(replacement.Remove, ", "), Added(replacement.Add))
 		reason = lo.Ternary(replacement.Phase == checkpoint.Planned, replacement.WaitsFor, reason)
 	case node.Reason == nil:
 		p.line("Node %s is unneeded, and its removal starts now.", node.Name)

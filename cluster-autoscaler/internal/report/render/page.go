@@ -8,7 +8,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
@@ -20,16 +19,6 @@ import (
 type page struct {
 	bytes.Buffer
 	plan *plan.Plan
-}
-
-// Printable keeps names and messages from moving the cursor or breaking a table.
-func Printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
 }
 
 func (p *page) line(format string, args ...any) {
@@ -64,9 +53,17 @@ func (p *page) remaining(until time.Time) string {
 
 func (p *page) message(reason *why.Reason) string {
 	if reason.Until.IsZero() {
+		return Facts(reason)
+	}
+	return Facts(reason) + " (" + p.remaining(reason.Until) + " more)"
+}
+
+// Facts is a reason's message, followed by its detail.
+func Facts(reason *why.Reason) string {
+	if reason.Detail == "" {
 		return reason.Message
 	}
-	return reason.Message + " (" + p.remaining(reason.Until) + " more)"
+	return reason.Message + ": " + reason.Detail
 }
 
 // reasonRows gives a reason two rows, so that what to change stands under what is wrong.

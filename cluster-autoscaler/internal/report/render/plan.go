@@ -42,13 +42,14 @@ func (p *page) scaleUps() {
 		}
 		p.table("  ", rows)
 	}
-	var blocked [][]string
-	for _, group := range p.plan.NodeGroups {
-		if group.Blocked != nil {
-			blocked = append(blocked, p.reasonRows(group.Blocked, group.ID)...)
-		}
-	}
-	p.section("Groups that cannot grow", blocked)
+	p.blockedGroups()
+}
+
+func (p *page) blockedGroups() {
+	blocked := lo.FilterMap(p.plan.NodeGroups, func(group plan.NodeGroupStatus, _ int) (plan.GroupReason, bool) {
+		return plan.GroupReason{Group: group.ID, Reason: group.Blocked}, group.Blocked != nil
+	})
+	p.section("Groups that cannot grow", p.groupRows(blocked, len(blocked)))
 }
 
 func (p *page) when(reason *why.Reason) string {
@@ -56,9 +57,9 @@ func (p *page) when(reason *why.Reason) string {
 	case reason == nil:
 		return "now"
 	case reason.Until.IsZero():
-		return "later: " + reason.Message
+		return "later: " + Facts(reason)
 	default:
-		return "in " + p.remaining(reason.Until) + ": " + reason.Message
+		return "in " + p.remaining(reason.Until) + ": " + Facts(reason)
 	}
 }
 
@@ -91,61 +92,9 @@ func (p *page) fixes(fixes []string) {
 	}
 }
 
-// summary gives a pod's outcome in words that its replicas share.
-func summary(pod *plan.PodOutcome) string {
-	switch pod.Status {
-	case plan.TriggersScaleUp:
-		return "on new nodes of " + pod.Group
-	case plan.FitsUpcoming:
-		return "on nodes of " + pod.Group + " that are starting"
-	case plan.FitsExisting:
-		return "on nodes that exist"
-	case plan.NotTriggerScaleUp:
-		return "with no group that can help"
-	}
-	return "not asking for a node"
-}
-
-func (p *page) podReasons(pod *plan.PodOutcome) (rows [][]string) {
-	if pod.Reason != nil {
-		rows = p.reasonRows(pod.Reason)
-	}
-	if pod.Status != plan.NotTriggerScaleUp || pod.Reason != nil {
-		return rows
-	}
-	// Groups that would hold the pod come first: they are what to change.
-	for _, group := range slices.Concat(lo.FilterReject(pod.Groups, func(r plan.GroupReason, _ int) bool { return r.Suits })) {
-		rows = append(rows, p.reasonRows(group.Reason, group.Group)...)
-	}
-	return rows
-}
-
-func (p *page) pendingPods() {
-	type key struct {
-		workload, summary, reason string
-		groups                    *plan.GroupReason
-	}
-	if len(p.plan.Pods) > 0 {
-		p.heading("Pending pods")
-	}
-	for _, pods := range lo.PartitionBy(p.plan.Pods, func(pod *plan.PodOutcome) key {
-		k := key{workload: pod.Workload, summary: summary(pod), reason: lo.FromPtr(pod.Reason).Message}
-		if len(pod.Groups) > 0 {
-			k.groups = &pod.Groups[0]
-		}
-		return k
-	}) {
-		p.line("  %s: %d %s", pods[0].Workload, len(pods), summary(pods[0]))
-		p.table("    ", p.podReasons(pods[0]))
-	}
-	if injected := p.plan.InjectedPods; injected != (plan.InjectedPods{}) {
-		p.line("  Yet to be created: %d ask for nodes, and %d are beyond --pod-injection-limit", injected.Kept, injected.Skipped)
-	}
-}
-
-// keeping prefers what consolidation has found to a utilization, which keeps no node from it.
-func keeping(node *plan.NodeOutcome) *why.Reason {
-	if node.NotReplaced != nil && (node.Reason.Code == why.UtilizationTooHigh || node.Reason.Code == why.NoPlaceForPod) {
+// Keeping is what keeps a node. It prefers what consolidation has found to a utilization, which keeps no node from it.
+func Keeping(node *plan.NodeOutcome) *why.Reason {
+	if node.NotReplaced != nil && node.Reason != nil && (node.Reason.Code == why.UtilizationTooHigh || node.Reason.Code == why.NoPlaceForPod) {
 		return node.NotReplaced
 	}
 	return node.Reason
@@ -161,14 +110,14 @@ func (p *page) unremovableNodes() {
 	}
 	p.heading("Nodes that stay")
 	rows := [][]string{{"NODE", "GROUP", "USED", "WHY"}}
-	for _, sameReason := range lo.PartitionBy(nodes, func(node *plan.NodeOutcome) why.Reason { return *keeping(node) }) {
-		reason := keeping(sameReason[0])
+	for _, sameReason := range lo.PartitionBy(nodes, func(node *plan.NodeOutcome) cause { return causeOf(Keeping(node)) }) {
+		reason := Keeping(sameReason[0])
 		for _, node := range sameReason[:min(len(sameReason), maxListed)] {
 			used := percent(node.Utilization)
 			if node.Group == "" || reason.Code == why.BeingRemoved {
 				used = "-"
 			}
-			rows = append(rows, []string{node.Name, cmp.Or(node.Group, "-"), used, p.message(reason)})
+			rows = append(rows, []string{node.Name, cmp.Or(node.Group, "-"), used, p.message(Keeping(node))})
 		}
 		if more := len(sameReason) - maxListed; more > 0 {
 			rows = append(rows, []string{fmt.Sprintf("(%d more)", more), "", "", "the same; -o json lists them all"})
