@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -22,6 +23,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/command/serveprovider"
 	"tideline.internal/cluster-autoscaler/internal/command/skus"
 	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/report/render"
 	"tideline.internal/cluster-autoscaler/internal/version"
 )
 
@@ -35,7 +37,9 @@ Usage:
   cluster-autoscaler check [flags]              try these flags, permissions and node groups
   cluster-autoscaler skus                       list Azure's VM sizes
   cluster-autoscaler serve-provider [flags]     serve Azure to an upstream autoscaler
-  cluster-autoscaler version
+  cluster-autoscaler version                    or --version
+
+To ask the autoscaler that runs in a cluster, use the plugin: kubectl tideline --help
 
 `
 
@@ -70,6 +74,10 @@ func execute(ctx context.Context, args []string) int {
 			command("version", printVersion),
 		)
 	}
+	if failure == exitAutoscaler && slices.Contains(args, "--version") {
+		root = command("cluster-autoscaler", printVersion)
+	}
+	root.SetErr(render.Safe(os.Stderr))
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.SetHelpFunc(func(*cobra.Command, []string) {
 		fmt.Print(usage)
@@ -89,7 +97,9 @@ func execute(ctx context.Context, args []string) int {
 func command(name string, run func(ctx context.Context, args []string, stdout, stderr io.Writer) error) *cobra.Command {
 	return &cobra.Command{
 		Use: name, Args: cobra.ArbitraryArgs, DisableFlagParsing: true, SilenceUsage: true,
-		RunE: func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), args, os.Stdout, os.Stderr) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return run(cmd.Context(), args, render.Safe(os.Stdout), render.Safe(os.Stderr))
+		},
 	}
 }
 
