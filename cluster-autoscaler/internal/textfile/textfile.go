@@ -12,15 +12,28 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Read returns a file as UTF-8. A file of more than limit bytes is refused. Errors name the file.
-func Read(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
 
-	tooLarge := fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
+// Name is what messages call the file.
+func Name(path string) string {
+	if path == Stdin {
+		return "standard input"
+	}
+	return path
+}
+
+// Read returns a file as UTF-8. A file of more than limit bytes is refused. Errors name the file.
+func Read(path string, limit int64) (_ []byte, err error) {
+	file := os.Stdin
+	if path != Stdin {
+		if file, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+	}
+
+	tooLarge := fmt.Errorf("%s is larger than the limit of %d MiB", Name(path), limit>>20)
 	var text bytes.Buffer
 	if info, err := file.Stat(); err == nil {
 		if info.Size() > limit {

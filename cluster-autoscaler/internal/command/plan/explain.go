@@ -53,10 +53,15 @@ func (s *session) explainPod(decision *plan.Plan, name string) (any, string, err
 	case source == nil || i < 0 && source.Spec.NodeName == "":
 		return nil, "", fmt.Errorf("pod %s does not exist, has finished or is being deleted", key)
 	case i < 0:
-		pod := &plan.PodOutcome{Namespace: key.Namespace, Name: key.Name, Workload: source.Workload(), Status: plan.Scheduled, Node: source.Spec.NodeName}
+		pod := Scheduled(source)
 		return pod, render.Pod(decision, pod), nil
 	}
 	return decision.Pods[i], render.Pod(decision, decision.Pods[i]), nil
+}
+
+// Scheduled is the outcome of a pod that has a node, which a plan does not list.
+func Scheduled(pod *cluster.Pod) *plan.PodOutcome {
+	return &plan.PodOutcome{Namespace: pod.Namespace, Name: pod.Name, Workload: pod.Workload(), Status: plan.Scheduled, Node: pod.Spec.NodeName}
 }
 
 func (s *session) explainNode(decision *plan.Plan, name string) (any, string, error) {

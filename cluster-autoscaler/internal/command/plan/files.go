@@ -4,14 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/samber/lo"
@@ -23,7 +18,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/textfile"
 )
 
-const dumpCommand = "kubectl get -A -o json nodes,pods,namespaces,pdb,ds,rs,sts,rc,jobs,pvc,pv,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments,resourceslices,resourceclaims,deviceclasses > cluster.json"
+const dumpCommand = "kubectl get -A -o json nodes,pods,namespaces,pdb,ds,deploy,rs,sts,rc,jobs,hpa,priorityclasses,pvc,pv,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments,resourceslices,resourceclaims,deviceclasses > cluster.json"
 
 func (s *session) readFiles(ctx context.Context) error {
 	switch {
@@ -40,15 +35,15 @@ func (s *session) readFiles(ctx context.Context) error {
 	if err := s.readAzureFiles(); err != nil {
 		return err
 	}
-	err := s.readManifests("--cluster", s.clusterFiles, func(object metav1.Object, skipped manifest.Skipped) error {
+	concerns := s.change.Concerns()
+	err := s.readClusterFiles(func(object metav1.Object) {
+		if concerns(object) {
+			s.change.Existing = append(s.change.Existing, object)
+		}
 		switch o := object.(type) {
-		case *appsv1.Deployment:
-			skipped["Deployment"]++
-		case *resourcev1.ResourceClaimTemplate:
-			s.claimTemplates[cluster.KeyOf(o)] = o
 		case *corev1.ConfigMap:
 			if o.Namespace != s.opts.Kube.Namespace {
-				return nil
+				return
 			} else if o.Name == s.opts.Report.StatusName {
 				s.loadCheckpoint(o)
 			}
@@ -59,7 +54,6 @@ func (s *session) readFiles(ctx context.Context) error {
 			}
 		}
 		s.queue.Put(object)
-		return nil
 	})
 	if err != nil {
 		return err
@@ -80,7 +74,7 @@ func (s *session) readAzureFiles() error {
 		if err != nil {
 			return fmt.Errorf("--azure: %w", err)
 		}
-		documents = append(documents, offline.Document{Name: name, Data: text})
+		documents = append(documents, offline.Document{Name: textfile.Name(name), Data: text})
 	}
 	groups, warnings, err := azure.FromDocuments(s.opts.Cloud, documents)
 	for _, warning := range warnings {
@@ -90,37 +84,32 @@ func (s *session) readAzureFiles() error {
 	return err
 }
 
-func (s *session) readManifests(flag string, files []string, each func(metav1.Object, manifest.Skipped) error) error {
-	for _, name := range files {
+func (s *session) readClusterFiles(each func(metav1.Object)) error {
+	for _, name := range s.clusterFiles {
 		skipped := manifest.Skipped{}
-		if err := manifest.Read(name, skipped, func(object metav1.Object) error { return each(object, skipped) }); err != nil {
-			return fmt.Errorf("%s: %w", flag, err)
+		err := manifest.Read(name, skipped, func(object metav1.Object) error {
+			each(object)
+			return nil
+		})
+		if err != nil {
+			return fmt.Errorf("--cluster: %w", err)
 		}
-		counts := lo.Map(slices.Sorted(maps.Keys(skipped)), func(kind string, _ int) string { return fmt.Sprintf("%d %s", skipped[kind], kind) })
-		if len(counts) > 0 {
-			s.warn("%s: skipped %s, which no decision reads", name, strings.Join(counts, ", "))
+		if note := skipped.Note(name); note != "" {
+			s.warn("%s", note)
 		}
 	}
 	return nil
 }
 
-// add applies the manifests of --add. Storage classes and claim templates go first, since claims are made from them.
-func (s *session) add() error {
-	whatIf := &manifest.WhatIf{View: s.cluster.View, Put: s.queue.Put, Warn: s.warn, ClaimTemplates: s.claimTemplates}
-	for _, classes := range []bool{true, false} {
-		err := s.readManifests("--add", s.addFiles, func(object metav1.Object, _ manifest.Skipped) error {
-			if template, ok := object.(*resourcev1.ResourceClaimTemplate); ok {
-				s.claimTemplates[cluster.KeyOf(template)] = template
-			}
-			if _, isClass := object.(*storagev1.StorageClass); isClass != classes {
-				return nil
-			}
-			return whatIf.Apply(object)
-		})
-		if err != nil {
-			return err
+// findFiles replaces the directories by their files.
+func (s *session) findFiles() (err error) {
+	if lo.Count(slices.Concat(s.clusterFiles, s.azureFiles, s.addFiles, []string{s.snapshotFile}), textfile.Stdin) > 1 {
+		return errors.New("standard input can be read only once; give - to one flag")
+	}
+	for _, given := range []lo.Entry[string, *[]string]{{Key: "--cluster", Value: &s.clusterFiles}, {Key: "--azure", Value: &s.azureFiles}, {Key: "--add", Value: &s.addFiles}} {
+		if *given.Value, err = textfile.Expand(*given.Value, true); err != nil {
+			return fmt.Errorf("%s: %w", given.Key, err)
 		}
-		s.cluster.Apply(s.queue.Take())
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/samber/lo"
 	"github.com/spf13/pflag"
-	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
@@ -22,6 +22,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/decide/expander"
 	"tideline.internal/cluster-autoscaler/internal/integration/grpcexpander"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/observe/manifest"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/internal/report/render"
 )
@@ -33,6 +34,7 @@ const usage = `Usage:
 
 Makes one decision and changes nothing. It takes the autoscaler's own flags (see
 cluster-autoscaler --help), and reads the live cluster and Azure unless it is given files.
+A file can also be a pipe, a directory, or - for standard input.
 
 `
 
@@ -41,15 +43,16 @@ type session struct {
 	opts                               *options.Options
 	clusterFiles, azureFiles, addFiles []string
 	snapshotFile, output               string
-	stderr                             io.Writer
-	warned                             map[string]bool
+	// note is given each warning once.
+	note   func(message string)
+	warned map[string]bool
 
-	claimTemplates map[cluster.Key]*resourcev1.ResourceClaimTemplate
-	queue          *cluster.Queue
-	cluster        *decide.Cluster
-	checkpoint     *checkpoint.Checkpoint
-	input          decide.Input
-	now            time.Time
+	change     *manifest.Change
+	queue      *cluster.Queue
+	cluster    *decide.Cluster
+	checkpoint *checkpoint.Checkpoint
+	input      decide.Input
+	now        time.Time
 }
 
 func (s *session) addFlags(flags *pflag.FlagSet) {
@@ -62,8 +65,8 @@ func (s *session) addFlags(flags *pflag.FlagSet) {
 
 // start reads the command line. It returns no session after printing help.
 func start(args []string, stdout, stderr io.Writer) (*session, []string, error) {
-	s := &session{stderr: stderr, warned: map[string]bool{}, queue: cluster.NewQueue(), checkpoint: &checkpoint.Checkpoint{}}
-	s.claimTemplates = map[cluster.Key]*resourcev1.ResourceClaimTemplate{}
+	s := &session{warned: map[string]bool{}, queue: cluster.NewQueue(), checkpoint: &checkpoint.Checkpoint{}}
+	s.note = func(message string) { _, _ = fmt.Fprintln(stderr, "Note:", render.Printable(message)) }
 	opts, words, err := options.Parse(args, s.addFlags)
 	if errors.Is(err, pflag.ErrHelp) {
 		own := pflag.NewFlagSet("plan", pflag.ContinueOnError)
@@ -82,7 +85,7 @@ func start(args []string, stdout, stderr io.Writer) (*session, []string, error) 
 func (s *session) warn(format string, args ...any) {
 	if message := fmt.Sprintf(format, args...); !s.warned[message] {
 		s.warned[message] = true
-		_, _ = fmt.Fprintln(s.stderr, "Note:", render.Printable(message))
+		s.note(message)
 	}
 }
 
@@ -98,7 +101,13 @@ func (s *session) decide(ctx context.Context) (*plan.Plan, error) {
 		defer client.Close()
 		s.queue.KeepWhole, ask = true, client.Asker(ctx)
 	}
-	var err error
+	err := s.findFiles()
+	if err != nil {
+		return nil, err
+	}
+	if s.change, err = manifest.ReadChange(s.addFiles, metav1.NamespaceDefault, s.warn); err != nil {
+		return nil, fmt.Errorf("--add: %w", err)
+	}
 	switch fromFiles := len(s.clusterFiles)+len(s.azureFiles) > 0; {
 	case s.snapshotFile != "" && (fromFiles || len(s.opts.Cloud.Nodes)+len(s.opts.Cloud.AutoDiscovery) > 0):
 		err = errors.New("--snapshot holds the cluster and the groups; leave out --cluster, --azure, --nodes and --node-group-auto-discovery")
@@ -109,10 +118,16 @@ func (s *session) decide(ctx context.Context) (*plan.Plan, error) {
 	default:
 		err = s.readLive(ctx)
 	}
-	if err == nil {
-		err = s.add()
-	}
 	if err != nil {
+		return nil, err
+	}
+	return s.decideChanged(ask, manifest.MaxReplicas)
+}
+
+// decideChanged applies the manifests to the cluster that has been read, and decides.
+func (s *session) decideChanged(ask decide.AskExpander, maxPods int) (*plan.Plan, error) {
+	flush := func() { s.cluster.Apply(s.queue.Take()) }
+	if err := s.change.ApplyTo(manifest.Cluster{View: s.cluster.View, Queue: s.queue, Flush: flush, Warn: s.warn, MaxPods: maxPods}); err != nil {
 		return nil, err
 	}
 	s.warnOfIgnoredObjects()

@@ -81,6 +81,8 @@ func (s *session) readLive(ctx context.Context) error {
 		s.warn("you lack permission to %s, so %s", permission, permission.Without)
 	}
 
+	s.change.FetchExisting(ctx, source.Dynamic, s.warn)
+
 	provider, err := azure.New(settings, azure.Deps{})
 	if err != nil {
 		return err
@@ -131,7 +133,7 @@ func (s *session) readSnapshot(ctx context.Context) error {
 		if offset >= 0 {
 			err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:max(min(offset, int64(len(text)))-1, 0)], []byte("\n")), err)
 		}
-		return fmt.Errorf("--snapshot: %s: %w", s.snapshotFile, err)
+		return fmt.Errorf("--snapshot: %s: %w", textfile.Name(s.snapshotFile), err)
 	}
 	profile, err := fit.ParseProfile(snapshot.SchedulerConfig)
 	if s.opts.Loop.SchedulerConfigFile != "" {
@@ -141,6 +143,10 @@ func (s *session) readSnapshot(ctx context.Context) error {
 		return err
 	}
 	override(reflect.ValueOf(&snapshot.Policy).Elem(), reflect.ValueOf(s.opts.Policy), reflect.ValueOf(options.Defaults().Policy))
+	return s.replay(ctx, snapshot, profile)
+}
+
+func (s *session) replay(ctx context.Context, snapshot *debugsnapshot.Snapshot, profile *fit.Profile) (err error) {
 	if s.cluster, err = decide.NewCluster(ctx, decide.Config{Policy: snapshot.Policy, Profile: profile}); err != nil {
 		return err
 	}

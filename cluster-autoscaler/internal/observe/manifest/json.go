@@ -59,7 +59,7 @@ func (d document) readValue(data []byte, list typeMeta, depth int) (err error) {
 			}
 		}
 	} else {
-		err = d.each(data, value.typeMeta)
+		err = d.decode(data, value.typeMeta)
 	}
 	if err != nil {
 		return fmt.Errorf("line %d: %w", d.lineAt(bytes.Index(d.text, data)), err)

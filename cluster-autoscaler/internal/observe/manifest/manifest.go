@@ -4,15 +4,24 @@ package manifest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 
@@ -26,31 +35,55 @@ const Limit = 8 << 30
 // Skipped counts the objects that play no part in a decision, by kind.
 type Skipped map[string]int
 
+// Note words the counts. It is empty if nothing was skipped.
+func (s Skipped) Note(path string) string {
+	if len(s) == 0 {
+		return ""
+	}
+	counts := lo.Map(slices.Sorted(maps.Keys(s)), func(kind string, _ int) string { return fmt.Sprintf("%d %s", s[kind], kind) })
+	return fmt.Sprintf("%s: skipped %s, which no decision reads", textfile.Name(path), strings.Join(counts, ", "))
+}
+
 // Read calls each for the objects of a file: YAML or JSON, single objects or Lists, in any number
 // of documents. Its errors name the file and the line.
 func Read(path string, skipped Skipped, each func(metav1.Object) error) error {
-	text, err := textfile.Read(path, Limit)
-	if err != nil {
-		return err
-	}
-	if err := Parse(text, skipped, each); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
+	return decoder{skipped: skipped, each: each}.read(path)
 }
 
 // Parse is Read for a file's text.
 func Parse(text []byte, skipped Skipped, each func(metav1.Object) error) error {
-	return document{text, 1, func(data []byte, meta typeMeta) error { return decode(data, meta, skipped, each) }}.split()
+	return decoder{skipped: skipped, each: each}.parse(text)
 }
 
-func decode(data []byte, meta typeMeta, skipped Skipped, each func(metav1.Object) error) error {
+type decoder struct {
+	// strict is for what people write. What a server wrote may have keys that are newer than this build.
+	strict bool
+	// namespace, if set, takes the place of the default one.
+	namespace string
+	skipped   Skipped
+	each      func(metav1.Object) error
+}
+
+func (d decoder) read(path string) error {
+	text, err := textfile.Read(path, Limit)
+	if err != nil {
+		return err
+	}
+	if err := d.parse(text); err != nil {
+		return fmt.Errorf("%s: %w", textfile.Name(path), err)
+	}
+	return nil
+}
+
+func (d decoder) parse(text []byte) error { return document{text, 1, d}.split() }
+
+func (d decoder) decode(data []byte, meta typeMeta) error {
 	if meta.Kind == "" {
 		return errors.New("the object has no kind; expected what `kubectl get -o yaml` or `-o json` writes")
 	}
 	object, namespaced := newObject(meta)
 	if object == nil {
-		skipped[meta.Kind]++
+		d.skipped[meta.Kind]++
 		return nil
 	}
 	if err := json.Unmarshal(data, object); err != nil {
@@ -58,6 +91,11 @@ func decode(data []byte, meta typeMeta, skipped Skipped, each func(metav1.Object
 			return fmt.Errorf("%s %s: %s must be of type %s, and is a %s", meta.Kind, object.GetName(), mismatch.Field, mismatch.Type, mismatch.Value)
 		}
 		return fmt.Errorf("%s %s: %w", meta.Kind, object.GetName(), err)
+	}
+	if d.strict {
+		if key := unknownKey(data, meta); key != "" {
+			return fmt.Errorf("%s %s: unknown key %s; correct it or leave it out", meta.Kind, object.GetName(), key)
+		}
 	}
 	if object.GetName() == "" {
 		if object.SetName(strings.TrimSuffix(object.GetGenerateName(), "-")); object.GetName() == "" {
@@ -67,9 +105,9 @@ func decode(data []byte, meta typeMeta, skipped Skipped, each func(metav1.Object
 	if !namespaced {
 		object.SetNamespace("")
 	} else if object.GetNamespace() == "" {
-		object.SetNamespace(metav1.NamespaceDefault)
+		object.SetNamespace(cmp.Or(d.namespace, metav1.NamespaceDefault))
 	}
-	return each(object)
+	return d.each(object)
 }
 
 func newObject(meta typeMeta) (object metav1.Object, namespaced bool) {
@@ -78,10 +116,19 @@ func newObject(meta typeMeta) (object metav1.Object, namespaced bool) {
 		// Other API groups have kinds of the same names.
 		return strings.EqualFold(meta.Kind, kind) && (!grouped || strings.EqualFold(written, group))
 	}
-	if is(appsv1.GroupName, "Deployment") {
+	// A view holds none of these, but they decide what a manifest turns into.
+	switch {
+	case is(appsv1.GroupName, "Deployment"):
 		return &appsv1.Deployment{}, true
-	}
-	if is(resourcev1.GroupName, "ResourceClaimTemplate") {
+	case is(batchv1.GroupName, "CronJob"):
+		return &batchv1.CronJob{}, true
+	case is(autoscalingv1.GroupName, "HorizontalPodAutoscaler") && strings.EqualFold(path.Base(meta.APIVersion), "v1"):
+		return &autoscalingv1.HorizontalPodAutoscaler{}, true
+	case is(autoscalingv2.GroupName, "HorizontalPodAutoscaler"):
+		return &autoscalingv2.HorizontalPodAutoscaler{}, true
+	case is(schedulingv1.GroupName, "PriorityClass"):
+		return &schedulingv1.PriorityClass{}, false
+	case is(resourcev1.GroupName, "ResourceClaimTemplate"):
 		return &resourcev1.ResourceClaimTemplate{}, true
 	}
 	for _, kind := range cluster.Kinds {
@@ -96,8 +143,7 @@ func newObject(meta typeMeta) (object metav1.Object, namespaced bool) {
 type document struct {
 	text []byte
 	line int
-	// each takes one object as JSON.
-	each func(data []byte, meta typeMeta) error
+	decoder
 }
 
 // jsonStart tells JSON from YAML's flow style, whose keys are not quoted.

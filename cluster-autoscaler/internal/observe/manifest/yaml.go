@@ -40,7 +40,10 @@ func (d document) readYAML() error {
 		if string(data) == "null" {
 			continue
 		}
-		converted := document{data, part.lineAt(len(leadingComments.Find(part.text))), d.each}
+		if err := part.checkSeparators(); err != nil {
+			return err
+		}
+		converted := document{data, part.lineAt(len(leadingComments.Find(part.text))), d.decoder}
 		if err := converted.readValue(data, list, 0); err != nil {
 			return err
 		}
