@@ -90,14 +90,17 @@ func TestAPreemptedDeleteCanLoseAnotherVM(t *testing.T) {
 	assert.Equal(t, "0", b.Lost()[0].Name)
 }
 
-func TestAPoolPutDropsWhatItOmits(t *testing.T) {
+func TestAPoolPutDropsTheSizesThatItOmitsAndKeepsTheLabels(t *testing.T) {
 	b := newBench(t, armsim.Options{Timing: armsim.Timing{Operation: time.Minute}})
-	b.AddPool(armsim.Pool{Name: "p", Labels: map[string]string{"a": "b"}, Sizes: []armsim.PoolSize{{Size: size}, {Size: "Standard_D4s_v3", Count: 2}}})
+	b.AddPool(armsim.Pool{Name: "p", Labels: map[string]string{"a": "b"}, Taints: []string{"c=d:NoSchedule"}, Sizes: []armsim.PoolSize{{Size: size}, {Size: "Standard_D4s_v3", Count: 2}}})
 	const body = `{"properties": {"virtualMachinesProfile": {"scale": {"manual": [{"size": "Standard_D2s_v3", "count": 1}]}}}}`
 	status, _ := b.send("PUT", pool, body)
 	assert.Equal(t, 200, status)
 	assert.Len(t, b.Lost(), 2)
-	assert.NotContains(t, b.PoolSettings("p"), "nodeLabels")
+	assert.Equal(t, map[string]any{"a": "b"}, b.PoolSettings("p")["nodeLabels"])
+	assert.Equal(t, []any{"c=d:NoSchedule"}, b.PoolSettings("p")["nodeTaints"])
+	assert.Equal(t, "VirtualMachines", b.PoolSettings("p")["type"])
+	assert.NotContains(t, b.PoolSettings("p"), "upgradeSettings")
 	status, text := b.send("PUT", pool, body)
 	assert.Equal(t, 409, status)
 	assert.True(t, strings.HasPrefix(text, `{"code":"OperationNotAllowed"`), "AKS does not nest its errors: %s", text)

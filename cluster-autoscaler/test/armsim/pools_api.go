@@ -85,6 +85,10 @@ func (s *Sim) writablePool(r *request) (*pool, *Error) {
 	return p, nil
 }
 
+// keptIfOmitted is a pool's state, its type, and what only an empty value clears. Whether the rest outlives a PUT that
+// leaves it out is not documented, so the Sim assumes the worse.
+var keptIfOmitted = []string{"powerState", "orchestratorVersion", "nodeImageVersion", "type", "nodeLabels", "nodeTaints", "tags"}
+
 func (s *Sim) putPool(r *request) response {
 	p, refusal := s.writablePool(r)
 	if refusal != nil {
@@ -119,10 +123,7 @@ func (s *Sim) putPool(r *request) response {
 		delete(body.Properties, readOnly)
 	}
 	if !s.opts.Quirks.PoolKeepsOmitted {
-		// What a PUT leaves out of the pool's state, as opposed to its configuration, always stays.
-		maps.DeleteFunc(p.settings, func(name string, _ any) bool {
-			return name != "powerState" && name != "orchestratorVersion" && name != "nodeImageVersion"
-		})
+		maps.DeleteFunc(p.settings, func(name string, _ any) bool { return !slices.Contains(keptIfOmitted, name) })
 	}
 	maps.Copy(p.settings, body.Properties)
 	for _, c := range changes {

@@ -35,10 +35,11 @@ const (
 	StartInstances      Route = "StartInstances"
 	GetInstanceView     Route = "GetInstanceView"
 	GetResourceGroup    Route = "GetResourceGroup"
+	ListPermissions     Route = "ListPermissions"
 )
 
 // Reads lists the routes that change nothing, for a Fault that spares writes.
-var Reads = []Route{ListScaleSets, GetScaleSet, ListInstances, ListVMs, ListSKUs, ListUsages, ListPools, GetPool, GetOperation, GetInstanceView, GetResourceGroup}
+var Reads = []Route{ListScaleSets, GetScaleSet, ListInstances, ListVMs, ListSKUs, ListUsages, ListPools, GetPool, GetOperation, GetInstanceView, GetResourceGroup, ListPermissions}
 
 type object = map[string]any
 
@@ -90,6 +91,8 @@ var routes = []struct {
 	{"GET", cluster + "agentpools/{name}", GetPool, (*Sim).getPool},
 	{"PUT", cluster + "agentpools/{name}", PutPool, (*Sim).putPool},
 	{"POST", cluster + "agentpools/{name}/deletemachines", DeleteMachines, (*Sim).deleteMachines},
+	{"GET", compute + "virtualmachinescalesets/{name}/" + permissions, ListPermissions, (*Sim).listPermissions},
+	{"GET", cluster + "agentpools/{name}/" + permissions, ListPermissions, (*Sim).listPermissions},
 	{"GET", "providers/{}/locations/{}/operations/{name}", GetOperation, (*Sim).getOperation},
 	{"GET", "providers/{}/locations/{}/operationresults/{name}", GetOperation, (*Sim).getOperation},
 }

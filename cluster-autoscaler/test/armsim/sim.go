@@ -72,7 +72,7 @@ type Quirks struct {
 	EmptyLastPage bool
 	// PoolDeleteKeepsCount leaves a scale profile's count alone on deleteMachines.
 	PoolDeleteKeepsCount bool
-	// PoolKeepsOmitted keeps the settings that a pool PUT leaves out, instead of dropping them.
+	// PoolKeepsOmitted keeps all settings that a pool PUT leaves out, and not only the labels, taints and tags.
 	PoolKeepsOmitted bool
 	// PoolQuotaFailsLate accepts a pool PUT that passes a quota. Its counts stay, but it creates
 	// nothing, and its operation fails.
