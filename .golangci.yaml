@@ -55,11 +55,11 @@ linters:
           deny:
             - {pkg: tideline.internal/cluster-autoscaler/internal/report, desc: return what there is to report}
         the-azure-sdk-stays-in-the-provider:
-          files: ["!$test", "**/internal/**", "!**/internal/cloud/azure/**"]
+          files: ["!$test", "**/internal/**", "!**/internal/cloud/azure/**", "!**/internal/azureroles/*"]
           deny:
             - {pkg: github.com/Azure, desc: use the values of package cloud}
         only-the-commands-name-the-provider:
-          files: ["!$test", "**/internal/**", "!**/internal/cloud/azure/**", "!**/internal/command/**"]
+          files: ["!$test", "**/internal/**", "!**/internal/cloud/azure/**", "!**/internal/azureroles/*", "!**/internal/command/**"]
           deny:
             - {pkg: tideline.internal/cluster-autoscaler/internal/cloud/azure, desc: use cloud.Provider}
   exclusions:

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"tideline.internal/cluster-autoscaler/internal/azureroles"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
@@ -93,6 +94,11 @@ func scaleUpAndDown(t *testing.T, sim *armsim.Sim, getenv func(string) string, n
 	}
 
 	group := settle()
+	roles, err := azureroles.New(settings, sim, armsim.Credential{})
+	require.NoError(t, err)
+	missing, err := roles.MissingWrites(t.Context(), group, true)
+	require.NoError(t, err)
+	require.Empty(t, missing)
 	require.Equal(t, []cloud.Outcome{{Added: 1}}, provider.IncreaseSize(t.Context(), []cloud.Increase{{NodeGroupID: group.ID, To: 1}}))
 	group = settle()
 	require.Len(t, group.Instances, 1)

@@ -19,11 +19,12 @@ import (
 )
 
 func TestExplain(t *testing.T) {
-	_, run := suite(t, sandbox.Config{})
+	_, run := suite(t, sandbox.Config{BeforeRegister: func(machine armsim.Machine, _ *corev1.Node) bool { return machine.Group != "foreign" }})
 	run("a plan from files is what the loop then does", planFromFiles)
 	run("a dry run writes nothing", dryRun)
 	run("a snapshot and the live cluster give the running plan", snapshotAndLive)
 	run("check", checkSettings)
+	run("check looks at writes and at whose VMs they are", checkWritesAndNodes)
 }
 
 // printedPlan is the part of `plan -o json` that these tests rely on, as a script would.
@@ -226,4 +227,32 @@ spec:
 
 	assert.Empty(r.t, r.azureWrites())
 	assert.Empty(r.t, r.requests(full).Writes())
+}
+
+func checkWritesAndNodes(r *rig) {
+	web, pool := r.addSet(armsim.ScaleSet{Name: "web", Capacity: 1}), r.addPool("pool", "Standard_D8s_v3")[0]
+	expect := func(code int, pattern string, args ...string) {
+		r.t.Helper()
+		result := r.command(r.AzureEnv(), append([]string{"check", "--kubeconfig=" + r.Kubeconfig}, args...)...)
+		assert.Equal(r.t, code, result.code, "%v: %s%s", args, result.stdout, result.stderr)
+		assert.Regexp(r.t, pattern, result.stdout)
+	}
+	expect(0, `(?s)ok +Azure allows the writes to 2 node groups.*ok +group web: its VMs are nodes of this cluster`, web, pool)
+
+	r.account("read-only", sandbox.ExamplesRBAC().Without("pods/eviction"))
+	expect(1, `PROBLEM +no permission to create pods/eviction`, web, "--deployment", r.file("deployment.yaml", `
+kind: Deployment
+metadata: {name: cluster-autoscaler, namespace: kube-system}
+spec: {template: {spec: {serviceAccountName: read-only, containers: [{name: c, command: [./cluster-autoscaler]}]}}}
+`))
+
+	r.Azure.AddScaleSet(armsim.ScaleSet{Name: "foreign", Size: "Standard_D4s_v3", Capacity: 2})
+	r.resources = append(r.resources, "foreign")
+	expect(1, `PROBLEM +group foreign: none of its 2 running VMs is a node of this cluster`, web, "--nodes=0:5:foreign")
+
+	r.Azure.Inject(armsim.Fault{Routes: []armsim.Route{armsim.DeleteInstances, armsim.PutPool}, Error: armsim.Forbidden})
+	expect(1, `(?s)PROBLEM +no Azure permission \S+/virtualMachineScaleSets/delete/action on group web.*PROBLEM +no Azure permission \S+/agentPools/write on group pool/`, web, pool)
+	expect(0, `ok +group web`, web, "--scale-down-enabled=false")
+	expect(0, `ok +group web`, web, pool, "--dry-run")
+	assert.Empty(r.t, r.azureWrites())
 }

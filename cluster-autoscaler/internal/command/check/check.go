@@ -2,6 +2,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/samber/lo"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 
 	"tideline.internal/cluster-autoscaler/internal/cloud"
@@ -27,16 +29,19 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/integration/nodegroupapi"
 	"tideline.internal/cluster-autoscaler/internal/observe/watch"
 	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/report/render"
 )
 
 const usage = `Usage: cluster-autoscaler check [--deployment FILE] [--as USER] [flags]
 
 Takes the autoscaler's flags and variables, and reports what would not work: flags,
-permissions in Kubernetes and Azure, node groups, VM sizes and the cluster's version.
+permissions to read and write in Kubernetes and Azure, node groups, VM sizes, VMs that
+are not this cluster's nodes, and the cluster's version.
 It also says where a node group's nodes differ from what its configuration predicts.
 It changes nothing, and exits with 1 if it finds a problem.
 
-      --deployment FILE   also take the flags and plain variables of this Deployment
+      --deployment FILE   also take the flags and plain variables of this Deployment,
+                          and check the permissions of its service account
       --as USER           check the permissions of USER, such as
                           system:serviceaccount:kube-system:cluster-autoscaler
 `
@@ -48,7 +53,7 @@ type findings struct {
 }
 
 func (f *findings) print(level, format string, args ...any) {
-	_, _ = fmt.Fprintf(f.out, "%-8s %s\n", level, fmt.Sprintf(format, args...))
+	_, _ = fmt.Fprintf(f.out, "%-8s %s\n", level, render.Printable(fmt.Sprintf(format, args...)))
 }
 
 func (f *findings) ok(format string, args ...any)   { f.print("ok", format, args...) }
@@ -74,6 +79,7 @@ func Run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 			return fmt.Errorf("--deployment: %w", err)
 		}
 		args, getenv = append(container.flags(f), args...), container.getenv
+		user = cmp.Or(user, container.user)
 	}
 
 	opts, positional, errs := options.ParseAll(args)
@@ -106,8 +112,8 @@ func Run(ctx context.Context, args []string, stdout, _ io.Writer) error {
 		f.problem("Azure: %v", err)
 	}
 	if client != nil && len(groups) > 0 {
-		if err := checkTemplates(ctx, f, opts, client, groups); err != nil {
-			f.note("template nodes were not compared with live nodes: %v", err)
+		if err := checkNodes(ctx, f, opts, client, groups); err != nil {
+			f.note("the node groups were not compared with the nodes: %v", err)
 		}
 	}
 	if f.problems > 0 {
@@ -143,8 +149,13 @@ func checkKubernetes(ctx context.Context, f *findings, opts *options.Options, pr
 	}
 	client := source.Clients
 	server, err := client.Discovery().ServerVersion()
-	if err != nil {
+	if apierrors.IsForbidden(err) && user != "" {
+		return nil, fmt.Errorf("%w; to check the permissions of %s, you need the right to impersonate it", err, user)
+	} else if err != nil {
 		return nil, err
+	}
+	if user == "" {
+		f.note("the Kubernetes permissions below are those of the kubeconfig's user; give --as for the autoscaler's")
 	}
 	if minor, _ := strconv.Atoi(strings.TrimSuffix(server.Minor, "+")); minor != options.KubernetesMinor {
 		f.problem("the cluster is Kubernetes %s.%s, and this build embeds the scheduler of 1.%d; use the build for the cluster's minor", server.Major, server.Minor, options.KubernetesMinor)
@@ -209,6 +220,9 @@ func checkAzure(ctx context.Context, f *findings, opts *options.Options, getenv 
 		default:
 			f.ok("group %s: %d of %s, within %d to %d%s", group.ID, group.Target, group.VMSize, group.Min, group.Max, lo.Ternary(group.Deallocates, ", scaled down by deallocating", ""))
 		}
+	}
+	if !opts.Loop.DryRun {
+		checkAzureWrites(ctx, f, settings, groups, opts.Policy.ScaleDown.Enabled)
 	}
 	for _, warning := range provider.Warnings() {
 		f.note("%s", warning)

@@ -15,7 +15,11 @@ import (
 )
 
 // container is the autoscaler's container in a Deployment.
-type container struct{ corev1.Container }
+type container struct {
+	corev1.Container
+	// user is the Deployment's service account, if it names one.
+	user string
+}
 
 func readContainer(path string) (*container, error) {
 	var found *container
@@ -23,7 +27,10 @@ func readContainer(path string) (*container, error) {
 		if deployment, ok := object.(*appsv1.Deployment); ok {
 			for _, c := range deployment.Spec.Template.Spec.Containers {
 				if words := slices.Concat(c.Command, c.Args); found == nil && len(words) > 0 && strings.HasSuffix(words[0], "cluster-autoscaler") {
-					found = &container{c}
+					found = &container{Container: c}
+					if account := deployment.Spec.Template.Spec.ServiceAccountName; account != "" {
+						found.user = "system:serviceaccount:" + deployment.Namespace + ":" + account
+					}
 				}
 			}
 		}
