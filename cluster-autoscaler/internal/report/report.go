@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
@@ -23,6 +24,7 @@ import (
 // for concurrent use.
 type Reporter struct {
 	Metrics *metrics.Metrics
+	Record  *Record
 
 	options *options.Options
 	events  EventSink
@@ -38,7 +40,8 @@ func New(opts *options.Options, metrics *metrics.Metrics, events EventSink, clie
 	if opts.Loop.DryRun {
 		events = nil
 	}
-	return &Reporter{Metrics: metrics, options: opts, events: events, status: status.NewWriter(client, opts)}
+	record := newRecord(opts)
+	return &Reporter{Metrics: metrics, Record: record, options: opts, events: events, status: status.NewWriter(client, opts, &record.History)}
 }
 
 const (
@@ -58,6 +61,7 @@ func (r *Reporter) Decided(ctx context.Context, decision *plan.Plan, priorityCon
 	logger := klog.FromContext(ctx)
 	r.Metrics.Observe(decision)
 	r.logged.sweep()
+	r.Record.decided(ctx, decision)
 	for _, panicked := range decision.Panics {
 		if r.logged.isNew(repeatKey{reason: "panic", text: panicked.Value}) {
 			logger.Error(errors.New(panicked.Value), "Skipped after a panic", "subject", panicked.Subject, "stack", panicked.Stack)
@@ -126,6 +130,7 @@ func (r *Reporter) DryRun(ctx context.Context, decision *plan.Plan) {
 		}
 	}
 	r.intended = now
+	r.Record.Verdict.Observe(ctx, decision, time.Now())
 }
 
 // WriteStatus publishes the plan, and stores the checkpoint. Before the first decision both are

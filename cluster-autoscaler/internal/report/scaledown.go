@@ -23,12 +23,14 @@ func deletionReason(deletion plan.NodeDeletion) string {
 // NodeDeletionStarted reports that a node has been tainted for deletion.
 func (r *Reporter) NodeDeletionStarted(ctx context.Context, deletion plan.NodeDeletion) {
 	klog.FromContext(ctx).Info("Removing node", "node", deletion.Node, "group", deletion.Group, "empty", deletion.Empty, "resumed", deletion.Resumed)
+	r.Record.History.Begin(r.Record.removal(deletion), deletion.Resumed)
 	r.nodeEvent(deletion.Node, normal, why.ScaleDown, "the node is tainted, and is about to be removed")
 	r.statusEvent(normal, deletionReason(deletion), "Scale-down: removing node "+deletion.Node)
 }
 
 // NodeDeletionEnded reports that Azure has accepted a node's deletion, or why it did not come to that.
 func (r *Reporter) NodeDeletionEnded(ctx context.Context, deletion plan.NodeDeletion, node *corev1.Node, took time.Duration, err error) {
+	r.Record.History.End(ctx, r.Record.removal(deletion), err)
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Node was not removed", "node", deletion.Node, "group", deletion.Group)
 		r.nodeEvent(deletion.Node, warning, why.ScaleDownFailed, "the node was not removed: "+err.Error())
@@ -54,6 +56,9 @@ func (r *Reporter) Untainted(ctx context.Context, node string, err error) {
 
 // Evicting reports that a pod's eviction starts.
 func (r *Reporter) Evicting(pod *cluster.Pod) {
+	if !pod.BelongsToNode() {
+		r.Record.History.Evicting(pod.Spec.NodeName, pod.Workload())
+	}
 	r.emit(podReference(pod), normal, why.ScaleDown, text("the pod is evicted, because its node is being removed"))
 }
 
@@ -69,6 +74,7 @@ func (r *Reporter) Evicted(pod *cluster.Pod, err error) {
 
 // InstanceDeleted reports the deletion of an instance that has no node.
 func (r *Reporter) InstanceDeleted(ctx context.Context, deletion plan.InstanceDeletion, err error) {
+	r.Record.instanceDeletion(ctx, deletion, err)
 	instance := fmt.Sprintf("machine %s of group %s (%s)", deletion.Instance.Name, deletion.Group, deletion.Cause)
 	if err != nil {
 		r.warn(ctx, why.DeleteUnregisteredFailed, fmt.Sprintf("Could not delete %s: %v", instance, err))

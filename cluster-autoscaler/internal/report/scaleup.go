@@ -78,6 +78,7 @@ func (r *Reporter) ScaleUpEnded(ctx context.Context, decision *plan.Plan, outcom
 	messages := map[string]string{}
 	for i, increase := range decision.ScaleUp {
 		outcome, group := outcomes[i], decision.NodeGroup(increase.Group)
+		r.Record.increase(ctx, decision, increase, outcome)
 		if outcome.Err != nil {
 			r.warn(ctx, why.FailedToScaleUpGroup, fmt.Sprintf("Scale-up failed for group %s: %s", increase.Group, outcome.Err))
 			r.Metrics.FailedScaleUp(group, "cloudProviderError", increase.To-increase.From-outcome.Added)

@@ -20,6 +20,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/options"
+	"tideline.internal/cluster-autoscaler/internal/report/history"
 )
 
 const writeTimeout = 5 * time.Second
@@ -33,11 +34,12 @@ type Writer struct {
 	object      *corev1.ConfigMap
 	last        *status
 	checkpoints checkpoint.Writer
+	history     *history.Log
 }
 
 // NewWriter returns a writer of the ConfigMap that the flags name.
-func NewWriter(client kubernetes.Interface, opts *options.Options) *Writer {
-	return &Writer{client: client, namespace: opts.Kube.Namespace, name: opts.Report.StatusName}
+func NewWriter(client kubernetes.Interface, opts *options.Options, history *history.Log) *Writer {
+	return &Writer{client: client, namespace: opts.Kube.Namespace, name: opts.Report.StatusName, history: history}
 }
 
 // UID is the ConfigMap's, which its events need. It is empty until the first write.
@@ -60,6 +62,7 @@ func (w *Writer) Write(ctx context.Context, decision *plan.Plan, saved *checkpoi
 		object.Data = lo.Assign(object.Data, map[string]string{"status": string(text)})
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, wellknown.AnnotationPrefix+"last-updated", w.last.Time)
 		tooLarge = saved != nil && !w.checkpoints.Store(object, saved, now)
+		w.history.Store(ctx, object)
 	}
 	stale := func(err error) bool {
 		return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
