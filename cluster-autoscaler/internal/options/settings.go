@@ -58,6 +58,7 @@ type Server struct {
 	Address        string
 	Profiling      bool
 	Snapshots      bool
+	Questions      bool
 	MaxInactivity  time.Duration
 	MaxFailingTime time.Duration
 	MaxStartupTime time.Duration

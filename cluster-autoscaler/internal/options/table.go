@@ -189,6 +189,7 @@ func table(o *Options, u *unparsed) []topic {
 			acts("node-removal-latency-tracking-enabled", &o.Report.RemovalLatency, false, "Export node_removal_latency_seconds."),
 			acts("profiling", &o.Server.Profiling, false, "Serve Go's profiles at /debug/pprof/."),
 			acts("debugging-snapshot-enabled", &o.Server.Snapshots, false, "Serve a debugging snapshot, the input of a loop iteration, at /snapshotz."),
+			acts("answer-questions", &o.Server.Questions, true, "Answer the kubectl plugin on --address. Only a port-forward, or a process in the pod's own network, can ask.").onlyOurs(),
 		}},
 		{"Logs", []flag{
 			acts("v", &o.logging.verbosity, 0, "How much to log: higher is more. Also -v."),

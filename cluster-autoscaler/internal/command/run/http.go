@@ -15,6 +15,8 @@ import (
 	// This adds rest_client_* to that registry, which has go_* and process_* already.
 	_ "k8s.io/component-base/metrics/prometheus/restclient"
 	"k8s.io/klog/v2"
+
+	"tideline.internal/cluster-autoscaler/internal/api/answer"
 )
 
 // serve answers on --address, on leader and standby alike.
@@ -24,6 +26,9 @@ func (a *autoscaler) serve(ctx context.Context) (stop func(), err error) {
 	mux.Handle("/metrics", promhttp.HandlerFor(prometheus.Gatherers{a.registry, legacyregistry.DefaultGatherer}, promhttp.HandlerOpts{}))
 	if a.snapshots != nil {
 		mux.Handle("/snapshotz", a.snapshots)
+	}
+	if a.opts.Server.Questions {
+		mux.Handle(answer.Root, &a.questions)
 	}
 	if a.opts.Server.Profiling {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)

@@ -25,6 +25,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/actuate/lease"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
+	"tideline.internal/cluster-autoscaler/internal/command/questions"
 	"tideline.internal/cluster-autoscaler/internal/command/schedulerconfig"
 	"tideline.internal/cluster-autoscaler/internal/decide"
 	"tideline.internal/cluster-autoscaler/internal/decide/expander"
@@ -50,6 +51,7 @@ type autoscaler struct {
 	registry  *prometheus.Registry
 	liveness  *healthcheck.Liveness
 	snapshots *debugsnapshot.Requests
+	questions questions.Server
 	// source has no rate limit. It watches, holds the Lease, and rereads a node before its deletion.
 	source watch.Source
 	// lease is nil without an election.
@@ -219,7 +221,7 @@ func (a *autoscaler) lead(ctx context.Context) error {
 	warming.Wait()
 	if err == nil {
 		klog.FromContext(ctx).Info("Listed the cluster; scaling begins", "dryRun", a.opts.Loop.DryRun)
-		loop.New(config).Run(ctx)
+		a.runAndAnswer(ctx, config)
 	}
 	return nil
 }
