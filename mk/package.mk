@@ -14,6 +14,7 @@ CHART_VERSION = $(if $(filter v%,$(VERSION)),$(VERSION:v%=%),0.0.0-g$(VERSION))+
 STAGE := $(CURDIR)/.cache/image
 IMAGE_TOOL := $(STAGE)/image
 RELEASE = $(DIST)/$(IMAGE_TAG)
+SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 INSTALL_DIR = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))/bin
 
 ifneq ($(filter push,$(MAKECMDGOALS)),)
@@ -46,8 +47,9 @@ dist: image helm ## Write the image, binary archives, chart and checksums of a r
 		'$(IMAGE_TOOL)' archive '$(RELEASE)/tideline-$(IMAGE_TAG)'-linux-$$arch.tar.gz '$(STAGE)'/$$arch/cluster-autoscaler LICENSE; \
 	done
 	'$(HELM)' package $(CHART) --version '$(CHART_VERSION)' --app-version '$(IMAGE_TAG)' --destination '$(RELEASE)'
-	cd '$(RELEASE)' && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar *gz >'tideline-$(IMAGE_TAG).sha256'
+	cd '$(RELEASE)' && $(SHA256) *.tar *gz >'tideline-$(IMAGE_TAG).sha256'
 
-install: build series ## Install cluster-autoscaler and series (PREFIX=/usr/local, DESTDIR=)
+install: build build-plugin series ## Install cluster-autoscaler, the kubectl plugin and series (PREFIX=/usr/local, DESTDIR=)
 	mkdir -p '$(INSTALL_DIR)'
-	install -m 0755 '$(BIN)/cluster-autoscaler' '$(BIN)/series' '$(INSTALL_DIR)'
+	install -m 0755 '$(BIN)/cluster-autoscaler' '$(BIN)/kubectl-tideline' '$(BIN)/series' '$(INSTALL_DIR)'
+	ln -sf kubectl-tideline '$(INSTALL_DIR)/kubectl_complete-tideline'
