@@ -37,6 +37,9 @@ func run(args []string) error {
 	if len(args) == 0 {
 		return errors.New("want etcd, kube-apiserver, kube-scheduler or kube-controller-manager")
 	}
+	if err := setVersion(); err != nil {
+		return err
+	}
 	var command *cobra.Command
 	switch args[0] {
 	case "etcd":
