@@ -2,17 +2,17 @@
 
 # AUTOSCALER=path runs that binary in place of the one that `make build` writes.
 # With MODE=provider it reaches Azure through ours, which then cannot stand in for it.
-SANDBOX_ENV = CONTROLPLANE='$(BIN)/controlplane' PROVIDER='$(BIN)/cluster-autoscaler' \
+SANDBOX_ENV = CONTROLPLANE='$(BIN)/controlplane' PROVIDER='$(BIN)/cluster-autoscaler' PLUGIN='$(BIN)/kubectl-tideline' \
 	AUTOSCALER='$(if $(AUTOSCALER),$(abspath $(AUTOSCALER)),$(if $(MODE),,$(BIN)/cluster-autoscaler))'
 SANDBOX_NEEDS_OURS = $(or $(MODE),$(if $(AUTOSCALER),,yes))
 
-.PHONY: sandbox-packages sandbox-binaries demo sandbox bench bench-cost
+.PHONY: sandbox-packages sandbox-binaries demo sandbox picture bench bench-cost
 
 # Compiles what the binaries need, with a count, because the first time takes minutes.
 sandbox-packages:
-	@scripts/compile.sh cluster-autoscaler ./test/controlplane ./cmd/sandbox $(if $(SANDBOX_NEEDS_OURS),./cmd/cluster-autoscaler)
+	@scripts/compile.sh cluster-autoscaler ./test/controlplane ./cmd/sandbox ./cmd/kubectl-tideline $(if $(SANDBOX_NEEDS_OURS),./cmd/cluster-autoscaler)
 
-sandbox-binaries: sandbox-packages $(if $(SANDBOX_NEEDS_OURS),build)
+sandbox-binaries: sandbox-packages $(if $(SANDBOX_NEEDS_OURS),build) build-plugin
 	@go -C cluster-autoscaler build -ldflags '-s -w' -o '$(BIN)/' ./test/controlplane ./cmd/sandbox
 
 demo: sandbox-binaries ## Watch a cluster grow and shrink (AUTOSCALER=, MODE=provider, ARGS=)
@@ -20,6 +20,9 @@ demo: sandbox-binaries ## Watch a cluster grow and shrink (AUTOSCALER=, MODE=pro
 
 sandbox: sandbox-binaries ## Run a cluster for your own manifests, until Ctrl-C
 	@$(SANDBOX_ENV) '$(BIN)/sandbox' up --mode='$(MODE)' -- $(ARGS)
+
+picture: sandbox-binaries ## Draw the README's picture of the live view
+	@$(SANDBOX_ENV) TZ=UTC '$(BIN)/sandbox' picture --file=docs/watch.svg
 
 bench: sandbox-binaries ## Measure the binary on large clusters (CASES=, SCALE=, AUTOSCALER=, ARGS=)
 	@$(SANDBOX_ENV) '$(BIN)/sandbox' bench --cases='$(CASES)' --scale='$(or $(SCALE),1)' -- $(ARGS)

@@ -70,11 +70,13 @@ func withCluster(ctx context.Context, how setup, scenario func(*cluster) error) 
 
 func (c *cluster) populate(ctx context.Context, how setup) error {
 	const roleTag = sandbox.TagPrefix + "label_" + roleLabel
-	c.Azure.AddScaleSet(armsim.ScaleSet{Name: "system", Size: "Standard_D2s_v3", Capacity: 1, Tags: map[string]string{roleTag: "system"}})
-	c.Azure.AddScaleSet(armsim.ScaleSet{Name: "web", Size: "Standard_D4s_v3", Tags: map[string]string{roleTag: "web"}})
-	c.Azure.AddPool(armsim.Pool{Name: "batch", Sizes: []armsim.PoolSize{{Size: "Standard_D8s_v3"}}, Labels: map[string]string{roleLabel: "batch"}})
+	// The prices are made up.
+	const priceTag = sandbox.TagPrefix + "price"
+	c.Azure.AddScaleSet(armsim.ScaleSet{Name: "system", Size: "Standard_D2s_v3", Capacity: 1, Tags: map[string]string{roleTag: "system", priceTag: "0.096"}})
+	c.Azure.AddScaleSet(armsim.ScaleSet{Name: "web", Size: "Standard_D4s_v3", Tags: map[string]string{roleTag: "web", priceTag: "0.192"}})
+	c.Azure.AddPool(armsim.Pool{Name: "batch", Sizes: []armsim.PoolSize{{Size: "Standard_D8s_v3"}}, Labels: map[string]string{roleLabel: "batch"}, Tags: map[string]string{priceTag: "0.384"}})
 	c.Azure.AddScaleSet(armsim.ScaleSet{Name: "data", Size: "Standard_L8s_v3", Tags: map[string]string{
-		roleTag: "data", sandbox.TagPrefix + "resources_capacity.topolvm.io_ssd": "100Gi",
+		roleTag: "data", priceTag: "0.696", sandbox.TagPrefix + "resources_capacity.topolvm.io_ssd": "100Gi",
 	}})
 	_, err := c.StartTopoLVM(ctx, sandbox.TopoLVMConfig{PublishDelay: 4 * time.Second, DeviceClasses: func(node *corev1.Node) []sandbox.DeviceClass {
 		if node.Labels[roleLabel] != "data" {
@@ -96,8 +98,17 @@ func (c *cluster) populate(ctx context.Context, how setup) error {
 		nodes = nil
 	}
 	args := slices.Concat(sandbox.QuickFlags(), []string{"--v=2", "--max-drain-parallelism=3"}, nodes, how.extra)
-	c.autoscaler, err = c.StartAutoscaler(ctx, sandbox.AutoscalerConfig{Args: args, Provider: c.provider})
+	c.autoscaler, err = startAutoscaler(ctx, c.Sandbox, sandbox.AutoscalerConfig{Args: args, Provider: c.provider})
 	return err
+}
+
+// startAutoscaler grants the permissions of upstream's chart. With those of its examples, upstream waits for ever to list devices.
+func startAutoscaler(ctx context.Context, box *sandbox.Sandbox, config sandbox.AutoscalerConfig) (*sandbox.Autoscaler, error) {
+	config.Account = sandbox.DefaultAccount
+	if err := box.Grant(ctx, config.Account, sandbox.ChartRBAC()); err != nil {
+		return nil, err
+	}
+	return box.StartAutoscaler(ctx, config)
 }
 
 // watch shows the cluster until done returns nil.

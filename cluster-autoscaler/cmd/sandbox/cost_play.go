@@ -46,7 +46,7 @@ func playDay(ctx context.Context, d *day, c contender, logFile string) (*bill, e
 	defer box.Stop()
 	box.Azure.SetPrices(prices...)
 	p := player{box, d}
-	autoscaler, err := box.StartAutoscaler(ctx, sandbox.AutoscalerConfig{Args: append(p.addGroups(), c.flags...)})
+	autoscaler, err := startAutoscaler(ctx, box, sandbox.AutoscalerConfig{Args: append(p.addGroups(), c.flags...)})
 	if err != nil {
 		return nil, err
 	}

@@ -31,10 +31,18 @@ func (c *cluster) afterScaleUp() map[string]wanted {
 
 func demo(ctx context.Context, how setup) error {
 	return withCluster(ctx, how, func(c *cluster) error {
-		for _, phase := range []func(context.Context) error{c.scaleUp, c.scaleDown, c.checkHistory} {
-			if err := phase(ctx); err != nil {
-				return err
+		err := c.showLive(ctx, func(ctx context.Context) error {
+			for _, phase := range []func(context.Context) error{c.scaleUp, c.scaleDown, c.checkHistory} {
+				if err := phase(ctx); err != nil {
+					return err
+				}
 			}
+			return nil
+		})
+		if errors.Is(err, errQuit) {
+			return nil
+		} else if err != nil {
+			return err
 		}
 		c.screen.say("Done: no node too many was added, no VM was lost, and no request was forbidden.")
 		fmt.Println("\nTo try your own manifests: make sandbox")
@@ -49,6 +57,7 @@ func (c *cluster) scaleUp(ctx context.Context) error {
 	if dataPods > 0 {
 		c.screen.say("Creating data: 10 pods with a 30Gi TopoLVM volume each. Three fit on a node's disk.")
 	}
+	c.screen.caption.Store(new("Demo: pods for a scale set, a VMs pool and local volumes are created. q quits."))
 	if err := errors.Join(
 		c.Deploy(ctx, "web", 12, "1200m", sandbox.OnNodesWith(roleLabel, "web")),
 		c.Deploy(ctx, "batch", 4, "3", sandbox.OnNodesWith(roleLabel, "batch")),
@@ -65,6 +74,7 @@ func (c *cluster) scaleDown(ctx context.Context) error {
 		return err
 	}
 	c.screen.say("Scaling web to 3 pods, which are left on three nodes, and batch and data to none.")
+	c.screen.caption.Store(new("Demo: most pods are deleted, so nodes are drained and removed. q quits."))
 	if err := errors.Join(c.Scale(ctx, "web", 3), c.Scale(ctx, "batch", 0), c.Scale(ctx, "data", 0)); err != nil {
 		return err
 	}

@@ -45,6 +45,7 @@ func run(ctx context.Context, args []string) error {
 	mode := flags.String("mode", "", "for demo and up: with provider, AUTOSCALER reaches Azure through our serve-provider")
 	cases := flags.String("cases", "", "for bench: some of burst,anti-affinity,mixed,idle,empty-nodes,churn,limit")
 	scale := flags.Float64("scale", 1, "for bench: a smaller cluster, such as 0.1")
+	pictureFile := flags.String("file", "docs/watch.svg", "for picture: the file to write")
 	var cost costSetup
 	flags.IntVar(&cost.seeds, "seeds", 5, "for bench-cost: how many days to play")
 	flags.IntVar(&cost.parallel, "parallel", 10, "for bench-cost: how many clusters run at a time")
@@ -70,6 +71,7 @@ func run(ctx context.Context, args []string) error {
 		return bench(ctx, strings.Fields(strings.ReplaceAll(*cases, ",", " ")), *scale, how.extra)
 	})
 	add("bench-cost", "Measure what a day costs", func(ctx context.Context, how setup) error { return benchCost(ctx, cost, how.extra) })
+	add("picture", "Draw the live view during the demo, for the README", func(ctx context.Context, how setup) error { return picture(ctx, how, *pictureFile) })
 	root.SetArgs(args)
 	return root.Execute()
 }

@@ -24,9 +24,11 @@ import (
 	pb "tideline.internal/cluster-autoscaler/internal/integration/providerserver/externalgrpc"
 )
 
-// TestMain lets the test binary play both processes of provider mode.
+// TestMain lets the test binary play the command itself, and both processes of provider mode.
 func TestMain(m *testing.M) {
 	switch {
+	case slices.Contains(os.Args, "up"), slices.Contains(os.Args, "demo"):
+		main()
 	case slices.Contains(os.Args, "serve-provider"):
 		fmt.Println(serveprovider.Run(context.Background(), os.Args[2:], os.Stdout, os.Stderr))
 	case slices.Contains(os.Args, "--cloud-provider=externalgrpc"):

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"text/tabwriter"
 	"time"
 
@@ -24,6 +25,8 @@ type screen struct {
 	writes  int
 	// drawn is the number of lines of the table that is on the screen.
 	drawn int
+	// caption is the foot of the live view.
+	caption atomic.Pointer[string]
 }
 
 func newScreen() *screen {

@@ -67,6 +67,10 @@ func (s *Sandbox) checkFirstRule(ctx context.Context, account Account, namespace
 
 // KubeconfigFor returns the path of a kubeconfig with a token of an account that exists.
 func (s *Sandbox) KubeconfigFor(ctx context.Context, account Account) (string, error) {
+	return s.kubeconfigAt(ctx, account, "https://"+s.front.address)
+}
+
+func (s *Sandbox) kubeconfigAt(ctx context.Context, account Account, server string) (string, error) {
 	const month = 30 * 24 * 60 * 60
 	token, err := s.Client.CoreV1().ServiceAccounts(account.Namespace).CreateToken(ctx, account.Name, &authenticationv1.TokenRequest{
 		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To[int64](month)},
@@ -75,7 +79,7 @@ func (s *Sandbox) KubeconfigFor(ctx context.Context, account Account) (string, e
 		return "", fmt.Errorf("get a token for %s: %w", account.User(), err)
 	}
 	// A file for each token, so that no running process sees its file rewritten.
-	return s.writeKubeconfig(fmt.Sprintf("%s.%s.%d", account.Namespace, account.Name, s.serial.Add(1)), token.Status.Token)
+	return s.writeKubeconfig(fmt.Sprintf("%s.%s.%d", account.Namespace, account.Name, s.serial.Add(1)), token.Status.Token, server)
 }
 
 func errorOf[T any](_ T, err error) error { return err }

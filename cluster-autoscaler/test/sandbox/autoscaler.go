@@ -55,12 +55,15 @@ type Autoscaler struct {
 	Account Account
 }
 
+// AzureVariables are those of AzureEnv that a shell lacks.
+func (s *Sandbox) AzureVariables() []string { return s.proxy.Env() }
+
 // AzureEnv returns the variables that point a process at the sandbox's Azure.
 func (s *Sandbox) AzureEnv() []string {
 	return slices.Concat(childEnv(), []string{"HOME=" + s.Dir}, s.proxy.Env())
 }
 
-// StartAutoscaler starts a process, and does not wait for it to be ready.
+// StartAutoscaler starts a process, and does not wait for it to be ready. The kubectl plugin finds it as a pod of the process's name.
 func (s *Sandbox) StartAutoscaler(ctx context.Context, config AutoscalerConfig) (_ *Autoscaler, err error) {
 	if config.Binary == "" {
 		if config.Binary, err = AutoscalerBinary(); err != nil {
@@ -74,7 +77,7 @@ func (s *Sandbox) StartAutoscaler(ctx context.Context, config AutoscalerConfig) 
 		}
 	}
 	if config.Kubeconfig == "" {
-		if config.Kubeconfig, err = s.KubeconfigFor(ctx, config.Account); err != nil {
+		if config.Kubeconfig, err = s.kubeconfigAt(ctx, config.Account, s.REST.Host); err != nil {
 			return nil, err
 		}
 	}
@@ -96,6 +99,7 @@ func (s *Sandbox) StartAutoscaler(ctx context.Context, config AutoscalerConfig) 
 	if err != nil {
 		return nil, err
 	}
+	s.front.add(process, config.Account.Namespace)
 	return &Autoscaler{Process: process, URL: "http://" + address, Account: config.Account}, nil
 }
 

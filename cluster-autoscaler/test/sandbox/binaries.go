@@ -12,10 +12,14 @@ import (
 var (
 	controlPlaneBinary = sync.OnceValues(func() (string, error) { return binary("CONTROLPLANE", "test/controlplane") })
 	autoscalerBinary   = sync.OnceValues(func() (string, error) { return binary("AUTOSCALER", "cmd/cluster-autoscaler") })
+	pluginBinary       = sync.OnceValues(func() (string, error) { return binary("PLUGIN", "cmd/kubectl-tideline") })
 )
 
 // AutoscalerBinary returns the program that the variable AUTOSCALER names, or else builds ours.
 func AutoscalerBinary() (string, error) { return autoscalerBinary() }
+
+// PluginBinary returns the program that the variable PLUGIN names, or else builds the kubectl plugin.
+func PluginBinary() (string, error) { return pluginBinary() }
 
 // binary builds into .cache/, where the go command leaves a binary that is current alone.
 func binary(variable, pkg string) (string, error) {

@@ -66,7 +66,11 @@ func (s *Sandbox) startControlPlane(ctx context.Context) error {
 		return err
 	}
 
-	common := []string{"--kubeconfig=" + s.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000"}
+	kubeconfig, err := s.writeKubeconfig("control-plane", s.REST.BearerToken, s.REST.Host)
+	if err != nil {
+		return err
+	}
+	common := []string{"--kubeconfig=" + kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000"}
 	if _, err := s.startProgram("kube-scheduler", common...); err != nil {
 		return err
 	}
@@ -166,14 +170,17 @@ func (s *Sandbox) writeCredentials(server string) error {
 	if s.Client, err = kubernetes.NewForConfig(fast); err != nil {
 		return err
 	}
-	s.Kubeconfig, err = s.writeKubeconfig("admin", token)
+	if err := s.startFront(); err != nil {
+		return err
+	}
+	s.Kubeconfig, err = s.writeKubeconfig("admin", token, "https://"+s.front.address)
 	return err
 }
 
-func (s *Sandbox) writeKubeconfig(user, token string) (string, error) {
+func (s *Sandbox) writeKubeconfig(user, token, server string) (string, error) {
 	path := s.path(user + ".kubeconfig")
 	return path, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"sandbox": {Server: s.REST.Host, CertificateAuthorityData: s.REST.CAData}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"sandbox": {Server: server, CertificateAuthorityData: s.REST.CAData}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{"sandbox": {Cluster: "sandbox", AuthInfo: user}},
 		CurrentContext: "sandbox",

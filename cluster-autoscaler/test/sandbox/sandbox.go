@@ -58,7 +58,8 @@ type Config struct {
 type Sandbox struct {
 	// Dir holds the logs and credentials. Stop removes it.
 	Dir string
-	// Kubeconfig is the path of the administrator's kubeconfig. REST and Client are the same user.
+	// Kubeconfig is the path of the administrator's kubeconfig. REST and Client are the same user, but
+	// only through the kubeconfig do the autoscalers look like pods.
 	Kubeconfig string
 	REST       *rest.Config
 	Client     kubernetes.Interface
@@ -66,6 +67,7 @@ type Sandbox struct {
 
 	config        Config
 	proxy         *armsim.Server
+	front         *front
 	apiServer     *Process
 	apiServerArgs []string
 	etcd          func() (*clientv3.Client, error)
@@ -157,6 +159,9 @@ func (s *Sandbox) Stop() {
 	}
 	if s.proxy != nil {
 		s.proxy.Close()
+	}
+	if s.front != nil {
+		_ = s.front.server.Close()
 	}
 	_ = s.logFile.Close()
 	_ = os.RemoveAll(s.Dir)
