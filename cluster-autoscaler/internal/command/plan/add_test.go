@@ -136,6 +136,8 @@ func TestAddRefusesWhatItWouldMisread(t *testing.T) {
 		`line 2: Deployment app: unknown key "spec.template.spec.containers[0].resource"`: strings.Replace(good, "resources", "resource", 1),
 		`line 2: Deployment app: unknown key "spec.replica"`:                              workload("Deployment", "replica: 3, "+podTemplate("v1", "3", "")),
 		`line 2: HorizontalPodAutoscaler h: unknown key "spec.minReplica"`:                strings.Replace(hpa("v2", "Deployment", 1, 2), "minReplicas", "minReplica", 1),
+		`line 1: apps/v1 has no kind "Deploymnet"`:                                        "{apiVersion: apps/v1, kind: Deploymnet}",
+		`line 1: app/v1 has no kind "Deployment"`:                                         "{apiVersion: app/v1, kind: Deployment}",
 		`line 3: a second "kind" in one object`:                                           "kind: Pod\nmetadata: {name: a}\nkind: Pod\nmetadata: {name: b}\n",
 	} {
 		path := file(t, manifests)
@@ -144,6 +146,8 @@ func TestAddRefusesWhatItWouldMisread(t *testing.T) {
 	}
 	decision, _ := whatIf(t, "{kind: Namespace, metadata: {name: a}, ofANewerServer: 1}", strings.Replace(good, "resources", "Resources", 1))
 	require.Len(t, decision.Pods, 1)
+	_, notes := whatIf(t, "", "{apiVersion: v1, kind: secret}\n---\n{apiVersion: example.com/v1, kind: Deployment}")
+	require.Contains(t, notes, "skipped 1 Deployment, 1 secret")
 }
 
 func pipeOf(t *testing.T, path string) *os.File {

@@ -82,7 +82,9 @@ func (d decoder) decode(data []byte, meta typeMeta) error {
 		return errors.New("the object has no kind; expected what `kubectl get -o yaml` or `-o json` writes")
 	}
 	object, namespaced := newObject(meta)
-	if object == nil {
+	if object == nil && d.strict && isMistyped(meta) {
+		return fmt.Errorf("%s has no kind %q; correct apiVersion or kind", meta.APIVersion, meta.Kind)
+	} else if object == nil {
 		d.skipped[meta.Kind]++
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/client-go/kubernetes/scheme"
 	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
@@ -36,6 +37,24 @@ func unknownKey(data []byte, meta typeMeta) string {
 		}
 	}
 	return key
+}
+
+// isMistyped reports whether the API group is one that only Kubernetes can define, and lacks the kind.
+func isMistyped(meta typeMeta) bool {
+	group := ""
+	if written, _, grouped := strings.Cut(meta.APIVersion, "/"); grouped {
+		group = strings.ToLower(written)
+	}
+	// The group of a custom resource has a dot.
+	if meta.APIVersion == "" || strings.Contains(group, ".") && !scheme.Scheme.IsGroupRegistered(group) {
+		return false
+	}
+	for known := range scheme.Scheme.AllKnownTypes() {
+		if known.Group == group && strings.EqualFold(known.Kind, meta.Kind) {
+			return false
+		}
+	}
+	return true
 }
 
 var secondKind = regexp.MustCompile(`line (\d+): key "kind" already set`)
