@@ -62,7 +62,7 @@ func (s *Screen) groups() pane {
 
 func nodeState(node answer.Node) (string, lipgloss.Style) {
 	switch {
-	case node.State == plan.Deleting || node.Code == why.BeingRemoved:
+	case node.State == plan.Deleting || node.Code == why.BeingRemoved || node.Unneeded && node.Why == "":
 		return "leaving", red
 	case node.State != plan.Ready:
 		return lo.SnakeCase(string(node.State)), lo.Ternary(node.State == plan.Unready, red, yellow)

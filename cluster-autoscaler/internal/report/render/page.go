@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -37,7 +38,8 @@ func (p *page) table(indent string, rows [][]string) {
 	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
-			row[i] = Printable(row[i])
+			// The columns are aligned by counting characters.
+			row[i] = norm.NFC.String(Printable(row[i]))
 		}
 		_, _ = io.WriteString(table, strings.Join(row, "\t")+"\n")
 	}

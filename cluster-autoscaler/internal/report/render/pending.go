@@ -36,9 +36,22 @@ func (r Replicas) Outcome() string { return summary(r[0]) }
 // Obstacle is the reason that is most worth changing, if they have any. It may name a node group.
 func (r Replicas) Obstacle() plan.GroupReason {
 	if pod := r[0]; pod.Reason == nil && pod.Status == plan.NotTriggerScaleUp {
-		return lo.FindOrElse(pod.Groups, lo.FirstOrEmpty(pod.Groups), func(group plan.GroupReason) bool { return group.Suits })
+		return lo.MinBy(pod.Groups, func(a, b plan.GroupReason) bool { return distance(a) < distance(b) })
 	}
 	return plan.GroupReason{Reason: r[0].Reason}
+}
+
+// distance is least for a node group that would hold the pod, since that is what to change, and most for one that the pod is not meant for.
+func distance(group plan.GroupReason) int {
+	switch {
+	case group.Suits:
+		return 0
+	case group.Code == "TaintToleration":
+		return 2
+	case group.Code == "NodeAffinity":
+		return 3
+	}
+	return 1
 }
 
 // Pending sorts the pending pods into replicas.
@@ -82,8 +95,8 @@ func (p *page) podReasons(pod *plan.PodOutcome, limit int) [][]string {
 	} else if pod.Status != plan.NotTriggerScaleUp {
 		return nil
 	}
-	// Groups that would hold the pod come first: they are what to change.
-	return p.groupRows(slices.Concat(lo.FilterReject(pod.Groups, func(r plan.GroupReason, _ int) bool { return r.Suits })), limit)
+	byDistance := lo.GroupBy(pod.Groups, distance)
+	return p.groupRows(slices.Concat(byDistance[0], byDistance[1], byDistance[2], byDistance[3]), limit)
 }
 
 // cause is a reason without its facts.

@@ -30,6 +30,14 @@ func TestAReasonIsGivenOnceWithItsFacts(t *testing.T) {
 `, Pod(&plan.Plan{}, unhelped("train", lacksCPU("a", "3.86"), lacksCPU("b", "7.82"), full, lacksCPU("c", "3.86"))))
 }
 
+func TestTheNearestMissComesFirst(t *testing.T) {
+	unselected := plan.GroupReason{Group: "a", Reason: &why.Reason{Code: "NodeAffinity", Message: "not selected"}}
+	tainted := plan.GroupReason{Group: "b", Reason: &why.Reason{Code: "TaintToleration", Message: "tainted"}}
+	pod := unhelped("train", unselected, tainted, lacksCPU("c", "3.86"))
+	assert.Equal(t, "c", Replicas{pod}.Obstacle().Group)
+	assert.Regexp(t, "(?s)Insufficient cpu.*tainted.*not selected", Pod(&plan.Plan{}, pod))
+}
+
 func crowded(pods, groups int) *plan.Plan {
 	var reasons []plan.GroupReason
 	for i := range groups {
