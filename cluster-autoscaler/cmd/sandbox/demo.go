@@ -117,7 +117,8 @@ func (c *cluster) await(ctx context.Context, what string, want map[string]wanted
 // checkHistory looks at how the cluster got to its end state.
 func (c *cluster) checkHistory(ctx context.Context) error {
 	requests, err := c.Requests(c.autoscaler.Account)
-	problems := []error{err, c.CheckNodes(ctx, 2)}
+	// A Node outlives its VM for a moment.
+	problems := []error{err, c.WaitFor(ctx, phaseTimeout, "the Nodes of the deleted VMs to go", func() error { return c.CheckNodes(ctx, 2) })}
 	for _, g := range groups {
 		added := 0
 		for _, write := range c.Azure.Writes() {
