@@ -52,14 +52,14 @@ func (c *cluster) showLive(ctx context.Context, scenario func(context.Context) e
 	c.screen.out, c.screen.width = &story, 0
 
 	ctx, cancel := context.WithCancelCause(ctx)
-	watched := make(chan error)
+	watched := make(chan struct{})
 	go func() {
 		err := live.Watch{
 			Ask: autoscaler.Status, Interval: 300 * time.Millisecond, In: os.Stdin, Out: os.Stdout,
 			Caption: func() string { return lo.FromPtr(c.screen.caption.Load()) },
 		}.Run(ctx)
 		cancel(lo.CoalesceOrEmpty(err, errQuit))
-		watched <- err
+		close(watched)
 	}()
 	if err = scenario(ctx); err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)

@@ -175,12 +175,20 @@ func historyOutlivesLeader(r *rig) {
 	assert.Regexp(r.t, `"History" action="RemoveNode" group="web" nodes=\["`+node+`"\] .* cause="it was unneeded.* outcome="Done"`, leader.Log())
 	r.passes(leader, 2)
 
+	screen, watch := terminal.Open(r.t, 120, 24), r.plugin(r.ctx, "watch", "--interval=200ms")
+	watch.Stdin, watch.Stdout = screen.TTY, screen.TTY
+	r.must(watch.Start())
+	screen.Await("remove web")
+
 	r.crash(leader)
 	r.awaitAnswer("status", "^Pod kube-system/"+standby.Name+":")
 	r.awaitAnswer("why node/"+node, removal)
 	r.Azure.Inject(armsim.Fault{Routes: []armsim.Route{armsim.PutScaleSet}, Error: armsim.Error{Status: 400, Code: "Bad", Message: "no\x1b]0;title\x07way"}})
 	r.pending("web", 1, wholeNode)
 	r.awaitAnswer("history", `remove web.*grow web from 0 to 1 +failed.*error: .*no \]0;title way`)
+	screen.Await("grow web from 0 to 1 failed")
+	screen.Type("q")
+	r.must(watch.Wait())
 	assert.NotContains(r.t, r.awaitAnswer("history -o jsonpath={.actions[*].error}", "title").stdout, "\x1b")
 }
 

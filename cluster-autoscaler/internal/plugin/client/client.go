@@ -35,6 +35,8 @@ type Client struct {
 	Pod    string
 	Source answer.Source
 	tunnel *tunnel
+	// hadLeader keeps a watch from moving to a dry run while the leader changes.
+	hadLeader bool
 }
 
 // Close ends the port-forward. The next question finds the autoscaler anew.
@@ -64,11 +66,20 @@ func (c *Client) Ask(ctx context.Context, route string, body []byte, values ...a
 
 // Status asks for the summary that watch shows.
 func (c *Client) Status(ctx context.Context) (*answer.Status, error) {
+	if c.tunnel != nil {
+		// A leader whose node has died closes no connection, and the view must not look current for long.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, probeTimeout, errSlow)
+		defer cancel()
+	}
 	var status answer.Status
 	return &status, c.Ask(ctx, answer.StatusRoute+"?nodes=true", nil, &status)
 }
 
-var errNotTideline = errors.New("it is not Tideline, is an older release, or has --answer-questions=false")
+var (
+	errNotTideline = errors.New("it is not Tideline, is an older release, or has --answer-questions=false")
+	errSlow        = errors.New("it did not answer in time")
+)
 
 func ask(ctx context.Context, t *tunnel, route string, body []byte, values ...any) error {
 	method := http.MethodGet

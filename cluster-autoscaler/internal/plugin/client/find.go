@@ -124,7 +124,7 @@ func (c *Client) connect(ctx context.Context) error {
 		}
 	}
 	// Someone who may not ask the leader must not take a dry run's answer for its own.
-	if f.forbidden == nil && slices.ContainsFunc(f.dryRuns, func(pod candidate) bool { return f.try(ctx, pod) }) {
+	if f.forbidden == nil && !f.hadLeader && slices.ContainsFunc(f.dryRuns, func(pod candidate) bool { return f.try(ctx, pod) }) {
 		return nil
 	}
 	return f.failure()
@@ -149,13 +149,13 @@ func (f *finder) consider(ctx context.Context, object *corev1.Pod) (connected bo
 }
 
 func (f *finder) try(ctx context.Context, pod candidate) (connected bool) {
-	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, errors.New("it did not answer in time"))
+	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, errSlow)
 	defer cancel()
 	f.Source = answer.Source{}
 	tunnel, err := openTunnel(ctx, f.Config, pod)
 	if err == nil {
 		if err = ask(ctx, tunnel, answer.SourceRoute, nil, &f.Source); err == nil {
-			f.tunnel, f.Pod = tunnel, pod.String()
+			f.tunnel, f.Pod, f.hadLeader = tunnel, pod.String(), !f.Source.DryRun
 			return true
 		}
 		_ = tunnel.Close()

@@ -41,8 +41,6 @@ type Comparer struct {
 
 type comparison struct {
 	answer.Comparison
-	// from is the node group's size at the start.
-	from int
 	// moved is when either side last changed its number, and wanted when the dry run last asked for it.
 	moved, wanted time.Time
 }
