@@ -54,6 +54,12 @@ linters:
           files: ["!$test", "**/internal/observe/**", "**/internal/cloud/**"]
           deny:
             - {pkg: tideline.internal/cluster-autoscaler/internal/report, desc: return what there is to report}
+        the-autoscaler-holds-no-terminal-ui:
+          files: ["!$test", "**/internal/**", "**/cmd/cluster-autoscaler/*", "!**/internal/plugin/**"]
+          deny:
+            - {pkg: tideline.internal/cluster-autoscaler/internal/plugin, desc: &plugin-only only the plugin and the demo need it}
+            - {pkg: charm.land, desc: *plugin-only}
+            - {pkg: github.com/charmbracelet, desc: *plugin-only}
         the-azure-sdk-stays-in-the-provider:
           files: ["!$test", "**/internal/**", "!**/internal/cloud/azure/**", "!**/internal/azureroles/*"]
           deny:
