@@ -83,6 +83,14 @@ type request struct {
 	amount   int64
 }
 
+// These stand for what a node has free with its expendable pods on it. No real resource's name has a space.
+const (
+	cpuWithoutPreempting    corev1.ResourceName = "cpu without preempting"
+	memoryWithoutPreempting corev1.ResourceName = "memory without preempting"
+)
+
+var withoutPreempting = map[corev1.ResourceName]corev1.ResourceName{corev1.ResourceCPU: cpuWithoutPreempting, corev1.ResourceMemory: memoryWithoutPreempting}
+
 // requestsOf returns those that NodeResourcesFit is sure to compare with what a node has free, and whether that is all of them.
 func (s *Snapshot) requestsOf(pod *Pod) (requests []request, complete bool) {
 	shape := pod.Source.Shape
@@ -99,6 +107,11 @@ func (s *Snapshot) requestsOf(pod *Pod) (requests []request, complete bool) {
 			requests = append(requests, request{name, amount.Value()})
 		default:
 			complete = false
+		}
+	}
+	for _, r := range requests {
+		if name, listed := withoutPreempting[r.resource]; listed && !pod.Source.CanPreempt() {
+			requests = append(requests, request{name, r.amount})
 		}
 	}
 	return append(requests, request{corev1.ResourcePods, 1}), complete

@@ -89,6 +89,10 @@ func (n *Node) Free(name corev1.ResourceName) int64 {
 		return n.freeCPU
 	case corev1.ResourceMemory:
 		return n.freeMemory
+	case cpuWithoutPreempting:
+		return n.freeCPU - lo.SumBy(n.Expendable, func(pod *Pod) int64 { return pod.CalculateResource().Resource.GetMilliCPU() })
+	case memoryWithoutPreempting:
+		return n.freeMemory - lo.SumBy(n.Expendable, func(pod *Pod) int64 { return pod.CalculateResource().Resource.GetMemory() })
 	case corev1.ResourcePods:
 		return int64(n.freePods)
 	case corev1.ResourceEphemeralStorage:
