@@ -35,7 +35,7 @@ func cluster(nodes int, workload string) *answer.Status {
 	for i := range nodes {
 		decision.Nodes = append(decision.Nodes, &plan.NodeOutcome{Name: fmt.Sprintf("aks-web-12345678-vmss%06d", i), Group: "web", State: plan.Ready, Utilization: float64(i) / float64(nodes)})
 	}
-	decision.Nodes[nodes-1].UnneededSince = time.Now()
+	decision.Nodes[nodes-1].UnneededSince, decision.Nodes[nodes-1].Reason = time.Now(), &why.Reason{Message: "its timer is running"}
 	return new(render.Summarize(decision, []answer.Action{{Kind: answer.RemoveNode, Nodes: []string{"old"}, Outcome: answer.UnderWay, Cause: "it was empty"}}, true))
 }
 
