@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"testing"
 	"time"
@@ -48,7 +49,10 @@ func TestTheDemoInProviderMode(t *testing.T) {
 	t.Setenv("AUTOSCALER", "")
 	require.ErrorContains(t, run(t.Context(), []string{"demo", "--mode=provider"}), "needs AUTOSCALER")
 	t.Setenv("AUTOSCALER", self)
-	require.NoError(t, run(t.Context(), []string{"demo", "--mode=provider"}))
+	// A process looks AUTOSCALER up only once, and the other tests need the real one.
+	output, err := exec.Command(self, "demo", "--mode=provider").CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	require.Contains(t, string(output), "Done: ")
 }
 
 // smallClient is just enough of an autoscaler for the demo, whose groups each run one kind of pod.

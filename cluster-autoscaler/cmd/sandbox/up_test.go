@@ -100,5 +100,6 @@ func TestTheDemoShowsTheLiveViewOnATerminal(t *testing.T) {
 	screen.Await(`an hour.*Groups.*Nodes.*Actions.*grow .*Demo: `)
 	screen.Type("q")
 	require.NoError(t, demo.Wait())
-	screen.Await("Creating web")
+	// The plain lines follow, of which the first may have scrolled away.
+	screen.Await(`Azure: resize|nodes \d+ booting`)
 }
