@@ -61,11 +61,11 @@ linters:
             - {pkg: charm.land, desc: *plugin-only}
             - {pkg: github.com/charmbracelet, desc: *plugin-only}
         the-azure-sdk-stays-in-the-provider:
-          files: ["!$test", "**/internal/**", "!**/internal/cloud/azure/**", "!**/internal/azureroles/*"]
+          files: ["!$test", "**/internal/**", "!**/internal/cloud/azure/**"]
           deny:
             - {pkg: github.com/Azure, desc: use the values of package cloud}
         only-the-commands-name-the-provider:
-          files: ["!$test", "**/internal/**", "!**/internal/cloud/azure/**", "!**/internal/azureroles/*", "!**/internal/command/**"]
+          files: ["!$test", "**/internal/**", "!**/internal/cloud/azure/**", "!**/internal/command/**"]
           deny:
             - {pkg: tideline.internal/cluster-autoscaler/internal/cloud/azure, desc: use cloud.Provider}
   exclusions:

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"tideline.internal/cluster-autoscaler/internal/azureroles"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/roles"
 	"tideline.internal/cluster-autoscaler/internal/options"
 	"tideline.internal/cluster-autoscaler/test/armsim"
 )
@@ -94,9 +94,9 @@ func scaleUpAndDown(t *testing.T, sim *armsim.Sim, getenv func(string) string, n
 	}
 
 	group := settle()
-	roles, err := azureroles.New(settings, sim, armsim.Credential{})
+	client, err := roles.New(settings, sim, armsim.Credential{})
 	require.NoError(t, err)
-	missing, err := roles.MissingWrites(t.Context(), group, true)
+	missing, err := client.MissingWrites(t.Context(), group, true)
 	require.NoError(t, err)
 	require.Empty(t, missing)
 	require.Equal(t, []cloud.Outcome{{Added: 1}}, provider.IncreaseSize(t.Context(), []cloud.Increase{{NodeGroupID: group.ID, To: 1}}))

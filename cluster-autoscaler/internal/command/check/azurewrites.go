@@ -8,9 +8,9 @@ import (
 	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
-	"tideline.internal/cluster-autoscaler/internal/azureroles"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/cloud/azure/config"
+	"tideline.internal/cluster-autoscaler/internal/cloud/azure/roles"
 	"tideline.internal/cluster-autoscaler/internal/report/render"
 )
 
@@ -19,14 +19,14 @@ func checkAzureWrites(ctx context.Context, f *findings, settings *config.Config,
 	if len(groups) == 0 {
 		return
 	}
-	roles, err := azureroles.New(settings, nil, nil)
+	client, err := roles.New(settings, nil, nil)
 	missing := make([][]string, len(groups))
 	if err == nil {
 		var calls errgroup.Group
 		calls.SetLimit(8)
 		for i, group := range groups {
 			calls.Go(func() (err error) {
-				missing[i], err = roles.MissingWrites(ctx, group, scalesDown)
+				missing[i], err = client.MissingWrites(ctx, group, scalesDown)
 				return err
 			})
 		}

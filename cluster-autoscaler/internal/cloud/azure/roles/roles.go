@@ -1,5 +1,5 @@
-// Package azureroles asks Azure which writes our identity's roles allow, since a write cannot be tried.
-package azureroles
+// Package roles asks Azure which writes our identity's roles allow, since a write cannot be tried.
+package roles
 
 import (
 	"context"
@@ -73,10 +73,10 @@ func writesOf(group cloud.NodeGroup, scalesDown bool) []string {
 
 type role struct{ Actions, NotActions []string }
 
-type roles []role
+type assigned []role
 
 // allow follows Azure: NotActions take away only from their own role.
-func (r roles) allow(action string) bool {
+func (r assigned) allow(action string) bool {
 	// In a pattern, * also stands for slashes.
 	flat := func(text string) string { return strings.ReplaceAll(strings.ToLower(text), "/", ":") }
 	matches := func(pattern string) bool {
@@ -88,7 +88,7 @@ func (r roles) allow(action string) bool {
 	})
 }
 
-func (c *Client) list(ctx context.Context, scope string) (all roles, err error) {
+func (c *Client) list(ctx context.Context, scope string) (all assigned, err error) {
 	for url := runtime.JoinPaths(c.arm.Endpoint(), scope, "providers/Microsoft.Authorization/permissions") + "?api-version=" + c.apiVersion; url != ""; {
 		request, err := runtime.NewRequest(ctx, http.MethodGet, url)
 		if err != nil {
@@ -101,7 +101,7 @@ func (c *Client) list(ctx context.Context, scope string) (all roles, err error) 
 			return nil, runtime.NewResponseError(response)
 		}
 		var page struct {
-			Value    roles
+			Value    assigned
 			NextLink string
 		}
 		if err := runtime.UnmarshalAsJSON(response, &page); err != nil {
