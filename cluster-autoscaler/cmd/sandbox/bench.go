@@ -112,7 +112,7 @@ func runCase(ctx context.Context, c benchCase, extra []string) ([]result, error)
 
 func measure(ctx context.Context, box *sandbox.Sandbox, c benchCase, config sandbox.AutoscalerConfig) ([]result, error) {
 	earlierCalls := len(box.Azure.Calls())
-	autoscaler, err := box.StartAutoscaler(ctx, config)
+	autoscaler, err := startAutoscaler(ctx, box, config)
 	if err != nil {
 		return nil, err
 	}
