@@ -84,12 +84,13 @@ func TestOneWrongCapacityHeals(t *testing.T) {
 			g.Drop(node)
 			return g
 		},
-		"a last sample before the freed space was published": func(s *Scene) *Group {
+		"a last sample from a driver that is slow to publish freed space": func(s *Scene) *Group {
 			g := storage(s)
 			node := g.Node("n1", Publishes("00default", "100Gi"))
 			s.Decide()
 			s.Change(node, Publishes("00default", "20Gi"))
 			s.Decide()
+			s.After(2 * time.Minute)
 			g.Drop(node)
 			return g
 		},
@@ -152,4 +153,23 @@ func TestAWrongTagIsTriedLessAndLessOften(t *testing.T) {
 	s.Remove(large)
 	s.Pods("small", 6, e("50Gi"))
 	require.Equal(t, Added{"a": 3}, s.After(48*time.Hour).Added(), "pods that fit the lower figure are packed by it")
+}
+
+func TestSpaceThatIsFreedButNotPublishedYetIsNoShortfall(t *testing.T) {
+	s := New(t)
+	s.Put(NewClass("lvm", topoLVM))
+	g := s.Group("data").Tagged(topoLVM+"/00default", "100Gi")
+	s.Decide()
+	g.Create(1)
+	node := g.Boot(Publishes("00default", "40Gi"))[0]
+	volume := s.Bind(NewClaim("scratch", "lvm", "60Gi"), topoLVM, Host, node.Name)
+	require.Empty(t, s.After(2*time.Minute).Notices)
+
+	s.Queue.Remove(volume)
+	require.Empty(t, s.After(time.Second).Notices)
+	require.Empty(t, s.After(30*time.Second).Notices)
+	// By now the driver would have published it, so the space is really gone.
+	notices := s.After(time.Minute).Notices
+	require.Len(t, notices, 1)
+	require.Equal(t, why.LocalCapacityCorrected, notices[0].Reason)
 }

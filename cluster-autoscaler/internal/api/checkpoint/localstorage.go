@@ -12,6 +12,8 @@ type LocalStorage struct {
 	Groups map[string]*NodeGroupStorage `json:"groups,omitempty"`
 	// Totals is the last sampled size of each node's pools.
 	Totals map[string]map[Pool]int64 `json:"totals,omitempty"`
+	// SmallerSince is when a node's pools began to look smaller than that.
+	SmallerSince map[string]time.Time `json:"-"`
 }
 
 // NodeGroupStorage outlives the node group's nodes, but not a change of its VM size.
@@ -58,7 +60,7 @@ type Shortfall struct {
 }
 
 func (l LocalStorage) clone() LocalStorage {
-	clone := LocalStorage{Groups: maps.Clone(l.Groups), Totals: maps.Clone(l.Totals)}
+	clone := LocalStorage{Groups: maps.Clone(l.Groups), Totals: maps.Clone(l.Totals), SmallerSince: maps.Clone(l.SmallerSince)}
 	for id, group := range l.Groups {
 		if group != nil {
 			g := *group

@@ -66,6 +66,7 @@ func NewAllocator(view *cluster.View, policy policy.LocalStorage, saved *checkpo
 		a.indexCapacities()
 	}
 	maps.DeleteFunc(saved.Totals, func(node string, _ map[Pool]int64) bool { return view.Nodes.Named(node) == nil })
+	maps.DeleteFunc(saved.SmallerSince, func(node string, _ time.Time) bool { return saved.Totals[node] == nil })
 	return a
 }
 

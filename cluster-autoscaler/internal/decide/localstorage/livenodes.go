@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
@@ -15,7 +16,7 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// publishLag is how long after a new volume a node's published free space may still be stale.
+// publishLag is how long after a volume has come or gone a node's published free space may still be stale.
 const publishLag = time.Minute
 
 func byName[T metav1.Object](a, b T) int {
@@ -77,6 +78,8 @@ func (a *Allocator) subtractVolumes(s *nodeStorage, node *corev1.Node, sign int6
 // created or deleted those two disagree, so the last known totals are used.
 func (a *Allocator) totals(node *corev1.Node, published map[Pool]int64) map[Pool]int64 {
 	last := a.saved.Totals[node.Name]
+	smallerSince := cmp.Or(a.saved.SmallerSince[node.Name], a.clock.Now)
+	delete(a.saved.SmallerSince, node.Name)
 	if len(published) == 0 || len(a.provisioningByNode[node.Name]) > 0 {
 		return last
 	}
@@ -92,6 +95,11 @@ func (a *Allocator) totals(node *corev1.Node, published map[Pool]int64) map[Pool
 	totals := make(map[Pool]int64, len(published))
 	for pool := range published {
 		totals[pool], _ = s.freeIn(pool)
+	}
+	// A volume is gone before the driver has published the space that it frees.
+	if lo.SomeBy(lo.Keys(totals), func(pool Pool) bool { return totals[pool] < last[pool] }) && !a.clock.Elapsed(smallerSince, publishLag) {
+		setKey(&a.saved.SmallerSince, node.Name, smallerSince)
+		return last
 	}
 	setKey(&a.saved.Totals, node.Name, totals)
 	return totals
