@@ -34,7 +34,8 @@ func TestIncreasingOneSizeKeepsTheRestOfThePool(t *testing.T) {
 		assert.Equal(r, settings, r.sim.PoolSettings("pool"))
 		assert.Len(r, r.instances(small), 4)
 		assert.Len(r, r.instances(large), 5)
-		assert.Len(r, r.calls(armsim.PutPool), 1)
+		require.Len(r, r.calls(armsim.PutPool), 1)
+		assert.Contains(r, r.calls(armsim.PutPool)[0].Body, `"added":"later"`)
 		assert.Nil(r, r.group(small).IncreaseFailure)
 	})
 }
