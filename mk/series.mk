@@ -7,5 +7,5 @@ series: ## Build bin/series, the patch series tool
 test-scripts: ## Test the series tool and the release scripts
 	go -C scripts test ./...
 
-bench-series: ## Time a review of 10,000 commits against git log --cherry-mark
-	go -C scripts test -run '^$$' -bench Review -benchtime 5x ./cmd/series
+bench-series: ## Compare a long review and the rebase of a large patch with git (needs GNU time)
+	go -C scripts test -run '^$$' -bench . -benchtime 5x ./cmd/series

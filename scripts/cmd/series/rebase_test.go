@@ -118,6 +118,20 @@ func TestDryRun(t *testing.T) {
 	}
 }
 
+// The files of a large patch are compared by hash, but still weigh as much as their lines.
+func TestARebaseOfALargePatch(t *testing.T) {
+	t.Parallel()
+	library, manifest := put("vendor/lib.go", lines("lib", 60000)), add("go.mod", 1, "require", 9)
+	for want, edits := range map[string][]change{
+		"Vendor: upstream dropped #1": {library, manifest}, "Vendor: clean edited #1": {manifest}, "Vendor: clean context-moved": {add("go.mod", 0, "top", 1)},
+	} {
+		r := newRepo(t)
+		r.Commit("old", "Vendor", library, manifest)
+		r.Commit("main", "Vendor (#1)", edits...)
+		assert.Equal(t, []string{want}, outcomes(decoded[series.Rebased](t, 0, "rebase", newSeries(t, r), "--onto", "main")))
+	}
+}
+
 func TestACloneThatLacksBlobs(t *testing.T) {
 	t.Parallel()
 	r := newRepo(t)

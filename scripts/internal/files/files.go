@@ -2,12 +2,12 @@
 package files
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -21,24 +21,28 @@ func ReadText(path string, limit int64) (string, error) {
 		return "", err
 	}
 	defer func() { _ = file.Close() }()
-	raw, err := io.ReadAll(io.LimitReader(file, limit+1))
+	info, err := file.Stat()
 	if err != nil {
 		return "", err
 	}
-	if int64(len(raw)) > limit {
-		return "", fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
-	}
-	if raw, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), raw); err != nil {
+	var decoded strings.Builder
+	decoded.Grow(int(min(info.Size(), limit)))
+	limited := &io.LimitedReader{R: file, N: limit + 1}
+	if _, err := io.Copy(&decoded, transform.NewReader(limited, unicode.BOMOverride(transform.Nop))); err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	if end := bytes.IndexAny(raw, "\r\n"); end >= 0 && raw[end] == '\r' {
-		ending := []byte("\r\n")
-		if !bytes.HasPrefix(raw[end:], ending) {
-			ending = ending[:1]
-		}
-		raw = bytes.ReplaceAll(raw, ending, []byte("\n"))
+	if limited.N == 0 {
+		return "", fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
 	}
-	return string(raw), nil
+	text := decoded.String()
+	if end := strings.IndexAny(text, "\r\n"); end >= 0 && text[end] == '\r' {
+		ending := "\r\n"
+		if !strings.HasPrefix(text[end:], ending) {
+			ending = "\r"
+		}
+		text = strings.ReplaceAll(text, ending, "\n")
+	}
+	return text, nil
 }
 
 // Write replaces a file in one step. A file that has the content already is left alone.

@@ -1,7 +1,11 @@
 package git
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -19,7 +23,9 @@ type File struct {
 	OldBlob, Blob string
 	// Opaque is set for binary files, submodules, and files that the clone lacks (Absent).
 	Opaque, Absent bool
-	Hunks          []Hunk
+	// Bulk, if set, is the size in bytes of a file that is compared by its hash, to save reading it.
+	Bulk  int
+	Hunks []Hunk
 }
 
 // Hunk is one run of changed lines, with context if that was asked for.
@@ -104,7 +110,7 @@ func (s *Scratch) AddHunks(lists [][]File, context int) error {
 		for i := range list {
 			if file := &list[i]; file.OldMode == submoduleMode || file.Mode == submoduleMode {
 				file.Opaque = true
-			} else if file.OldBlob != file.Blob {
+			} else if file.OldBlob != file.Blob && file.Bulk == 0 {
 				files, blobs = append(files, file), append(blobs, file.OldBlob, file.Blob)
 			}
 		}
@@ -168,11 +174,35 @@ func linesBefore(span string) int {
 	return line - 1
 }
 
-var textIndexLine = regexp.MustCompile(`(?m)^index [0-9a-f]+\.\.[0-9a-f]+( 100[0-7]{3})?\n(--- )`)
+var textIndexLine = regexp.MustCompile(`^index [0-9a-f]+\.\.[0-9a-f]+( 100[0-7]{3})?\n$`)
 
 // Patch returns a diff that git apply turns from one tree into the other. It leaves out the
 // hashes of text files, which would change whenever the base does.
 func (s *Scratch) Patch(from, to string) (string, error) {
-	diff, err := s.pipe("", "diff-tree", "-p", "-M", "-l1000", "--binary", "--full-index", "--diff-algorithm=myers", "--indent-heuristic", from, to)
-	return textIndexLine.ReplaceAllString(diff, "$2"), err
+	// A diff may have millions of lines, so it is neither gathered piecemeal nor given to a regular expression.
+	output, err := os.CreateTemp(s.dir, "diff-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _, _ = output.Close(), os.Remove(output.Name()) }()
+	if err := s.do("diff-tree", "-p", "-M", "-l1000", "--binary", "--full-index", "--diff-algorithm=myers", "--indent-heuristic", "--output="+output.Name(), from, to); err != nil {
+		return "", err
+	}
+	info, err := output.Stat()
+	if err != nil {
+		return "", err
+	}
+	var diff strings.Builder
+	diff.Grow(int(info.Size()))
+	for reader := bufio.NewReader(output); err == nil; {
+		var line string
+		line, err = reader.ReadString('\n')
+		if next, _ := reader.Peek(4); string(next) != "--- " || !textIndexLine.MatchString(line) {
+			diff.WriteString(line)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return "", err
+	}
+	return diff.String(), nil
 }

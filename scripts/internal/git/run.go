@@ -6,7 +6,6 @@
 package git
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -90,7 +89,7 @@ func isolatedRunner(ctx context.Context, dir string) runner {
 
 // pipe returns the output also if the command fails.
 func (r runner) pipe(input string, args ...string) (string, error) {
-	var stdout, stderr bytes.Buffer
+	var stdout, stderr strings.Builder
 	command := exec.CommandContext(r.ctx, "git", args...)
 	command.Dir, command.Env = r.dir, r.env
 	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &stdout, &stderr

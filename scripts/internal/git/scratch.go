@@ -107,12 +107,26 @@ func (s *Scratch) Hashes(revisions string) (map[string]bool, error) {
 
 // Lookup returns the hash of each object that exists, by its name: a hash or COMMIT:PATH.
 func (s *Scratch) Lookup(names []string) (map[string]string, error) {
+	return s.describe(names, "%(objectname)")
+}
+
+// Sizes returns the size in bytes of each object that exists.
+func (s *Scratch) Sizes(names []string) (map[string]int, error) {
+	found, err := s.describe(names, "%(objectsize)")
+	sizes := map[string]int{}
+	for name, size := range found {
+		sizes[name], _ = strconv.Atoi(size)
+	}
+	return sizes, err
+}
+
+func (s *Scratch) describe(names []string, format string) (map[string]string, error) {
 	found := map[string]string{}
 	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" || strings.Contains(name, "\n") })
 	if len(names) == 0 {
 		return found, nil
 	}
-	answers, err := s.pipe(strings.Join(names, "\n")+"\n", "cat-file", "--buffer", "--batch-check=%(objectname)")
+	answers, err := s.pipe(strings.Join(names, "\n")+"\n", "cat-file", "--buffer", "--batch-check="+format)
 	for i, answer := range strings.Split(answers, "\n") {
 		if i < len(names) && !strings.Contains(answer, " ") {
 			found[names[i]] = answer
@@ -188,20 +202,21 @@ type ApplyError struct{ Detail string }
 
 func (e *ApplyError) Error() string { return "it does not apply: " + e.Detail }
 
-// Apply returns the tree that a diff makes of another.
-func (s *Scratch) Apply(tree, diff string) (string, error) {
-	if _, err := s.pipe(diff, "apply", "--numstat"); err != nil {
-		return "", fmt.Errorf("it is damaged: %w", err)
-	}
+// Apply returns the tree that a diff makes of another. The options are git apply's.
+func (s *Scratch) Apply(tree, diff string, options ...string) (string, error) {
 	i, err := s.newIndex(tree)
 	if err != nil {
 		return "", err
 	}
-	if _, err := i.pipe(diff, "apply", "--cached", "--whitespace=nowarn"); exitCode(err) == 1 && !lacksObject(err) {
+	if _, err = i.pipe(diff, append([]string{"apply", "--cached", "--whitespace=nowarn"}, options...)...); err == nil {
+		return i.tree()
+	}
+	if _, damage := s.pipe(diff, "apply", "--numstat"); exitCode(damage) > 0 {
+		return "", fmt.Errorf("it is damaged: %w", damage)
+	}
+	if exitCode(err) == 1 && !lacksObject(err) {
 		_, detail, _ := strings.Cut(err.Error(), "error: ")
 		return "", &ApplyError{Detail: strings.ReplaceAll(detail, "\nerror: ", "; ")}
-	} else if err != nil {
-		return "", err
 	}
-	return i.tree()
+	return "", err
 }

@@ -32,16 +32,19 @@ type Carried struct {
 // NewCarrier looks for the patches among the changes that onto has and since lacks.
 func NewCarrier(s *git.Scratch, patches []git.Commit, since, onto string) (c *Carrier, err error) {
 	c = &Carrier{scratch: s}
-	if c.Patches, err = Load(s, patches, nil); err != nil || len(patches) == 0 {
+	if c.Patches, err = List(s, patches, nil); err != nil || len(patches) == 0 {
 		return c, err
 	}
 	if _, err := s.MergeBases(since, onto); err != nil {
 		return nil, err
 	}
 	if paths := Paths(c.Patches...); len(paths) > 0 {
-		if c.theirs, err = Side(s, since, onto, paths); err != nil {
+		if c.theirs, err = listSide(s, since, onto, paths); err != nil {
 			return nil, err
 		}
+	}
+	if err := addHunksUnlessBulk(s, c.Patches, c.theirs); err != nil {
+		return nil, err
 	}
 	if c.comparison, err = Compare(s, [2]string{onto, patches[len(patches)-1].Hash}, c.Patches, c.theirs); err != nil {
 		return nil, err
@@ -147,8 +150,14 @@ func (c *Carrier) effectOf(before, after string) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	effect, err := Load(c.scratch, []git.Commit{commit}, nil)
+	effect, err := List(c.scratch, []git.Commit{commit}, nil)
 	if err != nil {
+		return nil, err
+	}
+	for i, file := range effect[0].Files {
+		effect[0].Files[i].Bulk = c.comparison.bulk[file.Path]
+	}
+	if err := addHunks(c.scratch, effect); err != nil {
 		return nil, err
 	}
 	c.comparison.digest(effect[0])

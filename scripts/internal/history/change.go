@@ -53,16 +53,24 @@ func Paths(changes ...*Change) []string {
 
 // Side returns the changes that tip has and other lacks, and that touch the paths.
 func Side(s *git.Scratch, other, tip string, paths []string) ([]*Change, error) {
+	changes, err := listSide(s, other, tip, paths)
+	if err != nil {
+		return nil, err
+	}
+	return changes, addHunks(s, changes)
+}
+
+func listSide(s *git.Scratch, other, tip string, paths []string) ([]*Change, error) {
 	commits, err := s.Steps(other, tip, paths)
 	if err != nil {
 		return nil, err
 	}
-	changes, err := Load(s, commits, paths)
+	changes, err := List(s, commits, paths)
 	return slices.DeleteFunc(changes, func(c *Change) bool { return len(c.Files) == 0 }), err
 }
 
-// Load names the commits and reads what they change under the paths.
-func Load(s *git.Scratch, commits []git.Commit, paths []string) ([]*Change, error) {
+// List names the commits and lists the files that they change under the paths, without hunks.
+func List(s *git.Scratch, commits []git.Commit, paths []string) ([]*Change, error) {
 	files, err := s.Files(commits, paths, true)
 	if err != nil {
 		return nil, err
@@ -75,7 +83,15 @@ func Load(s *git.Scratch, commits []git.Commit, paths []string) ([]*Change, erro
 		changes[i] = Name(commit)
 		changes[i].Files, changes[i].Order = files[i], i
 	}
-	return changes, s.AddHunks(files, 0)
+	return changes, nil
+}
+
+func addHunks(s *git.Scratch, changes []*Change) error {
+	var lists [][]git.File
+	for _, change := range changes {
+		lists = append(lists, change.Files)
+	}
+	return s.AddHunks(lists, 0)
 }
 
 var (

@@ -40,21 +40,24 @@ type Comparison struct {
 	renamed map[string]string
 	// counts holds how often each line occurs in each file, at each end.
 	counts [2]map[string]map[string]int
-	seed   maphash.Seed
+	// bulk holds the size of each file that is not read.
+	bulk map[string]int
+	seed maphash.Seed
 }
 
 // Compare prepares the changes of two branches, whose tips are ends, for Pair.
 func Compare(s *git.Scratch, ends [2]string, a, b []*Change) (*Comparison, error) {
-	c := &Comparison{renamed: map[string]string{}, seed: maphash.MakeSeed()}
+	c := &Comparison{renamed: map[string]string{}, bulk: map[string]int{}, seed: maphash.MakeSeed()}
 	all := slices.Concat(a, b)
 	for _, change := range all {
 		for _, file := range change.Files {
 			if old, name := c.File(file.OldPath), c.File(file.Path); old != name {
 				c.renamed[name] = old
 			}
+			c.bulk[file.Path] = max(c.bulk[file.Path], file.Bulk)
 		}
 	}
-	paths := Paths(all...)
+	paths := slices.DeleteFunc(Paths(all...), func(path string) bool { return c.bulk[path] > 0 })
 	for i, end := range ends {
 		names := make([]string, len(paths))
 		for j, path := range paths {
@@ -134,7 +137,7 @@ func (c *Comparison) digest(change *Change) {
 			case d.lines[key.Opposite()] > 0:
 				d.lines[key.Opposite()]--
 			default:
-				d.lines[key]++
+				d.lines[key] += 1 + file.Bulk/lineBytes
 			}
 		}
 	}

@@ -201,7 +201,7 @@ func Prerequisites(s *git.Scratch, target string, commit git.Commit) ([]Ref, err
 	var needs []Ref
 	// A prerequisite may touch other files, in which it has prerequisites of its own.
 	for {
-		changes, err := history.Load(s, involved, nil)
+		changes, err := history.List(s, involved, nil)
 		if err != nil {
 			return nil, err
 		}

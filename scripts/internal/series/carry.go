@@ -172,10 +172,19 @@ func (r *rebaser) carry(patch *history.Change) (Outcome, error) {
 // compare says how the diffs of two commits differ.
 func (s *Session) compare(old, now git.Commit) (string, error) {
 	lists, err := s.scratch.Files([]git.Commit{old, now}, nil, true)
-	if err == nil {
-		err = s.scratch.AddHunks(lists, 3)
-	}
 	if err != nil {
+		return "", err
+	}
+	// A file that both change alike need not be read.
+	identity := func(file git.File) [4]string { return [4]string{file.OldPath, file.Path, file.OldBlob, file.Blob} }
+	times := map[[4]string]int{}
+	for _, file := range slices.Concat(lists...) {
+		times[identity(file)]++
+	}
+	for i := range lists {
+		lists[i] = slices.DeleteFunc(lists[i], func(file git.File) bool { return times[identity(file)] == 2 })
+	}
+	if err := s.scratch.AddHunks(lists, 3); err != nil {
 		return "", err
 	}
 	var all, changed [2][]string

@@ -125,7 +125,7 @@ func (s *Session) Export(dir, tip string, force bool) (*Written, error) {
 	patched, err := s.save(series, series.Pin, commits)
 	if err == nil && marked {
 		exported, _ := repo.Resolve(tip)
-		err = checkoutMark{Patched: patched.Hash, Safe: exported}.write(repo.Dir)
+		err = checkoutMark{Patched: patched.tip().Hash, Safe: exported}.write(repo.Dir)
 	}
 	return written(series), err
 }

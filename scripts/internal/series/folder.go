@@ -142,7 +142,7 @@ func (s *Series) write(pin Pin, patches []Patch) error {
 		return err
 	}
 	for name, text := range content {
-		if err := os.WriteFile(filepath.Join(staging, name), []byte(text), 0o644); err != nil {
+		if err := files.Write(filepath.Join(staging, name), text); err != nil {
 			return err
 		}
 	}
@@ -162,16 +162,20 @@ func finishWrite(dir string) error {
 	} else if err != nil {
 		return err
 	}
+	// The old patches go last, so that the folder never lacks one, even to a reader other than this tool.
+	for _, entry := range entries {
+		text, err := os.ReadFile(filepath.Join(staged, entry.Name()))
+		if err == nil {
+			err = files.Write(filepath.Join(dir, entry.Name()), string(text))
+		}
+		if err != nil {
+			return err
+		}
+	}
 	old, err := patchNames(dir)
 	for _, name := range old {
 		if !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == name }) {
 			err = errors.Join(err, os.Remove(filepath.Join(dir, name)))
-		}
-	}
-	for _, entry := range entries {
-		text, readErr := os.ReadFile(filepath.Join(staged, entry.Name()))
-		if err = errors.Join(err, readErr); err == nil {
-			err = files.Write(filepath.Join(dir, entry.Name()), string(text))
 		}
 	}
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"mime"
 	"net/mail"
 	"regexp"
@@ -32,8 +31,7 @@ var (
 	subjectPrefix  = regexp.MustCompile(`^\[[^\]]*PATCH[^\]]*\] ?`)
 	messageEnd     = regexp.MustCompile(`(?m)^(---[ \t]*$|diff --git )`)
 	diffStart      = regexp.MustCompile(`(?m)^diff --git `)
-	printableCode  = regexp.MustCompile(`=([0-9A-Fa-f]{2}|\n)`)
-	signature      = regexp.MustCompile(`\n-- \n\d[^\n]*\n*$`)
+	signature      = regexp.MustCompile(`^\n-- \n\d[^\n]*\n*$`)
 )
 
 // format writes no hash, count or git version, so the text changes only when the patch does.
@@ -55,24 +53,26 @@ func (p Patch) format() string {
 	if body != "" {
 		body += "\n"
 	}
-	body += "---\n" + p.Diff
-	if strings.Contains(body, "\r") {
+	if strings.Contains(body, "\r") || strings.Contains(p.Diff, "\r") {
 		// git am, and many editors, would drop a bare CR.
 		head += "Content-Transfer-Encoding: quoted-printable\n"
-		body = strings.NewReplacer("=", "=3D", "\r", "=0D").Replace(body)
+		quote := strings.NewReplacer("=", "=3D", "\r", "=0D").Replace
+		body, p.Diff = quote(body), quote(p.Diff)
 	}
-	return head + "\n" + body
+	return head + "\n" + body + "---\n" + p.Diff
 }
 
-// parsePatch reads what format and git format-patch write.
+// parsePatch reads what format and git format-patch write. A diff may have millions of lines, so
+// it is not copied, and no regular expression runs over it.
 func parsePatch(text string) (Patch, error) {
-	if len(mailboxLine.FindAllStringIndex(text, 2)) > 1 {
+	if strings.Count(text, " Mon Sep 17 00:00:00 2001\n") > 1 && len(mailboxLine.FindAllStringIndex(text, 2)) > 1 {
 		return Patch{}, errors.New("it holds more than one commit; give each a file of its own")
 	}
 	if text = strings.TrimLeft(text, "\n"); strings.HasPrefix(text, "From ") {
 		_, text, _ = strings.Cut(text, "\n")
 	}
-	message, err := mail.ReadMessage(strings.NewReader(text))
+	head, body, _ := strings.Cut(text, "\n\n")
+	message, err := mail.ReadMessage(strings.NewReader(head + "\n\n"))
 	if err != nil || message.Header.Get("From") == "" {
 		return Patch{}, errors.New("want From, Date and Subject headers, as git format-patch writes them")
 	}
@@ -91,19 +91,10 @@ func parsePatch(text string) (Patch, error) {
 	p.Author, p.Email = decodeWords(name), strings.TrimSuffix(address, ">")
 	p.Subject = decodeWords(subjectPrefix.ReplaceAllString(message.Header.Get("Subject"), ""))
 
-	raw, err := io.ReadAll(message.Body)
-	if err != nil {
-		return Patch{}, err
-	}
-	body := string(raw)
 	switch encoding := strings.ToLower(message.Header.Get("Content-Transfer-Encoding")); encoding {
 	case "", "7bit", "8bit":
 	case "quoted-printable":
-		// The library's reader would drop spaces at the end of a line, which a diff needs.
-		body = printableCode.ReplaceAllStringFunc(body, func(code string) string {
-			decoded, _ := hex.DecodeString(code[1:])
-			return string(decoded)
-		})
+		body = unquotePrintable(body)
 	default:
 		return Patch{}, fmt.Errorf("its encoding, %s, is not supported", encoding)
 	}
@@ -111,7 +102,10 @@ func parsePatch(text string) (Patch, error) {
 	if start == nil {
 		return Patch{}, errors.New("it has no line that starts with `diff --git`")
 	}
-	p.Diff = signature.ReplaceAllString(body[start[0]:], "\n")
+	p.Diff = body[start[0]:]
+	if end := strings.LastIndex(p.Diff, "\n-- \n"); end >= 0 && signature.MatchString(p.Diff[end:]) {
+		p.Diff = p.Diff[:end+1]
+	}
 	if last := p.Diff[strings.LastIndexByte(p.Diff, '\n')+1:]; strings.HasPrefix(last, "+") {
 		return Patch{}, errors.New("its last line has no line break, so it may have been cut short")
 	} else if last != "" {
@@ -121,6 +115,16 @@ func parsePatch(text string) (Patch, error) {
 		p.Body = quotedLine.ReplaceAllString(p.Body, "$1")
 	}
 	return p, checkHunks(p.Diff)
+}
+
+// unquotePrintable stands in for the library's reader, which would drop the spaces at the end of a line that a diff needs.
+func unquotePrintable(text string) string {
+	codes := []string{"=\n", ""}
+	for code := range 256 {
+		char := string([]byte{byte(code)})
+		codes = append(codes, fmt.Sprintf("=%02X", code), char, fmt.Sprintf("=%02x", code), char)
+	}
+	return strings.NewReplacer(codes...).Replace(text)
 }
 
 func decodeWords(header string) string {
@@ -138,7 +142,6 @@ func checkHunks(diff string) error {
 	var old, now int
 	inHunks := false
 	for line := range strings.Lines(diff) {
-		counts := hunkHeader.FindStringSubmatch(line)
 		switch {
 		case old > 0 || now > 0:
 			if line[0] != '+' && line[0] != '\\' {
@@ -147,7 +150,8 @@ func checkHunks(diff string) error {
 			if line[0] != '-' && line[0] != '\\' {
 				now--
 			}
-		case counts != nil:
+		case hunkHeader.MatchString(line):
+			counts := hunkHeader.FindStringSubmatch(line)
 			old, now, inHunks = 1, 1, true
 			_, _ = fmt.Sscan(counts[1], &old)
 			_, _ = fmt.Sscan(counts[2], &now)

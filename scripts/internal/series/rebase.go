@@ -150,15 +150,14 @@ func (r *rebaser) run(l *line, state rebaseState, check bool) (*Rebased, error) 
 	}
 	pin := l.Pin
 	pin.Ref, pin.Commit = state.Ref, state.Onto
-	if _, err := r.save(l.Series, pin, commits); err != nil {
+	if l, err = r.save(l.Series, pin, commits); err != nil {
 		return nil, err
 	}
 	if err := forgetRebase(l.Dir); err != nil || !check {
 		return report, err
 	}
 	// A clean merge does not mean that it builds.
-	verified, err := r.Verify(l.Dir, true)
-	report.Problem = verified.Problem
+	report.Problem, err = r.problemOf(l)
 	return report, err
 }
 

@@ -162,34 +162,41 @@ func (s *Session) applyPatches(tip git.Commit, patches []Patch) (commits []git.C
 }
 
 // save makes the commits, each of which builds on the last, the series' patches. It writes
-// nothing unless the patches give the same tree again. It returns the tip that they apply to.
-func (s *Session) save(series *Series, pin Pin, commits []git.Commit) (git.Commit, error) {
-	base, err := s.scratch.Commit(pin.Commit)
-	if err != nil {
-		return base, err
+// nothing unless the patches give the same tree again. It returns the series as it now applies.
+func (s *Session) save(series *Series, pin Pin, commits []git.Commit) (l *line, err error) {
+	l = &line{Series: series}
+	if l.base, err = s.scratch.Commit(pin.Commit); err != nil {
+		return nil, err
 	}
 	var patches []Patch
-	previous := base
+	previous := l.base
 	for _, commit := range commits {
 		diff, err := s.scratch.Patch(previous.Tree, commit.Tree)
 		if err != nil {
-			return base, err
+			return nil, err
 		}
 		patch, err := parsePatch(Patch{Commit: commit, Diff: diff}.format())
 		if err != nil {
-			return base, fmt.Errorf("%q cannot be written as a patch: %w", commit.Subject, err)
+			return nil, fmt.Errorf("%q cannot be written as a patch: %w", commit.Subject, err)
 		}
 		patches, previous = append(patches, patch), commit
 	}
-	again, err := s.applyPatches(base, patches)
-	if err != nil {
-		return base, err
+	if l.commits, err = s.applyPatches(l.base, patches); err != nil {
+		return nil, err
 	}
-	tip := (&line{base: base, commits: again}).tip()
-	if tip.Tree != previous.Tree {
-		return base, fmt.Errorf("the patches would not rebuild the tree, so %s is left as it was", series.Dir)
+	if l.tip().Tree != previous.Tree {
+		return nil, fmt.Errorf("the patches would not rebuild the tree, so %s is left as it was", series.Dir)
 	}
-	return tip, series.write(pin, patches)
+	return l, series.write(pin, patches)
+}
+
+// problemOf runs a line's commands, and says which one failed, if any.
+func (s *Session) problemOf(l *line) (string, error) {
+	_, err := s.finish(l, true)
+	if failure, failed := errors.AsType[*CommandError](err); failed {
+		return failure.Message, nil
+	}
+	return "", err
 }
 
 // generatedMark is the body of the commit that holds the regenerate command's output.
