@@ -21,6 +21,17 @@ type Commit struct {
 	Date    time.Time
 	Subject string
 	Body    string
+	// standIn, if set, is a commit whose change counts in place of this one's.
+	standIn *Commit
+}
+
+// Content returns the commit whose diff against its first parent is this one's change. That is
+// the commit itself, unless Narrow or ChangeFrom made it.
+func (c Commit) Content() Commit {
+	if c.standIn != nil {
+		return *c.standIn
+	}
+	return c
 }
 
 // Parent returns the first parent, or "" for a root.
@@ -67,6 +78,30 @@ func (s *Scratch) Steps(exclude, tip string, paths []string) ([]Commit, error) {
 	return s.Log(append(args, pathspecs(paths)...)...)
 }
 
+// MergedCommits returns, for each step of the first-parent line from exclude to tip, the commits that it merged in.
+func (s *Scratch) MergedCommits(exclude, tip string) (map[string][]Commit, error) {
+	all, err := s.Log(tip, "^"+exclude, "--")
+	unseen := map[string]Commit{}
+	for _, commit := range all {
+		unseen[commit.Hash] = commit
+	}
+	var steps []Commit
+	for step, found := unseen[tip]; found; step, found = unseen[step.Parent()] {
+		steps = append(steps, step)
+		delete(unseen, step.Hash)
+	}
+	merged := map[string][]Commit{}
+	for _, step := range slices.Backward(steps) {
+		for queue := slices.Clone(step.Parents); len(queue) > 0; queue = queue[1:] {
+			if commit, found := unseen[queue[0]]; found {
+				delete(unseen, commit.Hash)
+				merged[step.Hash], queue = append(merged[step.Hash], commit), append(queue, commit.Parents...)
+			}
+		}
+	}
+	return merged, err
+}
+
 // Credit gives each merge the author of the last ordinary commit on the branch that it merged, since whoever merges is often a bot.
 func (s *Scratch) Credit(commits []Commit) error {
 	// merges has, by a commit on a merged branch, the merges whose author is looked for there.
@@ -111,7 +146,7 @@ func (s *Scratch) Write(like Commit, tree, parent, committer string) (Commit, er
 	plain := strings.NewReplacer("<", "", ">", "", "\n", " ")
 	author := fmt.Sprintf("%s <%s> %d %s", plain.Replace(like.Author), plain.Replace(like.Email), max(0, like.Date.Unix()), like.Date.Format("-0700"))
 	text := "tree " + tree + "\n"
-	like.Tree, like.Parents = tree, nil
+	like.Tree, like.Parents, like.standIn = tree, nil, nil
 	if parent != "" {
 		text, like.Parents = text+"parent "+parent+"\n", []string{parent}
 	}

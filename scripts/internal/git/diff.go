@@ -45,7 +45,7 @@ func (s *Scratch) Files(commits []Commit, paths []string, renames bool) ([][]Fil
 	}
 	var input strings.Builder
 	for _, commit := range commits {
-		input.WriteString(strings.TrimSpace(commit.Hash+" "+commit.Parent()) + "\n")
+		input.WriteString(strings.TrimSpace(commit.Content().Hash+" "+commit.Content().Parent()) + "\n")
 	}
 	list := func(detection string) (string, error) {
 		return s.pipe(input.String(), append([]string{"diff-tree", "--stdin", "--always", "--root", "-r", "-z", "--raw", "-l1000", detection}, pathspecs(paths)...)...)
@@ -178,14 +178,15 @@ var textIndexLine = regexp.MustCompile(`^index [0-9a-f]+\.\.[0-9a-f]+( 100[0-7]{
 
 // Patch returns a diff that git apply turns from one tree into the other. It leaves out the
 // hashes of text files, which would change whenever the base does.
-func (s *Scratch) Patch(from, to string) (string, error) {
+func (s *Scratch) Patch(from, to string, paths ...string) (string, error) {
 	// A diff may have millions of lines, so it is neither gathered piecemeal nor given to a regular expression.
 	output, err := os.CreateTemp(s.dir, "diff-")
 	if err != nil {
 		return "", err
 	}
 	defer func() { _, _ = output.Close(), os.Remove(output.Name()) }()
-	if err := s.do("diff-tree", "-p", "-M", "-l1000", "--binary", "--full-index", "--diff-algorithm=myers", "--indent-heuristic", "--output="+output.Name(), from, to); err != nil {
+	args := []string{"diff-tree", "-p", "-M", "-l1000", "--binary", "--full-index", "--diff-algorithm=myers", "--indent-heuristic", "--output=" + output.Name(), from, to}
+	if err := s.do(append(args, pathspecs(paths)...)...); err != nil {
 		return "", err
 	}
 	info, err := output.Stat()

@@ -105,6 +105,15 @@ func (s *Scratch) Hashes(revisions string) (map[string]bool, error) {
 	return set, err
 }
 
+// Depth returns the length of a commit's first-parent line.
+func (s *Scratch) Depth(commit string) (int, error) {
+	count, err := s.run("rev-list", "--count", "--first-parent", commit)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(count)
+}
+
 // Lookup returns the hash of each object that exists, by its name: a hash or COMMIT:PATH.
 func (s *Scratch) Lookup(names []string) (map[string]string, error) {
 	return s.describe(names, "%(objectname)")
@@ -165,6 +174,23 @@ func (s *Scratch) Blobs(tree string, paths []string) (map[string]string, error) 
 		blobs[path] = about[strings.LastIndexByte(about, ' ')+1:]
 	}
 	return blobs, err
+}
+
+// AbsentPath returns the first of the paths that none of the commits has, or "".
+func (s *Scratch) AbsentPath(commits, paths []string) (string, error) {
+	for _, path := range paths {
+		found := false
+		for i := 0; i < len(commits) && !found; i++ {
+			blobs, err := s.Blobs(commits[i], []string{path})
+			if found = len(blobs) > 0; err != nil {
+				return "", err
+			}
+		}
+		if !found {
+			return path, nil
+		}
+	}
+	return "", nil
 }
 
 // flatTrees writes trees whose files are named by their index. An empty hash is no file. With

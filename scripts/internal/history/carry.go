@@ -25,8 +25,10 @@ type Carried struct {
 	// Present means that the branch has the patch. The merge is then of no use.
 	Present bool
 	// As is the change of the branch that holds the patch or a part of it, if one is known.
-	As   *Change
-	Note string
+	As *Change
+	// LeftOut are the files for which the branch has nothing, although it has a part of the patch.
+	LeftOut []string
+	Note    string
 }
 
 // NewCarrier looks for the patches among the changes that onto has and since lacks.
@@ -61,11 +63,16 @@ func (c *Carrier) Carry(patch *Change, tree string) (Carried, error) {
 		return Carried{}, err
 	}
 	result := Carried{Merged: merged, Present: merged.Clean && merged.Tree == tree}
-	if len(patch.Links) == 0 {
+	if len(patch.Links) > 0 {
+		result.As = patch.Links[0].B
+	}
+	if result.Present {
 		return result, nil
 	}
-	result.As = patch.Links[0].B
-	if result.Present {
+	if picks := c.picksOf(patch); len(picks) > 0 {
+		return c.carryPicked(patch, picks, result), nil
+	}
+	if result.As == nil {
 		return result, nil
 	}
 	if revert := c.revertOf(result.As); revert != nil {
@@ -88,10 +95,14 @@ func (c *Carrier) Carry(patch *Change, tree string) (Carried, error) {
 	lacking := c.lacking(patch)
 	taken := 1 - share(total(lacking), patch.size)
 	// Two small changes with one title, such as version bumps, may well disagree.
-	named := slices.ContainsFunc(patch.Links, func(l *Link) bool { return l.Stated && l.Evidence[0] != sameTitle })
-	certain := named || patch.size-total(patch.left) >= 3 && (taken >= 0.6 || patch.HasStrongLink())
+	certain := slices.ContainsFunc(patch.Links, (*Link).named) || patch.size-total(patch.left) >= 3 && (taken >= 0.6 || patch.HasStrongLink())
+	// Another change may have brought the lines of a file, or a later patch may take them back.
+	result.LeftOut = slices.DeleteFunc(patch.LeftOut(), func(file string) bool {
+		return total(patch.leftIn(file)) > 0 && !slices.Contains(filesOf(lacking), file)
+	})
+	whole := len(result.LeftOut) == 0
 	switch {
-	case total(lacking) == 0, certain && patch.adapted(lacking), !merged.Clean && taken >= 0.8 && patch.HasStrongLink():
+	case whole && (total(lacking) == 0 || certain && patch.adapted(lacking) || !merged.Clean && taken >= 0.8 && patch.HasStrongLink()):
 		result.Present = true
 	case merged.Clean && taken >= 0.8:
 		result.Present = patch.duplicatedBy(effect)
@@ -102,6 +113,27 @@ func (c *Carrier) Carry(patch *Change, tree string) (Carried, error) {
 		result.Note = fmt.Sprintf("taken in adapted form: %d of its lines differ, in %s", total(lacking), strings.Join(filesOf(lacking), ", "))
 	}
 	return result, nil
+}
+
+// PickedFrom is the line by which a commit says that it is a pick, as git cherry-pick -x writes it.
+func PickedFrom(hash string) string { return "(cherry picked from commit " + hash + ")" }
+
+// picksOf returns the changes of the branch that are picks of the patch, and still stand.
+func (c *Carrier) picksOf(patch *Change) []*Change {
+	return slices.DeleteFunc(slices.Clone(c.theirs), func(other *Change) bool {
+		return !strings.Contains(other.Body, PickedFrom(patch.Hash)) || c.revertOf(other) != nil
+	})
+}
+
+// carryPicked goes by files and not by lines, since whoever resolved a conflict may have kept none of the lines.
+func (c *Carrier) carryPicked(patch *Change, picks []*Change, result Carried) Carried {
+	result.LeftOut = slices.DeleteFunc(patch.LeftOut(), func(file string) bool {
+		return slices.ContainsFunc(picks, func(pick *Change) bool { return pick.touches[file] != nil })
+	})
+	if result.As, result.Present = picks[0], len(result.LeftOut) == 0; !result.Present {
+		result.Note = fmt.Sprintf("%s took a part of it", result.As.Label())
+	}
+	return result
 }
 
 // lacking returns the lines of a patch that neither its counterparts nor other changes have

@@ -66,7 +66,25 @@ func listSide(s *git.Scratch, other, tip string, paths []string) ([]*Change, err
 		return nil, err
 	}
 	changes, err := List(s, commits, paths)
-	return slices.DeleteFunc(changes, func(c *Change) bool { return len(c.Files) == 0 }), err
+	if err != nil {
+		return nil, err
+	}
+	changes = slices.DeleteFunc(changes, func(c *Change) bool { return len(c.Files) == 0 })
+	return changes, addMergedSources(s, changes, other, tip)
+}
+
+// addMergedSources gives each merge the sources that the commits of its branch state.
+func addMergedSources(s *git.Scratch, changes []*Change, other, tip string) error {
+	if !slices.ContainsFunc(changes, func(c *Change) bool { return len(c.Parents) > 1 }) {
+		return nil
+	}
+	merged, err := s.MergedCommits(other, tip)
+	for _, change := range changes {
+		for _, commit := range merged[change.Hash] {
+			change.readSources(commit)
+		}
+	}
+	return err
 }
 
 // List names the commits and lists the files that they change under the paths, without hunks.
@@ -128,6 +146,11 @@ func Name(commit git.Commit) *Change {
 	}
 
 	c.addSources(bracketed, c.Title)
+	c.readSources(commit)
+	return c
+}
+
+func (c *Change) readSources(commit git.Commit) {
 	for line := range strings.Lines(commit.Subject + "\n" + commit.Body) {
 		c.addSources(pullRequest, line)
 		if pickWord.MatchString(line) {
@@ -136,7 +159,6 @@ func Name(commit git.Commit) *Change {
 			c.sourceCommits = append(c.sourceCommits, commitHash.FindAllString(line, -1)...)
 		}
 	}
-	return c
 }
 
 func (c *Change) addSources(pattern *regexp.Regexp, text string) {

@@ -30,6 +30,8 @@ type content struct {
 	size  int
 	// left is the part of lines that no link accounts for.
 	left map[Key]int
+	// touches holds all of its lines, by file.
+	touches map[string][]Key
 	// id is like a patch id, and undoID is that of its revert.
 	id, undoID uint64
 }
@@ -126,9 +128,10 @@ func (c *Comparison) Keys(file git.File) []Key {
 }
 
 func (c *Comparison) digest(change *Change) {
-	d := content{lines: map[Key]int{}}
+	d := content{lines: map[Key]int{}, touches: map[string][]Key{}}
 	for _, file := range change.Files {
 		for _, key := range c.Keys(file) {
+			d.touches[key.File] = append(d.touches[key.File], key)
 			// A sum does not depend on the order of the lines.
 			d.id += maphash.Comparable(c.seed, key)
 			d.undoID += maphash.Comparable(c.seed, key.Opposite())
@@ -192,7 +195,7 @@ func Reverts(side []*Change) map[*Change]*Change {
 	return reverts
 }
 
-func total(lines map[Key]int) (sum int) {
+func total[K comparable](lines map[K]int) (sum int) {
 	for _, count := range lines {
 		sum += count
 	}

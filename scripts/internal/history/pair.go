@@ -16,7 +16,12 @@ type Link struct {
 	Exact, Stated bool
 	// Shared counts the meaningful lines that the link accounts for.
 	Shared int
+	// moved leads from a file of either change to the file in which the other has its lines, where the two differ.
+	moved map[string]string
 }
+
+// named reports whether the messages say more than that the titles are the same.
+func (l *Link) named() bool { return l.Stated && l.Evidence[0] != sameTitle }
 
 // Other returns the change at the other end.
 func (l *Link) Other(c *Change) *Change {
@@ -41,13 +46,16 @@ func Pair(a, b []*Change) {
 		return cmp.Or(rank(x)-rank(y), y.Shared-x.Shared, x.A.Order-y.A.Order, x.B.Order-y.B.Order)
 	})
 	for _, link := range links {
-		if link.Shared = overlap(link.A.left, link.B.left); !link.holds() {
+		matches := link.matches()
+		if link.Shared = total(matches); !link.holds() {
 			continue
 		}
-		for key, count := range link.A.left {
-			if used := min(count, link.B.left[key]); used > 0 {
-				link.A.left[key] -= used
-				link.B.left[key] -= used
+		link.moved = map[string]string{}
+		for match, count := range matches {
+			link.A.left[match[0]] -= count
+			link.B.left[match[1]] -= count
+			if from, to := match[0].File, match[1].File; from != to {
+				link.moved[from], link.moved[to] = max(link.moved[from], to), max(link.moved[to], from)
 			}
 		}
 		if link.Exact {
@@ -59,6 +67,45 @@ func Pair(a, b []*Change) {
 	}
 }
 
+// matches counts the lines that the two changes still have in common. If their messages tie them
+// together, a file that only one of them touches may have its lines in a file that only the other does.
+func (l *Link) matches() map[[2]Key]int {
+	matches := map[[2]Key]int{}
+	for key, count := range l.A.left {
+		if shared := min(count, l.B.left[key]); shared > 0 {
+			matches[[2]Key{key, key}] = shared
+		}
+	}
+	if !l.Stated {
+		return matches
+	}
+	elsewhere, spare := map[Key][]Key{}, maps.Clone(l.B.left)
+	for _, key := range l.B.linesApartFrom(l.A) {
+		anywhere := Key{Sign: key.Sign, Text: key.Text}
+		elsewhere[anywhere] = append(elsewhere[anywhere], key)
+	}
+	for _, key := range l.A.linesApartFrom(l.B) {
+		count := l.A.left[key]
+		for _, theirs := range elsewhere[Key{Sign: key.Sign, Text: key.Text}] {
+			if shared := min(count, spare[theirs]); shared > 0 {
+				matches[[2]Key{key, theirs}], count, spare[theirs] = shared, count-shared, spare[theirs]-shared
+			}
+		}
+	}
+	return matches
+}
+
+// linesApartFrom returns the change's unpaired lines in the files that the other does not touch, by file.
+func (c *Change) linesApartFrom(other *Change) (keys []Key) {
+	for key, count := range c.left {
+		if count > 0 && other.touches[key.File] == nil {
+			keys = append(keys, key)
+		}
+	}
+	slices.SortFunc(keys, func(a, b Key) int { return cmp.Compare(a.File, b.File) })
+	return keys
+}
+
 // holds judges a link by the lines that stronger ones have left.
 func (l *Link) holds() bool {
 	ofA, ofB := share(l.Shared, l.A.size), share(l.Shared, l.B.size)
@@ -68,8 +115,9 @@ func (l *Link) holds() bool {
 	case l.Exact:
 		return l.Shared == l.A.size
 	case l.Stated:
-		// A message alone is not believed.
-		return max(ofA, ofB) >= 0.25 || min(likeness(l.A.left, l.B.left), likeness(l.B.left, l.A.left)) >= 0.6
+		// A message alone is not believed. A rewrite that names its source may keep less of it than one with only its title.
+		return max(ofA, ofB) >= 0.25 || l.named() && max(ofA, ofB) >= 0.15 && (l.Shared >= 2 || len(l.Evidence) >= 2) ||
+			min(likeness(l.A.left, l.B.left), likeness(l.B.left, l.A.left)) >= 0.6
 	}
 	return l.Shared >= 2 && ofA == 1 ||
 		l.Shared >= 3 && max(ofA, ofB) >= 0.75 ||
@@ -168,18 +216,4 @@ func (c *Change) Coverage() float64 {
 // HasStrongLink reports whether more than shared lines speaks for one of its links.
 func (c *Change) HasStrongLink() bool {
 	return slices.ContainsFunc(c.Links, func(l *Link) bool { return l.Exact || l.Stated })
-}
-
-// Adapted reports whether the lines that a change does not share with its counterparts are
-// there in another form, and not simply left out.
-func (c *Change) Adapted() bool { return c.adapted(c.left) }
-
-func (c *Change) adapted(left map[Key]int) bool {
-	theirs := map[Key]int{}
-	for _, link := range c.Links {
-		for key, count := range link.Other(c).left {
-			theirs[key] += count
-		}
-	}
-	return (c.HasStrongLink() || c.Coverage() >= 0.5) && likeness(left, theirs) >= 0.5
 }

@@ -25,7 +25,7 @@ func (r *reviewer) annotate(report *Report, file git.File) FileDiff {
 		annotated.Facts = append(annotated.Facts, Run{Cause: count(r.causeOf(file, f)), Lines: []string{f.text}})
 	}
 	for _, hunk := range file.Hunks {
-		annotated.Hunks = append(annotated.Hunks, Hunk{Header: hunk.Header})
+		annotated.Hunks = append(annotated.Hunks, Hunk{Header: hunk.Header, OldAt: hunk.OldAt, NewAt: hunk.NewAt})
 	}
 	for _, line := range r.explain(file) {
 		cause := ""

@@ -40,14 +40,14 @@ func (r *reviewer) ref(c *history.Change) Ref {
 	if c.PR != 0 {
 		page = "/pull/" + strconv.Itoa(c.PR)
 	}
-	if r.WebURL != "" {
+	if r.WebURL != "" && (c.PR != 0 || !slices.Contains(r.Patches, c.Hash)) {
 		ref.URL = r.WebURL + page
 	}
 	return ref
 }
 
 func (r *reviewer) newEntry(c *history.Change) *Entry {
-	entry := &Entry{Ref: r.ref(c), Author: c.Author, Date: c.Date.Format("2006-01-02"), Files: []string{}}
+	entry := &Entry{Ref: r.ref(c), Author: c.Author, Date: c.Date.Format("2006-01-02"), Files: []string{}, Touched: history.Paths(c)}
 	for _, link := range c.Links {
 		entry.Counterparts = append(entry.Counterparts, Counterpart{Ref: r.ref(link.Other(c)), Evidence: link.Evidence})
 	}
@@ -76,6 +76,17 @@ func (r *reviewer) noteReverts(side []*history.Change) {
 	}
 }
 
+// leavesOutAFile reports whether a file in which a change still shows is wholly absent from its
+// counterparts. That does not count if they were picked before the code that it edits there.
+func (r *reviewer) leavesOutAFile(c *history.Change) bool {
+	leftOut := c.LeftOut()
+	return slices.ContainsFunc(r.entries[c].Files, func(path string) bool {
+		return slices.Contains(leftOut, r.comparison.File(path)) && !slices.ContainsFunc(r.toBlame.builtOn[c], func(earlier *history.Change) bool {
+			return len(earlier.Links) > 0 && earlier.Links[0].B.Order > c.Links[0].B.Order && slices.Contains(r.byPath[path], earlier)
+		})
+	})
+}
+
 func (r *reviewer) list(report *Report) {
 	for _, change := range slices.Concat(r.to, r.from) {
 		entry := r.entries[change]
@@ -88,10 +99,13 @@ func (r *reviewer) list(report *Report) {
 			entry.Status = Missing
 		case entry.Lines == 0:
 			entry.Status = Picked
-		case change.Coverage() >= 0.8 || change.Adapted():
+		case !r.leavesOutAFile(change) && (change.Coverage() >= 0.8 || change.Adapted()):
 			entry.Status = PickedWithDrift
 		default:
 			entry.Status = PartlyPicked
+		}
+		if entry.Status == PartlyPicked || entry.Status == PickedWithDrift {
+			entry.SideBySide = r.sideBySide(change)
 		}
 		slices.Sort(entry.Files)
 		report.Changes = append(report.Changes, entry)

@@ -27,6 +27,8 @@ type Report struct {
 	Warnings         []string   `json:"warnings,omitempty"`
 	Changes          []*Entry   `json:"changes"`
 	Diff             []FileDiff `json:"diff"`
+	// OtherVerdicts are those of the verdicts file that are for no change of this review. The web page exports them too.
+	OtherVerdicts []Verdict `json:"-"`
 }
 
 // End is one of the two versions.
@@ -59,6 +61,10 @@ type Entry struct {
 	Notes        []string      `json:"notes,omitempty"`
 	// Pick is set for a missing change.
 	Pick *Forecast `json:"pick,omitempty"`
+	// Touched are its files under the paths, whether or not they differ now. Only the web page uses them.
+	Touched []string `json:"-"`
+	// SideBySide compares a change with counterparts that differ from it. Only the web page shows it.
+	SideBySide []SideBySide `json:"-"`
 	// These are the reviewer's own.
 	Verdict string `json:"verdict,omitempty"`
 	Topic   string `json:"topic,omitempty"`
@@ -106,6 +112,8 @@ type FileDiff struct {
 type Hunk struct {
 	Header string `json:"header"`
 	Runs   []Run  `json:"runs"`
+	// OldAt and NewAt count the lines before the hunk.
+	OldAt, NewAt int `json:"-"`
 }
 
 // Run is a stretch of lines with one cause, or of context.

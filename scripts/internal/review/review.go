@@ -18,7 +18,9 @@ type Request struct {
 	// Paths are clean and relative to the repository's root. None is everything.
 	Paths []string
 	// WebURL is the project's page, for links, or "".
-	WebURL   string
+	WebURL string
+	// Patches are the commits that an end has from a series, and that have no page there.
+	Patches  []string
 	Progress func(step string)
 }
 
@@ -76,21 +78,11 @@ func Explain(repo *git.Repo, s *git.Scratch, request Request) (*Report, error) {
 }
 
 func checkPaths(s *git.Scratch, request Request) error {
-	for _, path := range request.Paths {
-		found := 0
-		for _, end := range []End{request.To, request.From} {
-			if found == 0 {
-				blobs, err := s.Blobs(end.Commit, []string{path})
-				if found = len(blobs); err != nil {
-					return err
-				}
-			}
-		}
-		if found == 0 {
-			return fmt.Errorf("path %q is in neither %s nor %s; give it from the repository's root", path, request.From.Ref, request.To.Ref)
-		}
+	path, err := s.AbsentPath([]string{request.To.Commit, request.From.Commit}, request.Paths)
+	if path != "" {
+		err = fmt.Errorf("path %q is in neither %s nor %s; give it from the repository's root", path, request.From.Ref, request.To.Ref)
 	}
-	return nil
+	return err
 }
 
 // newReviewer reads and pairs both sides. Versions that are not related have no sides.

@@ -18,15 +18,16 @@ import (
 // review are kept, so one file can serve many.
 type Verdicts struct {
 	file    *yamlfile.File
-	entries []verdict
+	entries []Verdict
 }
 
-type verdict struct {
-	PR      string `yaml:"pr"`
-	Commit  string `yaml:"commit"`
-	Verdict string `yaml:"verdict"`
-	Topic   string `yaml:"topic"`
-	Comment string `yaml:"comment"`
+// Verdict is an entry of the file.
+type Verdict struct {
+	PR      string `yaml:"pr" json:"pr"`
+	Commit  string `yaml:"commit" json:"commit"`
+	Verdict string `yaml:"verdict" json:"verdict"`
+	Topic   string `yaml:"topic" json:"topic"`
+	Comment string `yaml:"comment" json:"comment"`
 }
 
 var (
@@ -49,7 +50,7 @@ func ReadVerdicts(path string) (*Verdicts, error) {
 
 func (v *Verdicts) decode() error {
 	var content struct {
-		Changes []verdict `yaml:"changes"`
+		Changes []Verdict `yaml:"changes"`
 	}
 	if err := v.file.Decode(&content); err != nil {
 		return err
@@ -70,11 +71,11 @@ func (v *Verdicts) decode() error {
 }
 
 // find prefers the commit, since a fork's numbers may collide with upstream's.
-func (v *Verdicts) find(entry *Entry) int {
-	if i := slices.IndexFunc(v.entries, func(e verdict) bool { return e.Commit != "" && strings.HasPrefix(entry.Commit, e.Commit) }); i >= 0 {
+func (v *Verdicts) find(entry Ref) int {
+	if i := slices.IndexFunc(v.entries, func(e Verdict) bool { return e.Commit != "" && strings.HasPrefix(entry.Commit, e.Commit) }); i >= 0 {
 		return i
 	}
-	return slices.IndexFunc(v.entries, func(e verdict) bool { return e.Commit == "" && entry.Label == "#"+e.PR })
+	return slices.IndexFunc(v.entries, func(e Verdict) bool { return e.Commit == "" && entry.Label == "#"+e.PR })
 }
 
 // Set records a verdict, topic or comment for a change of the report, named by number or hash.
@@ -86,7 +87,7 @@ func (v *Verdicts) Set(report *Report, name, key, value string) error {
 		return fmt.Errorf("%q names %d changes of this review; give a number or a hash that names one", name, len(matches))
 	}
 	entry, list := matches[0], yamlfile.Child(v.file.Root(), "changes", yaml.SequenceNode)
-	at := v.find(entry)
+	at := v.find(entry.Ref)
 	if at < 0 {
 		at, list.Content = len(list.Content), append(list.Content, &yaml.Node{Kind: yaml.MappingNode})
 		if entry.PR != nil {
@@ -101,11 +102,23 @@ func (v *Verdicts) Set(report *Report, name, key, value string) error {
 // Save writes the file, with its comments.
 func (v *Verdicts) Save() error { return v.file.Save() }
 
+// All returns the entries, in the order of the file.
+func (v *Verdicts) All() []Verdict { return v.entries }
+
+// Of returns the entry for a change, which is empty if there is none.
+func (v *Verdicts) Of(change Ref) Verdict {
+	if i := v.find(change); i >= 0 {
+		return v.entries[i]
+	}
+	return Verdict{}
+}
+
 // Apply copies the verdicts into a report.
 func (v *Verdicts) Apply(report *Report) {
+	used := map[Verdict]bool{}
 	for _, entry := range report.Changes {
-		if i := v.find(entry); i >= 0 {
-			entry.Verdict, entry.Topic, entry.Comment = v.entries[i].Verdict, v.entries[i].Topic, v.entries[i].Comment
-		}
+		own := v.Of(entry.Ref)
+		entry.Verdict, entry.Topic, entry.Comment, used[own] = own.Verdict, own.Topic, own.Comment, true
 	}
+	report.OtherVerdicts = slices.DeleteFunc(slices.Clone(v.entries), func(e Verdict) bool { return used[e] })
 }
