@@ -60,9 +60,9 @@ func (p *Page) Review(r *review.Report, withDiff bool) {
 	}
 
 	byCause := labels(r)
-	section := func(title string, keep func(cause string) bool) {
+	section := func(title string, cut func(review.FileDiff) review.FileDiff) {
 		for _, file := range r.Diff {
-			if text := annotated(file, byCause, keep); text != "" {
+			if text := annotated(cut(file), byCause); text != "" {
 				if title != "" {
 					p.heading("%s", title)
 					title = ""
@@ -71,10 +71,18 @@ func (p *Page) Review(r *review.Report, withDiff bool) {
 			}
 		}
 	}
-	section("Drift", func(cause string) bool { return strings.HasSuffix(byCause[cause], " "+string(review.PickedWithDrift)) })
-	section("Unexplained", func(cause string) bool { return cause == review.Unexplained })
+	drifting := map[string]bool{}
+	for _, entry := range r.Changes {
+		drifting[entry.Commit] = drifts(entry)
+	}
+	section("Drift", func(file review.FileDiff) review.FileDiff {
+		return excerpt(file, func(cause string) bool { return drifting[cause] })
+	})
+	section("Unexplained", func(file review.FileDiff) review.FileDiff {
+		return excerpt(file, func(cause string) bool { return cause == review.Unexplained })
+	})
 	if withDiff {
-		section("Annotated diff", func(cause string) bool { return cause != "" })
+		section("Annotated diff", func(file review.FileDiff) review.FileDiff { return file })
 	}
 }
 
@@ -143,11 +151,11 @@ func causesOf(file review.FileDiff) []string {
 	return causes(runs...)
 }
 
-// annotated returns the hunks that have a cause to keep. A file with one cause is labelled once,
+// annotated returns the text of a file's diff. A file with one cause is labelled once,
 // a hunk with one cause at its header, and a mixed hunk at each run of lines.
-func annotated(file review.FileDiff, byCause map[string]string, keep func(string) bool) string {
+func annotated(file review.FileDiff, byCause map[string]string) string {
 	all := causesOf(file)
-	if !slices.ContainsFunc(all, keep) {
+	if len(all) == 0 {
 		return ""
 	}
 	var text strings.Builder
@@ -163,9 +171,6 @@ func annotated(file review.FileDiff, byCause map[string]string, keep func(string
 	}
 	for _, hunk := range file.Hunks {
 		own := causes(hunk.Runs)
-		if !slices.ContainsFunc(own, keep) {
-			continue
-		}
 		line(hunk.Header, len(all) > 1 && len(own) == 1, own[0])
 		for _, run := range hunk.Runs {
 			for i, content := range run.Lines {
