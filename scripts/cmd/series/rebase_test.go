@@ -238,6 +238,7 @@ func TestPick(t *testing.T) {
 	before, tip := contents(t, dir), r.Git("rev-parse", "old")
 	assert.Equal(t, []string{"#3 needs", "first #1", "first #2"}, pick(1, "#3"))
 	assert.Equal(t, []string{"#1 picked", "#6 conflict"}, pick(1, "1", "6", "--with-prerequisites"))
+	tool(t, 0, "pick", "--onto", dir, "--abort")
 	assert.Equal(t, []string{"#1 picked", "#2 picked"}, pick(0, "base..main~4", "--dry-run"))
 	assert.Contains(t, tool(t, 2, "pick", "1", "99", "--onto", dir), "#99 is not on")
 	assert.Equal(t, before, contents(t, dir))

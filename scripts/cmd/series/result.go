@@ -16,6 +16,8 @@ type result struct {
 	attention bool
 }
 
+var aborted = &result{data: map[string]bool{"aborted": true}, describe: func(*render.Page) {}}
+
 func (r *result) format(format string) (string, error) {
 	switch {
 	case r.raw != "":

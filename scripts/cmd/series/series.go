@@ -64,16 +64,15 @@ func defineRebase(flags *pflag.FlagSet) work {
 	noCheck := flags.Bool("no-check", false, "do not run the pin's commands afterwards")
 	return func(call *invocation) (_ *result, err error) {
 		var report *series.Rebased
-		actions := slices.DeleteFunc([]bool{*onto != "", *resume, *skip, *abort}, func(given bool) bool { return !given })
 		switch {
-		case len(actions) != 1 || *dryRun && *onto == "":
+		case countTrue(*onto != "", *resume, *skip, *abort) != 1 || *dryRun && *onto == "":
 			err = errors.New("rebase needs one of --onto, --continue, --skip and --abort, and --dry-run goes only with --onto")
 		case len(call.args) == 0 && *dryRun && *base != "" && *tip != "":
 			report, err = call.session.DryRunBranch(*base, *tip, *onto)
 		case len(call.args) == 0 || *base != "" || *tip != "":
 			err = errors.New("rebase needs either a series' folder, or --base, --tip and --dry-run; `series init` makes a series of a branch")
 		case *abort:
-			return &result{data: map[string]bool{"aborted": true}, describe: func(*render.Page) {}}, series.Abort(call.args[0])
+			return aborted, series.Abort(call.args[0])
 		case *dryRun:
 			report, err = call.session.DryRunSeries(call.args[0], *onto)
 		case *onto != "":
@@ -85,24 +84,6 @@ func defineRebase(flags *pflag.FlagSet) work {
 			return nil, err
 		}
 		return &result{data: report, describe: func(p *render.Page) { p.Rebased(report) }, attention: report.Failed()}, nil
-	}
-}
-
-func definePick(flags *pflag.FlagSet) work {
-	var options series.PickOptions
-	onto := flags.StringArray("onto", nil, "a `TARGET`: a series' folder, or a branch that is not checked out; may be repeated")
-	flags.StringVar(&options.From, "from", "HEAD", "the `REF` in whose history pull requests are looked up")
-	flags.BoolVar(&options.WithPrerequisites, "with-prerequisites", false, "also pick the changes that are needed first")
-	flags.BoolVar(&options.DryRun, "dry-run", false, "report, and write nothing")
-	return func(call *invocation) (*result, error) {
-		if len(*onto) == 0 {
-			return nil, errors.New("pick needs --onto")
-		}
-		targets, err := call.session.Pick(call.args, *onto, options)
-		return &result{
-			data: map[string]any{"targets": targets}, describe: func(p *render.Page) { p.Picked(targets) },
-			attention: slices.ContainsFunc(targets, func(t series.Target) bool { return t.Failed }),
-		}, err
 	}
 }
 

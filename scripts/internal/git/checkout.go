@@ -83,14 +83,19 @@ func (c *Checkout) StartPick(commit, base string) error {
 	return nil
 }
 
-// Unresolved returns the files that are unmerged, edited but not added, or added with conflict
-// markers that are new since a commit.
+const conflictMarkers = "-G^(<{7}|>{7}) "
+
+// Unresolved returns the files that are unmerged, edited or new but not added, or added with
+// conflict markers that are new since a commit.
 func (c *Checkout) Unresolved(since string) ([]string, error) {
 	unstaged, err := c.run("diff", "--name-only", "-z")
+	if err == nil && unstaged == "" {
+		unstaged, err = c.run("ls-files", "--others", "--exclude-standard", "-z")
+	}
 	if err != nil || unstaged != "" {
 		return splitNUL(unstaged), err
 	}
-	marked, err := c.run("diff", "--cached", "--name-only", "-z", "-G^(<{7}|>{7}) ", since)
+	marked, err := c.run("diff", "--cached", "--name-only", "-z", conflictMarkers, since)
 	return splitNUL(marked), err
 }
 

@@ -16,7 +16,7 @@ type Merged struct {
 
 // Pick merges what a commit changes against its first parent into a tree.
 func (s *Scratch) Pick(tree string, commit Commit) (Merged, error) {
-	if commit.Parent() == "" {
+	if commit = commit.Content(); commit.Parent() == "" {
 		return Merged{}, fmt.Errorf("%s has no parent here: it is a root, or the edge of a shallow clone", Short(commit.Hash))
 	}
 	merged, err := s.mergeOnto(tree, commit.Parent(), commit.Hash)
@@ -30,6 +30,18 @@ func (s *Scratch) Pick(tree string, commit Commit) (Merged, error) {
 	return s.mergeAroundAbsentFiles(base.Tree, tree, commit.Tree)
 }
 
+// PickWithMarkers is Pick for a conflict. Its tree has conflict markers whose labels are always the same.
+func (s *Scratch) PickWithMarkers(tree string, commit Commit) (Merged, error) {
+	ours, err := s.Write(Commit{}, tree, commit.Content().Parent(), "")
+	if err == nil {
+		_, err = s.pipe(fmt.Sprintf("update refs/heads/ours %s\nupdate refs/heads/theirs %s\n", ours.Hash, commit.Content().Hash), "update-ref", "--stdin")
+	}
+	if err != nil {
+		return Merged{}, err
+	}
+	return s.mergeTree("ours", "theirs", len(ours.Hash))
+}
+
 // Merge applies the difference between the trees base and theirs to the tree ours.
 func (s *Scratch) Merge(base, ours, theirs string) (Merged, error) {
 	commit, err := s.commitPair(base, theirs)
@@ -37,6 +49,11 @@ func (s *Scratch) Merge(base, ours, theirs string) (Merged, error) {
 		return Merged{}, err
 	}
 	return s.Pick(ours, commit)
+}
+
+// MergeCommits merges two commits as git merge would.
+func (s *Scratch) MergeCommits(ours, theirs string) (Merged, error) {
+	return s.mergeTree(ours, theirs, len(ours))
 }
 
 func (s *Scratch) commitPair(parentTree, tree string) (Commit, error) {
@@ -54,10 +71,14 @@ func (s *Scratch) mergeOnto(tree, base, theirs string) (Merged, error) {
 	if err != nil {
 		return Merged{}, err
 	}
-	output, err := s.pipe("", "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours.Hash, theirs)
+	return s.mergeTree(ours.Hash, theirs, len(ours.Hash))
+}
+
+func (s *Scratch) mergeTree(ours, theirs string, hashLength int) (Merged, error) {
+	output, err := s.pipe("", "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
 	fields := splitNUL(output)
 	// Some failures exit with 1 too, but only a conflict prints a tree.
-	if len(fields) == 0 || len(fields[0]) != len(ours.Hash) || err != nil && (exitCode(err) != 1 || lacksObject(err)) {
+	if len(fields) == 0 || len(fields[0]) != hashLength || err != nil && (exitCode(err) != 1 || lacksObject(err)) {
 		if err == nil {
 			err = fmt.Errorf("git merge-tree printed %q", output)
 		}

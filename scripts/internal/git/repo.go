@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -146,6 +147,15 @@ func (r *Repo) CheckCommitted(commit string) error {
 	}
 	return err
 }
+
+// Root returns the top folder of the work tree, or the repository itself if it has none.
+func (r *Repo) Root() string {
+	root, _ := r.run("rev-parse", "--show-toplevel")
+	return cmp.Or(root, r.gitDir)
+}
+
+// StateDir is where the tool keeps what belongs to this repository. All its work trees share it.
+func (r *Repo) StateDir() string { return filepath.Join(filepath.Dir(r.objects), "series") }
 
 // Committer returns the user's identity with the present time, or "" if none is configured.
 func (r *Repo) Committer() string {

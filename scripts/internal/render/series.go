@@ -74,6 +74,8 @@ func (p *Page) Picked(targets []series.Target) {
 		state := "not changed"
 		if target.Written {
 			state = "written"
+		} else if target.Queued {
+			state = "waits for its turn"
 		}
 		p.heading("%s: %s", code(target.Name), state)
 		for _, change := range target.Changes {
@@ -84,12 +86,21 @@ func (p *Page) Picked(targets []series.Target) {
 			for _, need := range change.Needs {
 				p.item(1, "first pick %s %s", need.Label, need.Title)
 			}
-			if len(change.Needs) > 0 {
-				p.item(1, "%s picks those too", code("--with-prerequisites"))
+			if change.Result == series.Needs {
+				p.item(1, "%s picks those too, and %s lets you resolve the conflict instead", code("--with-prerequisites"), code("--without-prerequisites"))
 			}
 			if change.Note != "" {
 				p.item(1, "%s", change.Note)
 			}
+		}
+		if target.Problem != "" {
+			p.paragraph("The series has the changes, but %s", target.Problem)
+		}
+	}
+	for _, target := range targets {
+		if target.WorkTree != "" {
+			p.paragraph("Stopped. Resolve the conflict in %s and %s the files. Then run %s; %s leaves the change out there, and %s gives up.",
+				code(target.WorkTree), code("git add"), code("series pick --onto "+target.Name+" --continue"), code("--skip"), code("--abort"))
 		}
 	}
 }

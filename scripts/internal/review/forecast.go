@@ -194,14 +194,14 @@ func (r *reviewer) lookOutside(m *trials, missing []*history.Change) error {
 }
 
 // Prerequisites returns the changes in a commit's history that must be picked onto target before
-// it, in order. It returns none if no set of them makes the pick clean.
-func Prerequisites(s *git.Scratch, target string, commit git.Commit) ([]Ref, error) {
+// it, in order, when only what is under the limits is picked. It returns none if no set of them makes the pick clean.
+func Prerequisites(s *git.Scratch, target string, commit git.Commit, limits []string) ([]Ref, error) {
 	involved := []git.Commit{commit}
 	var paths []string
 	var needs []Ref
 	// A prerequisite may touch other files, in which it has prerequisites of its own.
 	for {
-		changes, err := history.List(s, involved, nil)
+		changes, err := history.List(s, involved, limits)
 		if err != nil {
 			return nil, err
 		}

@@ -88,7 +88,7 @@ var fromHead = regexp.MustCompile(`^(?i:HEAD|@)($|[~^@{])`)
 
 // Export replaces a series' patches with the commits from its base to tip.
 func (s *Session) Export(dir, tip string, force bool) (*Written, error) {
-	if err := checkNoRebase(dir); err != nil {
+	if err := checkNotStopped(dir); err != nil {
 		return nil, err
 	}
 	series, err := Read(dir)

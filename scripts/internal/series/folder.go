@@ -65,7 +65,7 @@ func Read(dir string) (s *Series, err error) {
 	if err := finishWrite(dir); err != nil {
 		return nil, err
 	}
-	s = &Series{Dir: dir, Name: nameOf(dir)}
+	s = &Series{Dir: dir, Name: filepath.Base(absolute(dir))}
 	if s.pinFile, err = yamlfile.Read(filepath.Join(dir, pinName)); err != nil {
 		return nil, err
 	}
@@ -98,11 +98,10 @@ func Read(dir string) (s *Series, err error) {
 	return s, nil
 }
 
-func nameOf(dir string) string {
-	if absolute, err := filepath.Abs(dir); err == nil {
-		dir = absolute
-	}
-	return filepath.Base(dir)
+// absolute fails only without a working folder, and then no relative path can be read either.
+func absolute(path string) string {
+	full, _ := filepath.Abs(path)
+	return full
 }
 
 func patchNames(dir string) (names []string, err error) {

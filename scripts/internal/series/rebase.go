@@ -1,19 +1,14 @@
 package series
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"tideline.internal/scripts/internal/git"
 )
 
-// rebaseState is a rebase that has stopped. The series itself is not written until the last
-// patch has moved, so giving up loses nothing.
+// rebaseState is a rebase that has stopped.
 type rebaseState struct {
 	Version int    `json:"version"`
 	Ref     string `json:"ref"`
@@ -26,20 +21,11 @@ type rebaseState struct {
 	Waiting *Outcome `json:"waiting"`
 }
 
-func rebaseDir(dir string) string { return filepath.Join(dir, ".rebase") }
-func statePath(dir string) string { return filepath.Join(rebaseDir(dir), "state.json") }
-func workTree(dir string) string  { return filepath.Join(rebaseDir(dir), "work") }
-
-func checkNoRebase(dir string) error {
-	if exists(statePath(dir)) {
-		return fmt.Errorf("a rebase of %s is unfinished: use `series rebase %s` with --continue, --skip or --abort", dir, dir)
-	}
-	return nil
-}
+func rebaseDir(dir string) stopDir { return stopDir(filepath.Join(dir, ".rebase")) }
 
 // Rebase moves a series to a new base, and stops at the first conflict.
 func (s *Session) Rebase(dir, onto string, check bool) (*Rebased, error) {
-	if err := checkNoRebase(dir); err != nil {
+	if err := checkNotStopped(dir); err != nil {
 		return nil, err
 	}
 	l, err := s.load(dir)
@@ -59,13 +45,12 @@ func (s *Session) Rebase(dir, onto string, check bool) (*Rebased, error) {
 
 // Resume goes on with a stopped rebase: with the resolved patch, or with skip, without it.
 func (s *Session) Resume(dir string, skip, check bool) (*Rebased, error) {
-	var state rebaseState
-	text, err := os.ReadFile(statePath(dir))
-	if err != nil {
+	if !rebaseDir(dir).stopped() {
 		return nil, fmt.Errorf("no rebase of %s is under way", dir)
 	}
-	if err := json.Unmarshal(text, &state); err != nil || state.Version != 1 {
-		return nil, fmt.Errorf("%s is damaged or from another version; --abort starts over", statePath(dir))
+	var state rebaseState
+	if err := rebaseDir(dir).read(&state); err != nil {
+		return nil, err
 	}
 	l, err := s.load(dir)
 	if err != nil {
@@ -74,10 +59,7 @@ func (s *Session) Resume(dir string, skip, check bool) (*Rebased, error) {
 	if l.tip().Hash != state.Patched || len(state.Done) >= len(l.commits) {
 		return nil, fmt.Errorf("%s has changed since its rebase began; --abort keeps it as it is now", dir)
 	}
-	work, err := s.scratch.Checkout(workTree(dir))
-	if err == nil {
-		err = work.Collect(state.Head, state.Onto)
-	}
+	work, err := s.reopen(rebaseDir(dir), state.Head, state.Onto)
 	if err != nil {
 		return nil, err
 	}
@@ -96,14 +78,7 @@ func (s *Session) Resume(dir string, skip, check bool) (*Rebased, error) {
 
 func (r *rebaser) takeResolution(work *git.Checkout, outcome Outcome, skip bool) error {
 	if outcome.Detail = "skipped"; !skip {
-		unresolved, err := work.Unresolved(r.head.Hash)
-		if err != nil {
-			return err
-		}
-		if len(unresolved) > 0 {
-			return fmt.Errorf("in %s, resolve and `git add` %s", work.Dir, strings.Join(slices.Compact(unresolved), ", "))
-		}
-		tree, err := work.Staged(false, r.carrier.Patches[0].Parent())
+		tree, err := resolvedTree(work, r.head.Hash, r.carrier.Patches[0].Parent())
 		if outcome.Detail = "dropped"; err == nil && tree != r.head.Tree {
 			outcome.Detail = "edited"
 			r.head, err = r.scratch.Write(r.carrier.Patches[len(r.outcomes)].Commit, tree, r.head.Hash, "")
@@ -118,15 +93,10 @@ func (r *rebaser) takeResolution(work *git.Checkout, outcome Outcome, skip bool)
 
 // Abort forgets a stopped rebase.
 func Abort(dir string) error {
-	if !exists(rebaseDir(dir)) {
+	if !exists(string(rebaseDir(dir))) {
 		return fmt.Errorf("no rebase of %s is under way", dir)
 	}
-	return forgetRebase(dir)
-}
-
-// forgetRebase removes the state first, since the rest means nothing without it.
-func forgetRebase(dir string) error {
-	return errors.Join(os.RemoveAll(statePath(dir)), os.RemoveAll(rebaseDir(dir)))
+	return rebaseDir(dir).forget()
 }
 
 func (r *rebaser) run(l *line, state rebaseState, check bool) (*Rebased, error) {
@@ -137,8 +107,13 @@ func (r *rebaser) run(l *line, state rebaseState, check bool) (*Rebased, error) 
 			return nil, err
 		}
 		if outcome.Result == Conflict {
-			report.Patches, report.WorkTree = append(slices.Clone(r.outcomes), outcome), workTree(l.Dir)
-			return report, r.stop(l, state, patch.Hash, outcome)
+			report.Patches, report.WorkTree = append(slices.Clone(r.outcomes), outcome), rebaseDir(l.Dir).workTree()
+			return report, r.layOut(rebaseDir(l.Dir), conflict{r.head.Hash, state.Onto, patch.Hash, l.base.Hash}, func(laidOut bool) any {
+				if state.Head, state.Done, state.Waiting = r.head.Hash, r.outcomes, nil; laidOut {
+					state.Waiting = &outcome
+				}
+				return state
+			})
 		}
 		r.outcomes = append(r.outcomes, outcome)
 	}
@@ -153,49 +128,10 @@ func (r *rebaser) run(l *line, state rebaseState, check bool) (*Rebased, error) 
 	if l, err = r.save(l.Series, pin, commits); err != nil {
 		return nil, err
 	}
-	if err := forgetRebase(l.Dir); err != nil || !check {
+	if err := rebaseDir(l.Dir).forget(); err != nil || !check {
 		return report, err
 	}
 	// A clean merge does not mean that it builds.
 	report.Problem, err = r.problemOf(l)
 	return report, err
-}
-
-// stop saves what has been done before it touches the work tree, which may hold the only copy
-// of the last resolution.
-func (r *rebaser) stop(l *line, state rebaseState, patch string, outcome Outcome) error {
-	resumed := exists(statePath(l.Dir))
-	if !resumed {
-		if err := forgetRebase(l.Dir); err != nil {
-			return err
-		}
-	}
-	work, err := r.scratch.Checkout(workTree(l.Dir))
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(rebaseDir(l.Dir), ".gitignore"), []byte("*\n"), 0o644); err != nil {
-		return err
-	}
-	if err := work.Receive(r.head.Hash, state.Onto); err != nil {
-		return err
-	}
-	state.Head, state.Done, state.Waiting = r.head.Hash, r.outcomes, nil
-	if err := writeJSON(statePath(l.Dir), state); err != nil {
-		return err
-	}
-	if resumed {
-		err = work.Discard()
-	}
-	if err == nil {
-		err = work.Switch(r.head.Hash, state.Onto)
-	}
-	if err == nil {
-		err = work.StartPick(patch, l.base.Hash)
-	}
-	if err != nil {
-		return err
-	}
-	state.Waiting = &outcome
-	return writeJSON(statePath(l.Dir), state)
 }
