@@ -31,7 +31,7 @@ func defineInit(flags *pflag.FlagSet) work {
 
 func defineExport(flags *pflag.FlagSet) work {
 	tip := flags.String("tip", "", "the `REF` of the last patch; for a checkout made by apply, use --repo DIR --tip HEAD")
-	force := flags.Bool("force", false, "export from a checkout that is older than the series, or from an upstream HEAD that lacks its patches")
+	force := flags.Bool("force", false, "export from a checkout that is older than the series, or from a tip that lacks some of its patches")
 	return func(call *invocation) (*result, error) {
 		if *tip == "" {
 			return nil, errors.New("export needs --tip, such as a branch or HEAD")

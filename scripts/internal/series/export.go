@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
+	"sync"
 
 	"tideline.internal/scripts/internal/git"
 	"tideline.internal/scripts/internal/yamlfile"
@@ -114,12 +114,9 @@ func (s *Session) Export(dir, tip string, force bool) (*Written, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Without --repo, HEAD is the upstream's, which is rarely the checkout that was edited.
-	if s.RepoDir == "" && !force && fromHead.MatchString(tip) {
-		for _, patch := range series.Patches {
-			if !slices.ContainsFunc(commits, func(commit git.Commit) bool { return commit.Subject == patch.Subject }) {
-				return nil, fmt.Errorf("%s of %s lacks the patch %q; name your checkout with --repo, or drop the patch with --force", tip, repo.Dir, patch.Subject)
-			}
+	if !force {
+		if err := s.checkNothingLost(series, commits, repo, tip, marked); err != nil {
+			return nil, err
 		}
 	}
 	patched, err := s.save(series, series.Pin, commits)
@@ -128,6 +125,42 @@ func (s *Session) Export(dir, tip string, force bool) (*Written, error) {
 		err = checkoutMark{Patched: patched.tip().Hash, Safe: exported}.write(repo.Dir)
 	}
 	return written(series), err
+}
+
+// checkNothingLost refuses commits that lack a patch of the series. Dropping some in a checkout
+// that apply made of it is taken to be meant.
+func (s *Session) checkNothingLost(series *Series, commits []git.Commit, repo *git.Repo, tip string, ownCheckout bool) error {
+	// Without --repo, HEAD is the upstream's, which is rarely the checkout that was edited.
+	upstreamsHead := s.RepoDir == "" && fromHead.MatchString(tip)
+	subjects := map[string]int{}
+	for _, commit := range commits {
+		subjects[commit.Subject]++
+	}
+	applied := sync.OnceValues(func() (*line, error) { return s.load(series.Dir) })
+	for i, patch := range series.Patches {
+		if subjects[patch.Subject]--; subjects[patch.Subject] >= 0 {
+			continue
+		}
+		// It may have been reworded or squashed. A series that no longer applies cannot show that.
+		if old, err := applied(); err == nil && len(commits) > 0 && !upstreamsHead && s.holds(commits[len(commits)-1].Tree, old, i) {
+			continue
+		}
+		if !ownCheckout || len(commits) == 0 {
+			return fmt.Errorf("%s of %s lacks the patch %q; name your checkout with --repo, or drop the patch with --force", tip, repo.Dir, patch.Subject)
+		}
+		s.Warn(fmt.Sprintf("the patch %q is no longer in the checkout, and leaves the series", patch.Subject))
+	}
+	return nil
+}
+
+// holds reports whether a tree has a line's patch, or the sum of all its patches.
+func (s *Session) holds(tree string, l *line, patch int) bool {
+	one, err := s.scratch.Pick(tree, l.commits[patch])
+	if err == nil && one.Clean && one.Tree == tree {
+		return true
+	}
+	all, err := s.scratch.Merge(l.base.Tree, tree, l.tip().Tree)
+	return err == nil && all.Clean && all.Tree == tree
 }
 
 // branchPatches returns a branch's commits, without the output of a regenerate command.
