@@ -25,9 +25,9 @@ var commands = []command{
 	{"export SERIES --tip REF", "Replace a series' patches with the commits from its base to a tip", cobra.ExactArgs(1), defineExport},
 	{"apply SERIES [--dir DIR] [--branch NAME]", "Give the patched tree, as a checkout or a branch", cobra.ExactArgs(1), defineApply},
 	{"rebase SERIES --onto REF | --continue | --skip | --abort\n  series rebase --base REF --tip REF --onto REF --dry-run", "Move a series to a new base, and drop what upstream took", cobra.MaximumNArgs(1), defineRebase},
-	{"pick CHANGE... --onto SERIES|BRANCH...", "Put commits, pull requests (123) or ranges (A..B) on series or branches", cobra.MinimumNArgs(1), definePick},
-	{"diff SERIES... --out DIR", "Write each series' diff against its base, and against the series before it", cobra.MinimumNArgs(1), defineDiff},
-	{"review FROM TO [--path PATH]", "Explain every hunk between two versions by the change that it came from", cobra.ExactArgs(2), defineReview},
+	{"pick CHANGE... | --verdicts FILE --onto SERIES|BRANCH...\n  series pick --continue | --skip | --abort", "Put commits, pull requests (123) or ranges (A..B) on series or branches", cobra.ArbitraryArgs, definePick},
+	{"diff SERIES|REF:SERIES... --out DIR", "Write each series' diff against its base, and its diff and range-diff against the series before it", cobra.MinimumNArgs(1), defineDiff},
+	{"review FROM TO [--path PATH]", "Explain every hunk between two refs or series by the change that it came from", cobra.ExactArgs(2), defineReview},
 	{"verify SERIES...", "Check each pin, apply each series, and run its check command", cobra.MinimumNArgs(1), defineVerify},
 }
 

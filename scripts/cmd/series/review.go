@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"path"
 	"regexp"
 	"strings"
 
@@ -17,7 +15,7 @@ import (
 )
 
 func defineReview(flags *pflag.FlagSet) work {
-	paths := flags.StringArray("path", nil, "a `PATH` from the repository's root; may be repeated (default: all)")
+	paths := pathsFlag(flags, "path", "a `PATH` from the repository's root; may be repeated (default: all)")
 	withDiff := flags.Bool("diff", false, "add the whole annotated diff to text and Markdown")
 	html := flags.String("html", "", "also write the review as a web page to `FILE`")
 	url := flags.String("url", "", "the project's `URL`, for links (default: origin's, if that is on GitHub)")
@@ -57,36 +55,16 @@ var (
 )
 
 func explain(call *invocation, paths []string, url string) (*review.Report, error) {
-	request := review.Request{WebURL: strings.TrimRight(url, "/"), Progress: call.session.Progress}
 	if url != "" && !webURL.MatchString(url) {
 		return nil, errors.New("--url: want a plain web address, such as https://example.com/owner/project")
 	}
-	for _, given := range paths {
-		clean := path.Clean(given)
-		if path.IsAbs(clean) || strings.HasPrefix(clean+"/", "../") {
-			return nil, fmt.Errorf("--path %s: want a path from the repository's root", given)
+	request := review.Request{From: review.End{Ref: call.args[0]}, To: review.End{Ref: call.args[1]}, Paths: paths}
+	return call.session.Review(request, func(repo *git.Repo) string {
+		if match := githubRemote.FindStringSubmatch(repo.OriginURL()); match != nil && url == "" {
+			return "https://github.com/" + match[1]
 		}
-		request.Paths = append(request.Paths, clean)
-	}
-	repo, err := git.Open(call.ctx, cmp.Or(call.session.RepoDir, "."))
-	if err != nil {
-		return nil, err
-	}
-	for i, end := range []*review.End{&request.From, &request.To} {
-		end.Ref = call.args[i]
-		if end.Commit, err = repo.Resolve(end.Ref); err != nil {
-			return nil, err
-		}
-	}
-	if match := githubRemote.FindStringSubmatch(repo.OriginURL()); match != nil && url == "" {
-		request.WebURL = "https://github.com/" + match[1]
-	}
-	scratch, err := git.NewScratch(repo)
-	if err != nil {
-		return nil, err
-	}
-	defer scratch.Close()
-	return review.Explain(repo, scratch, request)
+		return strings.TrimRight(url, "/")
+	})
 }
 
 // edit is the uses of a flag that sets one key of the verdicts file.

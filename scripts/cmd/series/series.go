@@ -89,13 +89,14 @@ func defineRebase(flags *pflag.FlagSet) work {
 
 func defineDiff(flags *pflag.FlagSet) work {
 	out := flags.String("out", "", "the `DIR` to write to")
+	paths := pathsFlag(flags, "path", "keep to this `PATH` from the repository's root; may be repeated")
 	noRegenerate := flags.Bool("no-regenerate", false, "leave out what the pins' regenerate commands write")
 	exitCode := flags.Bool("exit-code", false, "exit with 1 if a diff is not empty")
 	return func(call *invocation) (*result, error) {
 		if *out == "" {
 			return nil, errors.New("diff needs --out")
 		}
-		diffs, err := call.session.WriteDiffs(call.args, *out, !*noRegenerate)
+		diffs, err := call.session.WriteDiffs(call.args, *out, *paths, !*noRegenerate)
 		return &result{
 			data: map[string]any{"diffs": diffs}, describe: func(p *render.Page) { p.Diffs(diffs) },
 			attention: *exitCode && slices.ContainsFunc(diffs, func(d series.Diff) bool { return len(d.Files) > 0 }),

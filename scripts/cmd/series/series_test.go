@@ -199,7 +199,7 @@ func TestEachDiffRebuildsItsTree(t *testing.T) {
 	diffs := decoded[struct{ Diffs []series.Diff }](t, 1, "diff", older, newer, "--out", out, "--exit-code").Diffs
 	assert.Equal(t, series.PatchPair{Subject: "[azure] Plain", Result: "edited"}, diffs[2].Patches[0], "only its subject pairs it")
 	written := contents(t, out)
-	require.Equal(t, []string{"line..next.diff", "line.diff", "next.diff"}, slices.Sorted(maps.Keys(written)))
+	require.Equal(t, []string{"line..next.diff", "line..next.range-diff", "line.diff", "next.diff"}, slices.Sorted(maps.Keys(written)))
 	for file, ends := range map[string][2]string{"line.diff": {"base", "line"}, "next.diff": {"main", "new"}, "line..next.diff": {"line", "new"}} {
 		r.Git("read-tree", ends[0])
 		r.Git("apply", "--cached", filepath.Join(out, file))

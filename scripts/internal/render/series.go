@@ -115,6 +115,13 @@ func (p *Page) Diffs(diffs []series.Diff) {
 			p.item(1, "%s: %s", result, pair.Subject)
 		}
 	}
+	for _, diff := range diffs {
+		// Only the lines that show how a patch differs are indented.
+		if strings.Contains(diff.RangeDiff, "\n ") {
+			p.heading("Range-diff of %s against %s, also in %s", code(diff.From), code(diff.To), code(diff.RangeDiffFile))
+			p.diff(diff.From+".."+diff.To, diff.RangeDiff)
+		}
+	}
 }
 
 // Verified describes the results of verify.

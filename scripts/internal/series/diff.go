@@ -20,22 +20,18 @@ type Diff struct {
 	Files []string `json:"files"`
 	// Patches compares the patches of two series.
 	Patches []PatchPair `json:"patches,omitempty"`
+	// RangeDiff lists those patches, and shows how each edited one differs. It is also written to RangeDiffFile.
+	RangeDiff     string `json:"rangeDiff,omitempty"`
+	RangeDiffFile string `json:"rangeDiffFile,omitempty"`
 }
 
-// PatchPair is a patch in either or both of two series.
-type PatchPair struct {
-	Subject string `json:"subject"`
-	// Result is "unchanged", "context-moved", "edited", "only-in-from" or "only-in-to".
-	Result string `json:"result"`
-}
-
-// WriteDiffs writes NAME.diff for each series against its base, and A..B.diff for each series
-// against the one before it in the list.
-func (s *Session) WriteDiffs(dirs []string, out string, regenerate bool) (diffs []Diff, err error) {
+// WriteDiffs writes NAME.diff for each series against its base, and A..B.diff and A..B.range-diff
+// for each series against the one before it in the list. With paths, it keeps to them.
+func (s *Session) WriteDiffs(dirs []string, out string, paths []string, regenerate bool) (diffs []Diff, err error) {
 	var lines []*line
 	var tips []git.Commit
 	for _, dir := range dirs {
-		l, err := s.pinned(dir)
+		l, err := s.pinnedOrStored(dir)
 		if err != nil {
 			return nil, err
 		}
@@ -51,12 +47,21 @@ func (s *Session) WriteDiffs(dirs []string, out string, regenerate bool) (diffs 
 		}
 		lines, tips = append(lines, l), append(tips, tip)
 	}
+	var ends []string
+	for i, l := range lines {
+		ends = append(ends, tips[i].Hash, l.base.Hash)
+	}
+	if path, err := s.scratch.AbsentPath(ends, paths); err != nil {
+		return nil, err
+	} else if path != "" {
+		return nil, fmt.Errorf("--path %s is in none of the series; give it from the repository's root", path)
+	}
 	if err := os.MkdirAll(out, 0o755); err != nil {
 		return nil, err
 	}
 	for i, l := range lines {
 		diff := Diff{File: filepath.Join(out, l.Name+".diff"), From: l.base.Hash, To: l.Name}
-		if err := s.writeDiff(&diff, l.base, tips[i]); err != nil {
+		if err := s.writeDiff(&diff, l.base, tips[i], paths); err != nil {
 			return nil, err
 		}
 		diffs = append(diffs, diff)
@@ -64,10 +69,14 @@ func (s *Session) WriteDiffs(dirs []string, out string, regenerate bool) (diffs 
 	for i := 1; i < len(lines); i++ {
 		from, to := lines[i-1], lines[i]
 		diff := Diff{File: filepath.Join(out, from.Name+".."+to.Name+".diff"), From: from.Name, To: to.Name}
-		if err := s.writeDiff(&diff, tips[i-1], tips[i]); err != nil {
+		if err := s.writeDiff(&diff, tips[i-1], tips[i], paths); err != nil {
 			return nil, err
 		}
-		if diff.Patches, err = s.pairPatches(from, to); err != nil {
+		if diff.Patches, diff.RangeDiff, err = s.rangeDiff(from, to, paths); err != nil {
+			return nil, err
+		}
+		diff.RangeDiffFile = strings.TrimSuffix(diff.File, "diff") + "range-diff"
+		if err := files.Write(diff.RangeDiffFile, diff.RangeDiff); err != nil {
 			return nil, err
 		}
 		diffs = append(diffs, diff)
@@ -75,12 +84,12 @@ func (s *Session) WriteDiffs(dirs []string, out string, regenerate bool) (diffs 
 	return diffs, nil
 }
 
-func (s *Session) writeDiff(diff *Diff, from, to git.Commit) error {
-	text, err := s.scratch.Patch(from.Tree, to.Tree)
+func (s *Session) writeDiff(diff *Diff, from, to git.Commit, paths []string) error {
+	text, err := s.scratch.Patch(from.Tree, to.Tree, paths...)
 	if err != nil {
 		return err
 	}
-	changed, err := s.scratch.Files([]git.Commit{{Hash: to.Hash, Parents: []string{from.Hash}}}, nil, true)
+	changed, err := s.scratch.Files([]git.Commit{{Hash: to.Hash, Parents: []string{from.Hash}}}, paths, true)
 	if err != nil {
 		return err
 	}
@@ -89,28 +98,4 @@ func (s *Session) writeDiff(diff *Diff, from, to git.Commit) error {
 		diff.Files = append(diff.Files, file.Path)
 	}
 	return files.Write(diff.File, text)
-}
-
-// pairPatches goes by subject, which is all that a rewritten patch keeps, or else by an equal diff.
-func (s *Session) pairPatches(from, to *line) (pairs []PatchPair, err error) {
-	used := make([]bool, len(from.Patches))
-	for i, patch := range to.Patches {
-		pair := PatchPair{Subject: patch.Subject, Result: "only-in-to"}
-		for j, old := range from.Patches {
-			if !used[j] && (strings.EqualFold(old.Subject, patch.Subject) || old.Diff == patch.Diff) {
-				if pair.Result, err = s.compare(from.commits[j], to.commits[i]); err != nil {
-					return nil, err
-				}
-				used[j] = true
-				break
-			}
-		}
-		pairs = append(pairs, pair)
-	}
-	for j, old := range from.Patches {
-		if !used[j] {
-			pairs = append(pairs, PatchPair{Subject: old.Subject, Result: "only-in-from"})
-		}
-	}
-	return pairs, nil
 }

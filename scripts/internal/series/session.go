@@ -130,7 +130,11 @@ func (s *Session) load(dir string) (*line, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &line{Series: series}
+	return s.applySeries(series)
+}
+
+func (s *Session) applySeries(series *Series) (l *line, err error) {
+	l = &line{Series: series}
 	if l.repo, err = s.upstreamOf(series); err != nil {
 		return nil, err
 	}
@@ -140,7 +144,7 @@ func (s *Session) load(dir string) (*line, error) {
 	if l.base, err = s.scratch.Commit(l.Pin.Commit); err != nil {
 		return nil, err
 	}
-	s.Progress("applying " + dir)
+	s.Progress("applying " + l.Dir)
 	l.commits, err = s.applyPatches(l.base, l.Patches)
 	return l, err
 }
