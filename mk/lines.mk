@@ -28,9 +28,16 @@ on-line: series
 
 else
 
-.PHONY: list-lines verify-lines test-lines versions check-versions
+.PHONY: list-lines check-lines verify-lines test-lines versions check-versions
 list-lines: ## Print the older release lines
 	@echo $(LINES)
+
+# No line builds or ships these, so a change to them need not reach one.
+NOT_IN_A_LINE := patches VERSIONS.md docs README.md CONTRIBUTING.md SECURITY.md .github .ci
+
+check-lines: series ## Fail if an older line lacks a commit or has an older dependency, and does not say why
+	@[[ -z '$(LINES)' ]] || '$(BIN)/series' gate $(addprefix patches/,$(LINES)) $(addprefix --ignore=,$(NOT_IN_A_LINE)) || { \
+		echo 'To bring every line up to date, run scripts/rebase.sh HEAD and commit. A module is held in line.pins. See docs/releases.md.' >&2; exit 1; }
 
 verify-lines: series ## Check that each older line applies and compiles
 	$(if $(LINES),'$(BIN)/series' verify $(addprefix patches/,$(LINES)),@echo 'There is no older line in patches/.')

@@ -24,15 +24,19 @@ const (
 	lineFile = "cluster-autoscaler/internal/options/line.go"
 )
 
-func publish(t *testing.T, proxy, module, version, requirements string) {
+func publish(t *testing.T, proxy, module, version, requirements string, imports ...string) {
 	dir := filepath.Join(proxy, module, "@v")
 	mod := "module " + module + "\n\ngo 1.26.0\n" + requirements
 	require.NoError(t, os.MkdirAll(dir, 0o755))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, version+".mod"), []byte(mod), 0o644))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, version+".info"), fmt.Appendf(nil, `{"Version":%q}`, version), 0o644))
+	source := "package " + filepath.Base(module) + "\n"
+	for _, imported := range imports {
+		source += fmt.Sprintf("import _ %q\n", imported)
+	}
 	var archive strings.Builder
 	writer := zip.NewWriter(&archive)
-	for name, text := range map[string]string{"go.mod": mod, "v.go": fmt.Sprintf("package %s\n\nconst Version = %q\n", filepath.Base(module), version)} {
+	for name, text := range map[string]string{"go.mod": mod, "v.go": source + fmt.Sprintf("const Version = %q\n", version)} {
 		file, err := writer.Create(module + "@" + version + "/" + name)
 		require.NoError(t, err)
 		_, err = file.Write([]byte(text))
@@ -63,12 +67,19 @@ func newProject(t *testing.T) project {
 	proxy, tool := filepath.Join(work, "proxy"), filepath.Join(work, "series")
 	output, err := exec.Command("go", "build", "-o", tool, "./cmd/series").CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	for _, version := range []string{"35.4", "36.3", "37.2", "37.3"} {
+	for _, version := range []string{"34.4", "35.4", "36.3", "37.2", "37.3"} {
 		publish(t, proxy, "k8s.io/api", "v0."+version, "")
-		publish(t, proxy, "k8s.io/kubernetes", "v1."+version, "require k8s.io/api v0.0.0\nreplace (\n\tk8s.io/api => ./staging/src/k8s.io/api\n)\n")
+		publish(t, proxy, "k8s.io/runtime", "v0."+version, "")
+		publish(t, proxy, "k8s.io/kubernetes", "v1."+version, "require (\n\tk8s.io/api v0.0.0\n\tgolang.org/x/net v0.1.0\n\texample.com/cel v1.0.0\n)\n"+
+			"replace (\n\tk8s.io/api => ./staging/src/k8s.io/api\n\tk8s.io/runtime => ./staging/src/k8s.io/runtime\n\tk8s.io/unpublished => ./staging/src/k8s.io/unpublished\n)\n",
+			"golang.org/x/net", "example.com/cel")
 	}
 	for _, version := range []string{"v1.0.0", "v1.1.0"} {
 		publish(t, proxy, "example.com/sdk", version, "")
+		publish(t, proxy, "example.com/cel", version, "")
+	}
+	for _, version := range []string{"v0.1.0", "v0.2.0"} {
+		publish(t, proxy, "golang.org/x/net", version, "")
 	}
 
 	edits := []gittest.Edit{
@@ -113,6 +124,7 @@ func (p project) addLine(minor, release string) {
 }
 
 func TestReleaseLines(t *testing.T) {
+	t.Parallel()
 	p := newProject(t)
 	p.addLine("36", "v1.36.3")
 	p.addLine("35", "v1.35.4")
@@ -149,4 +161,38 @@ func TestReleaseLines(t *testing.T) {
 	p.sh(0, `sed -i.old s/37/38/ `+lineFile+`; git commit -m 'Move on' `+lineFile)
 	assert.Equal(t, 2, strings.Count(p.sh(1, "scripts/rebase.sh main"), "Stopped."), "each line gets its turn")
 	assert.Contains(t, p.sh(2, "scripts/rebase.sh nonsense"), "unknown commit")
+}
+
+func TestABumpOnMainReachesEveryLine(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.addLine("36", "v1.36.3")
+	p.addLine("35", "v1.35.4")
+	p.addLine("34", "v1.34.4")
+	p.sh(0, `make versions; mkdir docs; touch docs/page.md; git add --all; git commit -m Lines; make check-lines`)
+
+	// Only Kubernetes imports the two modules that are raised, and main starts to use another of its staging modules.
+	p.sh(0, `cd cluster-autoscaler
+		printf 'package main\n\nimport _ "k8s.io/runtime"\n' >more.go
+		go mod edit -require=k8s.io/runtime@v0.37.2 -require=golang.org/x/net@v0.2.0 -require=example.com/cel@v1.1.0
+		go mod tidy; grep 'x/net v0.2.0 // indirect' go.mod; git add --all; git commit -m 'Raise modules (#3)'`)
+	behind := p.sh(2, "make check-lines")
+	assert.Equal(t, 3, strings.Count(behind, "lacks #3 Raise modules"), behind)
+	assert.Equal(t, 3, strings.Count(behind, "has golang.org/x/net v0.1.0, not v0.2.0"), behind)
+
+	p.sh(0, "scripts/rebase.sh main; git add --all; git commit -m Rebase; make check-lines")
+	for _, line := range []string{"34.4", "35.4", "36.3"} {
+		built := p.sh(0, "make build LINE=1."+line[:2]+"; go version -m bin/program")
+		assert.Regexp(t, `golang.org/x/net\s+v0.2.0`, built)
+		assert.Regexp(t, `=>\s+k8s.io/runtime\s+v0.`+line, built)
+	}
+
+	hold := func(row string) string {
+		return `cd .cache/lines/1.34
+			printf 'k8s.io/kubernetes v1.34.4\r\n%s\r\n' '` + row + `' >cluster-autoscaler/line.pins; git commit --all -m Hold
+			cd -; bin/series export patches/1.34 --repo .cache/lines/1.34 --tip HEAD; make check-lines`
+	}
+	assert.Contains(t, p.sh(2, hold("example.com/cel v1.0.0")), "has example.com/cel v1.0.0, not v1.1.0")
+	assert.Contains(t, p.sh(0, hold("example.com/cel v1.0.0 #Its API has changed")), "holds example.com/cel: Its API has changed")
+	assert.Contains(t, p.sh(2, hold("golang.org/x/net v0.1.0 # It is easier")), "no line may hold golang.org/x/net")
 }

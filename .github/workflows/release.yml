@@ -14,6 +14,13 @@ jobs:
       lines: ${{ steps.list.outputs.lines }}
     steps:
       - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # A line's base is an older commit.
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: cluster-autoscaler/go.mod
+          cache-dependency-path: "*/go.sum"
+      - run: make check-lines
       - id: list
         run: echo "lines=$(make -s list-lines | jq -Rc 'split(" ") + ["main"]')" >>"$GITHUB_OUTPUT"
 

@@ -29,6 +29,7 @@ var commands = []command{
 	{"diff SERIES|REF:SERIES... --out DIR", "Write each series' diff against its base, and its diff and range-diff against the series before it", cobra.MinimumNArgs(1), defineDiff},
 	{"review FROM TO [--path PATH]", "Explain every hunk between two refs or series by the change that it came from", cobra.ExactArgs(2), defineReview},
 	{"verify SERIES...", "Check each pin, apply each series, and run its check command", cobra.MinimumNArgs(1), defineVerify},
+	{"gate SERIES... [--against REF]", "Fail if a series lacks a change of a branch or has an older Go module, and does not say why", cobra.MinimumNArgs(1), defineGate},
 }
 
 // invocation is what every command gets.
