@@ -43,7 +43,7 @@ func applyLearned(l *checkpoint.Learned, node *corev1.Node, group *cloud.NodeGro
 	node.Status.Capacity = overlay(node.Status.Capacity, l.Capacity)
 	node.Status.Allocatable = overlay(node.Status.Allocatable, l.Allocatable)
 	dropOtherGPUs(l, node, group)
-	node.Status.DeclaredFeatures = l.Features
+	cluster.SetDeclaredFeatures(node, l.Features)
 }
 
 // dropOtherGPUs removes the VM size's whole GPUs if live nodes advertise them in another form, such as MIG slices.

@@ -143,7 +143,7 @@ func (b *Builder) learnResources(learned *checkpoint.Learned, working []*corev1.
 			take(name, newest.Status.Capacity, newest.Status.Allocatable)
 		}
 	}
-	learned.Capacity, learned.Allocatable, learned.Features = capacity, allocatable, newest.Status.DeclaredFeatures
+	learned.Capacity, learned.Allocatable, learned.Features = capacity, allocatable, cluster.DeclaredFeatures(newest)
 }
 
 func (b *Builder) learnDrivers(learned *checkpoint.Learned, working []*corev1.Node) {

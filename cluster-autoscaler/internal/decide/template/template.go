@@ -112,7 +112,7 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 			applyLearned(learned, node, group)
 			t.mirrorPodRequests = learned.StaticPods
 		} else {
-			node.Status.DeclaredFeatures = b.guessDeclaredFeatures()
+			cluster.SetDeclaredFeatures(node, b.guessDeclaredFeatures())
 		}
 		dropGPUsOfDevices(node, t.Devices, learned)
 		for _, correction := range saved.Corrections {
@@ -174,7 +174,7 @@ func HasDriver(node *storagev1.CSINode, name string) bool {
 // guessDeclaredFeatures borrows the features of any node, for a node group whose kubelet has never been seen.
 func (b *Builder) guessDeclaredFeatures() []string {
 	if nodes := b.Snapshot.Nodes(); len(nodes) > 0 {
-		return nodes[0].Object.Status.DeclaredFeatures
+		return cluster.DeclaredFeatures(nodes[0].Object)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
+	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
 // review says what trimming does with each field of a struct. It may name fields that an older
@@ -169,7 +170,11 @@ func TestEveryFieldOfAPodIsKeptOrDroppedOnPurpose(t *testing.T) {
 	fill(reflect.ValueOf(pod).Elem())
 	// Some fields are kept only while the pod waits, resizes, or insists on a constraint.
 	pod.Spec.NodeName, pod.Status.Conditions[0].Type = "", corev1.PodScheduled
-	pod.Status.AllocatedResources["x"] = resource.MustParse("2")
+	resized := pod.Spec.Resources
+	if options.KubernetesMinor < 35 {
+		resized = &pod.Spec.Containers[0].Resources
+	}
+	resized.Requests["x"] = resource.MustParse("2")
 	pod.Spec.TopologySpreadConstraints[0].WhenUnsatisfiable = corev1.DoNotSchedule
 	pod.Status.Phase, pod.Annotations[wellknown.SafeToEvict] = corev1.PodPending, "true"
 	// Preferences add an annotation of their own.

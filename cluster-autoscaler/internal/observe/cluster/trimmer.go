@@ -28,7 +28,8 @@ type Trimmer struct {
 }
 
 func (t *Trimmer) shape(spec corev1.PodSpec, status corev1.PodStatus) *Shape {
-	resizing := len(status.ContainerStatuses)+len(status.InitContainerStatuses) > 0 || status.Resources != nil
+	_, actual := podLevelStatus(&status)
+	resizing := len(status.ContainerStatuses)+len(status.InitContainerStatuses) > 0 || actual != nil
 	// Generated encoders cannot fail on a buffer of their own size.
 	size := spec.Size()
 	t.scratch = slices.Grow(t.scratch[:0], size)[:size]
@@ -41,9 +42,7 @@ func (t *Trimmer) shape(spec corev1.PodSpec, status corev1.PodStatus) *Shape {
 	if shape := t.shapes.get(sum); shape != nil {
 		return shape
 	}
-	requests := resourcehelper.PodRequests(&corev1.Pod{Spec: spec, Status: status}, resourcehelper.PodResourcesOptions{
-		UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true,
-	})
+	requests := resourcehelper.PodRequests(&corev1.Pod{Spec: spec, Status: status}, requestOptions)
 	shape := &Shape{
 		ID: Digest(t.scratch), Requests: requests, MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(),
 		Resizing: resizing, spec: spec,

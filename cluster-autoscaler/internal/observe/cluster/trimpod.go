@@ -205,8 +205,9 @@ func schedulingVolumes(volumes []corev1.Volume) (kept []corev1.Volume) {
 // resizeStatus keeps the resources in the pod's status only while they differ from its spec.
 func resizeStatus(pod *corev1.Pod) (status corev1.PodStatus) {
 	in := &pod.Status
+	allocated, actual := podLevelStatus(in)
 	if !resized(pod.Spec.Containers, in.ContainerStatuses) && !resized(pod.Spec.InitContainers, in.InitContainerStatuses) &&
-		(pod.Spec.Resources == nil || !differs(pod.Spec.Resources.Requests, in.AllocatedResources, in.Resources)) {
+		(pod.Spec.Resources == nil || !differs(pod.Spec.Resources.Requests, allocated, actual)) {
 		return status
 	}
 	keep := func(statuses []corev1.ContainerStatus) (kept []corev1.ContainerStatus) {
@@ -216,7 +217,7 @@ func resizeStatus(pod *corev1.Pod) (status corev1.PodStatus) {
 		return kept
 	}
 	status.ContainerStatuses, status.InitContainerStatuses = keep(in.ContainerStatuses), keep(in.InitContainerStatuses)
-	status.Resources, status.AllocatedResources = in.Resources, in.AllocatedResources
+	keepPodLevelStatus(in, &status)
 	for _, c := range in.Conditions {
 		if c.Type == corev1.PodResizePending {
 			status.Conditions = append(status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
