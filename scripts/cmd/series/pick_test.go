@@ -137,7 +137,8 @@ func TestAPickOntoABranchStopsAndAborts(t *testing.T) {
 
 	work = assertPicked(t, 1, "7 9 --onto old"+repo, "old: #7 picked #9 conflict, stopped")
 	resolve(t, work, map[string]string{a: withoutConflict(t, work, a, "both\n")})
-	assertPicked(t, 0, "--continue"+repo, "old: #7 picked #9 picked, written")
+	t.Chdir(filepath.Join(work, "p"))
+	assertPicked(t, 0, "--continue", "old: #7 picked #9 picked, written")
 	assert.Contains(t, r.Git("show", "old:"+a), "both")
 	assert.Equal(t, tip, r.Git("rev-parse", "old~2"))
 	r.Git("fsck", "--strict")
@@ -160,6 +161,10 @@ func TestAStoppedPickLosesNothing(t *testing.T) {
 	require.NoError(t, os.Remove("lines/one/0001-local-edit.patch"))
 	assert.Contains(t, tool(t, 2, "pick", "--onto", "lines/one", "--continue"), "has changed since")
 	assert.Contains(t, read(t, work, a), "both")
+
+	t.Chdir("lines/other/.pick/work")
+	resolve(t, ".", map[string]string{a: withoutConflict(t, ".", a, "both\n")})
+	assertPicked(t, 0, "--continue", "other: #9 picked, written")
 }
 
 func TestAPickUnderAPath(t *testing.T) {

@@ -82,7 +82,7 @@ func (s *Session) stopPick(t *target, queued []*target) error {
 }
 
 // findPick returns the folder of the stopped pick onto one of the targets. With none, it looks
-// at the branches, and at the series up to two levels below the current folder.
+// at the work tree that it is in, at the branches, and at the series up to two levels below the current folder.
 func (s *Session) findPick(names []string) (stopDir, error) {
 	var places []stopDir
 	repo, noRepo := git.Open(s.ctx, cmp.Or(s.RepoDir, "."))
@@ -99,6 +99,9 @@ func (s *Session) findPick(names []string) (stopDir, error) {
 			}
 		}
 		if noRepo == nil {
+			if above := filepath.Dir(repo.Root()); filepath.Base(above) == ".pick" || filepath.Base(filepath.Dir(above)) == "picks" {
+				places = append(places, stopDir(above))
+			}
 			branches, _ := os.ReadDir(string(branchPickDir(repo, "")))
 			for _, branch := range branches {
 				name, _ := url.PathUnescape(branch.Name())
