@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"tideline.internal/scripts/internal/files"
@@ -161,7 +160,6 @@ func finishWrite(dir string) error {
 	} else if err != nil {
 		return err
 	}
-	// The old patches go last, so that the folder never lacks one, even to a reader other than this tool.
 	for _, entry := range entries {
 		text, err := os.ReadFile(filepath.Join(staged, entry.Name()))
 		if err == nil {
@@ -171,9 +169,11 @@ func finishWrite(dir string) error {
 			return err
 		}
 	}
+	// The old patches go last, so that the folder never lacks one, even to a reader other than this tool.
 	old, err := patchNames(dir)
 	for _, name := range old {
-		if !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == name }) {
+		// The file system decides whether names that differ only in letter case are one file.
+		if !exists(filepath.Join(staged, name)) {
 			err = errors.Join(err, os.Remove(filepath.Join(dir, name)))
 		}
 	}
