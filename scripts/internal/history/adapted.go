@@ -58,7 +58,7 @@ func (c *Change) CounterpartFiles(file string) []string {
 			found[file] = true
 		case link.moved[file] != "":
 			found[link.moved[file]] = true
-		case link.Stated:
+		case link.Stated && len(other.touches) <= crowd:
 			for theirs := range other.touches {
 				if c.touches[theirs] == nil && likeness(c.leftIn(file), other.leftIn(theirs)) >= 0.5 {
 					found[theirs] = true
