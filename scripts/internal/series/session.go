@@ -168,7 +168,8 @@ func (s *Session) applyPatches(tip git.Commit, patches []Patch) (commits []git.C
 // save makes the commits, each of which builds on the last, the series' patches. It writes
 // nothing unless the patches give the same tree again. It returns the series as it now applies.
 func (s *Session) save(series *Series, pin Pin, commits []git.Commit) (l *line, err error) {
-	l = &line{Series: series}
+	// The old patches may be large, and need not be in memory beside the new.
+	l, series.Patches = &line{Series: series}, nil
 	if l.base, err = s.scratch.Commit(pin.Commit); err != nil {
 		return nil, err
 	}
