@@ -15,7 +15,7 @@ const referenceIntroduction = `# Flags
 <!-- Generated. To update: UPDATE_DOCS=1 go -C cluster-autoscaler test ./internal/options -->
 
 Every flag of upstream Cluster Autoscaler 1.32 to 1.36 parses, with the same type and default. The one exception is
-'--cloud-provider', which defaults to 'azure'. On the 1.35 release line '--stderrthreshold' defaults to 'ERROR' and applies
+'--cloud-provider', which defaults to 'azure'. On the 1.34 and 1.35 release lines '--stderrthreshold' defaults to 'ERROR' and applies
 only beside a log file, as it does in upstream 1.35.
 
 | Effect | Meaning |

@@ -42,8 +42,8 @@ func TestFlagsKeepTheirNamesAndDefaults(t *testing.T) {
 	for _, name := range []string{"check", "explain", "plan", "serve-provider", "skus"} {
 		flags = append(flags, flagsOf(name, output(t, nil, name, "--help"))...)
 	}
-	// The list is main's. The 1.35 line was released with one other default.
-	if strings.Contains(output(t, nil, "version"), "Kubernetes v1.35.") {
+	// The list is main's. The lines before 1.36 have one other default.
+	if version := output(t, nil, "version"); strings.Contains(version, "Kubernetes v1.35.") || strings.Contains(version, "Kubernetes v1.34.") {
 		const threshold = "autoscaler --stderrthreshold string (default %s)"
 		require.Contains(t, flags, fmt.Sprintf(threshold, "ERROR"))
 		flags = append(flags, fmt.Sprintf(threshold, "INFO"))

@@ -107,6 +107,14 @@ func (c *cluster) checkSnapshot(text string) {
 			delete(driver.(map[string]any)["spec"].(map[string]any), "preventPodSchedulingIfMissing")
 		}
 	}
+	if options.KubernetesMinor < 35 {
+		// Only a newer API server copies these from the node when it binds a pod.
+		for _, pod := range old["objects"].(map[string]any)["pods"].([]any) {
+			labels, _ := pod.(map[string]any)["metadata"].(map[string]any)["labels"].(map[string]any)
+			delete(labels, corev1.LabelTopologyRegion)
+			delete(labels, corev1.LabelTopologyZone)
+		}
+	}
 	assert.Empty(c.t, missingKeys("snapshot", old, today))
 }
 
