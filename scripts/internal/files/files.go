@@ -46,7 +46,7 @@ func ReadText(path string, limit int64) (string, error) {
 }
 
 // Write replaces a file in one step. A file that has the content already is left alone.
-func Write(path, content string) error {
+func Write[Text string | []byte](path string, content Text) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -55,7 +55,7 @@ func Write(path, content string) error {
 		if mode = info.Mode(); !mode.IsRegular() {
 			return os.WriteFile(path, []byte(content), mode)
 		}
-		if old, err := os.ReadFile(path); err == nil && string(old) == content {
+		if old, err := os.ReadFile(path); err == nil && string(old) == string(content) {
 			return nil
 		}
 	}
@@ -64,7 +64,13 @@ func Write(path, content string) error {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	defer func() { _ = os.Remove(temp.Name()) }()
-	_, err = temp.WriteString(content)
+	// A conversion would copy the content, which may be large.
+	switch content := any(content).(type) {
+	case string:
+		_, err = temp.WriteString(content)
+	case []byte:
+		_, err = temp.Write(content)
+	}
 	if err = errors.Join(err, temp.Chmod(mode), temp.Close()); err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}

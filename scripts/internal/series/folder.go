@@ -118,7 +118,7 @@ func patchNames(dir string) (names []string, err error) {
 func (s *Series) write(pin Pin, patches []Patch) error {
 	content := map[string]string{}
 	for i, patch := range patches {
-		content[fmt.Sprintf("%04d-%s.patch", i+1, slug(patch.Subject))] = patch.format()
+		content[fmt.Sprintf("%04d-%s.patch", i+1, slug(patch.Subject))] = patch.text
 	}
 	if pin != s.Pin {
 		for _, key := range [][3]string{
@@ -163,7 +163,7 @@ func finishWrite(dir string) error {
 	for _, entry := range entries {
 		text, err := os.ReadFile(filepath.Join(staged, entry.Name()))
 		if err == nil {
-			err = files.Write(filepath.Join(dir, entry.Name()), string(text))
+			err = files.Write(filepath.Join(dir, entry.Name()), text)
 		}
 		if err != nil {
 			return err

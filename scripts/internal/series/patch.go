@@ -19,6 +19,8 @@ type Patch struct {
 	Diff string
 	// File is the path that it was read from.
 	File string
+	// text is what it was parsed from.
+	text string
 }
 
 // quotedHeader marks a message in which lines that git am would misread got a ">" in front.
@@ -68,6 +70,7 @@ func parsePatch(text string) (Patch, error) {
 	if strings.Count(text, " Mon Sep 17 00:00:00 2001\n") > 1 && len(mailboxLine.FindAllStringIndex(text, 2)) > 1 {
 		return Patch{}, errors.New("it holds more than one commit; give each a file of its own")
 	}
+	p := Patch{text: text}
 	if text = strings.TrimLeft(text, "\n"); strings.HasPrefix(text, "From ") {
 		_, text, _ = strings.Cut(text, "\n")
 	}
@@ -76,7 +79,6 @@ func parsePatch(text string) (Patch, error) {
 	if err != nil || message.Header.Get("From") == "" {
 		return Patch{}, errors.New("want From, Date and Subject headers, as git format-patch writes them")
 	}
-	var p Patch
 	if p.Date, err = message.Header.Date(); err != nil {
 		return Patch{}, fmt.Errorf("its Date header: %w", err)
 	}
