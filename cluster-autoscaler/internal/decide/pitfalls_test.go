@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
@@ -243,4 +244,19 @@ func TestReasonsNameEachGroupAndWhetherItWouldHelp(t *testing.T) {
 	message := report.NotTriggerScaleUpMessage(pod)
 	require.Contains(t, message, "pod didn't trigger scale-up: 1 max node group size reached, 1 Insufficient cpu, 1 node(s) had untolerated taint")
 	require.Contains(t, message, "; groups: [full: raise the maximum of 0] [full-and-small: lower the pod's requests")
+}
+
+func TestANodeThatRegistersBeforeAzureListsItIsNotASecondDomain(t *testing.T) {
+	s := New(t)
+	g := s.Group("a")
+	s.Pods("web", 6, CPU("4"), Spreads(Host))
+	require.Equal(t, Added{"a": 3}, s.Grow().Added())
+	early := g.Boot(NotReady)[0]
+	for _, instance := range g.Instances[1:] {
+		s.Queue.Remove(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: instance.Name}})
+	}
+	g.Instances = nil
+	result := s.After(5 * time.Second)
+	require.Empty(t, result.Node(early.Name).Group)
+	require.Empty(t, result.Added())
 }

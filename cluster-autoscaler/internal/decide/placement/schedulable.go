@@ -42,6 +42,7 @@ func (p *Placement) addDestinations(pending []*demand.Pod) {
 			p.add(node)
 		}
 	}
+	p.hideUnlistedNodes()
 	if len(p.reservations) > 0 {
 		p.fill(p.assignReservations(pending))
 		p.awaitWithoutTemplate(pending)

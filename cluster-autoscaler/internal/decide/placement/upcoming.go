@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -41,6 +44,24 @@ func (p *Placement) addUpcoming(g *NodeGroup, reservations []checkpoint.Reservat
 			zone.instances++
 		}
 		g.Upcoming = append(g.Upcoming, &Node{Fit: p.Simulate(zone), Zone: zone, unconfirmed: i >= g.Created})
+	}
+}
+
+// hideUnlistedNodes is for nodes that register before Azure lists their instances. Each is also in the snapshot as an upcoming
+// node, and as a second host that can take no pod it would keep pods that spread over hosts at one to a node.
+func (p *Placement) hideUnlistedNodes() {
+	if !slices.ContainsFunc(p.NodeGroups, func(g *NodeGroup) bool { return len(g.UpcomingZones) > 0 }) {
+		return
+	}
+	for _, node := range p.State.Nodes {
+		if node.Group != nil || node.State != plan.Starting || !node.Fit.Empty() {
+			continue
+		}
+		hidden := *node.Object
+		hidden.Labels = lo.OmitByKeys(hidden.Labels, []string{corev1.LabelHostname})
+		for _, pod := range p.Snapshot.RemovePods(node.Fit, &hidden) {
+			p.Snapshot.Restore(pod, node.Fit)
+		}
 	}
 }
 
