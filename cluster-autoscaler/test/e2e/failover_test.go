@@ -86,7 +86,8 @@ func writeHangs(r *rig) {
 }
 
 func listHangs(r *rig) {
-	flags := []string{r.addSet(armsim.ScaleSet{Name: "hung"}), r.addSet(armsim.ScaleSet{Name: "other"})}
+	// An empty scale set would not be listed.
+	flags := []string{r.addSet(armsim.ScaleSet{Name: "hung", Capacity: 1}), r.addSet(armsim.ScaleSet{Name: "other"})}
 	r.Azure.Inject(armsim.Fault{Routes: []armsim.Route{armsim.ListInstances}, Group: "hung", Hang: armsim.Forever})
 	r.pending("app", 1, wholeNode, in("other"))
 	r.start(flags...)
