@@ -57,14 +57,12 @@ func TestTheLastLookEndsWithTheWatch(t *testing.T) {
 				r.run(15 * time.Second)
 				object, listed := reprieve(r.node("a-0")), 0
 				// The API server has answered for every node, and none of its answers shows it.
-				r.client.Lock()
-				r.client.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
+				r.react("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
 					if listed++; listed == 3 {
 						r.Put(object.(metav1.Object))
 					}
 					return false, nil, nil
 				})
-				r.client.Unlock()
 				r.run(15 * time.Second)
 				require.Equal(t, []string{"a-1", "a-2"}, r.azure.deleted)
 			}, now)
@@ -123,7 +121,7 @@ func TestNoNodeGoesOnTheWordOfAWatchThatHasNotShownItsTaint(t *testing.T) {
 	with(t, func(r *rig) {
 		r.Group("a").Node("n1")
 		r.run(time.Second)
-		r.client.PrependReactor("update", "nodes", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		r.react("update", "nodes", func(action clienttesting.Action) (bool, runtime.Object, error) {
 			node := action.(clienttesting.UpdateAction).GetObject()
 			return true, node, r.client.Tracker().Update(action.GetResource(), node, "")
 		})

@@ -313,7 +313,7 @@ func TestARequestGetsNoNodesThatANextLeaderCouldNotGiveBack(t *testing.T) {
 		r.Group("a")
 		r.run(time.Second)
 		var down atomic.Bool
-		r.client.PrependReactor("*", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) {
+		r.react("*", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) {
 			return down.Load(), nil, errors.New("the API server is restarting")
 		})
 		down.Store(true)
@@ -332,7 +332,7 @@ func TestAStatusThatCouldNotBeWrittenIsNotLeftForAScanInterval(t *testing.T) {
 		r.Group("a")
 		r.run(time.Second)
 		var down atomic.Bool
-		r.client.PrependReactor("*", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) {
+		r.react("*", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) {
 			return down.Load(), nil, errors.New("the API server is restarting")
 		})
 		down.Store(true)

@@ -41,7 +41,7 @@ func TestAReplacementThatCannotBeRecordedBuysNothing(t *testing.T) {
 		pricedGroup(r, "small", 4, 0.1)
 		r.Pods("web", 2, scene.CPU("1"), scene.On(pricedGroup(r, "large", 16, 1).Node("old").Name))
 		r.run(time.Minute)
-		r.client.PrependReactor("*", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("etcd is full") })
+		r.react("*", "configmaps", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("etcd is full") })
 		r.run(15 * time.Minute)
 		require.Empty(t, r.actions())
 		require.Contains(t, r.events(), "Node old ReplacementFailed")

@@ -136,6 +136,13 @@ func (r *rig) run(d time.Duration) {
 	synctest.Wait()
 }
 
+// react adds a reactor while the loop runs. The fake client does not take its own lock for that.
+func (r *rig) react(verb, resource string, reaction clienttesting.ReactionFunc) {
+	r.client.Lock()
+	defer r.client.Unlock()
+	r.client.PrependReactor(verb, resource, reaction)
+}
+
 func (r *rig) updateNode(action clienttesting.Action) (bool, runtime.Object, error) {
 	node := action.(clienttesting.UpdateAction).GetObject().(*corev1.Node)
 	old, _ := r.client.Tracker().Get(action.GetResource(), "", node.Name)
