@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: a5b80a5552a7431d01288b1ab038a6aecbdb0474
-commit: a5b80a5552a7431d01288b1ab038a6aecbdb0474
+ref: a68691ebf76c80c8e4547f7cd03f8a8a798aa815
+commit: a68691ebf76c80c8e4547f7cd03f8a8a798aa815
 regenerate: scripts/repin.sh
 check: make build
