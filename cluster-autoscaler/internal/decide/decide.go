@@ -55,7 +55,9 @@ func Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time
 	defer d.end()
 	lap("updateClusterState")
 
-	d.scaleUpLimit = d.state.Clock.StartLimit("max-binpacking-time", c.Policy.ScaleUp.MaxBinpackingTime)
+	d.timeLimits = scaleup.TimeLimits{
+		Total: d.state.Clock.StartLimit("max-binpacking-time", c.Policy.ScaleUp.MaxBinpackingTime), PerNodeGroup: c.Policy.ScaleUp.MaxNodeGroupBinpackingTime,
+	}
 	d.filterOutSchedulable(saved.ScaleUp.Examined)
 	d.drains.ReserveOngoing(d.journal)
 	d.requests.Book(d.demand.Pods)
@@ -67,7 +69,7 @@ func Decide(c *Cluster, input Input, saved *checkpoint.Checkpoint, now time.Time
 	pods, batching := d.demand.NeedingNodes(d.state, input.Immediate)
 	lap("scaleUp:buildPodEquivalenceGroups")
 
-	if d.solveInTime(pods).Commit(d.placement); !batching {
+	if d.solve(pods, d.timeLimits).Commit(d.placement); !batching {
 		d.scaleUpForPlaceholders()
 	}
 	if p.ExpanderRequest = d.server.Unanswered; p.ExpanderRequest != nil {
@@ -106,8 +108,8 @@ type decision struct {
 	requests  *provisioning.Requests
 	placeholders
 
-	server       expander.Server
-	scaleUpLimit *deadline.TimeLimit
+	server     expander.Server
+	timeLimits scaleup.TimeLimits
 	// proposals are all that the solver has made.
 	proposals []*scaleup.Proposal
 }
@@ -133,17 +135,10 @@ func (d *decision) filterOutSchedulable(examined []string) {
 	d.requests = provisioning.NewRequests(d.placement, d.next)
 }
 
-func (d *decision) solve(pods []*demand.Pod) *scaleup.Proposal {
-	proposal := scaleup.Solve(d.placement, pods, d.attempts, &d.server)
+func (d *decision) solve(pods []*demand.Pod, limits scaleup.TimeLimits) *scaleup.Proposal {
+	proposal := scaleup.Solve(d.placement, pods, d.attempts, &d.server, limits)
 	d.proposals = append(d.proposals, proposal)
 	return proposal
-}
-
-// solveInTime is for pods that need not all get their nodes at once.
-func (d *decision) solveInTime(pods []*demand.Pod) *scaleup.Proposal {
-	d.placement.LimitsTime, d.placement.TimeLimit = true, d.scaleUpLimit
-	defer func() { d.placement.LimitsTime, d.placement.TimeLimit = false, nil }()
-	return d.solve(pods)
 }
 
 // enforceMinimumSizes comes before solving, so that pending pods use these nodes and trigger no others.

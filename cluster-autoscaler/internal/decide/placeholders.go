@@ -7,6 +7,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
+	"tideline.internal/cluster-autoscaler/internal/decide/scaleup"
 )
 
 // placeholders is the demand of pods that do not exist, besides that of ProvisioningRequests.
@@ -33,10 +34,10 @@ func (d *decision) placePlaceholders() {
 func (d *decision) scaleUpForPlaceholders() {
 	scaleUpFor := func(pods []*demand.Pod) {
 		d.placement.PlaceAll(pods)
-		d.solveInTime(demand.Triggering(pods, d.state)).Commit(d.placement)
+		d.solve(demand.Triggering(pods, d.state), d.timeLimits).Commit(d.placement)
 	}
 	scaleUpFor(d.missing)
-	d.requests.Try(d.solve)
+	d.requests.Try(func(pods []*demand.Pod) *scaleup.Proposal { return d.solve(pods, scaleup.TimeLimits{}) })
 	scaleUpFor(d.buffers)
 }
 

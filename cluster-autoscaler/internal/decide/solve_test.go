@@ -30,11 +30,11 @@ func TestSolvingChangesNothing(t *testing.T) {
 				return fmt.Sprint(string(outcomes), p.Increases(), p.Reservations(), len(p.Snapshot.Nodes()))
 			}
 			before := state()
-			first := scaleup.Solve(p, pods, attempts, nil)
+			first := scaleup.Solve(p, pods, attempts, nil, scaleup.TimeLimits{})
 			require.Equal(t, before, state(), "seed %d", seed)
 
-			scaleup.Solve(p, pods[:len(pods)/2], attempts, nil)
-			require.Equal(t, describe(first), describe(scaleup.Solve(p, pods, attempts, nil)), "seed %d", seed)
+			scaleup.Solve(p, pods[:len(pods)/2], attempts, nil, scaleup.TimeLimits{})
+			require.Equal(t, describe(first), describe(scaleup.Solve(p, pods, attempts, nil, scaleup.TimeLimits{})), "seed %d", seed)
 			scaledUp += min(1, len(first.NewNodes))
 		})
 	}
@@ -68,7 +68,7 @@ func TestDemandThatIsNoPendingPodTakesTheSamePath(t *testing.T) {
 		}
 		p.FilterOutSchedulable(spare.Pods, nil)
 		pods, _ := spare.NeedingNodes(p.State, true)
-		scaleup.Solve(p, pods, attempts, nil).Commit(p)
+		scaleup.Solve(p, pods, attempts, nil, scaleup.TimeLimits{}).Commit(p)
 
 		require.Equal(t, []plan.Increase{{Group: "pool", From: 1, To: 3, Max: input.Groups[0].Max, Pods: 2}}, p.Increases())
 		require.Equal(t, plan.FitsExisting, outcomes[0].Status)

@@ -1,7 +1,6 @@
 package demand
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -77,10 +76,4 @@ func placeholdersOf(buffer *autoscaling.CapacityBuffer, state *clusterstate.Stat
 		pod.MayScaleUp, pods = true, append(pods, pod)
 	}
 	return pods, autoscaling.FakePodsInjected, fmt.Sprintf("%d placeholders ask for room", count)
-}
-
-// CompareSizes puts pods of higher priority first, and then the larger ones.
-func CompareSizes(a, b *Pod) int {
-	return cmp.Or(cmp.Compare(b.Source.Priority(), a.Source.Priority()),
-		cmp.Compare(b.Source.Shape.MilliCPU, a.Source.Shape.MilliCPU), cmp.Compare(b.Source.Shape.Memory, a.Source.Shape.Memory))
 }

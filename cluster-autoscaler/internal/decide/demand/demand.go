@@ -3,12 +3,12 @@
 package demand
 
 import (
+	"slices"
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-
 	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -46,14 +46,27 @@ type Pod struct {
 	// Searched is set once the existing nodes have been searched for the pod, and Deferred if time has run out for it.
 	Searched, Deferred bool
 
-	rank int
+	// order is what Add has read of the pod to sort it by.
+	order order
 }
 
 // Add appends a pod, whose result will be written to outcome.
 func (d *Demand) Add(pod *fit.Pod, mayScaleUp bool, outcome *plan.PodOutcome) {
 	added := &Pod{Pod: pod, Workload: WorkloadOf(pod.Source), MayScaleUp: mayScaleUp, Outcome: outcome}
-	added.rank, d.Pods = rankOf(added), append(d.Pods, added)
+	added.order, d.Pods = orderOf(added, rankOf(added)), append(d.Pods, added)
 }
+
+// order puts pods of a lower rank first, then those of higher priority, and then the larger ones.
+type order [4]int64
+
+func orderOf(pod *Pod, rank int64) order {
+	return order{rank, -int64(pod.Source.Priority()), -pod.Source.Shape.MilliCPU, -pod.Source.Shape.Memory}
+}
+
+// CompareSizes puts pods of higher priority first, and then the larger ones.
+func CompareSizes(a, b *Pod) int { return orderOf(a, 0).compare(orderOf(b, 0)) }
+
+func (o order) compare(other order) int { return slices.Compare(o[:], other[:]) }
 
 // EquivalenceKey is equal for pods that can use the same nodes.
 type EquivalenceKey struct {

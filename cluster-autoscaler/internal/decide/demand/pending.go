@@ -5,11 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/samber/lo"
-
+	"tideline.internal/cluster-autoscaler/internal/api/autoscaling"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
@@ -48,12 +48,12 @@ func FromPendingPods(state *clusterstate.State, snapshot *fit.Snapshot, journal 
 			outcome.Reason = reason
 		}
 	}
-	slices.SortStableFunc(p.Pods, func(a, b *Pod) int { return cmp.Or(cmp.Compare(a.rank, b.rank), CompareSizes(a, b)) })
+	slices.SortStableFunc(p.Pods, func(a, b *Pod) int { return a.order.compare(b.order) })
 	return p.Demand
 }
 
 // rankOf lets DaemonSet pods go first, and those that may not need their room at all last.
-func rankOf(pod *Pod) int {
+func rankOf(pod *Pod) int64 {
 	switch {
 	case pod.Source.IsDaemonSetPod():
 		return 0
@@ -85,11 +85,13 @@ func (p pendingPods) admit(pod *cluster.Pod, outcome *plan.PodOutcome) {
 		outcome.Reason = why.Because(why.Expendable, "its priority %d is below the cut-off of %d", pod.Priority(), policy.ExpendableCutoff).
 			WithFix("raise its priority, or lower --expendable-pods-priority-cutoff")
 	case nominated != nil && p.isOverbooked(pod, nominated):
-		outcome.Reason, takesRoom = why.Because(why.Overbooked, "node %s cannot hold its volumes, so it will be scheduled again", nominated.Object.Name), true
+		outcome.Reason, takesRoom = why.Because(why.Overbooked, "node %s cannot hold its volumes, so it will be scheduled again", nominated.Object.Name).
+			WithFix("wait for it to be scheduled again"), true
 	case nominated != nil:
 		p.snapshot.Place(p.snapshot.Pending(pod), nominated.Fit)
 		outcome.Status, outcome.Node = plan.FitsExisting, nominated.Object.Name
-		outcome.Reason = why.Because(why.Nominated, "the scheduler has chosen node %s, and waits for preemption or for a volume", outcome.Node)
+		outcome.Reason = why.Because(why.Nominated, "the scheduler has chosen node %s, and waits for preemption or for a volume", outcome.Node).
+			WithFix("wait for it to be scheduled")
 	case gated:
 		outcome.Reason = why.Because(why.Gated, "it is held by the scheduling gate %s", pod.Spec.SchedulingGates[0].Name).WithFix("remove the gate")
 	case len(policy.AllowedSchedulers) > 0 && !slices.Contains(policy.AllowedSchedulers, scheduler):
@@ -97,7 +99,8 @@ func (p pendingPods) admit(pod *cluster.Pod, outcome *plan.PodOutcome) {
 	case pod.IsDaemonSetPod():
 		outcome.Reason, takesRoom = why.Because(why.DaemonSetPod, "a DaemonSet's pod belongs to one node").WithFix("make room on that node"), true
 	case consumes && p.state.Policy.Demand.Requests:
-		outcome.Reason, takesRoom = why.Because(why.ConsumesRequest, "it consumes ProvisioningRequest %s, and so asks for no node itself", request).WithFix("see the request's conditions"), true
+		outcome.Reason, takesRoom = why.Because(why.ConsumesRequest, "it consumes ProvisioningRequest %s, and so asks for no node itself", request).
+			WithFix("the request's conditions say how far it is; wait until it is provisioned, or remove its annotation %s", consumeAnnotationOf(pod)), true
 	case !outcome.Unschedulable && !outcome.Unprocessed:
 		outcome.Reason = why.Because(why.NotUnschedulable, "scheduler %s has not marked it unschedulable", scheduler).
 			WithFix("check that the scheduler runs, or add it to --bypassed-scheduler-names")
@@ -110,7 +113,7 @@ func (p pendingPods) admit(pod *cluster.Pod, outcome *plan.PodOutcome) {
 		if until := pod.CreationTimestamp.Add(p.delayOf(pod)); p.delayOf(pod) > 0 && !p.state.Clock.Passed(until) {
 			mayScaleUp = false
 			outcome.Reason = why.Because(why.TooYoung, "it is too young to ask for a node").WithUntil(until).
-				WithFix("shorten --new-pod-scale-up-delay or its annotation %s", wellknown.PodScaleUpDelay)
+				WithFix("shorten %s", lo.Ternary(p.delayOf(pod) > policy.NewPodDelay, "its annotation "+wellknown.PodScaleUpDelay, "--new-pod-scale-up-delay"))
 		}
 	}
 	if !takesRoom {
@@ -121,6 +124,10 @@ func (p pendingPods) admit(pod *cluster.Pod, outcome *plan.PodOutcome) {
 	} else if mayScaleUp {
 		outcome.Status, outcome.Reason = plan.NotTriggerScaleUp, pending.Devices.Invalid
 	}
+}
+
+func consumeAnnotationOf(pod *cluster.Pod) string {
+	return lo.Ternary(pod.Annotations[autoscaling.ConsumeAnnotation] != "", autoscaling.ConsumeAnnotation, autoscaling.LegacyConsumeAnnotation)
 }
 
 // nominatedNode returns the node on which the scheduler already keeps room for the pod, if it stays.

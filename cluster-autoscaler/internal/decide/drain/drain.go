@@ -74,7 +74,7 @@ func (s *Simulator) RelocateWith(node *clusterstate.Node, pods []*cluster.Pod, d
 			pod := s.snapshot.Replacement(source)
 			if to := choose(pod); to != nil {
 				s.snapshot.Place(pod, to)
-			} else if refused = pod; pod.Class.DependsOnOtherPods() {
+			} else if refused = pod; pod.DependsOnAny(left) {
 				// It may fit once the pods that it follows have moved.
 				later = append(later, source)
 			} else {
@@ -89,7 +89,8 @@ func (s *Simulator) RelocateWith(node *clusterstate.Node, pods []*cluster.Pod, d
 	for _, pod := range placeholders {
 		to := choose(pod)
 		if to == nil {
-			return why.Because(why.NoPlaceForPod, "it holds room for %s, which fits on no other node", pod.Source.Key()).WithFix("that is a placeholder of a CapacityBuffer, a ProvisioningRequest or a pod to come")
+			return why.Because(why.NoPlaceForPod, "it holds room for %s, which fits on no other node", pod.Source.Key()).
+				WithFix("that is a placeholder of a CapacityBuffer, a ProvisioningRequest or a pod to come; ask for less room, or add a node that can take it")
 		}
 		s.snapshot.Place(pod, to)
 	}

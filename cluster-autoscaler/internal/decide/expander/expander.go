@@ -34,6 +34,8 @@ type Estimate struct {
 	// PodPriority is the highest among the pods, and PodCreated their earliest creation.
 	PodPriority int32
 	PodCreated  time.Time
+	// Sampled is set if all this is worked out from some of the pods.
+	Sampled bool
 	// Taken are the pods themselves, if the gRPC expander is to be told.
 	Taken []*cluster.Pod
 }
@@ -59,6 +61,8 @@ func (c Chain) Rank(options []*Option) {
 	slices.SortStableFunc(options, func(a, b *Option) int {
 		return cmp.Or(
 			cmp.Compare(min(b.Pods, 1), min(a.Pods, 1)),
+			// The best of the sampled options have since got a full estimate.
+			cmp.Compare(lo.Ternary(a.Sampled, 1, 0), lo.Ternary(b.Sampled, 1, 0)),
 			// Where limits leave room for only some pods, the important ones get it.
 			cmp.Compare(b.PodPriority, a.PodPriority),
 			c.compare(a, b))

@@ -1,7 +1,6 @@
 package fit
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/samber/lo"
@@ -16,6 +15,12 @@ type Constraints struct {
 	nodeSelectors [][]corev1.NodeSelectorTerm
 	// sharesClaims is set if a pod on one node can take a volume or a device away from another node.
 	sharesClaims bool
+	// hasVolumes is set if the volume plugins have any to look at. reachable then holds the nodes that have passed the filters of
+	// nodeObjectScope, which parse each volume's affinity anew.
+	hasVolumes bool
+	reachable  map[*corev1.Node]bool
+	// filters is for pods without volumes. The others keep theirs by class, since the plugins' state names a pod's own claims.
+	filters *nodeFilters
 }
 
 // constraintsOf is given the part of the class's key that describes the pod's claims and volumes.
@@ -40,10 +45,19 @@ func (s *Snapshot) constraintsOf(pod *Pod, claims []byte, sharesRWOPClaim bool) 
 		key = append(append(key, pod.object.Namespace...), claims...)
 	}
 	if s.constraints[string(key)] == nil {
-		s.constraints[string(key)] = &Constraints{s.nodeSelectorsOf(pod), sharesRWOPClaim || pod.LocalVolumes.ReachesOtherNodes() || s.devices.ReachesOtherNodes(pod.Devices)}
+		c := &Constraints{
+			nodeSelectors: s.nodeSelectorsOf(pod), hasVolumes: slices.ContainsFunc(in.Volumes, isScheduled),
+			sharesClaims: sharesRWOPClaim || pod.LocalVolumes.ReachesOtherNodes() || s.devices.ReachesOtherNodes(pod.Devices),
+		}
+		if s.constraints[string(key)] = c; c.hasVolumes {
+			c.reachable = map[*corev1.Node]bool{}
+		}
 	}
 	return s.constraints[string(key)]
 }
+
+// isScheduled reports whether the volume can rule a node out.
+func isScheduled(volume corev1.Volume) bool { return volume.EmptyDir == nil && volume.HostPath == nil }
 
 // nodeSelectorsOf returns those of the pod and of its bound volumes, as far as the profile has the plugins that enforce them.
 func (s *Snapshot) nodeSelectorsOf(pod *Pod) (selectors [][]corev1.NodeSelectorTerm) {
@@ -77,73 +91,11 @@ func (s *Snapshot) nodeSelectorsOf(pod *Pod) (selectors [][]corev1.NodeSelectorT
 	return selectors
 }
 
-// request is an amount above 0 that a node must have free.
-type request struct {
-	resource corev1.ResourceName
-	amount   int64
-}
-
-// These stand for what a node has free with its expendable pods on it. No real resource's name has a space.
-const (
-	cpuWithoutPreempting    corev1.ResourceName = "cpu without preempting"
-	memoryWithoutPreempting corev1.ResourceName = "memory without preempting"
-)
-
-var withoutPreempting = map[corev1.ResourceName]corev1.ResourceName{corev1.ResourceCPU: cpuWithoutPreempting, corev1.ResourceMemory: memoryWithoutPreempting}
-
-// requestsOf returns those that NodeResourcesFit is sure to compare with what a node has free, and whether that is all of them.
-func (s *Snapshot) requestsOf(pod *Pod) (requests []request, complete bool) {
-	shape := pod.Source.Shape
-	if shape.Resizing || !s.scheduler.has(names.NodeResourcesFit) {
-		return nil, false
-	}
-	complete = true
-	for _, name := range slices.Sorted(maps.Keys(shape.Requests)) {
-		switch amount := shape.Requests[name]; {
-		case amount.Sign() <= 0:
-		case name == corev1.ResourceCPU:
-			requests = append(requests, request{name, shape.MilliCPU})
-		case s.config.Profile.counts(name) && s.devices.ClassOf(name) == nil:
-			requests = append(requests, request{name, amount.Value()})
-		default:
-			complete = false
-		}
-	}
-	for _, r := range requests {
-		if name, listed := withoutPreempting[r.resource]; listed && !pod.Source.CanPreempt() {
-			requests = append(requests, request{name, r.amount})
-		}
-	}
-	return append(requests, request{corev1.ResourcePods, 1}), complete
-}
-
-func (n *Node) hasRoomFor(requests []request) bool {
-	for _, r := range requests {
-		if n.Free(r.resource) < r.amount {
-			return false
-		}
-	}
-	return true
-}
-
-// AppendShortages appends bytes that are equal for pods of the same Constraints that get the same answer from CheckAlone.
-func (n *Node) AppendShortages(key []byte, pod *Pod) []byte {
-	if !pod.Class.hasAllRequests || len(n.Expendable) > 0 && !pod.Source.CanPreempt() {
-		return append(append(key, pod.Source.Shape.ID...), 0)
-	}
-	for _, r := range pod.Class.requests {
-		if n.Free(r.resource) < r.amount {
-			key = append(append(key, r.resource...), ' ')
-		}
-	}
-	return append(key, 0)
-}
-
 // SelectorCheck returns a function that tells nodes apart by whether, and why, the pod's node selector and affinity rule them
 // out. CheckAlone reads a node's labels for nothing else, unless the pod has claims.
 func (s *Snapshot) SelectorCheck(pod *Pod) func(*Node) string {
 	f := s.filtersFor(pod)
-	filter, active := lo.Find(f.active, func(filter scopedFilter) bool { return filter.Name() == names.NodeAffinity })
+	filter, active := lo.Find(f.active, func(filter scopedFilter) bool { return filter.name == names.NodeAffinity })
 	if !active || !f.rejected.fits() {
 		return func(*Node) string { return "" }
 	}
@@ -153,6 +105,6 @@ func (s *Snapshot) SelectorCheck(pod *Pod) func(*Node) string {
 		if slices.ContainsFunc(selected, func(label lo.Entry[string, string]) bool { return node.Object.Labels[label.Key] != label.Value }) {
 			return "nodeSelector"
 		}
-		return filter.Filter(s.scheduler.ctx, f.state, f.representative.object, node.info).Message()
+		return f.ask(s, filter, pod, node).Message()
 	}
 }

@@ -7,8 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"tideline.internal/cluster-autoscaler/internal/api/wellknown"
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
@@ -22,16 +24,18 @@ type EquivalenceClass struct {
 	key, id string
 	members []*Pod
 	// requests are those that any node must have room for. hasAllRequests is set if NodeResourcesFit asks for no more.
-	requests       []request
+	requests       []cluster.Amount
 	hasAllRequests bool
 	spread         []spreadConstraint
+	hasPodAffinity bool
 	// sharesRWOPClaim is set if several pods use one ReadWriteOncePod claim. PreFilter state is then not cached.
 	sharesRWOPClaim bool
 	// invalid is set if a selector does not parse. The plugins are left to say so.
 	invalid bool
 
-	filters  *nodeFilters
-	topology *topologyRules
+	filters        *nodeFilters
+	resourcesState *framework.CycleState
+	topology       *topologyRules
 }
 
 // ID names the class, also across restarts.
@@ -50,11 +54,20 @@ func (c *EquivalenceClass) DependsOnOtherPods() bool {
 	return c.HasPodAffinity() || c.HasTopologySpread()
 }
 
+// DependsOnAny is DependsOnOtherPods for those pods alone.
+func (p *Pod) DependsOnAny(others []*cluster.Pod) bool {
+	return p.Class.DependsOnOtherPods() && slices.ContainsFunc(others, func(other *cluster.Pod) bool {
+		set := labels.Set(other.Labels)
+		return other != p.Source && (slices.ContainsFunc(p.Class.spread, func(c spreadConstraint) bool { return c.selector.Matches(set) }) ||
+			slices.ContainsFunc(p.RequiredAffinityTerms, func(term fwk.AffinityTerm) bool { return term.Selector.Matches(set) }))
+	})
+}
+
 // HasTopologySpread reports whether the class has a spread constraint, of its own or by default.
 func (c *EquivalenceClass) HasTopologySpread() bool { return len(c.spread) > 0 }
 
 // HasPodAffinity reports whether the class has required affinity to other pods.
-func (c *EquivalenceClass) HasPodAffinity() bool { return len(c.members[0].RequiredAffinityTerms) > 0 }
+func (c *EquivalenceClass) HasPodAffinity() bool { return c.hasPodAffinity }
 
 // NeedsOwnNode reports whether anti-affinity keeps any two pods of the class off the same node.
 func (c *EquivalenceClass) NeedsOwnNode() bool {
@@ -76,7 +89,12 @@ func (c *EquivalenceClass) TopologyKeys() (keys []string) {
 }
 
 func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
-	key := append(append(append(s.key[:0], pod.Source.Shape.ID...), pod.selectorGroup.key...), 0)
+	key := append(append(s.key[:0], pod.Source.Shape.ID...), pod.selectorGroup.labelsKey...)
+	if len(pod.RequiredAntiAffinityTerms) > 0 {
+		// This tells no classes apart, but checkpoints hold IDs that were made with it.
+		key = append(append(key, ' '), pod.Source.Shape.ID...)
+	}
+	key = append(key, 0)
 	defaultSelector := s.defaultSelectorOf(pod)
 	if defaultSelector != nil {
 		key = append(append(key, defaultSelector.String()...), 0)
@@ -90,7 +108,7 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 			claim := cmp.Or(s.view.Claims[name], s.newClaims[name])
 			key = s.appendClaim(append(key, 0), pod.Source, name, claim, volume.Ephemeral != nil)
 			sharesRWOPClaim = sharesRWOPClaim || claim != nil && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && s.view.ClaimUsers(name) > 1
-		} else if volume.EmptyDir == nil && volume.HostPath == nil {
+		} else if isScheduled(*volume) {
 			key = append(key, volume.VolumeSource.String()...)
 		}
 	}
@@ -98,9 +116,10 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 	class := s.classes[string(key)]
 	if class == nil {
 		class = &EquivalenceClass{key: string(key), sharesRWOPClaim: sharesRWOPClaim, Constraints: s.constraintsOf(pod, key[claimsFrom:], sharesRWOPClaim)}
+		class.hasPodAffinity = len(pod.RequiredAffinityTerms) > 0
 		class.requests, class.hasAllRequests = s.requestsOf(pod)
 		spread, valid := ownSpreadConstraints(pod.object)
-		class.spread, class.invalid = spread, !valid || s.infoOf(pod.Source).invalid
+		class.spread, class.invalid = spread, !valid || pod.invalid
 		for i := 0; defaultSelector != nil && i < len(s.config.Profile.defaultSpread); i++ {
 			class.spread = append(class.spread, spreadConstraint{&s.config.Profile.defaultSpread[i], defaultSelector})
 		}

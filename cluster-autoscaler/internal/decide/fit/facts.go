@@ -15,6 +15,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 )
 
 // mismatch is a pod and a node that it does not fit.
@@ -35,8 +36,8 @@ func (s *Snapshot) Facts(pod *Pod, node *Node) string {
 	}
 	var facts []string
 	for _, filter := range f.active {
-		if status := filter.Filter(s.scheduler.ctx, f.state, f.representative.object, node.infoFor(pod)); !status.IsSuccess() {
-			facts = append(facts, m.factsOf(filter.Name(), status)...)
+		if status := f.ask(s, filter, pod, node); !status.IsSuccess() {
+			facts = append(facts, m.factsOf(filter.name, status)...)
 		}
 	}
 	return strings.Join(lo.Compact(append(facts, m.brokenRule())), "; ")
@@ -153,16 +154,14 @@ func formatRequirement(r corev1.NodeSelectorRequirement) string {
 }
 
 func (m mismatch) heldPorts() (facts []string) {
-	hostPorts := func(pod *Pod) []corev1.ContainerPort {
-		containers := slices.Concat(pod.object.Spec.InitContainers, pod.object.Spec.Containers)
-		return lo.FlatMap(containers, func(c corev1.Container, _ int) []corev1.ContainerPort { return c.Ports })
-	}
+	hostPorts := func(pod *Pod) []corev1.ContainerPort { return schedutil.GetHostPorts(pod.object) }
+	wanted := hostPorts(m.pod)
 	for holder := range m.node.Pods {
 		held := fwk.HostPortInfo{}
 		for _, port := range hostPorts(holder) {
 			held.Add(port.HostIP, string(port.Protocol), port.HostPort)
 		}
-		for _, port := range hostPorts(m.pod) {
+		for _, port := range wanted {
 			if held.CheckConflict(port.HostIP, string(port.Protocol), port.HostPort) {
 				facts = append(facts, fmt.Sprintf("host port %d/%s is held by %s", port.HostPort, lo.CoalesceOrEmpty(port.Protocol, corev1.ProtocolTCP), holder.Source.Workload()))
 			}

@@ -3,7 +3,6 @@ package fit
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/samber/lo"
@@ -49,7 +48,9 @@ func (r *FilterStatus) firstFix() string {
 		return "lower the pod's requests, or use a larger VM size"
 	case names.NodeAffinity, names.NodeName:
 		return "change the pod's selector, or give the group that label"
-	case names.TaintToleration, names.NodeUnschedulable:
+	case names.NodeUnschedulable:
+		return "uncordon the group's nodes, or set --scale-from-unschedulable"
+	case names.TaintToleration:
 		return "add a toleration, or remove the group's taint"
 	case names.PodTopologySpread:
 		return "let a group grow in the least used domain, or relax the spread constraint"
@@ -57,7 +58,11 @@ func (r *FilterStatus) firstFix() string {
 		return "relax the pod affinity rule, or add a group in another domain"
 	case names.NodePorts:
 		return "use a host port that no DaemonSet holds"
-	case names.VolumeBinding, names.VolumeZone, names.VolumeRestrictions, names.NodeVolumeLimits, localStorageName:
+	case names.NodeVolumeLimits:
+		return "give the pod fewer disks, or use a VM size that attaches more"
+	case names.VolumeRestrictions:
+		return "wait until no other pod uses its volume, or give it a volume of its own"
+	case names.VolumeBinding, names.VolumeZone, localStorageName:
 		return "check the pod's claims, their classes and their zones"
 	}
 	return "change the pod or the group"
@@ -104,13 +109,13 @@ func (s *Snapshot) Check(pod *Pod, node *Node) *FilterStatus {
 // cannot help.
 func (s *Snapshot) CheckAlone(pod *Pod, node *Node) *FilterStatus {
 	f := s.filtersFor(pod)
-	rejected := f.run(s, node, nodePodsScope).filterStatus()
+	rejected := f.run(s, pod, node, nodePodsScope).filterStatus()
 	if rejected == nil || !f.rejected.fits() {
 		return rejected
 	}
 	for _, filter := range f.active {
-		if filter.Name() != rejected.Plugin {
-			if status := filter.Filter(s.scheduler.ctx, f.state, f.representative.object, node.info); !status.IsSuccess() {
+		if filter.name != rejected.Plugin {
+			if status := f.ask(s, filter, pod, node); !status.IsSuccess() {
 				rejected.Also = append(rejected.Also, status.Reasons()...)
 			}
 		}
@@ -125,7 +130,7 @@ func (s *Snapshot) preFilter(pod *Pod) func(*Node) filterResult {
 		return s.preFilterUncached(pod)
 	}
 	return func(node *Node) filterResult {
-		if result := s.filtersFor(pod).run(s, node, nodePodsScope); !result.fits() {
+		if result := s.filtersFor(pod).run(s, pod, node, nodePodsScope); !result.fits() {
 			return result
 		}
 		return s.topologyRulesOf(pod).check(node)
@@ -161,68 +166,6 @@ func (n *Node) infoFor(pod *Pod) *framework.NodeInfo {
 		withExpendable.AddPodInfo(expendable)
 	}
 	return withExpendable
-}
-
-// nodeFilters is the PreFilter state of the plugins that look at one node only.
-type nodeFilters struct {
-	// representative is the pod that the plugins see in place of any pod of the class.
-	representative *Pod
-	state          *framework.CycleState
-	active         []scopedFilter
-	nodes          *fwk.PreFilterResult
-	rejected       filterResult
-}
-
-func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
-	class := pod.Class
-	// A representative that has been placed would find its own volumes attached, and need no attach slot.
-	if f := class.filters; f != nil && !class.sharesRWOPClaim && (f.representative.placed == 0 || !HasClaims(pod.object)) {
-		return f
-	}
-	representative := pod
-	if last := class.members[len(class.members)-1]; last.placed == 0 {
-		representative = last
-	}
-	f := &nodeFilters{representative: representative, state: newCycleState(representative), active: slices.Clone(s.scheduler.nodeFilters)}
-	skip := func(name string) {
-		f.active = slices.DeleteFunc(f.active, func(filter scopedFilter) bool { return filter.Name() == name })
-	}
-	if !representative.LocalVolumes.NeedsSpace() {
-		skip(localStorageName)
-	}
-	for _, plugin := range s.scheduler.preFilters {
-		result, status := plugin.PreFilter(s.scheduler.ctx, f.state, representative.object, nil)
-		if status.IsSkip() {
-			skip(plugin.Name())
-		} else if !status.IsSuccess() {
-			f.rejected = filterResult{status, plugin.Name(), filters[plugin.Name()]}
-			break
-		} else {
-			f.nodes = f.nodes.Merge(result)
-		}
-	}
-	class.filters = f
-	return f
-}
-
-// run leaves out the filters of a wider scope.
-func (f *nodeFilters) run(s *Snapshot, node *Node, widest scope) filterResult {
-	if !f.rejected.fits() {
-		return f.rejected
-	}
-	if !f.nodes.AllNodes() && !f.nodes.NodeNames.Has(node.Name()) {
-		return notInPreFilterResult
-	}
-	info := node.infoFor(f.representative)
-	for _, filter := range f.active {
-		if filter.scope > widest {
-			continue
-		}
-		if status := filter.Filter(s.scheduler.ctx, f.state, f.representative.object, info); !status.IsSuccess() {
-			return filterResult{status, filter.Name(), filter.scope}
-		}
-	}
-	return filterResult{}
 }
 
 const localStorageName = "LocalStorage"

@@ -1,16 +1,16 @@
 package fit
 
 import (
-	"github.com/samber/lo"
+	"slices"
+
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // FirstFit returns the first node of the list that the pod fits, or nil.
 func (s *Snapshot) FirstFit(pod *Pod, list *NodeList) *Node {
-	if len(list.nodes) == 0 {
-		return nil
-	}
-	if s.plain || pod.Class.invalid {
+	if len(list.nodes) > 0 && (s.plain || pod.Class.invalid) {
 		filter := s.preFilter(pod)
 		for i, node := range list.nodes {
 			if !list.excluded.has(i) && filter(node).fits() {
@@ -19,9 +19,13 @@ func (s *Snapshot) FirstFit(pod *Pod, list *NodeList) *Node {
 		}
 		return nil
 	}
+	// Setting a search up takes longer than a look at a few nodes.
+	if len(list.nodes) <= blockSize && !slices.ContainsFunc(list.nodes, func(node *Node) bool { return node.hasRoomFor(pod.Class.requests) }) {
+		return nil
+	}
 	search := s.searchFor(pod, list)
 	var filter func(*Node) filterResult
-	var topology topologyMasks
+	var topology *topologyMasks
 	for block := search.firstOpenBlock(); block < len(search.selected); block++ {
 		open := search.open(block) &^ list.excluded.block(block)
 		if open == 0 {
@@ -55,7 +59,7 @@ type search struct {
 	index *nodeIndex
 	*constrainedNodes
 	byResources refusals
-	requests    []request
+	requests    []cluster.Amount
 	// mostFree has an entry for each of the requests.
 	mostFree []*blockMaxima
 	// closed counts the first blocks that have no node left to ask.
@@ -102,14 +106,26 @@ func (s *Snapshot) searchFor(pod *Pod, list *NodeList) *search {
 	x, class := s.indexOf(list), pod.Class
 	found := x.searches[class]
 	if found == nil {
-		if x.constrained[class.Constraints] == nil {
-			x.constrained[class.Constraints] = &constrainedNodes{}
+		constrained := x.constrained[class.Constraints]
+		if constrained == nil {
+			constrained = &constrainedNodes{}
+			x.constrained[class.Constraints] = constrained
 		}
-		found = &search{index: x, constrainedNodes: x.constrained[class.Constraints], requests: class.requests}
-		found.mostFree = lo.Map(class.requests, func(r request, _ int) *blockMaxima { return x.maximaOf(r.resource) })
-		x.searches[class] = found
+		// What is found for a class of one pod would serve no other.
+		if found = &x.singleSearch; len(class.members) > 1 {
+			found = &search{}
+			x.searches[class] = found
+		}
+		*found = search{index: x, constrainedNodes: constrained, requests: class.requests, mostFree: found.mostFree[:0]}
+		for _, r := range class.requests {
+			found.mostFree = append(found.mostFree, x.maximaOf(r.Resource))
+		}
 	}
-	if found.covered < len(x.nodes) {
+	if found.covered == len(x.nodes)-1 {
+		// Packing adds one node at a time, and the filters can judge that one.
+		found.selected.add(found.covered)
+		found.covered++
+	} else if found.covered < len(x.nodes) {
 		found.selected, found.covered = x.mayMatch(class.Constraints.nodeSelectors), len(x.nodes)
 	}
 	found.byObject.update(s, x, false)
@@ -123,7 +139,7 @@ func (s *Snapshot) searchFor(pod *Pod, list *NodeList) *search {
 // open returns the block's nodes that are not known to refuse the class.
 func (s *search) open(block int) uint64 {
 	for i, r := range s.requests {
-		if s.mostFree[i].byBlock[block] < r.amount {
+		if s.mostFree[i].byBlock[block] < r.Value {
 			return 0
 		}
 	}

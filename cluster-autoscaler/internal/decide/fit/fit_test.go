@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
@@ -20,6 +20,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 	"tideline.internal/cluster-autoscaler/test/scene"
 )
+
+var twoDisks = scene.NewCSINode("", 2)
 
 // side is one of two snapshots that are put through the same steps.
 type side struct {
@@ -84,13 +86,9 @@ func walk(t *testing.T, seed uint64, random *rand.Rand, sides *[2]side, groups [
 		both := func(do func(*side)) { do(fast); do(plain) }
 		switch nodes, pod := len(fast.Nodes()), random.IntN(len(fast.pods)); random.IntN(12) {
 		case 0:
-			object := template.Named(groups[random.IntN(len(groups))].Template.Nodes[0], fmt.Sprint("new", step))
-			object.Labels[scene.Host] = object.Name
-			both(func(s *side) {
-				node := s.AddNode(object)
-				s.ExpectDrivers(node, &storagev1.CSINode{Spec: scene.NewCSINode("", 2).Spec})
-				s.nodes.Add(node)
-			})
+			like := groups[random.IntN(len(groups))].Template.Nodes[0]
+			object := template.Named(like, fmt.Sprint("new", step))
+			both(func(s *side) { s.nodes.Add(s.AddTemplateNode(object, like, twoDisks)) })
 		case 1:
 			both(func(s *side) { s.savepoints = append(s.savepoints, s.Savepoint()) })
 		case 2:
@@ -129,4 +127,48 @@ func walk(t *testing.T, seed uint64, random *rand.Rand, sides *[2]side, groups [
 			}
 		}
 	}
+}
+
+func newSide(t *testing.T, s *scene.Scene) *side {
+	view := &cluster.View{}
+	snapshot, err := fit.New(t.Context(), view, fit.Config{Profile: s.Config.Profile})
+	require.NoError(t, err)
+	view.Apply(s.Queue.Take(), snapshot.Update)
+	begun := &side{Snapshot: snapshot}
+	begun.begin(view, s)
+	return begun
+}
+
+func TestPlaceholdersThatShareADiskSayNothingOfPodsWithADiskEach(t *testing.T) {
+	s := scene.New(t)
+	like := s.Group("a").Template.Nodes[0]
+	for _, name := range []string{"a", "b", "c"} {
+		s.Bind(scene.NewClaim(name, "disk", "1Gi"), scene.DiskDriver, scene.Zone, "z1")
+		s.Pod("web", scene.Uses(name))
+	}
+	side := newSide(t, s)
+	fitting := func(name string, pods []*fit.Pod) int {
+		node := side.AddTemplateNode(template.Named(like, name), like, twoDisks)
+		return lo.CountBy(pods, func(pod *fit.Pod) bool {
+			defer side.Place(pod, node)
+			return side.Check(pod, node) == nil
+		})
+	}
+	copies := lo.Times(3, func(i int) *fit.Pod { return side.Placeholder(side.pods[0].Source.Copy(fmt.Sprint("copy-", i), nil)) })
+	require.Equal(t, 3, fitting("shared", copies))
+	require.Equal(t, 2, fitting("own", side.pods))
+}
+
+func TestATermKeepsItsPodsOffANodeWithAHolderThatItDoesNotSelect(t *testing.T) {
+	s := scene.New(t)
+	s.Group("a").Node("n")
+	s.Pod("web", scene.Avoids("web", scene.Host))
+	side := newSide(t, s)
+	web, node := side.pods[0], side.Node("n")
+	require.Nil(t, side.Check(web, node))
+
+	other := web.Source.Copy("other", nil)
+	other.Labels = map[string]string{"app": "db"}
+	side.Place(side.Placeholder(other), node)
+	require.Contains(t, fmt.Sprint(side.Check(web, node)), "existing pods anti-affinity")
 }

@@ -15,7 +15,7 @@ func (s *Snapshot) NearestMiss(pod *Pod, list *NodeList) (nearest *Node, obstacl
 	search := s.searchFor(pod, list)
 	// The nodes that the pod may use at all are closer than any other, however much room that has.
 	usable := func(i int) bool {
-		result := s.filtersFor(pod).run(s, list.nodes[i], nodeObjectScope)
+		result := s.filtersFor(pod).run(s, pod, list.nodes[i], nodeObjectScope)
 		if !result.fits() {
 			search.remember(i, result)
 		}
@@ -29,7 +29,7 @@ func (s *Snapshot) NearestMiss(pod *Pod, list *NodeList) (nearest *Node, obstacl
 		}
 		for i := range positionsIn(block, search.selected[block]&^search.byObject.block(block)&^list.excluded.block(block)) {
 			node := list.nodes[i]
-			share := search.shareOfRequests(func(i int) int64 { return node.Free(search.requests[i].resource) })
+			share := search.shareOfRequests(func(i int) int64 { return node.Free(search.requests[i].Resource) })
 			if roomiest != nil && share <= bestShare || !usable(i) {
 				continue
 			}
@@ -56,7 +56,7 @@ func (s *Snapshot) NearestMiss(pod *Pod, list *NodeList) (nearest *Node, obstacl
 func (s *search) shareOfRequests(free func(request int) int64) float64 {
 	share := 1.0
 	for i, r := range s.requests {
-		share = min(share, float64(free(i))/float64(r.amount))
+		share = min(share, float64(free(i))/float64(r.Value))
 	}
 	return share
 }

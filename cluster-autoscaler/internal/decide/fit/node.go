@@ -24,13 +24,24 @@ type Node struct {
 	// Expendable are the node's pods below the priority cutoff, which other pods can preempt.
 	Expendable []*Pod
 
-	info *framework.NodeInfo
+	// hostname is that label, which counts of pods read more than any other.
+	hostname string
+	info     *framework.NodeInfo
 	// added is the position of the undo log just after a simulated node was added, and 0 for a real one.
-	added Savepoint
+	added   Savepoint
+	volumes *volumeState
 }
 
 // Name returns the node's name.
 func (n *Node) Name() string { return n.Object.Name }
+
+func (n *Node) label(key string) (value string, has bool) {
+	if key == corev1.LabelHostname && n.hostname != "" {
+		return n.hostname, true
+	}
+	value, has = n.Object.Labels[key]
+	return value, has
+}
 
 // Pods yields the pods on the node, expendable ones aside, in no order.
 func (n *Node) Pods(yield func(*Pod) bool) {
@@ -110,6 +121,7 @@ func (n *Node) refresh() {
 func (n *Node) setObject(object *corev1.Node) {
 	n.Object = object
 	if object != nil {
+		n.hostname = object.Labels[corev1.LabelHostname]
 		n.info.SetNode(object)
 		n.refresh()
 	}
@@ -117,11 +129,12 @@ func (n *Node) setObject(object *corev1.Node) {
 
 func (n *Node) add(pod *Pod) {
 	n.info.AddPodInfo(pod)
+	n.volumes = n.volumes.with(pod)
 	n.refresh()
 	pod.placed++
 	pod.selectorGroup.nodes[n]++
 	for _, counts := range pod.selectorGroup.counts {
-		counts.add(n.Object, 1)
+		counts.add(n, 1)
 	}
 	if pod.selectorGroup.terminating {
 		n.terminating++
@@ -142,6 +155,7 @@ func (n *Node) remove(pod *Pod) {
 	for _, pods := range [][]fwk.PodInfo{n.info.Pods, n.info.PodsWithAffinity, n.info.PodsWithRequiredAntiAffinity} {
 		clear(pods[len(pods):min(len(pods)+1, cap(pods))])
 	}
+	n.volumes = nil
 	n.refresh()
 	n.uncount(pod)
 }
@@ -150,7 +164,7 @@ func (n *Node) remove(pod *Pod) {
 func (n *Node) uncount(pod *Pod) {
 	pod.placed--
 	for _, counts := range pod.selectorGroup.counts {
-		counts.add(n.Object, -1)
+		counts.add(n, -1)
 	}
 	if pod.selectorGroup.terminating {
 		n.terminating--

@@ -41,7 +41,7 @@ type nodeIndex struct {
 	// freedAt is by position, and blockFreedAt by block: what freed was when the node was last among them.
 	freedAt, blockFreedAt []int
 
-	mostFree map[corev1.ResourceName]*blockMaxima
+	mostFree []*blockMaxima
 	byLabel  map[string]*labelledNodes
 	// labelKeys holds those of the first nodesWithKnownKeys nodes.
 	labelKeys          sets.Set[string]
@@ -50,13 +50,17 @@ type nodeIndex struct {
 	searches    map[*EquivalenceClass]*search
 	constrained map[*Constraints]*constrainedNodes
 	crowded     map[*podCounts][]*crowdedNodes
+
+	// These are scratch space.
+	singleSearch search
+	masks        topologyMasks
 }
 
 // indexOf returns the list's index, up to date.
 func (s *Snapshot) indexOf(list *NodeList) *nodeIndex {
 	if list.index == nil || list.index.relabelled != s.relabelled {
 		list.index = &nodeIndex{
-			relabelled: s.relabelled, freed: len(s.freed), positions: map[*Node]int{}, mostFree: map[corev1.ResourceName]*blockMaxima{}, byLabel: map[string]*labelledNodes{},
+			relabelled: s.relabelled, freed: len(s.freed), positions: map[*Node]int{}, byLabel: map[string]*labelledNodes{},
 			searches: map[*EquivalenceClass]*search{}, constrained: map[*Constraints]*constrainedNodes{}, crowded: map[*podCounts][]*crowdedNodes{},
 		}
 	}
@@ -112,11 +116,13 @@ func (m *blockMaxima) tighten(nodes []*Node, block int) {
 }
 
 func (x *nodeIndex) maximaOf(resource corev1.ResourceName) *blockMaxima {
-	if x.mostFree[resource] == nil {
-		x.mostFree[resource] = &blockMaxima{resource: resource}
-		x.mostFree[resource].cover(x.nodes, 0)
+	most, known := lo.Find(x.mostFree, func(m *blockMaxima) bool { return m.resource == resource })
+	if !known {
+		most = &blockMaxima{resource: resource}
+		most.cover(x.nodes, 0)
+		x.mostFree = append(x.mostFree, most)
 	}
-	return x.mostFree[resource]
+	return most
 }
 
 // labelledNodes has the positions of the nodes that have one label key.
@@ -140,9 +146,11 @@ func (x *nodeIndex) labelled(key string) *labelledNodes {
 		x.byLabel[key] = l
 	}
 	for ; l.covered < len(x.nodes); l.covered++ {
-		object := x.nodes[l.covered].Object
-		if value, has := object.Labels[key]; has || key == nameKey {
-			value = lo.Ternary(has, value, object.Name)
+		node := x.nodes[l.covered]
+		if value, has := node.label(key); has || key == nameKey {
+			if !has {
+				value = node.Name()
+			}
 			l.byValue[value] = l.byValue[value].with(l.covered)
 			l.all.add(l.covered)
 		}

@@ -23,8 +23,7 @@ type Pod struct {
 	// Placeholder is set for a pod that exists only in this decision.
 	Placeholder bool
 
-	// PodInfo is the scheduler's parsed terms and summed requests, which replicas share.
-	*framework.PodInfo
+	*sharedInfo
 	// object is the pod as kube-scheduler's plugins see it.
 	object        *corev1.Pod
 	selectorGroup *selectorGroup
@@ -40,9 +39,11 @@ type infoKey struct {
 	namespace string
 }
 
-// sharedInfo is the PodInfo of some replicas.
+// sharedInfo is what replicas share: the scheduler's parsed terms and summed requests.
 type sharedInfo struct {
-	*framework.PodInfo
+	framework.PodInfo
+	// termsKey is equal for pods with the same required affinity and anti-affinity.
+	termsKey string
 	// invalid is set if a term does not parse. Like the scheduler's cache, the PodInfo has those that do.
 	invalid bool
 	// pods counts those in the view.
@@ -55,7 +56,7 @@ func (s *Snapshot) infoOf(pod *cluster.Pod) *sharedInfo {
 		return info
 	}
 	info, err := framework.NewPodInfo(&pod.Pod)
-	if s.infos[key] = (&sharedInfo{PodInfo: info, invalid: err != nil}); s.storage != nil {
+	if s.infos[key] = (&sharedInfo{PodInfo: *info, termsKey: describeTerms(info), invalid: err != nil}); s.storage != nil {
 		s.simulatedInfos = append(s.simulatedInfos, key)
 	}
 	if s.selectors.addLabelKeys(selectorKeys(&pod.Spec)) && s.storage != nil {
@@ -83,7 +84,7 @@ func (s *Snapshot) Placeholder(source *cluster.Pod) *Pod {
 }
 
 func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, devices *dra.Request, replacement bool) *Pod {
-	pod := &Pod{Source: source, LocalVolumes: request, Devices: devices, PodInfo: s.infoOf(source).PodInfo, object: &source.Pod}
+	pod := &Pod{Source: source, LocalVolumes: request, Devices: devices, sharedInfo: s.infoOf(source), object: &source.Pod}
 	if replacement || request.NeedsSpace() {
 		pod.object = new(source.Pod)
 		pod.object.Spec.NodeName, pod.object.DeletionTimestamp = "", nil

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"tideline.internal/cluster-autoscaler/internal/decide/labelindex"
@@ -77,7 +76,7 @@ func (s *Snapshot) countGroup(c *podCounts, g *selectorGroup) {
 	}
 	for node, pods := range g.nodes {
 		if node.Object != nil {
-			c.add(node.Object, int(pods))
+			c.add(node, int(pods))
 		}
 	}
 }
@@ -102,9 +101,9 @@ func (s *Snapshot) stopCounting() {
 	}
 }
 
-func (c *podCounts) add(node *corev1.Node, pods int) {
-	domain, labelled := node.Labels[c.key]
-	if !labelled || c.eligible != nil && !c.eligible.includes(node) {
+func (c *podCounts) add(node *Node, pods int) {
+	domain, labelled := node.label(c.key)
+	if !labelled || c.eligible != nil && !c.eligible.includes(node.Object) {
 		return
 	}
 	before := c.byDomain[domain]
@@ -126,7 +125,7 @@ func (c *podCounts) add(node *corev1.Node, pods int) {
 
 // around returns the number of pods in the node's domain, and whether the node is in one.
 func (c *podCounts) around(node *Node) (pods int, labelled bool) {
-	domain, labelled := node.Object.Labels[c.key]
+	domain, labelled := node.label(c.key)
 	return lo.Ternary(labelled, c.byDomain[domain], 0), labelled
 }
 

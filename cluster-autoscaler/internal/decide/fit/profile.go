@@ -53,10 +53,10 @@ type Profile struct {
 	resources     *config.NodeResourcesFitArgs
 }
 
-// counts reports whether NodeResourcesFit compares requests for the resource, other than CPU, with what a node has.
+// counts reports whether NodeResourcesFit compares requests for the resource with what a node has.
 func (p *Profile) counts(name corev1.ResourceName) bool {
 	group, _, _ := strings.Cut(string(name), "/")
-	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || schedutil.IsScalarResourceName(name) && p.resources != nil &&
+	return name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage || schedutil.IsScalarResourceName(name) && p.resources != nil &&
 		!slices.Contains(p.resources.IgnoredResources, string(name)) && !slices.Contains(p.resources.IgnoredResourceGroups, group)
 }
 

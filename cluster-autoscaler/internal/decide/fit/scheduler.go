@@ -38,6 +38,8 @@ type scheduler struct {
 	// The fast path calls the framework's plugin instances directly, so that it can cache their state.
 	preFilters  []fwk.PreFilterPlugin
 	nodeFilters []scopedFilter
+	// resources is NodeResourcesFit, which preFilters leaves out.
+	resources fwk.PreFilterPlugin
 	// enabled names the profile's filters.
 	enabled sets.Set[string]
 	// dynamicResources is built when first needed.
@@ -47,6 +49,7 @@ type scheduler struct {
 
 type scopedFilter struct {
 	fwk.FilterPlugin
+	name  string
 	scope scope
 }
 
@@ -92,17 +95,19 @@ func newScheduler(ctx context.Context, profile *Profile, snapshot *Snapshot) (*s
 
 	enabled := s.framework.ListPlugins()
 	for _, plugin := range enabled.PreFilter.Enabled {
-		if filters[plugin.Name] != clusterScope {
+		if plugin.Name == names.NodeResourcesFit {
+			s.resources = instances[plugin.Name].(fwk.PreFilterPlugin)
+		} else if filters[plugin.Name] != clusterScope {
 			s.preFilters = append(s.preFilters, instances[plugin.Name].(fwk.PreFilterPlugin))
 		}
 	}
 	for _, plugin := range enabled.Filter.Enabled {
 		if s.enabled.Insert(plugin.Name); filters[plugin.Name] != clusterScope && plugin.Name != localStorageName {
-			s.nodeFilters = append(s.nodeFilters, scopedFilter{instances[plugin.Name].(fwk.FilterPlugin), filters[plugin.Name]})
+			s.nodeFilters = append(s.nodeFilters, scopedFilter{instances[plugin.Name].(fwk.FilterPlugin), plugin.Name, filters[plugin.Name]})
 		}
 	}
 	// Local storage goes last, so that its rejection means that the pod fits in every other way.
-	s.nodeFilters = append(s.nodeFilters, scopedFilter{localStoragePlugin{snapshot}, filters[localStorageName]})
+	s.nodeFilters = append(s.nodeFilters, scopedFilter{localStoragePlugin{snapshot}, localStorageName, filters[localStorageName]})
 	return s, nil
 }
 

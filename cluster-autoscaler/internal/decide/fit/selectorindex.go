@@ -3,6 +3,7 @@ package fit
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"tideline.internal/cluster-autoscaler/internal/decide/labelindex"
 )
@@ -17,11 +19,12 @@ import (
 // selectorGroup is a set of pods that no affinity term or spread constraint in the cluster can tell apart.
 // Matching a selector against these groups is far cheaper than matching it against every pod.
 type selectorGroup struct {
-	key          string
-	namespace    string
-	labels       labels.Set
-	terminating  bool
-	antiAffinity []*antiAffinityTerm
+	// key is labelsKey and the pods' own terms.
+	key, labelsKey string
+	namespace      string
+	labels         labels.Set
+	terminating    bool
+	antiAffinity   []*antiAffinityTerm
 	// nodes counts the group's pods on each node.
 	nodes map[*Node]int32
 	// counts are those of this decision that its pods count towards.
@@ -32,6 +35,8 @@ type selectorGroup struct {
 type antiAffinityTerm struct {
 	*fwk.AffinityTerm
 	holders []*selectorGroup
+	// hasUnselectedHolder is set unless the term is sure to select all of them.
+	hasUnselectedHolder bool
 }
 
 // selectorIndex finds the selector groups that a selector can match, and the anti-affinity terms that can match a pod.
@@ -45,6 +50,8 @@ type selectorIndex struct {
 	byLabel         map[labelindex.Label][]*selectorGroup
 	terms           map[string]*antiAffinityTerm
 	termsBySelector labelindex.Selectors[*antiAffinityTerm]
+	// termChanges counts the new terms, and those that have got an unselected holder.
+	termChanges int
 
 	scratch     []byte
 	scratchKeys []string
@@ -81,14 +88,13 @@ func (x *selectorIndex) of(pod *Pod) (g *selectorGroup, isNew bool) {
 	if terminating {
 		key = append(key, " terminating"...)
 	}
-	if len(antiAffinity) > 0 {
-		key = append(append(key, ' '), pod.Source.Shape.ID...)
-	}
+	key = append(key, pod.termsKey...)
 	x.scratch, x.scratchKeys = key, keys
 	if g, known := x.byKey[string(key)]; known {
 		return g, false
 	}
 	g = &selectorGroup{key: string(key), namespace: pod.object.Namespace, labels: pod.object.Labels, terminating: terminating, nodes: map[*Node]int32{}}
+	g.labelsKey = strings.TrimSuffix(g.key, pod.termsKey)
 	x.add(g, lo.ToSlicePtr(antiAffinity))
 	return g, true
 }
@@ -105,10 +111,25 @@ func (x *selectorIndex) add(g *selectorGroup, antiAffinity []*fwk.AffinityTerm) 
 		if x.terms[name] == nil {
 			x.terms[name] = &antiAffinityTerm{AffinityTerm: own}
 			x.termsBySelector.Add(namespaceOf(own), own.Selector, x.terms[name])
+			x.termChanges++
 		}
 		term := x.terms[name]
 		term.holders, g.antiAffinity = append(term.holders, g), append(g.antiAffinity, term)
+		if !term.hasUnselectedHolder && (!term.Namespaces.Has(g.namespace) || !term.Selector.Matches(g.labels)) {
+			term.hasUnselectedHolder = true
+			x.termChanges++
+		}
 	}
+}
+
+func describeTerms(info *framework.PodInfo) (text string) {
+	for _, term := range info.RequiredAffinityTerms {
+		text += "\nfollows " + term.TopologyKey + " " + describePods(&term)
+	}
+	for _, term := range info.RequiredAntiAffinityTerms {
+		text += "\navoids " + term.TopologyKey + " " + describePods(&term)
+	}
+	return text
 }
 
 // describePods is equal for terms that select the same pods.

@@ -74,12 +74,15 @@ type simulation struct {
 	classes       map[string]*EquivalenceClass
 	constraints   map[string]*Constraints
 	spreadDomains map[string]*spreadDomains
+	// affinityRules are those of the classes that do not spread.
+	affinityRules map[*selectorGroup]*topologyRules
 	counting
 	defaultSpread defaultSpread
 
-	drivers  map[string]*storagev1.CSINode
-	preBound map[cluster.Key]bool
-	key      []byte
+	drivers      map[string]*storagev1.CSINode
+	volumeStates map[templateKey]*volumeState
+	preBound     map[cluster.Key]bool
+	key          []byte
 	// newClaims are the simulated claims of replacement pods' ephemeral volumes.
 	newClaims map[cluster.Key]*corev1.PersistentVolumeClaim
 	// simulatedInfos are those of pods that are not in the view.
@@ -179,7 +182,7 @@ func (s *Snapshot) addPod(source *cluster.Pod) {
 	if source.Spec.NodeName == "" {
 		return
 	}
-	pod := &Pod{Source: source, PodInfo: info.PodInfo, object: &source.Pod}
+	pod := &Pod{Source: source, sharedInfo: info, object: &source.Pod}
 	node := s.ensureNode(source.Spec.NodeName)
 	if source.IsExpendable(s.config.ExpendableCutoff) {
 		node.Expendable = append(node.Expendable, pod)
@@ -222,6 +225,7 @@ func (s *Snapshot) Begin(storage *localstorage.Allocator) {
 	s.simulation = simulation{
 		storage: storage, plain: s.config.Plain, drivers: map[string]*storagev1.CSINode{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{},
 		classes: map[string]*EquivalenceClass{}, constraints: map[string]*Constraints{}, spreadDomains: map[string]*spreadDomains{},
+		volumeStates: map[templateKey]*volumeState{}, affinityRules: map[*selectorGroup]*topologyRules{},
 		counting: counting{counts: map[countsKey]*podCounts{}, bySelector: labelindex.Selectors[*podCounts]{}, byTerm: map[*antiAffinityTerm]*podCounts{}},
 	}
 	s.devices = dra.NewAllocator(s.inventory, dra.Config{

@@ -22,8 +22,8 @@ type topologyRules struct {
 	followsItself bool
 	// avoids counts the pods that the class's anti-affinity selects, and avoidedBy those whose anti-affinity selects the class.
 	avoids, avoidedBy []*podCounts
-	// terms is how many anti-affinity terms the cluster had when avoidedBy was made.
-	terms int
+	// termChanges is the selector index's when avoidedBy was made.
+	termChanges int
 }
 
 func refusal(plugin, reason string) filterResult {
@@ -39,22 +39,38 @@ var (
 )
 
 func (s *Snapshot) topologyRulesOf(pod *Pod) *topologyRules {
-	class, own, hasAffinity := pod.Class, pod.selectorGroup, s.scheduler.has(names.InterPodAffinity)
+	class, own := pod.Class, pod.selectorGroup
 	if class.topology == nil {
-		class.topology = &topologyRules{spreads: s.spreadRulesOf(pod)}
-		if hasAffinity {
-			s.addAffinityRules(class.topology, pod)
-		}
+		class.topology = s.newTopologyRules(pod)
 	}
 	t := class.topology
-	if hasAffinity && t.terms < len(s.selectors.terms) {
-		t.avoidedBy, t.terms = nil, len(s.selectors.terms)
+	if t.termChanges < s.selectors.termChanges && s.scheduler.has(names.InterPodAffinity) {
+		t.avoidedBy, t.termChanges = nil, s.selectors.termChanges
 		for _, term := range s.selectors.termsBySelector.Candidates(own.namespace, own.labels) {
+			// Mostly replicas avoid each other, and avoids then has the holders already.
+			if !term.hasUnselectedHolder && slices.Contains(own.antiAffinity, term) {
+				continue
+			}
 			if term.Matches(pod.object, lo.FromPtr(s.view.Namespaces.Named(own.namespace)).Labels) {
 				t.avoidedBy = append(t.avoidedBy, s.countsOfHolders(term))
 			}
 		}
 		slices.SortFunc(t.avoidedBy, func(a, b *podCounts) int { return strings.Compare(a.key, b.key) })
+	}
+	return t
+}
+
+func (s *Snapshot) newTopologyRules(pod *Pod) *topologyRules {
+	spreads := pod.Class.HasTopologySpread()
+	if shared := s.affinityRules[pod.selectorGroup]; shared != nil && !spreads {
+		return shared
+	}
+	t := &topologyRules{spreads: s.spreadRulesOf(pod)}
+	if s.scheduler.has(names.InterPodAffinity) {
+		s.addAffinityRules(t, pod)
+	}
+	if !spreads {
+		s.affinityRules[pod.selectorGroup] = t
 	}
 	return t
 }
@@ -122,7 +138,10 @@ func (t *topologyRules) firstBroken(node *Node) (filterResult, *podCounts) {
 // topologyMasks is check for all nodes of a list: a node must be in each required set, and in no forbidden one.
 type topologyMasks struct{ required, forbidden []bitSet }
 
-func (t *topologyRules) masks(x *nodeIndex) (m topologyMasks) {
+// masks returns some that are valid until the next call for the list.
+func (t *topologyRules) masks(x *nodeIndex) *topologyMasks {
+	m := &x.masks
+	m.required, m.forbidden = m.required[:0], m.forbidden[:0]
 	for i := range t.spreads {
 		rule := &t.spreads[i]
 		m.required, m.forbidden = append(m.required, x.labelled(rule.key).all), append(m.forbidden, x.crowdedBy(rule.podCounts, max(rule.limit(), 1)))
@@ -134,8 +153,10 @@ func (t *topologyRules) masks(x *nodeIndex) (m topologyMasks) {
 			m.required = append(m.required, x.crowdedBy(c, 1))
 		}
 	}
-	for _, c := range slices.Concat(t.avoids, t.avoidedBy) {
-		m.forbidden = append(m.forbidden, x.crowdedBy(c, 1))
+	for _, counts := range [][]*podCounts{t.avoids, t.avoidedBy} {
+		for _, c := range counts {
+			m.forbidden = append(m.forbidden, x.crowdedBy(c, 1))
+		}
 	}
 	return m
 }

@@ -11,7 +11,6 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
-	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/decide/journal"
@@ -28,9 +27,6 @@ type Placement struct {
 	Destinations fit.NodeList
 	// Upcoming are the upcoming nodes of all node groups, followed by the new ones.
 	Upcoming []*Node
-	// LimitsTime is set while a scale-up may be cut short, and TimeLimit is then that of the whole of it.
-	LimitsTime bool
-	TimeLimit  *deadline.TimeLimit
 
 	byFit map[*fit.Node]*Node
 	// reservations are the last decision's, and reserved the room in them that is for placeholders.
@@ -84,8 +80,7 @@ func (p *Placement) guard(g *NodeGroup, work func()) {
 // Simulate puts a template node of the zone into the snapshot, with its DaemonSet pods. It is no
 // part of the placement, and a rollback of the snapshot removes it.
 func (p *Placement) Simulate(zone *Zone) *fit.Node {
-	node := p.Snapshot.AddNode(p.unusedNodeObject(zone))
-	p.Snapshot.ExpectDrivers(node, zone.Group.Template.Drivers)
+	node := p.Snapshot.AddTemplateNode(p.unusedNodeObject(zone), zone.Template, zone.Group.Template.Drivers)
 	p.Snapshot.Storage().AddTemplateNode(node.Name(), zone.Group.LocalStorage)
 	p.Snapshot.Devices().Expect(node.Name(), zone.Group.Template.Devices)
 	node.Expendable = zone.expendable

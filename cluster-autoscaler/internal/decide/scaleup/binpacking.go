@@ -22,9 +22,9 @@ type packer struct {
 	// budget is how many nodes the similar groups may still get.
 	budget int
 	nodes  fit.NodeList
-	// cutShort is set once timeLimit, or that of the whole scale-up, has ended the packing.
-	timeLimit *deadline.TimeLimit
-	cutShort  bool
+	// cutShort is set once ownLimit, or that of the whole scale-up, has ended the packing.
+	ownLimit *deadline.TimeLimit
+	cutShort bool
 }
 
 func (s *solver) newPacker(similar, others []*nodeGroup) *packer {
@@ -32,9 +32,7 @@ func (s *solver) newPacker(similar, others []*nodeGroup) *packer {
 	for _, g := range similar {
 		k.budget -= g.added
 	}
-	if s.placement.LimitsTime {
-		k.timeLimit = s.placement.State.Clock.StartLimit("max-nodegroup-binpacking-duration", s.policy.MaxNodeGroupBinpackingTime)
-	}
+	k.ownLimit = s.placement.State.Clock.StartLimit("max-nodegroup-binpacking-duration", s.nodeGroupTime)
 	return k
 }
 
@@ -77,7 +75,7 @@ func (k *packer) addNodeFor(eq *equivalenceGroup, pod *fit.Pod) *fit.Node {
 	if k.budget <= 0 {
 		return nil
 	}
-	if k.cutShort = len(k.nodes.Nodes()) > 0 && (k.timeLimit.Reached() || k.placement.TimeLimit.Reached()); k.cutShort {
+	if k.cutShort = len(k.nodes.Nodes()) > 0 && (k.ownLimit.Reached() || k.timeLimit.Reached()); k.cutShort {
 		return nil
 	}
 	if len(k.similar) > 1 {

@@ -2,14 +2,15 @@ package scaleup
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
+	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
 // equivalenceGroup is the equivalent pods that need new nodes, oldest first.
@@ -23,8 +24,13 @@ type equivalenceGroup struct {
 	keys []string
 	// domainKeys are those too, with the hostname and the keys of other pods' rules that select these.
 	domainKeys []string
-	// resources are those that the pods request, sorted.
-	resources []corev1.ResourceName
+	// These are the oldest pod's. Each estimate reads them, and thousands of pods would be slow to reach.
+	requests         []cluster.Amount
+	milliCPU, memory int64
+	priority         int32
+	oldest           time.Time
+	// rank puts the pods before or after those of any size, when packing.
+	rank float64
 
 	*match
 	// skipped is set after a panic.
@@ -36,24 +42,26 @@ type equivalenceGroup struct {
 func (eq *equivalenceGroup) done() bool {
 	return eq.next == len(eq.pods) || eq.skipped != nil || eq.held
 }
-func (eq *equivalenceGroup) priority() int32   { return eq.pods[0].Source.Priority() }
-func (eq *equivalenceGroup) oldest() time.Time { return eq.pods[0].Source.CreationTimestamp.Time }
 
 func groupByEquivalence(pods []*demand.Pod) (groups []*equivalenceGroup) {
-	byKey := map[demand.EquivalenceKey]*equivalenceGroup{}
+	byKey, noMatch := map[demand.EquivalenceKey]*equivalenceGroup{}, &match{}
 	for _, pod := range pods {
 		eq := byKey[pod.EquivalenceKey()]
 		if eq == nil {
-			eq = &equivalenceGroup{
-				EquivalenceKey: pod.EquivalenceKey(), id: len(groups), keys: pod.Class.TopologyKeys(), resources: slices.Sorted(maps.Keys(pod.Source.Shape.Requests)),
-				match: &match{},
-			}
+			eq = &equivalenceGroup{EquivalenceKey: pod.EquivalenceKey(), id: len(groups), keys: pod.Class.TopologyKeys(), match: noMatch}
 			byKey[eq.EquivalenceKey], groups = eq, append(groups, eq)
 		}
 		eq.pods = append(eq.pods, pod)
 	}
 	for _, eq := range groups {
 		slices.SortStableFunc(eq.pods, func(x, y *demand.Pod) int { return x.Source.CreationTimestamp.Compare(y.Source.CreationTimestamp.Time) })
+		first := eq.pods[0].Source
+		eq.requests, eq.milliCPU, eq.memory, eq.priority, eq.oldest = first.Shape.Amounts, first.Shape.MilliCPU, first.Shape.Memory, first.Priority(), first.CreationTimestamp.Time
+		if eq.Class.HasPodAffinity() {
+			eq.rank = -100
+		} else if eq.Class.NeedsOwnNode() {
+			eq.rank = 100
+		}
 	}
 	return groups
 }
@@ -61,22 +69,21 @@ func groupByEquivalence(pods []*demand.Pod) (groups []*equivalenceGroup) {
 // sortForBinpacking puts large pods first, which packs best. Before them go pods that need a node
 // each, whose nodes the others then fill, and pods that follow others go last.
 func (g *nodeGroup) sortForBinpacking() {
-	allocatable := g.Zones[0].Template.Status.Allocatable
-	sizes := make(map[*equivalenceGroup]float64, len(g.equivalenceGroups))
-	for _, eq := range g.equivalenceGroups {
+	allocatable := lo.SliceToMap(cluster.AmountsOf(g.Zones[0].Template.Status.Allocatable), func(a cluster.Amount) (corev1.ResourceName, float64) {
+		return a.Resource, float64(a.Value)
+	})
+	delete(allocatable, corev1.ResourcePods)
+	sized := lo.Map(g.equivalenceGroups, func(eq *equivalenceGroup, _ int) lo.Entry[float64, *equivalenceGroup] {
 		size := g.LocalStorage.Share(eq.pods[0].LocalVolumes) + eq.deviceShares[g]
-		requests := eq.pods[0].Source.Shape.Requests
-		for _, name := range eq.resources {
-			if amount, all := requests[name], allocatable[name]; !all.IsZero() && name != corev1.ResourcePods {
-				size += amount.AsApproximateFloat64() / all.AsApproximateFloat64()
+		for _, r := range eq.requests {
+			if all := allocatable[r.Resource]; all > 0 {
+				size += float64(r.Value) / all
 			}
 		}
-		if eq.Class.HasPodAffinity() {
-			size -= 100
-		} else if eq.Class.NeedsOwnNode() {
-			size += 100
-		}
-		sizes[eq] = size
+		return lo.Entry[float64, *equivalenceGroup]{Key: size + eq.rank, Value: eq}
+	})
+	slices.SortStableFunc(sized, func(x, y lo.Entry[float64, *equivalenceGroup]) int { return cmp.Compare(y.Key, x.Key) })
+	for i := range sized {
+		g.equivalenceGroups[i] = sized[i].Value
 	}
-	slices.SortStableFunc(g.equivalenceGroups, func(x, y *equivalenceGroup) int { return cmp.Compare(sizes[y], sizes[x]) })
 }

@@ -1,6 +1,7 @@
 package scaleup
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -21,6 +22,10 @@ func (s *solver) assignEquivalenceGroups() {
 	domainKeys := sets.List(sets.New(lo.FlatMap(s.equivalenceGroups, func(eq *equivalenceGroup, _ int) []string { return eq.domainKeys })...))
 	restricted := slices.ContainsFunc(s.equivalenceGroups, func(eq *equivalenceGroup) bool { return eq.Restrictions != nil || len(eq.unproven) > 0 })
 	first := map[string]*nodeGroup{}
+	firstWith := func(key []byte, g *nodeGroup) *nodeGroup {
+		first[string(key)] = cmp.Or(first[string(key)], g)
+		return first[string(key)]
+	}
 	for _, g := range s.nodeGroups {
 		if !g.usable {
 			continue
@@ -28,7 +33,7 @@ func (s *solver) assignEquivalenceGroups() {
 		s.guardNodeGroup(g, func() {
 			key := []byte(g.describeNodes())
 			for _, zone := range g.Zones {
-				key = fmt.Appendln(key, lo.PickByKeys(zone.Template.Labels, domainKeys))
+				key = append(key, ' ')
 				for _, m := range matches {
 					key = append(key, lo.Ternary[byte](m.suits[zone], 'y', 'n'))
 				}
@@ -36,13 +41,17 @@ func (s *solver) assignEquivalenceGroups() {
 			if restricted && s.isRestricted(g) {
 				key = append(key, g.ID...)
 			}
-			if g.like = first[string(key)]; g.like != nil {
-				g.equivalenceGroups = g.like.equivalenceGroups
-				return
+			if other := first[string(key)]; other != nil {
+				g.equivalenceGroups = other.equivalenceGroups
+			} else {
+				g.equivalenceGroups = lo.Filter(s.equivalenceGroups, func(eq *equivalenceGroup, _ int) bool { return eq.suitsAnyZone(g) })
+				g.sortForBinpacking()
 			}
-			g.equivalenceGroups = lo.Filter(s.equivalenceGroups, func(eq *equivalenceGroup, _ int) bool { return eq.suitsAnyZone(g) })
-			g.sortForBinpacking()
-			g.like, first[string(key)] = g, g
+			g.likeInAnyDomain = firstWith(key, g)
+			for _, zone := range g.Zones {
+				key = fmt.Appendln(key, lo.PickByKeys(zone.Template.Labels, domainKeys))
+			}
+			g.like = firstWith(key, g)
 		})
 	}
 }
@@ -81,9 +90,35 @@ func (s *solver) estimateKeyOf(g *nodeGroup) estimateKey {
 	return estimateKey{g.like, unique.Make(string(progress)), pods}
 }
 
+// outdatedOption is an option whose estimate is to be made anew.
+type outdatedOption struct {
+	group *nodeGroup
+	key   estimateKey
+	// pods is how many the node group has left.
+	pods int
+}
+
 // estimateAll brings the options up to date. Once time is up and one takes a pod, it leaves out those that would take more.
 func (s *solver) estimateAll(options []*expander.Option) {
-	unlimited, estimates, anyTakesPods := map[*nodeGroup]estimateKey{}, map[estimateKey]expander.Estimate{}, false
+	outdated := s.clearOutdated(options)
+	anyTakesPods := slices.ContainsFunc(options, func(o *expander.Option) bool { return o.Pods > 0 })
+	estimates, shortlisted := map[estimateKey]expander.Estimate{}, 0
+	for _, o := range s.sampleIfMany(options, outdated) {
+		g, key := outdated[o].group, outdated[o].key
+		if !lo.HasKey(estimates, key) {
+			if o.Sampled && shortlisted == shortlistLength || anyTakesPods && s.timeLimit.Reached() {
+				continue
+			}
+			s.guardNodeGroup(g, func() { estimates[key] = s.estimate(g) })
+			shortlisted += lo.Ternary(o.Sampled && estimates[key].Pods > 0, 1, 0)
+		}
+		g.estimateKey, o.Estimate = key, estimates[key]
+		anyTakesPods = anyTakesPods || o.Pods > 0
+	}
+}
+
+func (s *solver) clearOutdated(options []*expander.Option) map[*expander.Option]outdatedOption {
+	unlimited, outdated := map[*nodeGroup]estimateKey{}, map[*expander.Option]outdatedOption{}
 	for _, o := range options {
 		g := s.byID[o.NodeGroup]
 		s.guardNodeGroup(g, func() {
@@ -91,20 +126,12 @@ func (s *solver) estimateAll(options []*expander.Option) {
 				unlimited[g.like] = s.estimateKeyOf(g)
 			}
 			key := unlimited[g.like]
-			if key.headroom = min(key.headroom, s.headroom(g)); key == g.estimateKey {
-				return
+			if key.headroom = min(key.headroom, s.headroom(g)); key != g.estimateKey {
+				g.estimateKey, o.Estimate, outdated[o] = estimateKey{}, expander.Estimate{}, outdatedOption{g, key, unlimited[g.like].headroom}
 			}
-			g.estimateKey, o.Estimate = estimateKey{}, expander.Estimate{}
-			if !lo.HasKey(estimates, key) {
-				if anyTakesPods && s.placement.TimeLimit.Reached() {
-					return
-				}
-				estimates[key] = s.estimate(g)
-			}
-			g.estimateKey, o.Estimate = key, estimates[key]
 		})
-		anyTakesPods = anyTakesPods || o.Pods > 0
 	}
+	return outdated
 }
 
 // estimate packs the pods onto new nodes of the node group alone, and takes that back.
@@ -112,20 +139,28 @@ func (s *solver) estimate(g *nodeGroup) expander.Estimate {
 	before := s.savepoint()
 	defer s.rollback(before)
 	s.newPacker([]*nodeGroup{g}, nil).pack(g.equivalenceGroups)
-	e := expander.Estimate{Nodes: len(s.newNodes) - before.newNodes, Pods: len(s.placed) - before.placed, PodPriority: math.MinInt32, PodCreated: s.placement.State.Clock.Now}
-	var milliCPU, memory float64
-	for _, placed := range s.placed[before.placed:] {
-		milliCPU, memory = milliCPU+float64(placed.pod.Source.Shape.MilliCPU), memory+float64(placed.pod.Source.Shape.Memory)
-		e.PodPriority = max(e.PodPriority, placed.pod.Source.Priority())
-		e.PodCreated = lo.Earliest(e.PodCreated, placed.of.oldest())
+	placed := s.placed[before.placed:]
+	e := expander.Estimate{Nodes: len(s.newNodes) - before.newNodes, Pods: len(placed), PodPriority: math.MinInt32, PodCreated: s.placement.State.Clock.Now}
+	for _, pod := range placed {
+		e.PodPriority, e.PodCreated = max(e.PodPriority, pod.of.priority), lo.Earliest(e.PodCreated, pod.of.oldest)
 		if s.expanders.UsesServer() {
-			e.Taken = append(e.Taken, placed.pod.Source)
+			e.Taken = append(e.Taken, pod.pod.Source)
 		}
 	}
-	if capacity, nodes := g.Zones[0].Template.Status.Capacity, float64(e.Nodes); nodes > 0 {
-		e.Waste = 2 - milliCPU/(nodes*float64(max(capacity.Cpu().MilliValue(), 1))) - memory/(nodes*float64(max(capacity.Memory().Value(), 1)))
+	if e.Nodes > 0 {
+		e.Waste = 2 - g.usedBy(placed)/float64(e.Nodes)
 	}
 	return e
+}
+
+// usedBy returns how many of the node group's nodes the pods' CPU amounts to, plus how many their memory does.
+func (g *nodeGroup) usedBy(pods []placedPod) float64 {
+	var milliCPU, memory float64
+	for _, pod := range pods {
+		milliCPU, memory = milliCPU+float64(pod.of.milliCPU), memory+float64(pod.of.memory)
+	}
+	capacity := g.Zones[0].Template.Status.Capacity
+	return milliCPU/float64(max(capacity.Cpu().MilliValue(), 1)) + memory/float64(max(capacity.Memory().Value(), 1))
 }
 
 // describeNodes is equal for node groups whose new nodes hold equally much.

@@ -110,7 +110,8 @@ func (s *solver) whyNoHeadroom(g *nodeGroup) *why.Reason {
 		return limit.Reached()
 	}
 	if s.refused && s.headroom(g) > 0 {
-		return why.Because(why.ExpanderRefused, "not chosen by the gRPC expander").WithFix("see why the server at --grpc-expander-url returns no option")
+		return why.Because(why.ExpanderRefused, "not chosen by the gRPC expander").
+			WithFix("make the server at --grpc-expander-url return an option, or take grpc out of --expander")
 	}
 	return why.Because(why.MaxNodesPerScaleUp, "max nodes per scale-up reached").WithFix("wait for the next loop iteration, or raise --max-nodes-per-scaleup")
 }

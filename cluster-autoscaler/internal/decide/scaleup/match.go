@@ -67,7 +67,7 @@ func (s *solver) matchNodeGroups(attempts *workloadbackoff.Tracker) {
 	m := s.newMatcher()
 	zonal := lo.Filter(s.nodeGroups, func(g *nodeGroup, _ int) bool { return len(g.Zones) > 1 && len(g.Upcoming) > 0 })
 	for i, eq := range s.equivalenceGroups {
-		if i > 0 && s.placement.TimeLimit.Reached() {
+		if i > 0 && s.timeLimit.Reached() {
 			s.deferFrom(i)
 			break
 		}

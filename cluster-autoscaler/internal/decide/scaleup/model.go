@@ -99,7 +99,8 @@ func (s *solver) describe(t *binpack.NodeType, g *nodeGroup, classes []class) {
 		pod, needs := c.eq.pods[0], &t.Needs[i]
 		needs[podsShare] = 1 / max(amount(zone.Template.Status.Allocatable, corev1.ResourcePods)-float64(len(zone.DaemonSetPods)), 1)
 		needs[devicesShare], needs[localStorageShare] = min(c.eq.deviceShares[g], 1), min(g.LocalStorage.Share(pod.LocalVolumes), 1)
-		for _, name := range c.eq.resources {
+		for _, request := range c.eq.requests {
+			name := request.Resource
 			// A resource that the node lacks comes through DRA, or is one that the scheduler ignores.
 			if share := lo.ValueOr(shareOf, name, devicesShare); free[name] > 0 {
 				needs[share] = max(needs[share], min(amount(pod.Source.Shape.Requests, name)/free[name], 1))

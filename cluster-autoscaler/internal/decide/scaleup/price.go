@@ -68,7 +68,7 @@ func (s *solver) result(since savepoint) result {
 	priorities := s.priorities()
 	r := result{served: make([]int, len(priorities)), byTier: make([]cloud.Money, s.tiers+1)}
 	for _, eq := range s.equivalenceGroups {
-		r.served[slices.Index(priorities, eq.priority())] += eq.next
+		r.served[slices.Index(priorities, eq.priority)] += eq.next
 	}
 	for _, node := range s.newNodes[since.newNodes:] {
 		r.byTier[s.tiers-node.group.tier] += cmp.Or(node.group.price(), cloud.MoneyOf(cloud.MaxPrice))
@@ -78,7 +78,7 @@ func (s *solver) result(since savepoint) result {
 
 // priorities returns those of the pods, highest first.
 func (s *solver) priorities() []int32 {
-	priorities := lo.Uniq(lo.Map(s.equivalenceGroups, func(eq *equivalenceGroup, _ int) int32 { return eq.priority() }))
+	priorities := lo.Uniq(lo.Map(s.equivalenceGroups, func(eq *equivalenceGroup, _ int) int32 { return eq.priority }))
 	return slices.SortedFunc(slices.Values(priorities), func(a, b int32) int { return cmp.Compare(b, a) })
 }
 
@@ -86,7 +86,7 @@ func (s *solver) priorities() []int32 {
 func (s *solver) packByPriority(options []*expander.Option) {
 	start := s.savepoint()
 	for _, priority := range s.priorities() {
-		s.only(func(eq *equivalenceGroup) bool { return eq.priority() >= priority }, func() {
+		s.only(func(eq *equivalenceGroup) bool { return eq.priority >= priority }, func() {
 			s.offerNewNodes(start)
 			s.packTiers(options)
 		})
@@ -141,9 +141,9 @@ func (s *solver) bestTier(options []*expander.Option) []*expander.Option {
 		for _, o := range options {
 			g := s.byID[o.NodeGroup]
 			if oldest[g.like] == nil {
-				oldest[g.like] = lo.MinBy(g.equivalenceGroups, func(a, b *equivalenceGroup) bool { return a.oldest().Before(b.oldest()) })
+				oldest[g.like] = lo.MinBy(g.equivalenceGroups, func(a, b *equivalenceGroup) bool { return a.oldest.Before(b.oldest) })
 			}
-			g.estimateKey, o.Estimate = estimateKey{}, expander.Estimate{PodCreated: oldest[g.like].oldest()}
+			g.estimateKey, o.Estimate = estimateKey{}, expander.Estimate{PodCreated: oldest[g.like].oldest}
 		}
 	} else {
 		s.estimateAll(options)

@@ -9,6 +9,7 @@ import (
 
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/expander"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -50,8 +51,14 @@ type Unplaced struct {
 	Groups []plan.GroupReason
 }
 
+// TimeLimits cut a scale-up short. The zero value has none, which is for pods that must all get their nodes at once.
+type TimeLimits struct {
+	Total        *deadline.TimeLimit
+	PerNodeGroup time.Duration
+}
+
 // Solve proposes new nodes for the pods, on top of those that have been committed.
-func Solve(p *placement.Placement, pods []*demand.Pod, attempts *workloadbackoff.Tracker, server *expander.Server) *Proposal {
+func Solve(p *placement.Placement, pods []*demand.Pod, attempts *workloadbackoff.Tracker, server *expander.Server, limits TimeLimits) *Proposal {
 	if len(pods) == 0 {
 		return &Proposal{}
 	}
@@ -59,6 +66,7 @@ func Solve(p *placement.Placement, pods []*demand.Pod, attempts *workloadbackoff
 	s := newSolver(p)
 	start := s.savepoint()
 	s.server, s.equivalenceGroups = server, groupByEquivalence(pods)
+	s.timeLimit, s.nodeGroupTime = limits.Total, limits.PerNodeGroup
 	s.matchNodeGroups(attempts)
 	s.readExpanders()
 	s.choose()

@@ -5,12 +5,14 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/api/policy"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
+	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
 	"tideline.internal/cluster-autoscaler/internal/decide/demand"
 	"tideline.internal/cluster-autoscaler/internal/decide/expander"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -27,6 +29,9 @@ type solver struct {
 	server    *expander.Server
 	// refused is set once the server has chosen no node group.
 	refused bool
+	// timeLimit is that of the whole scale-up, and nodeGroupTime what one packing may take.
+	timeLimit     *deadline.TimeLimit
+	nodeGroupTime time.Duration
 	// outOfTime is set once a time limit has ended the choosing.
 	outOfTime bool
 	random    *rand.Rand
@@ -35,6 +40,8 @@ type solver struct {
 	nodeGroups        []*nodeGroup
 	byID              map[string]*nodeGroup
 	equivalenceGroups []*equivalenceGroup
+
+	samples map[sampleKey]sample
 
 	// newNodes begins with those that have been committed. addedIn and usage count them too.
 	newNodes []newNode
@@ -71,8 +78,9 @@ type nodeGroup struct {
 	tier int
 	// capped is set once its scale-up, shared with the similar groups, is as large as allowed.
 	capped bool
-	// like is the first node group whose new nodes take just the same pods.
-	like *nodeGroup
+	// like is the first node group whose new nodes take just the same pods. likeInAnyDomain is the first that would, but for the
+	// pods' spread and affinity.
+	like, likeInAnyDomain *nodeGroup
 	// estimateKey names what its last estimate was made from, and nodeKey what its nodes can hold.
 	estimateKey estimateKey
 	nodeKey     string
@@ -97,6 +105,7 @@ func newSolver(p *placement.Placement) *solver {
 		// The seed makes a decision repeatable.
 		random: rand.New(rand.NewPCG(uint64(p.State.Clock.Now.UnixNano()), 0)),
 		byID:   map[string]*nodeGroup{}, addedIn: map[*placement.Zone]int{}, coreQuotas: quota.CoreQuotas{}, searchSteps: searchSteps,
+		samples: map[sampleKey]sample{},
 	}
 	for _, group := range p.NodeGroups {
 		g := &nodeGroup{NodeGroup: group, usable: len(group.Zones) > 0, blocked: cmp.Or(group.Skipped, group.Blocked)}
@@ -121,7 +130,7 @@ func newSolver(p *placement.Placement) *solver {
 
 // isOutOfTime is never true before a pod has been placed, so that every decision gets somewhere.
 func (s *solver) isOutOfTime() bool {
-	s.outOfTime = s.outOfTime || len(s.placed) > 0 && s.placement.TimeLimit.Reached()
+	s.outOfTime = s.outOfTime || len(s.placed) > 0 && s.timeLimit.Reached()
 	return s.outOfTime
 }
 

@@ -1,10 +1,12 @@
 package cluster
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -27,10 +29,26 @@ type Shape struct {
 	Requests corev1.ResourceList
 	MilliCPU int64
 	Memory   int64
+	// Amounts are the requests above 0, in order of name.
+	Amounts []Amount
 	// Resizing is set while the kubelet holds other amounts than the spec asks for.
 	Resizing bool
 
 	spec corev1.PodSpec
+}
+
+// Amount is a quantity of a resource as the scheduler counts it, CPU in millicores.
+type Amount struct {
+	Resource corev1.ResourceName
+	Value    int64
+}
+
+// AmountsOf returns those above 0, in order of name.
+func AmountsOf(list corev1.ResourceList) []Amount {
+	return lo.FilterMap(slices.Sorted(maps.Keys(list)), func(name corev1.ResourceName, _ int) (Amount, bool) {
+		quantity := list[name]
+		return Amount{name, lo.Ternary(name == corev1.ResourceCPU, quantity.MilliValue(), quantity.Value())}, quantity.Sign() > 0
+	})
 }
 
 // Key returns the pod's namespace and name.

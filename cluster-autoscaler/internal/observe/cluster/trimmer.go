@@ -45,7 +45,7 @@ func (t *Trimmer) shape(spec corev1.PodSpec, status corev1.PodStatus) *Shape {
 	requests := resourcehelper.PodRequests(&corev1.Pod{Spec: spec, Status: status}, requestOptions)
 	shape := &Shape{
 		ID: Digest(t.scratch), Requests: requests, MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(),
-		Resizing: resizing, spec: spec,
+		Amounts: AmountsOf(requests), Resizing: resizing, spec: spec,
 	}
 	t.shapes.put(sum, shape)
 	return shape

@@ -1,0 +1,92 @@
+package fit
+
+import (
+	"slices"
+
+	"github.com/samber/lo"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+)
+
+// nodeFilters is the PreFilter state of the plugins that look at one node only.
+type nodeFilters struct {
+	// representative is the pod that the plugins see in place of any pod that shares the state.
+	representative *Pod
+	state          *framework.CycleState
+	active         []scopedFilter
+	nodes          *fwk.PreFilterResult
+	rejected       filterResult
+}
+
+func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
+	class := pod.Class
+	cached := lo.Ternary(class.Constraints.hasVolumes, &class.filters, &class.Constraints.filters)
+	// A representative that has been placed would find its own volumes attached, and need no attach slot.
+	if f := *cached; f != nil && !class.sharesRWOPClaim && (!class.Constraints.hasVolumes || f.representative.placed == 0) {
+		return f
+	}
+	representative := pod
+	if last := class.members[len(class.members)-1]; last.placed == 0 {
+		representative = last
+	}
+	f := &nodeFilters{representative: representative, state: newCycleState(representative), active: slices.Clone(s.scheduler.nodeFilters)}
+	skip := func(name string) {
+		f.active = slices.DeleteFunc(f.active, func(filter scopedFilter) bool { return filter.name == name })
+	}
+	if !representative.LocalVolumes.NeedsSpace() {
+		skip(localStorageName)
+	}
+	for _, plugin := range s.scheduler.preFilters {
+		result, status := plugin.PreFilter(s.scheduler.ctx, f.state, representative.object, nil)
+		if status.IsSkip() {
+			skip(plugin.Name())
+		} else if !status.IsSuccess() {
+			f.rejected = filterResult{status, plugin.Name(), filters[plugin.Name()]}
+			break
+		} else {
+			f.nodes = f.nodes.Merge(result)
+		}
+	}
+	*cached = f
+	return f
+}
+
+// run leaves out the filters of a wider scope.
+func (f *nodeFilters) run(s *Snapshot, pod *Pod, node *Node, widest scope) filterResult {
+	if !f.rejected.fits() {
+		return f.rejected
+	}
+	if !f.nodes.AllNodes() && !f.nodes.NodeNames.Has(node.Name()) {
+		return notInPreFilterResult
+	}
+	constraints, volumes := pod.Class.Constraints, node.volumes.with(pod)
+	volumesFit, objectFits := volumes != nil && volumes.fit, volumes == nil && constraints.reachable[node.Object]
+	for _, filter := range f.active {
+		if filter.scope > widest || objectFits && filter.scope == nodeObjectScope || volumesFit && slices.Contains(volumeFilters, filter.name) {
+			continue
+		}
+		if status := f.ask(s, filter, pod, node); !status.IsSuccess() {
+			return filterResult{status, filter.name, filter.scope}
+		}
+	}
+	switch {
+	case !constraints.hasVolumes:
+	case volumes == nil:
+		constraints.reachable[node.Object] = true
+	case widest == nodePodsScope:
+		volumes.fit = true
+	}
+	return filterResult{}
+}
+
+func (f *nodeFilters) ask(s *Snapshot, filter scopedFilter, pod *Pod, node *Node) *fwk.Status {
+	if filter.name == names.NodeResourcesFit {
+		return s.checkResources(filter.FilterPlugin, pod, node)
+	}
+	info := node.info
+	if filter.scope == nodePodsScope {
+		info = node.infoFor(pod)
+	}
+	return filter.Filter(s.scheduler.ctx, f.state, f.representative.object, info)
+}
