@@ -93,11 +93,8 @@ func scaleDownCluster(b *testing.B, nodes int) *Scene {
 }
 
 func heap() float64 {
-	var stats runtime.MemStats
 	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc) / (1 << 20)
+	return liveHeap()
 }
 
 // cost is what deciding on one cluster takes.

@@ -77,6 +77,10 @@ func ofOwnSize(p shapedPod) []PodOption {
 	return onlyIf(p.node == nil, OwnedBy("Job"), Request("memory", fmt.Sprint(300_000+p.workload, "Ki")))
 }
 
+func ofOwnMemory(c *shapedCluster, g *Group) {
+	g.Configure(Has(corev1.ResourceMemory, fmt.Sprint(64+len(c.groups), "Gi")))
+}
+
 const spreadByDefault = `
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
@@ -198,6 +202,11 @@ var shapes = []shape{
 		return with(Selects("group", group), Tolerates(group))
 	}},
 	{name: "groups-that-fill-up", group: func(c *shapedCluster, g *Group) { g.Max = c.nodesPerGroup + 2 }},
+	{name: "groups-that-all-differ", group: ofOwnMemory},
+	{name: "groups-that-all-differ-and-fill-up", group: func(c *shapedCluster, g *Group) {
+		ofOwnMemory(c, g)
+		g.Max = c.nodesPerGroup + 5 + len(c.groups)%10
+	}},
 	{name: "one-pod-jobs", replicas: onePod, pod: ofOwnSize},
 	{name: "one-pod-jobs-with-anti-affinity", replicas: onePod, pod: func(p shapedPod) []PodOption {
 		return append(ofOwnSize(p), onlyIf(p.node == nil, labelled("app", "job"), Avoids("job", Host))...)
