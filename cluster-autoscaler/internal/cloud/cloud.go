@@ -184,6 +184,11 @@ const TemplateTagPrefix = "k8s.io_cluster-autoscaler_node-template_"
 // DeviceTagPrefix and a driver's name make up the tag that declares the devices that the driver publishes.
 const DeviceTagPrefix = TemplateTagPrefix + "dra_"
 
+// OverrideTag returns the name of the tag that takes the place of a flag for one node group.
+func OverrideTag(flag string) string {
+	return TemplateTagPrefix + "autoscaling-options_" + strings.ReplaceAll(flag, "-", "")
+}
+
 // ResourceTag returns the name of the tag that declares a resource.
 func ResourceTag(name corev1.ResourceName) string {
 	return TemplateTagPrefix + "resources_" + strings.ReplaceAll(string(name), "/", "_")

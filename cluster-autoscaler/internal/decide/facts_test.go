@@ -28,9 +28,7 @@ func TestAReasonGivesItsFacts(t *testing.T) {
 		"zone: affinity":      "it must run near pods that match app=cache, and " + Zone + "=z1 has none, unlike z2",
 	} {
 		t.Run(obstacle, func(t *testing.T) {
-			c := newTroubledCluster()
-			scaleUpTrouble.obstacles[obstacle](c)
-			require.Equal(t, want, scaleUpTrouble.ask(t, c).Detail)
+			require.Equal(t, want, scaleUpTrouble.with(t, obstacle).ask().Detail)
 		})
 	}
 }

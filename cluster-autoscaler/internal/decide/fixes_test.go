@@ -1,139 +1,45 @@
 package decide_test
 
 import (
+	"cmp"
 	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/samber/lo"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
-	. "tideline.internal/cluster-autoscaler/test/scene"
+	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
-// remedy carries out a suggestion. It knows only what the reason says, which the pattern picks out of "message | detail".
-type remedy struct {
-	suggestion, facts string
-	apply             func(c *troubledCluster, found []string)
-}
+var troubles = map[string]*trouble{"scale-up": &scaleUpTrouble, "scale-down": &scaleDownTrouble, "replacement": &replaceTrouble}
 
-func number(text string) int { return lo.Must(strconv.Atoi(text)) }
-
-func onPod(options ...PodOption) func(*troubledCluster, []string) {
-	return func(c *troubledCluster, _ []string) { c.withPod(options...) }
-}
-
-func settled(objects string) func(*troubledCluster, []string) {
-	return func(c *troubledCluster, _ []string) { delete(c.objects, objects) }
-}
-
-const (
-	shortage = `asks for (\S+) (\S+), and (?:a new node|node \S+) has (\S+)`
-	selects  = `selects ([^=]+)=(\S+), and`
-	// anyFlag is the rest of a suggestion to change a flag.
-	anyFlag = `(?:the (?:maximum|minimum) of )?(--[a-z-]+)(?: from \d+| or .*)?`
-)
-
-var remedies = []remedy{
-	{`lower the pod's requests|lower its requests`, shortage, func(c *troubledCluster, f []string) {
-		c.withPod(Request(corev1.ResourceName(f[2]), strings.Replace(f[3], "none", "0", 1)))
-	}},
-	{`use a larger VM size`, shortage, func(c *troubledCluster, f []string) { c.withGroup(Has(corev1.ResourceName(f[2]), f[1])) }},
-	{`add a toleration|relax that constraint of the pod`, `tolerate the taint ([^=:]+)`, func(c *troubledCluster, f []string) { c.withPod(Tolerates(f[1])) }},
-	{`remove the group's taint`, `tolerate the taint ([^=:]+)`, func(c *troubledCluster, f []string) {
-		c.withGroup(func(n *corev1.Node) {
-			n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == f[1] })
-		})
-	}},
-	{`change the pod's selector|relax that constraint of the pod`, selects, func(c *troubledCluster, f []string) {
-		c.withPod(func(p *corev1.Pod) { delete(p.Spec.NodeSelector, f[1]) })
-	}},
-	{`give the group that label`, selects, func(c *troubledCluster, f []string) { c.withGroup(Label(f[1], f[2])) }},
-	{`change the pod's selector`, `node affinity needs (\S+) in`, onPod(func(p *corev1.Pod) { p.Spec.Affinity.NodeAffinity = nil })},
-	{`give the group that label`, `node affinity needs (\S+) in \((\w+)`, func(c *troubledCluster, f []string) { c.withGroup(Label(f[1], f[2])) }},
-	{`use a host port that no DaemonSet holds`, `host port (\d+)/TCP is held by DaemonSet`, func(c *troubledCluster, f []string) {
-		c.withPod(HostPort(int32(number(f[1]) + 1)))
-	}},
-	{`check the pod's claims, their classes and their zones`, `volume \S+ needs (\S+) in \((\w+)`, func(c *troubledCluster, f []string) { c.withGroup(Label(f[1], f[2])) }},
-	{`let a group grow in the least used domain`, `the emptiest domain, ([^=]+)=(\w+),`, func(c *troubledCluster, f []string) { c.withGroup(Label(f[1], f[2])) }},
-	{`relax the spread constraint`, `nodeTaintsPolicy: Honor`, onPod(func(p *corev1.Pod) { HonoursTaints(&p.Spec.TopologySpreadConstraints[0]) })},
-	{`relax the spread constraint`, `has (\d+) of the pods`, func(c *troubledCluster, f []string) {
-		c.withPod(func(p *corev1.Pod) { p.Spec.TopologySpreadConstraints[0].MaxSkew = int32(number(f[1]) + 1) })
-	}},
-	{`relax the pod affinity rule`, `it avoids pods`, onPod(func(p *corev1.Pod) { p.Spec.Affinity.PodAntiAffinity = nil })},
-	{`relax the pod affinity rule`, `it must run near`, onPod(func(p *corev1.Pod) { p.Spec.Affinity.PodAffinity = nil })},
-	{`add a group in another domain`, `it avoids pods .*, and ([^=]+)=(\w+) has`, func(c *troubledCluster, f []string) { c.withGroup(Label(f[1], f[2]+"b")) }},
-	{`add a group in another domain`, `it must run near .*, and ([^=]+)=\w+ has none, unlike (\w+)`, func(c *troubledCluster, f []string) { c.withGroup(Label(f[1], f[2])) }},
-
-	{`raise the maximum of (\d+)`, ``, func(c *troubledCluster, f []string) { c.max = number(f[1]) + 1 }},
-	{`lower the minimum`, `minimum of (\d+)`, func(c *troubledCluster, f []string) { c.min = number(f[1]) - 1 }},
-	{`raise its limit`, `CapacityQuota`, settled("quota")},
-	{`raise ` + anyFlag, ``, func(c *troubledCluster, f []string) { c.set(f[1], highValues[f[1]]) }},
-	{`(?:lower|shorten) ` + anyFlag, ``, func(c *troubledCluster, f []string) { c.set(f[1], lo.ValueOr(lowValues, f[1], "0")) }},
-	{`set (--[a-z-]+)=(\w+)`, ``, func(c *troubledCluster, f []string) { c.set(f[1], f[2]) }},
-	{`set (--[a-z-]+)`, ``, func(c *troubledCluster, f []string) { c.set(f[1], "true") }},
-	{`remove (--[a-z-]+)=\w+`, ``, func(c *troubledCluster, f []string) { delete(c.flags, f[1]) }},
-	{`add it to (--[a-z-]+)`, `scheduler (\S+) `, func(c *troubledCluster, f []string) {
-		c.set(f[1], f[2]+",default-scheduler,other")
-	}},
-
-	{`raise its priority`, `cut-off of (-?\d+)`, func(c *troubledCluster, f []string) { c.withPod(Priority(int32(number(f[1])))) }},
-	{`remove the gate`, ``, onPod(func(p *corev1.Pod) { p.Spec.SchedulingGates = nil })},
-	{`check that the scheduler runs`, ``, onPod(func(p *corev1.Pod) { p.Status = NewPod("", "", time.Time{}).Status })},
-	{`repair them|\d+ of its \d+ nodes are unready; repair or remove them`, ``, settled("unready nodes")},
-	{`set the tag \S+, or the node label capacity\.(\S+), to its size`, ``, func(c *troubledCluster, f []string) { c.pools[f[1]] = "500Gi" }},
-	{`ask for less`, `a new node has (\d+) ?Gi`, func(c *troubledCluster, f []string) { c.volumeSize = f[1] + "Gi" }},
-	{`add a group with more local storage`, `needs (\d+) ?GiB? in pool (\S+),`, func(c *troubledCluster, f []string) { c.pools[f[2]] = fmt.Sprint(2*number(f[1]), "Gi") }},
-	{`create it`, `claim (\S+) does not exist`, func(c *troubledCluster, f []string) { c.claim = f[1] }},
-
-	{`remove the annotation`, `^pod \S+ is annotated ([^=]+)`, func(c *troubledCluster, f []string) { c.withPod(func(p *corev1.Pod) { delete(p.Annotations, f[1]) }) }},
-	{`remove the annotation`, `^it is annotated ([^=]+)`, func(c *troubledCluster, f []string) { c.withNode(func(n *corev1.Node) { delete(n.Annotations, f[1]) }) }},
-	{`annotate it ([^=]+)=(\w+)`, ``, func(c *troubledCluster, f []string) { c.withPod(Annotated(f[1], f[2])) }},
-	{`list the volume in its annotation (\S+)`, `in volume (\S+)`, func(c *troubledCluster, f []string) { c.withPod(Annotated(f[1], f[2])) }},
-	{`remove the label (\S+)`, ``, func(c *troubledCluster, f []string) { c.withNode(Label(f[1], "")) }},
-	{`lower its pods' requests`, ``, onPod(CPU("1m"))},
-	{`give it a PodDisruptionBudget|loosen the budget|add replicas`, ``, func(c *troubledCluster, _ []string) { c.replicas, c.disruptions = 10, new(int32(1)) }},
-	{`wait for AKS to finish`, ``, func(c *troubledCluster, _ []string) { c.busy = "" }},
-	{`wait for it to finish|delete the pod`, ``, func(c *troubledCluster, _ []string) { c.podGone = true }},
-	{`delete it with .*delete-machines.`, ``, func(c *troubledCluster, _ []string) { c.nodeGone = true }},
-}
-
-var (
-	highValues = map[string]string{
-		"--max-nodes-total": "1000", "--cores-total": "0:9999", "--memory-total": "0:99999", "--scale-down-utilization-threshold": "1",
-		"--max-total-unready-percentage": "100",
-	}
-	lowValues = map[string]string{"--cores-total": "0:9999", "--memory-total": "0:99999", "--expendable-pods-priority-cutoff": "-9999"}
-)
-
-// suggestionsOf splits a fix into its alternatives.
-func suggestionsOf(reason *why.Reason) []string {
+// suggestionsOf splits a fix into its alternatives. What comes before its last semicolon is a cause, and counts among the facts.
+func suggestionsOf(reason *why.Reason) (suggestions []string, facts string) {
 	fix, _, _ := strings.Cut(reason.Fix, "; but also: ")
-	if strings.HasPrefix(fix, "set the tag") {
-		return []string{fix}
-	}
-	return strings.Split(fix, ", or ")
-}
-
-// follow carries out one of the ways to do as the suggestion says.
-func follow(t *testing.T, random *rand.Rand, c *troubledCluster, reason *why.Reason, suggestion string) {
-	var ways []func()
-	for _, r := range remedies {
-		named := regexp.MustCompile("^(?:" + r.suggestion + ")$").FindStringSubmatch(suggestion)
-		facts := regexp.MustCompile(r.facts).FindStringSubmatch(reason.Message + " | " + firstFact(reason))
-		if named != nil && facts != nil {
-			ways = append(ways, func() { r.apply(c, append(named, facts[1:]...)) })
+	clauses := strings.Split(fix, "; ")
+	for suggestion := range strings.SplitSeq(lo.LastOrEmpty(clauses), ", or ") {
+		if either := regexp.MustCompile(`^(raise|shorten) (.+) or (.+)$`).FindStringSubmatch(suggestion); either != nil {
+			suggestions = append(suggestions, either[1]+" "+either[2], either[1]+" "+either[3])
+		} else if suggestion != "" {
+			suggestions = append(suggestions, suggestion)
 		}
 	}
-	require.NotEmpty(t, ways, "%q cannot be followed with what %+v says", suggestion, *reason)
-	ways[random.IntN(len(ways))]()
+	return suggestions, strings.Join(append([]string{reason.Message, firstFact(reason)}, lo.DropRight(clauses, 1)...), " | ")
 }
 
 // firstFact is about the obstacle that the fix is for. Those about other obstacles come after it.
@@ -142,34 +48,130 @@ func firstFact(reason *why.Reason) string {
 	return fact
 }
 
-func TestFollowingAFixRemovesItsObstacle(t *testing.T) {
-	for name, kind := range map[string]trouble{"scale-up": scaleUpTrouble, "scale-down": scaleDownTrouble} {
-		t.Run(name, func(t *testing.T) {
-			names := slices.Sorted(slices.Values(lo.Keys(kind.obstacles)))
-			for seed := range 6 * len(names) {
-				// Each obstacle comes alone three times, and then with one or two others.
-				random, c := rand.New(rand.NewPCG(uint64(seed), 0)), newTroubledCluster()
-				chosen := []string{names[seed%len(names)]}
-				for range max(seed/len(names)-2, 0) {
-					chosen = append(chosen, names[random.IntN(len(names))])
+var compiled = sync.OnceValue(func() (patterns [][2]*regexp.Regexp) {
+	for _, r := range remedies {
+		patterns = append(patterns, [2]*regexp.Regexp{regexp.MustCompile("^(?:" + r.suggestion + ")$"), regexp.MustCompile(r.facts)})
+	}
+	return patterns
+})
+
+// way is one way to do as a reason says.
+type way struct {
+	name   string
+	follow func()
+}
+
+// waysOf returns all of them. To wait until the reason lapses is one.
+func waysOf(c *troubledCluster, reason *why.Reason) (ways []way) {
+	suggestions, facts := suggestionsOf(reason)
+	c.pod = cmp.Or(lo.LastOrEmpty(regexp.MustCompile(`pod [\w-]+/([\w-]+)`).FindStringSubmatch(reason.Message)), "web-0")
+	if !reason.Until.IsZero() {
+		suggestions = lo.Without(suggestions, "wait for the next attempt")
+		ways = append(ways, way{"waiting", func() { c.waitUntil(reason.Until) }})
+	}
+	for _, suggestion := range suggestions {
+		before := len(ways)
+		for i, patterns := range compiled() {
+			if named, found := patterns[0].FindStringSubmatch(suggestion), patterns[1].FindStringSubmatch(facts); named != nil && found != nil {
+				ways = append(ways, way{suggestion, func() { remedies[i].apply(c, append(named, found[1:]...)) }})
+			}
+		}
+		require.Greater(c, len(ways), before, "%q cannot be followed with what %+v says", suggestion, *reason)
+	}
+	require.NotEmpty(c, ways, "%+v has neither a fix nor an end", *reason)
+	return ways
+}
+
+// followAll does as the reasons say until there is none. Each must be gone after one step.
+func followAll(c *troubledCluster, choose func(step, ways int) int) {
+	reason := c.ask()
+	require.NotNil(c, reason, "nothing is in the way")
+	for step := 0; reason != nil; step++ {
+		require.Less(c, step, 16, "the fixes go in a circle, through %v", reason)
+		ways := waysOf(c, reason)
+		chosen := ways[choose(step, len(ways))]
+		chosen.follow()
+		next := c.ask()
+		require.False(c, next != nil && next.Message == reason.Message && next.Fix == reason.Fix && firstFact(next) == firstFact(reason),
+			"after %q it is still: %v", chosen.name, next)
+		reason = next
+	}
+}
+
+func TestEachWayToFollowAFixRemovesItsObstacle(t *testing.T) {
+	for question, kind := range troubles {
+		for name := range kind.obstacles {
+			t.Run(question+"/"+name, func(t *testing.T) {
+				for first, ways := 0, 1; first < ways; first++ {
+					followAll(kind.with(t, name), func(step, all int) int {
+						ways = lo.Ternary(step == 0, all, ways)
+						return first % all
+					})
 				}
-				chosen = lo.UniqBy(chosen, func(name string) string { return strings.Split(name, ":")[0] })
-				for _, name := range chosen {
-					kind.obstacles[name](c)
-				}
-				reason := kind.ask(t, c)
-				require.NotNil(t, reason, "%v is no obstacle", chosen)
-				for step := 0; reason != nil; step++ {
-					require.Less(t, step, 12, "the fixes for %v go in a circle", chosen)
-					suggestions := suggestionsOf(reason)
-					suggestion := suggestions[(seed/len(names)+step)%len(suggestions)]
-					follow(t, random, c, reason, suggestion)
-					next := kind.ask(t, c)
-					require.False(t, next != nil && next.Message == reason.Message && next.Fix == reason.Fix && firstFact(next) == firstFact(reason),
-						"seed %d, %v: after %q it is still %+v", seed, chosen, suggestion, next)
-					reason = next
+			})
+		}
+	}
+}
+
+func TestFixesRemoveSeveralObstaclesOneByOne(t *testing.T) {
+	for question, kind := range troubles {
+		names := lo.Reject(slices.Sorted(maps.Keys(kind.obstacles)), func(name string, _ int) bool { return strings.HasPrefix(name, "alone") })
+		for seed := range 4 * len(names) {
+			random, chosen := rand.New(rand.NewPCG(uint64(seed), 0)), []string{names[seed%len(names)]}
+			for range 1 + seed%3 {
+				chosen = append(chosen, names[random.IntN(len(names))])
+			}
+			chosen = lo.UniqBy(chosen, func(name string) string { return strings.Split(name, ":")[0] })
+			t.Run(fmt.Sprint(question, "/", seed, chosen), func(t *testing.T) {
+				followAll(kind.with(t, chosen...), func(_, ways int) int { return random.IntN(ways) })
+			})
+		}
+	}
+}
+
+// withoutFix are the files whose reasons say why something has been given up. Nothing is left to be fixed then.
+var withoutFix = []string{"journal/journal.go", "scaledown/recheck.go", "consolidate/recheck.go", "consolidate/progress.go"}
+
+// wordingsInSource returns the texts that the packages of deciding give to the functions that make reasons, with their places.
+func wordingsInSource(t *testing.T) map[string]string {
+	makers := []string{"Because", "WithFix", "BlockedBy", "refusal", "invalid", "keeps"}
+	wordings := map[string]string{}
+	for _, path := range lo.Without(lo.Must(filepath.Glob("*/*.go")), withoutFix...) {
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
+		require.NoError(t, err)
+		for node := range ast.Preorder(file) {
+			call, isCall := node.(*ast.CallExpr)
+			if !isCall || strings.HasSuffix(path, "_test.go") || !slices.Contains(makers, lo.LastOrEmpty(strings.Split(types.ExprString(call.Fun), "."))) {
+				continue
+			}
+			for _, argument := range call.Args {
+				if text, isText := argument.(*ast.BasicLit); isText && text.Kind == token.STRING {
+					wordings[lo.Must(strconv.Unquote(text.Value))] = path
 				}
 			}
-		})
+		}
+	}
+	return wordings
+}
+
+func TestEveryReasonIsAmongTheObstacles(t *testing.T) {
+	var seen strings.Builder
+	for _, kind := range troubles {
+		for name := range kind.obstacles {
+			if reason := kind.with(t, name).ask(); reason != nil {
+				fmt.Fprintf(&seen, "%q %s\n%s\n", reason.Code, reason.Message, reason.Fix)
+			}
+		}
+	}
+	wordings := wordingsInSource(t)
+	require.Greater(t, len(wordings), 100)
+	for format, path := range wordings {
+		if !strings.Contains(format, "PodGroup") || options.KubernetesMinor >= 36 {
+			pattern := regexp.MustCompile(`%[a-z]`).ReplaceAllString(regexp.QuoteMeta(format), ".*")
+			assert.True(t, regexp.MustCompile(pattern).MatchString(seen.String()), "no obstacle gives %q of %s", format, path)
+		}
+	}
+	for _, code := range regexp.MustCompile(`= ("\w+")`).FindAllStringSubmatch(string(lo.Must(os.ReadFile("../api/why/codes.go"))), -1) {
+		assert.True(t, strings.Contains(seen.String(), code[1]) || code[1] == strconv.Quote(why.InternalError), "no obstacle gives the code %s", code[1])
 	}
 }

@@ -2,6 +2,7 @@ package decide_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,6 +13,13 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/options"
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
+
+// inPodGroup sets a field that not every Kubernetes minor has.
+func inPodGroup(t testing.TB, name string) PodOption {
+	return func(p *corev1.Pod) {
+		require.NoError(t, json.Unmarshal(fmt.Appendf(nil, `{"schedulingGroup": {"podGroupName": %q}}`, name), &p.Spec))
+	}
+}
 
 func TestAGangKeepsItsNodes(t *testing.T) {
 	podsNameTheirGroup := options.KubernetesMinor >= 36
@@ -24,9 +32,7 @@ func TestAGangKeepsItsNodes(t *testing.T) {
 		g := s.Group("a")
 		g.Node("n1")
 		g.Node("n2", Annotation(wellknown.ScaleDownDisabled, "true"))
-		pod := s.Pod("train", On("n1"), func(p *corev1.Pod) {
-			require.NoError(t, json.Unmarshal([]byte(`{"schedulingGroup": {"podGroupName": "job"}}`), &p.Spec))
-		})
+		pod := s.Pod("train", On("n1"), inPodGroup(t, "job"))
 		group := &cluster.PodGroup{}
 		group.Namespace, group.Name, group.Spec.SchedulingPolicy.Gang.MinCount = pod.Namespace, "job", c.minCount
 		s.Put(group)

@@ -16,7 +16,7 @@ import (
 )
 
 // slowScene has a stopwatch on which a minute goes by each time that it is read.
-func slowScene(t *testing.T, flags ...string) *Scene {
+func slowScene(t testing.TB, flags ...string) *Scene {
 	s, now := New(t, flags...), time.Time{}
 	s.Config.Stopwatch = func() time.Time {
 		now = now.Add(time.Minute)

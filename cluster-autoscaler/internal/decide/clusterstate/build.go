@@ -141,7 +141,7 @@ func (b *builder) buildNodeGroup(group *NodeGroup) {
 	group.failedUnregistered = lo.CountBy(group.unregistered, failedWhileOff)
 	b.trackInstances(group)
 
-	shortfall := group.Counts.Unready + group.overdue - group.Counts.LongUnregistered
+	shortfall := group.Counts.Unready + group.neverCame()
 	group.Healthy = !b.tooManyUnready(shortfall, group.Counts.Registered-group.offNodes)
 	group.Blocked = cmp.Or(b.blocked(group), noTemplate)
 }

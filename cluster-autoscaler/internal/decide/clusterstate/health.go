@@ -14,17 +14,37 @@ func (b *builder) blocked(group *NodeGroup) *why.Reason {
 	backoff := &group.saved.Backoff
 	switch {
 	case group.Err != nil:
-		return why.Because(why.GroupUnavailable, notReady).WithFix("Azure says: %s", group.Err)
+		return group.Unavailable(notReady)
 	case group.Declared().Unavailable != nil:
-		return why.Because(why.SizeUnavailable, notReady).WithFix("%s", group.Declared().Unavailable.Message)
+		return why.Because(why.SizeUnavailable, notReady).WithFix("%s; use another VM size, or ask Azure to offer this one", group.Declared().Unavailable.Message)
 	case !b.Clock.Passed(backoff.Until):
-		return why.Because(why.Backoff, "in backoff after failed scale-up").WithUntil(backoff.Until).WithFix("it failed with %s: %s", backoff.Code, backoff.Message)
+		return why.Because(why.Backoff, "in backoff after failed scale-up").WithUntil(backoff.Until).
+			WithFix("it failed with %s: %s; wait for the next attempt", backoff.Code, backoff.Message)
 	case b.mustLetDeleteEnd(group):
-		return why.Because(why.DeleteUnderWay, notReady).WithFix("a resize has cancelled one of its deletes, so it waits for the next to end")
+		return why.Because(why.DeleteUnderWay, notReady).WithFix("a resize has cancelled one of its deletes; wait for the next delete to end")
+	case !group.Healthy && group.neverCame() > group.Counts.Unready:
+		return why.Because(why.GroupUnhealthy, notReady).WithFix("%d of its VMs have not come; wait for them, or lower its size in Azure by that many", group.neverCame())
 	case !group.Healthy:
 		return why.Because(why.GroupUnhealthy, notReady).WithFix("%d of its %d nodes are unready; repair or remove them", group.Counts.Unready, group.Counts.Registered)
 	}
 	return nil
+}
+
+// neverCame counts the overdue instances that we cannot delete yet.
+func (g *NodeGroup) neverCame() int { return g.overdue - g.Counts.LongUnregistered }
+
+// Unavailable returns the reason for what the node group's Err rules out.
+func (g *NodeGroup) Unavailable(message string) *why.Reason {
+	reason := why.Because(why.GroupUnavailable, "%s", message)
+	switch g.Err.Class {
+	case cloud.Forbidden:
+		return reason.WithFix("Azure says: %s; give the autoscaler's identity that permission", g.Err)
+	case cloud.NotFound:
+		return reason.WithFix("Azure says: %s; correct --nodes", g.Err)
+	case cloud.Invalid:
+		return reason.WithFix("%s; change the group", g.Err)
+	}
+	return reason.WithFix("Azure says: %s; wait until Azure answers", g.Err)
 }
 
 // mustLetDeleteEnd breaks the cycle in which a scale-up cancels a delete, whose instance then takes

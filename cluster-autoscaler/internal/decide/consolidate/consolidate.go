@@ -43,6 +43,8 @@ type Consolidator struct {
 	replicas map[cluster.Controller]*replicas
 }
 
+const awaitReplacement = "wait for the replacement to end"
+
 // New returns one that has done nothing yet. It records all that it does in saved.
 func New(p *placement.Placement, drains *drain.Simulator, attempts *workloadbackoff.Tracker, saved *checkpoint.Checkpoint) *Consolidator {
 	return &Consolidator{
@@ -72,11 +74,11 @@ func (c *Consolidator) Continue(pending []*demand.Pod, down *scaledown.Input) {
 				continue
 			}
 			for _, name := range r.Add[i].Arrived {
-				down.Kept[name] = why.Because(why.BeingReplaced, "it has been added to take the pods of %s", r.Remove[0])
+				down.Kept[name] = why.Because(why.BeingReplaced, "it has been added to take the pods of %s", r.Remove[0]).WithFix(awaitReplacement)
 			}
 		}
 		for _, name := range lo.Ternary(r.Phase == checkpoint.ScalingUp, r.Remove, nil) {
-			down.Kept[name] = why.Because(why.BeingReplaced, "it is drained once the nodes that replace it are ready")
+			down.Kept[name] = why.Because(why.BeingReplaced, "it is drained once the nodes that replace it are ready").WithFix(awaitReplacement)
 		}
 	}
 }
@@ -102,7 +104,7 @@ func (c *Consolidator) Start(down *scaledown.Result, batching, always bool) {
 	for _, outcome := range down.Nodes {
 		outcome.NotReplaced = c.notReplaced[outcome.Name]
 		if slices.ContainsFunc(c.deletions, func(d plan.NodeDeletion) bool { return d.Node == outcome.Name && d.Replacement != "" && !d.Resumed }) {
-			outcome.Reason = why.Because(why.BeingReplaced, "its pods are moved to other nodes")
+			outcome.Reason = why.Because(why.BeingReplaced, "its pods are moved to other nodes").WithFix(awaitReplacement)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
+	"tideline.internal/cluster-autoscaler/internal/api/plan"
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/cloud"
 	"tideline.internal/cluster-autoscaler/internal/decide/clusterstate"
@@ -30,7 +31,7 @@ const (
 
 // checkHistory says why the node has been disturbed enough, or returns nil.
 func (c *Consolidator) checkHistory(node *clusterstate.Node) *why.Reason {
-	const until = "it is looked at again when its requests fall by a fifth, or a price changes by a tenth"
+	const until = "wait until its requests fall by a fifth, or wait until a price changes by a tenth"
 	switch history := lo.FromPtr(c.saved.Nodes[node.Object.Name]); {
 	case history.Added:
 		return why.Because(why.ReplacedBefore, "it has itself replaced other nodes").WithFix(until)
@@ -45,19 +46,16 @@ func shortID(pod *cluster.Pod) string { return string(pod.UID[max(len(pod.UID)-8
 
 // recordEvictions notes the pods of all drains that start, also those of scale-down, so that their successors inherit their count.
 func (c *Consolidator) recordEvictions() {
-	for _, deletion := range c.deletions {
-		if deletion.Resumed || deletion.Empty {
-			continue
-		}
-		// An earlier drain of the node was given up.
-		c.saved.Evicted = slices.DeleteFunc(c.saved.Evicted, func(e checkpoint.EvictedPod) bool { return e.Node == deletion.Node })
-		moved := lo.FromPtr(c.saved.Nodes[deletion.Node]).Moved
-		for _, pod := range c.state.View.Pods {
-			if pod.Spec.NodeName == deletion.Node && !pod.BelongsToNode() && pod.DeletionTimestamp == nil && pod.Controller() != nil {
-				c.saved.Evicted = append(c.saved.Evicted, checkpoint.EvictedPod{
-					Workload: pod.Workload(), Node: deletion.Node, At: c.now(), Moves: moved[shortID(pod)] + 1, Replacement: deletion.Replacement,
-				})
-			}
+	drains := lo.KeyBy(lo.Reject(c.deletions, func(d plan.NodeDeletion, _ int) bool { return d.Resumed || d.Empty }), func(d plan.NodeDeletion) string { return d.Node })
+	if len(drains) == 0 {
+		return
+	}
+	// An earlier drain of the node was given up.
+	c.saved.Evicted = slices.DeleteFunc(c.saved.Evicted, func(e checkpoint.EvictedPod) bool { return lo.HasKey(drains, e.Node) })
+	for _, pod := range c.state.View.Pods {
+		if drain, starts := drains[pod.Spec.NodeName]; starts && !pod.BelongsToNode() && pod.DeletionTimestamp == nil && pod.Controller() != nil {
+			moves := lo.FromPtr(c.saved.Nodes[drain.Node]).Moved[shortID(pod)] + 1
+			c.saved.Evicted = append(c.saved.Evicted, checkpoint.EvictedPod{Workload: pod.Workload(), Node: drain.Node, At: c.now(), Moves: moves, Replacement: drain.Replacement})
 		}
 	}
 	slices.SortFunc(c.saved.Evicted, func(a, b checkpoint.EvictedPod) int {

@@ -106,21 +106,28 @@ func (s *search) evaluateWith(nodes []*candidate, targets []*placement.NodeGroup
 			return evaluation{replacement: r}
 		}
 	}
-	noPlace := why.Because(why.NoPlaceForPod, "its pods fit neither on the other nodes nor on those of another group that has a price")
+	noPlace := why.Because(why.NoPlaceForPod, "its pods fit neither on the other nodes nor on those of another group that has a price").
+		WithFix("add a group with a price that can take them")
 	return evaluation{reason: cmp.Or(limit, obstacle, tooLittle, noPlace), movable: len(purchases) > 0}
 }
 
 // checkSaving says why the saving is not worth the disruption, or returns nil.
 func (s *search) checkSaving(r *replacement, price cloud.Money) *why.Reason {
-	percent := s.state.Policy.Consolidation.MinSaving
+	const addCheaperGroup = "add a cheaper group that can take its pods"
+	share := func(percent float64) cloud.Money { return cloud.MoneyOf(price.Units() * percent / 100) }
+	// No flag lowers this one.
+	floor := leastSaving
 	if slices.ContainsFunc(r.remove, func(node *candidate) bool { return node.Group.Spot }) && slices.ContainsFunc(r.add, func(zone *placement.Zone) bool { return zone.Group.Spot }) {
-		percent = max(percent, spotToSpotSaving)
+		floor = max(floor, share(spotToSpotSaving))
 	}
-	switch least := max(cloud.MoneyOf(price.Units()*percent/100), leastSaving); {
+	switch least := max(share(s.state.Policy.Consolidation.MinSaving), floor); {
+	case price <= leastSaving:
+		return why.Because(why.SavingTooSmall, "it costs only %s an hour", price).WithFix("if its price is wrong, tag the group %s", cloud.PriceTag)
 	case r.saving <= 0:
-		return why.Because(why.SavingTooSmall, "no other nodes for its pods cost less")
+		return why.Because(why.SavingTooSmall, "no other nodes for its pods cost less").WithFix(addCheaperGroup)
 	case r.saving < least:
-		return why.Because(why.SavingTooSmall, "replacing it would save at most %s an hour, and the least is %s", r.saving, least).WithFix("lower --consolidate-min-saving")
+		return why.Because(why.SavingTooSmall, "replacing it would save at most %s an hour, and the least is %s", r.saving, least).
+			WithFix("%s", lo.Ternary(r.saving < floor, addCheaperGroup, "lower --consolidate-min-saving"))
 	}
 	return nil
 }

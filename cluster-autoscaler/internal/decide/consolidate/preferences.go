@@ -50,9 +50,10 @@ func (t *trial) checkSpread() *why.Reason {
 		}
 		switch {
 		case max(zones.Len(), 1) < zonesBefore.Len():
-			return why.Because(why.PreferenceLost, "the pods of %s prefer to be spread, and would be in %d zones in place of %d", m.pod.Workload(), max(zones.Len(), 1), zonesBefore.Len())
+			return why.Because(why.PreferenceLost, "the pods of %s prefer to be spread, and would be in %d zones in place of %d", m.pod.Workload(), max(zones.Len(), 1), zonesBefore.Len()).
+				WithFix("drop that preference")
 		case nodes.Len() < min(len(running), 2):
-			return why.Because(why.PreferenceLost, "the pods of %s prefer to be spread, and would all be on one node", m.pod.Workload())
+			return why.Because(why.PreferenceLost, "the pods of %s prefer to be spread, and would all be on one node", m.pod.Workload()).WithFix("drop that preference")
 		}
 	}
 	return nil

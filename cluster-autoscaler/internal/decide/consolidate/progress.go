@@ -212,11 +212,7 @@ func (c *Consolidator) tryDraining(r *checkpoint.Replacement, old []*candidate, 
 // keepRoom empties the old nodes in the snapshot, so that scale-down leaves their pods the room, and counts them as gone.
 func (c *Consolidator) keepRoom(old []*candidate, arrived []*clusterstate.Node, coming []*placement.Zone) {
 	t := c.newTrial(nil, nil, coming)
-	for _, node := range c.destinationsAfter(arrived) {
-		if !slices.ContainsFunc(old, func(from *candidate) bool { return from.Fit == node }) {
-			t.destinations.Add(node)
-		}
-	}
+	t.addDestinations(c.destinationsAfter(arrived), old)
 	t.leftOver(old, (*trial).firstFit)
 	for _, node := range old {
 		c.minima.Remove(node.Node)

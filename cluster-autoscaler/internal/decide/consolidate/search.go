@@ -88,8 +88,9 @@ func (c *Consolidator) newSearch(down *scaledown.Result) *search {
 		var found *candidate
 		if node.Group != nil && !node.ToBeDeleted && lo.FromPtr(outcome.Reason).Code != why.BeingReplaced {
 			var reason *why.Reason
-			if found, reason = c.candidateOf(node, budgets); cmp.Or(reason, c.checkHistory(node)) != nil {
-				found, c.notReplaced[outcome.Name] = nil, cmp.Or(reason, c.checkHistory(node))
+			found, reason = c.candidateOf(node, budgets)
+			if reason = cmp.Or(reason, c.checkHistory(node)); reason != nil {
+				found, c.notReplaced[outcome.Name] = nil, reason
 			}
 		}
 		if found != nil {
@@ -125,7 +126,7 @@ func (s *search) shorten(planned int) {
 	rest := slices.SortedFunc(slices.Values(s.candidates[first:]), func(a, b *candidate) int { return strings.Compare(a.name(), b.name()) })
 	rest = slices.Concat(lo.FilterReject(rest, func(node *candidate, _ int) bool { return node.name() > after }))
 	for _, node := range rest[2*share-first:] {
-		s.notReplaced[node.name()] = why.Because(why.NotExamined, "other nodes have had their turn first")
+		s.notReplaced[node.name()] = why.Because(why.NotExamined, "other nodes have had their turn first").WithFix("wait for a later search")
 	}
 	s.candidates = slices.Concat(s.candidates[:first], rest[:2*share-first])
 	s.saved.SearchAfter = s.candidates[len(s.candidates)-1].name()
@@ -159,7 +160,7 @@ func (s *search) explore() {
 	}
 	for _, node := range s.candidates {
 		if s.notReplaced[node.name()] == nil && node.Fit.HasArrivals() {
-			s.notReplaced[node.name()] = why.Because(why.PodArriving, "it is to take the pods of another node")
+			s.notReplaced[node.name()] = why.Because(why.PodArriving, "it is to take the pods of another node").WithFix("wait until that node has gone")
 		}
 	}
 }

@@ -105,8 +105,11 @@ func (c *Consolidator) freeSlots() *slots {
 
 // checkDrain says why so many nodes cannot be handed to scale-down now, or returns nil.
 func (s *slots) checkDrain(nodes int) *why.Reason {
-	if s.deletions < nodes || s.drains <= 0 {
-		return why.Because(why.Parallelism, "it waits for other drains").WithFix("raise --max-drain-parallelism or --max-scale-down-parallelism")
+	switch {
+	case s.deletions < nodes:
+		return why.Because(why.Parallelism, "it waits for other removals").WithFix("raise --max-scale-down-parallelism")
+	case s.drains <= 0:
+		return why.Because(why.Parallelism, "it waits for other drains").WithFix("raise --max-drain-parallelism")
 	}
 	return nil
 }
@@ -127,16 +130,20 @@ func (c *Consolidator) checkStart(r *checkpoint.Replacement, free *slots, busy b
 	for _, name := range r.Remove {
 		if backoff := lo.FromPtr(c.saved.Nodes[name]).Backoff; !clock.Passed(backoff.Until) {
 			return why.Because(why.ReplacementFailedRecently, "the last replacement of %s failed: %s", name, backoff.Message).WithUntil(backoff.Until).
-				WithFix("shorten --consolidate-backoff-duration")
+				WithFix("wait for the next attempt")
 		}
 	}
 	if !clock.Passed(r.Due) {
-		return why.Because(why.UnneededTimer, "its timer is running").WithUntil(r.Due).WithFix("shorten --scale-down-unneeded-time")
+		overridden := slices.ContainsFunc(r.Remove, func(name string) bool {
+			group := lo.FromPtr(c.state.Node(name)).Group
+			return group != nil && group.Overrides.UnneededTime != nil
+		})
+		return why.Because(why.UnneededTimer, "its timer is running").WithUntil(r.Due).WithFix("shorten %s", scaledown.Setting("--scale-down-unneeded-time", overridden))
 	}
 	for _, text := range c.state.Policy.Consolidation.QuietHours {
 		// Start-up has refused what does not parse.
 		if hours, err := policy.ParseQuietHours(text); err == nil && !clock.Passed(hours.End(clock.Now)) {
-			return why.Because(why.QuietHours, "it is within the quiet hours %s", text).WithUntil(hours.End(clock.Now))
+			return why.Because(why.QuietHours, "it is within the quiet hours %s", text).WithUntil(hours.End(clock.Now)).WithFix("remove --consolidate-quiet-hours")
 		}
 	}
 	for _, name := range r.Remove {
@@ -153,7 +160,7 @@ func (c *Consolidator) checkStart(r *checkpoint.Replacement, free *slots, busy b
 	}
 	switch {
 	case busy || slices.ContainsFunc(r.Add, upcoming):
-		return why.Because(why.Cooldown, "other nodes are being added")
+		return why.Because(why.Cooldown, "other nodes are being added").WithFix("wait for the scale-up")
 	// One that is larger than the budget may run alone.
 	case free.disruptions <= 0 || free.started && free.disruptions < len(r.Remove):
 		return why.Because(why.ConsolidationBudget, "as many nodes are unready or on their way out as are allowed").WithFix("raise --consolidate-budget")

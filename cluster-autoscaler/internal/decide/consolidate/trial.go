@@ -36,17 +36,21 @@ type placer func(*trial, *fit.Pod) *fit.Node
 // newTrial has the added nodes as its last destinations. Of the existing ones, it leaves out those to remove.
 func (c *Consolidator) newTrial(existing []*fit.Node, remove []*candidate, add []*placement.Zone) *trial {
 	t := &trial{Consolidator: c, zones: map[*fit.Node]*placement.Zone{}, moved: map[cluster.Controller]map[*fit.Node]int{}}
-	for _, node := range existing {
-		if !slices.ContainsFunc(remove, func(old *candidate) bool { return old.Fit == node }) {
-			t.destinations.Add(node)
-		}
-	}
+	t.addDestinations(existing, remove)
 	for _, zone := range add {
 		node := c.placement.Simulate(zone)
 		t.destinations.Add(node)
 		t.zones[node] = zone
 	}
 	return t
+}
+
+func (t *trial) addDestinations(nodes []*fit.Node, except []*candidate) {
+	for _, node := range nodes {
+		if !slices.ContainsFunc(except, func(old *candidate) bool { return old.Fit == node }) {
+			t.destinations.Add(node)
+		}
+	}
 }
 
 // drainAll empties the nodes one after another, and says why if a pod finds no place or loses what it prefers.

@@ -11,7 +11,7 @@ import (
 )
 
 var outOfTime = why.Because(why.TimeLimit, "the decision ran out of time, and a next one will get to it").
-	WithFix("raise --max-binpacking-time or --max-nodegroup-binpacking-duration")
+	WithFix("raise --max-binpacking-time and --max-nodegroup-binpacking-duration")
 
 // Defer leaves a pod that has no place to a later decision.
 func (p *Pod) Defer() {

@@ -89,7 +89,8 @@ func (a *Allocator) request(pod *cluster.Pod, replacement bool) *Request {
 			pinned = pinnedReason("is being provisioned on node " + node)
 		} else if source := pvc.Spec.DataSource; class.topoLVM() && source != nil && (source.Kind == "PersistentVolumeClaim" || source.Kind == "VolumeSnapshot") {
 			request.node = cmp.Or(request.node, a.nodeOfSource(key.Namespace, source))
-			pinned = pinnedReason("copies " + source.Kind + " " + source.Name + ", which TopoLVM can do only on the source's node")
+			pinned = pinnedReason("copies " + source.Kind + " " + source.Name + ", which TopoLVM can do only on the source's node").
+				WithFix("make room on that node, or use a claim without a dataSource")
 		}
 		if policy == nil || policy.Code != why.LocalPersistentClaim {
 			policy = cmp.Or(a.checkPolicy(c, ephemeral), policy)

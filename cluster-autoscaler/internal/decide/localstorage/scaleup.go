@@ -74,13 +74,13 @@ func unknownCapacity(c claim, s *nodeStorage) *why.Reason {
 			return nil
 		}
 		return why.Because(why.LocalCapacityUnknown, "%s: a new node is not known to bring a volume of class %s", why.LocalCapacityUnknown, c.class.Name).
-			WithFix("keep one node in the group until its volumes have been seen, or label it %s=true", dataDogStatic)
+			WithFix("keep one node in the group until its volumes have been seen%s", lo.Ternary(c.class.Name == dataDogStaticClass, ", or label it "+dataDogStatic+"=true", ""))
 	}
 	if _, ok := s.freeIn(c.class.pool); ok {
 		return nil
 	}
 	return why.Because(why.LocalCapacityUnknown, "%s: a new node is not known to have pool %s", why.LocalCapacityUnknown, c.class.pool).
-		WithFix("set the tag %s, or the node label %s%s, to its size", cloud.ResourceTag(corev1.ResourceName(capacityPrefix+c.class.pool)), capacityPrefix, c.class.pool)
+		WithFix("set the tag %s to its size, or set the node label %s%s to its size", cloud.ResourceTag(corev1.ResourceName(capacityPrefix+c.class.pool)), capacityPrefix, c.class.pool)
 }
 
 func (a *Allocator) tooSmall(request *Request, s *nodeStorage, node *corev1.Node) *why.Reason {

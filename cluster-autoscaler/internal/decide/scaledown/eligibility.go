@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
@@ -18,11 +19,26 @@ import (
 
 var (
 	notManaged   = why.Because(why.NotManaged, "it is in no node group").WithFix("add its scale set or pool to --nodes or to discovery")
-	beingRemoved = why.Because(why.BeingRemoved, "it is being removed")
-	deallocated  = why.Because(why.Deallocated, "it is deallocated, and will be started when its group scales up")
-	inUse        = why.Because(why.UtilizationTooHigh, "its utilization is above the threshold").WithFix("raise --scale-down-utilization-threshold, or lower its pods' requests")
-	gpusInUse    = why.Because(why.UtilizationTooHigh, "its GPU utilization is above the threshold").WithFix("raise --scale-down-gpu-utilization-threshold")
+	beingRemoved = why.Because(why.BeingRemoved, "it is being removed").WithFix("wait for it to go")
+	deallocated  = why.Because(why.Deallocated, "it is deallocated, and will be started when its group scales up").WithFix("delete its VM if that is not wanted")
 )
+
+// These are by whether the node group has a threshold of its own. Most nodes get one, so they are made once.
+var (
+	inUse = lo.SliceToMap([]bool{false, true}, func(overridden bool) (bool, *why.Reason) {
+		return overridden, why.Because(why.UtilizationTooHigh, "its utilization is above the threshold").
+			WithFix("raise %s, or lower its pods' requests", Setting("--scale-down-utilization-threshold", overridden))
+	})
+	gpusInUse = lo.SliceToMap([]bool{false, true}, func(overridden bool) (bool, *why.Reason) {
+		return overridden, why.Because(why.UtilizationTooHigh, "its GPU utilization is above the threshold").
+			WithFix("raise %s", Setting("--scale-down-gpu-utilization-threshold", overridden))
+	})
+)
+
+// Setting names the flag, or the tag with which a node group overrides it.
+func Setting(flag string, overridden bool) string {
+	return lo.Ternary(overridden, "the group's tag "+cloud.OverrideTag(flag), flag)
+}
 
 // checkEligible says what keeps the node regardless of the other nodes, or returns nil.
 func (p *planner) checkEligible(c *candidate) *why.Reason {
@@ -38,13 +54,12 @@ func (p *planner) checkEligible(c *candidate) *why.Reason {
 	case c.Instance.State == cloud.Deallocated && (!c.requested || c.LeftoverTaint):
 		return deallocated
 	case c.Group.LeftAlone():
-		return why.Because(why.GroupUnavailable, "its group is left alone").WithFix("%s", c.Group.Err)
+		return c.Group.Unavailable("its group is left alone")
 	}
-	threshold, overThreshold := p.state.Policy.ScaleDown.UtilizationThreshold, inUse
-	override := c.Group.Overrides.UtilizationThreshold
+	threshold, override := p.state.Policy.ScaleDown.UtilizationThreshold, c.Group.Overrides.UtilizationThreshold
 	utilization, byGPU := p.utilization(c.Node)
 	if c.outcome.Utilization = utilization; byGPU {
-		threshold, overThreshold, override = p.state.Policy.ScaleDown.GPUUtilizationThreshold, gpusInUse, c.Group.Overrides.GPUUtilizationThreshold
+		threshold, override = p.state.Policy.ScaleDown.GPUUtilizationThreshold, c.Group.Overrides.GPUUtilizationThreshold
 	}
 	threshold = ptr.Deref(override, threshold)
 
@@ -58,7 +73,7 @@ func (p *planner) checkEligible(c *candidate) *why.Reason {
 	case isAtMinimum(c.Node, p.input.Minima.spare[c.Group]):
 		return atMinimum(c.Group)
 	case utilization > threshold && !c.requested:
-		return overThreshold
+		return lo.Ternary(byGPU, gpusInUse, inUse)[override != nil]
 	}
 	var reason *why.Reason
 	c.pods, reason = checkDrain(p.state, p.snapshot, p.drains, p.saved, c.Node)
@@ -68,7 +83,8 @@ func (p *planner) checkEligible(c *candidate) *why.Reason {
 // checkDrain says why the node cannot be drained, or else what that takes.
 func checkDrain(state *clusterstate.State, snapshot *fit.Snapshot, drains *drain.Simulator, saved *checkpoint.ScaleDown, node *clusterstate.Node) (drain.Pods, *why.Reason) {
 	if retry := saved.Failed[node.Object.Name].Add(state.Policy.ScaleDown.RecheckTimeout); !state.Clock.Passed(retry) {
-		return drain.Pods{}, why.Because(why.RemovalFailedRecently, "its last removal failed").WithUntil(retry).WithFix("see the node's events, or shorten --unremovable-node-recheck-timeout")
+		return drain.Pods{}, why.Because(why.RemovalFailedRecently, "its last removal failed").WithUntil(retry).
+			WithFix("the node's events say why; shorten --unremovable-node-recheck-timeout")
 	}
 	pods, reason := drains.Classify(node.Fit.BoundPods())
 	return pods, cmp.Or(reason, snapshot.Devices().KeepsNode(node.Object.Name, false))
@@ -82,9 +98,9 @@ func CheckRemovable(state *clusterstate.State, snapshot *fit.Snapshot, drains *d
 	case node.ToBeDeleted:
 		return pods, beingRemoved
 	case node.Group.Err != nil:
-		return pods, why.Because(why.GroupUnavailable, "its group cannot be scaled").WithFix("%s", node.Group.Err)
+		return pods, node.Group.Unavailable("its group cannot be scaled")
 	case node.State != plan.Ready || node.Upcoming != nil:
-		return pods, why.Because(why.Starting, "it is not ready, or not yet as its template says")
+		return pods, why.Because(why.Starting, "it is not ready, or not yet as its template says").WithFix("wait until it is")
 	}
 	if reason = forbidden(state, snapshot, node); reason != nil {
 		return pods, reason

@@ -184,12 +184,9 @@ func (p *planner) passTurn(candidates []*candidate) {
 }
 
 func (p *planner) tryRemoving(c *candidate, destinations *fit.NodeList) (slow bool, _ *why.Reason) {
-	if isAtMinimum(c.Node, p.input.Minima.spare[c.Group]) {
-		return false, atMinimum(c.Group)
-	}
 	slow, blocked := p.drains.CheckBudgets(c.pods.Evict)
 	// A node that has been given another's pods stays: they would be evicted twice.
-	if reason := cmp.Or(blocked, p.input.Minima.Check(c.Node), arrivalOn(c.Fit)); reason != nil {
+	if reason := cmp.Or(p.input.Minima.Check(c.Node), blocked, arrivalOn(c.Fit)); reason != nil {
 		return false, reason
 	}
 	if c.slot >= 0 {

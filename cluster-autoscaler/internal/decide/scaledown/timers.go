@@ -56,24 +56,24 @@ func (p *planner) startTimers(unneeded, candidates []*candidate) {
 // waitsFor says what an unneeded node is waiting for. Of a timer and a delay, it names the later.
 func (p *planner) waitsFor(c *candidate) *why.Reason {
 	policy, overrides := &p.state.Policy.ScaleDown, &c.Group.Overrides
-	code, flag, wait := why.UnneededTimer, "--scale-down-unneeded-time", ptr.Deref(overrides.UnneededTime, policy.UnneededTime)
+	code, flag, wait, override := why.UnneededTimer, "--scale-down-unneeded-time", policy.UnneededTime, overrides.UnneededTime
 	if c.State != plan.Ready {
-		code, flag, wait = why.UnreadyTimer, "--scale-down-unready-time", ptr.Deref(overrides.UnreadyTime, policy.UnreadyTime)
+		code, flag, wait, override = why.UnreadyTimer, "--scale-down-unready-time", policy.UnreadyTime, overrides.UnreadyTime
 	}
 	delay := p.result.Cooldown
 	if policy.DelaysPerGroup {
 		delay = p.cooldown(c.Group.ID)
 	}
-	if due := c.outcome.UnneededSince.Add(wait); !c.requested && !p.state.Clock.Passed(due) && (delay == nil || due.After(delay.Until)) {
-		return why.Because(code, "its timer is running").WithUntil(due).WithFix("shorten %s", flag)
+	if due := c.outcome.UnneededSince.Add(ptr.Deref(override, wait)); !c.requested && !p.state.Clock.Passed(due) && (delay == nil || due.After(delay.Until)) {
+		return why.Because(code, "its timer is running").WithUntil(due).WithFix("shorten %s", Setting(flag, override != nil))
 	}
 	switch {
 	case c.pods.Finishing != nil:
 		return toComplete(c.pods.Finishing)
 	case c.Group.Err != nil:
-		return why.Because(why.GroupUnavailable, "its group cannot be read").WithFix("Azure says: %s", c.Group.Err)
+		return c.Group.Unavailable("its group cannot be read")
 	case p.input.Batching:
-		return cmp.Or(delay, why.Because(why.Cooldown, "new pods are arriving"))
+		return cmp.Or(delay, why.Because(why.Cooldown, "new pods are arriving").WithFix("wait for the scale-up"))
 	}
 	return delay
 }

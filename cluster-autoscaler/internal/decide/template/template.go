@@ -79,7 +79,7 @@ type Node struct {
 // Build returns the node group's template, or why it has none. nodes must be sorted newest first.
 func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.Template) (*Template, *why.Reason) {
 	if len(group.Template.Nodes) == 0 {
-		return nil, why.Because(why.NoTemplate, "not ready for scale-up").WithFix("the group's configuration is not known")
+		return nil, why.Because(why.NoTemplate, "not ready for scale-up").WithFix("the group's configuration is not known; wait for it to be read")
 	}
 	resetOnConfigChange(saved, group, b.Clock.Now)
 	b.dropExpiredCorrections(nodes, saved)
@@ -88,7 +88,7 @@ func (b *Builder) Build(group *cloud.NodeGroup, nodes []Node, saved *checkpoint.
 	learned := saved.Learned
 	if group.Template.SizeErr != nil && learned == nil {
 		return nil, why.Because(why.UnknownSize, "not ready for scale-up").
-			WithFix("%s; give the group one node, CPU and memory tags, or --azure-sku-file", group.Template.SizeErr.Message)
+			WithFix("%s; give the group one node, or give it CPU and memory tags, or list the size in --azure-sku-file", group.Template.SizeErr.Message)
 	}
 
 	// Someone may have cordoned the node by hand just after it registered, so the cordon expires from the

@@ -55,7 +55,7 @@ func (t *Tracker) restrictionsOf(attempts []*checkpoint.Attempt, class string) *
 		if g == nil || !failed(a, class) {
 			continue
 		}
-		oneNode := why.Because(why.OneNodeAtATime, "one node at a time is added for this workload").WithFix("in group %s, %s", g.ID, a.Cause)
+		oneNode := why.Because(why.OneNodeAtATime, "one node at a time is added for this workload").WithFix("in group %s, %s; wait for the one node that is being tried", g.ID, a.Cause)
 		switch backedOff := !t.state.Clock.Passed(a.Until); {
 		case backedOff:
 			r.BackedOff[g.ID] = backoffReason(a)
@@ -89,12 +89,12 @@ func (t *Tracker) excludeNodes(r *demand.Restrictions, g *placement.NodeGroup, w
 }
 
 func backoffReason(a *checkpoint.Attempt) *why.Reason {
-	reason, fix := why.Because(a.Code, "in backoff for this workload, which its new nodes could not run"), "correct the group or the pod"
+	reason, fix := why.Because(a.Code, "in backoff for this workload, which its new nodes could not run"), "correct the group, or correct the pod"
 	switch a.Code {
 	case why.ZoneAttemptsSpent:
 		reason, fix = zoneAttemptsSpent(len(a.Unused)), oneSetPerZone
 	case why.NotScheduled:
-		reason, fix = why.Because(a.Code, "in backoff for this workload, which was not scheduled on its new nodes"), "see that scheduler's events"
+		reason, fix = why.Because(a.Code, "in backoff for this workload, which was not scheduled on its new nodes"), "mend what the pod's events object to"
 	}
 	return reason.WithUntil(a.Until).WithFix("%s; %s", a.Cause, fix)
 }
