@@ -144,9 +144,8 @@ func (l *Loop) runOnce(ctx context.Context) (again bool, err error) {
 		l.explained = time.Now()
 	}
 	again = len(decision.ScaleUp) > 0
-	if again || len(decision.NodeDeletions)+len(decision.FailedScaleUps)+len(decision.ReplacementEvents) > 0 || time.Since(l.published) >= l.publishInterval() {
-		l.publish(ctx)
-	} else if l.Report.Record.History.Unsaved() && !l.publisher.inDoubt() {
+	acted := again || len(decision.NodeDeletions)+len(decision.FailedScaleUps)+len(decision.ReplacementEvents) > 0
+	if acted || time.Since(l.published) >= l.publishInterval() || l.Report.Record.History.Unsaved() && !l.publisher.inDoubt() {
 		l.publish(ctx)
 	}
 	return again, err
