@@ -77,6 +77,17 @@ func ofOwnSize(p shapedPod) []PodOption {
 	return onlyIf(p.node == nil, OwnedBy("Job"), Request("memory", fmt.Sprint(300_000+p.workload, "Ki")))
 }
 
+func withDiskClass(c *shapedCluster)                  { c.Put(NewClass("disk", DiskDriver)) }
+func attachingDisks(_ *shapedCluster, g *Group)       { g.Template.MaxDataDisks = 8 }
+func withCSINode(c *shapedCluster, node *corev1.Node) { c.Put(NewCSINode(node.Name, 8)) }
+
+// bindAnywhere binds the claim to a volume that every node reaches.
+func (c *shapedCluster) bindAnywhere(claim *corev1.PersistentVolumeClaim, driver string) {
+	volume := c.Bind(claim, driver, Zone, "")
+	volume.Spec.NodeAffinity = nil
+	c.Put(volume)
+}
+
 func ofOwnMemory(c *shapedCluster, g *Group) {
 	g.Configure(Has(corev1.ResourceMemory, fmt.Sprint(64+len(c.groups), "Gi")))
 }
@@ -132,8 +143,7 @@ var shapes = []shape{
 	{name: "one-host-port", replicas: onePerNode, pod: func(p shapedPod) []PodOption { return onlyIf(p.workload == 0, HostPort(80)) }},
 	{name: "many-host-ports", pod: func(p shapedPod) []PodOption { return with(HostPort(int32(7000 + p.workload))) }},
 	{
-		name: "zonal-disks", cluster: func(c *shapedCluster) { c.Put(NewClass("disk", DiskDriver)) },
-		group: func(_ *shapedCluster, g *Group) { g.Template.MaxDataDisks = 8 }, node: func(c *shapedCluster, node *corev1.Node) { c.Put(NewCSINode(node.Name, 8)) },
+		name: "zonal-disks", cluster: withDiskClass, group: attachingDisks, node: withCSINode,
 		pod: func(p shapedPod) []PodOption {
 			if !p.stateful() {
 				return nil
@@ -146,6 +156,30 @@ var shapes = []shape{
 			return with(OwnedBy("StatefulSet"), Uses(p.name()))
 		},
 	},
+	{name: "disks-for-one-pod-each", cluster: withDiskClass, group: attachingDisks, node: withCSINode, pod: func(p shapedPod) []PodOption {
+		if !p.stateful() {
+			return nil
+		}
+		claim := NewClaim(p.name(), "disk", "1Gi")
+		claim.Spec.AccessModes[0] = corev1.ReadWriteOncePod
+		p.bindAnywhere(claim, DiskDriver)
+		return with(OwnedBy("StatefulSet"), Uses(p.name()))
+	}},
+	{name: "a-file-share-for-each-workload", replicas: func(int) int { return 10 }, cluster: withDiskClass, pod: func(p shapedPod) []PodOption {
+		if p.stateful() && p.replica == 0 {
+			p.bindAnywhere(NewClaim(p.app, "disk", "1Gi"), "file.csi.azure.com")
+		}
+		return onlyIf(p.stateful(), Uses(p.app))
+	}},
+	{name: "one-pod-jobs-with-scratch-disks", replicas: onePod, cluster: withDiskClass, group: attachingDisks, node: withCSINode, pod: func(p shapedPod) []PodOption {
+		return append(ofOwnSize(p), onlyIf(p.node == nil, Ephemeral("disk", "10Gi"))...)
+	}},
+	{name: "host-spread-within-a-group", pod: func(p shapedPod) []PodOption {
+		return append(onlyIf(p.node == nil, Selects("group", p.groups[p.workload%len(p.groups)].ID)), Spreads(Host, func(c *corev1.TopologySpreadConstraint) { c.MaxSkew = 5 }))
+	}},
+	{name: "price-expander", flags: []string{byPrice}, group: func(c *shapedCluster, g *Group) {
+		g.Price = dollars(float64(g.Template.Nodes[0].Status.Capacity.Cpu().Value()) * (0.04 + float64(len(c.groups)%10)/1000))
+	}},
 	{name: "volumes-on-single-nodes", helpless: true, cluster: func(c *shapedCluster) { c.Put(NewClass("local", "example.com")) }, pod: func(p shapedPod) []PodOption {
 		if p.node == nil {
 			p.Bind(NewClaim(p.name(), "local", "1Gi"), "example.com", Host, p.nodes[(p.workload*p.replicas+p.replica)%len(p.nodes)].Name)

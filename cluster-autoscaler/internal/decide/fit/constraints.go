@@ -19,12 +19,11 @@ type Constraints struct {
 	// nodeObjectScope, which parse each volume's affinity anew.
 	hasVolumes bool
 	reachable  map[*corev1.Node]bool
-	// filters is for pods without volumes. The others keep theirs by class, since the plugins' state names a pod's own claims.
-	filters *nodeFilters
+	filters    *nodeFilters
 }
 
 // constraintsOf is given the part of the class's key that describes the pod's claims and volumes.
-func (s *Snapshot) constraintsOf(pod *Pod, claims []byte, sharesRWOPClaim bool) *Constraints {
+func (s *Snapshot) constraintsOf(pod *Pod, claims []byte, hasRWOPClaim, sharesRWOPClaim bool) *Constraints {
 	in := &pod.object.Spec
 	withoutRequests := func(c corev1.Container, _ int) corev1.Container {
 		c.Name, c.Resources = "", corev1.ResourceRequirements{}
@@ -44,6 +43,10 @@ func (s *Snapshot) constraintsOf(pod *Pod, claims []byte, sharesRWOPClaim bool) 
 	if len(claims) > 0 {
 		key = append(append(key, pod.object.Namespace...), claims...)
 	}
+	if hasRWOPClaim {
+		// The filters' state says whether one pod's claim is in use, which must not speak for other workloads.
+		key = append(append(key, pod.Source.Shape.ID...), pod.selectorGroup.key...)
+	}
 	if s.constraints[string(key)] == nil {
 		c := &Constraints{
 			nodeSelectors: s.nodeSelectorsOf(pod), hasVolumes: slices.ContainsFunc(in.Volumes, isScheduled),
@@ -59,18 +62,23 @@ func (s *Snapshot) constraintsOf(pod *Pod, claims []byte, sharesRWOPClaim bool) 
 // isScheduled reports whether the volume can rule a node out.
 func isScheduled(volume corev1.Volume) bool { return volume.EmptyDir == nil && volume.HostPath == nil }
 
+func ownNodeSelectors(spec *corev1.PodSpec) (selectors [][]corev1.NodeSelectorTerm) {
+	for key, value := range spec.NodeSelector {
+		selectors = append(selectors, []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}},
+		}})
+	}
+	if required := lo.FromPtr(lo.FromPtr(spec.Affinity).NodeAffinity).RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+		selectors = append(selectors, required.NodeSelectorTerms)
+	}
+	return selectors
+}
+
 // nodeSelectorsOf returns those of the pod and of its bound volumes, as far as the profile has the plugins that enforce them.
 func (s *Snapshot) nodeSelectorsOf(pod *Pod) (selectors [][]corev1.NodeSelectorTerm) {
 	spec := &pod.object.Spec
 	if s.scheduler.has(names.NodeAffinity) {
-		for key, value := range spec.NodeSelector {
-			selectors = append(selectors, []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}},
-			}})
-		}
-		if required := lo.FromPtr(lo.FromPtr(spec.Affinity).NodeAffinity).RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
-			selectors = append(selectors, required.NodeSelectorTerms)
-		}
+		selectors = ownNodeSelectors(spec)
 	}
 	for i := range spec.Volumes {
 		key, isClaim := pod.Source.ClaimOf(&spec.Volumes[i])
@@ -92,7 +100,7 @@ func (s *Snapshot) nodeSelectorsOf(pod *Pod) (selectors [][]corev1.NodeSelectorT
 }
 
 // SelectorCheck returns a function that tells nodes apart by whether, and why, the pod's node selector and affinity rule them
-// out. CheckAlone reads a node's labels for nothing else, unless the pod has claims.
+// out. CheckAlone reads a node's labels for nothing else, besides volumes and devices.
 func (s *Snapshot) SelectorCheck(pod *Pod) func(*Node) string {
 	f := s.filtersFor(pod)
 	filter, active := lo.Find(f.active, func(filter scopedFilter) bool { return filter.name == names.NodeAffinity })
@@ -107,4 +115,27 @@ func (s *Snapshot) SelectorCheck(pod *Pod) func(*Node) string {
 		}
 		return f.ask(s, filter, pod, node).Message()
 	}
+}
+
+// zoneKeys are the labels that VolumeZone compares.
+var zoneKeys = []string{corev1.LabelTopologyZone, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaZone, corev1.LabelFailureDomainBetaRegion}
+
+// VolumeKeys returns the node labels that CheckAlone reads for the pod's claims. They are known only if all are bound to CSI volumes.
+func (s *Snapshot) VolumeKeys(pod *Pod) (keys []string, known bool) {
+	for i := range pod.Source.Spec.Volumes {
+		claim, isClaim := pod.Source.ClaimOf(&pod.Source.Spec.Volumes[i])
+		if !isClaim {
+			continue
+		}
+		// The replacement of a pod gets a new ephemeral volume.
+		volume := s.view.Volumes.Named(lo.FromPtr(s.view.Claims[claim]).Spec.VolumeName)
+		if s.plain || volume == nil || volume.Spec.CSI == nil || pod.Source.Spec.Volumes[i].Ephemeral != nil {
+			return nil, false
+		}
+		keys = append(keys, zoneKeys...)
+		for _, term := range lo.FromPtr(lo.FromPtr(volume.Spec.NodeAffinity).Required).NodeSelectorTerms {
+			keys = append(keys, lo.Map(term.MatchExpressions, func(r corev1.NodeSelectorRequirement, _ int) string { return r.Key })...)
+		}
+	}
+	return lo.Uniq(keys), true
 }

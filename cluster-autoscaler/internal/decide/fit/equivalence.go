@@ -16,8 +16,8 @@ import (
 	"tideline.internal/cluster-autoscaler/internal/observe/cluster"
 )
 
-// EquivalenceClass is a set of pods that the scheduler's filters cannot tell apart, whoever owns them. PreFilter
-// state and rejections are cached per class. Scale-up builds its pod equivalence groups on it.
+// EquivalenceClass is a set of pods that the scheduler's filters cannot tell apart, whoever owns them. Scale-up
+// builds its pod equivalence groups on it.
 type EquivalenceClass struct {
 	Constraints *Constraints
 
@@ -33,7 +33,6 @@ type EquivalenceClass struct {
 	// invalid is set if a selector does not parse. The plugins are left to say so.
 	invalid bool
 
-	filters        *nodeFilters
 	resourcesState *framework.CycleState
 	topology       *topologyRules
 }
@@ -101,13 +100,15 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 	}
 	claimsFrom := len(key)
 	key = append(pod.LocalVolumes.AppendSignature(key), pod.Devices.Signature()...)
-	sharesRWOPClaim := false
+	hasRWOPClaim, sharesRWOPClaim := false, false
 	for i := range pod.object.Spec.Volumes {
 		volume := &pod.object.Spec.Volumes[i]
 		if name, ok := pod.Source.ClaimOf(volume); ok {
 			claim := cmp.Or(s.view.Claims[name], s.newClaims[name])
 			key = s.appendClaim(append(key, 0), pod.Source, name, claim, volume.Ephemeral != nil)
-			sharesRWOPClaim = sharesRWOPClaim || claim != nil && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && s.view.ClaimUsers(name) > 1
+			if claim != nil && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) {
+				hasRWOPClaim, sharesRWOPClaim = true, sharesRWOPClaim || s.view.ClaimUsers(name) > 1
+			}
 		} else if isScheduled(*volume) {
 			key = append(key, volume.VolumeSource.String()...)
 		}
@@ -115,7 +116,7 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 	s.key = key
 	class := s.classes[string(key)]
 	if class == nil {
-		class = &EquivalenceClass{key: string(key), sharesRWOPClaim: sharesRWOPClaim, Constraints: s.constraintsOf(pod, key[claimsFrom:], sharesRWOPClaim)}
+		class = &EquivalenceClass{key: string(key), sharesRWOPClaim: sharesRWOPClaim, Constraints: s.constraintsOf(pod, key[claimsFrom:], hasRWOPClaim, sharesRWOPClaim)}
 		class.hasPodAffinity = len(pod.RequiredAffinityTerms) > 0
 		class.requests, class.hasAllRequests = s.requestsOf(pod)
 		spread, valid := ownSpreadConstraints(pod.object)
@@ -150,7 +151,7 @@ func (s *Snapshot) appendClaim(key []byte, pod *cluster.Pod, name cluster.Key, c
 		return append(key, name.Name...)
 	}
 	key = strconv.AppendBool(append(key, volume.Spec.CSI.Driver...), claim.Annotations[volumehelper.AnnBindCompleted] != "")
-	for _, label := range []string{corev1.LabelTopologyZone, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaZone, corev1.LabelFailureDomainBetaRegion} {
+	for _, label := range zoneKeys {
 		key = append(append(key, 0), volume.Labels[label]...)
 	}
 	if volume.Spec.NodeAffinity != nil {

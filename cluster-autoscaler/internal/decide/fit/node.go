@@ -131,7 +131,6 @@ func (n *Node) add(pod *Pod) {
 	n.info.AddPodInfo(pod)
 	n.volumes = n.volumes.with(pod)
 	n.refresh()
-	pod.placed++
 	pod.selectorGroup.nodes[n]++
 	for _, counts := range pod.selectorGroup.counts {
 		counts.add(n, 1)
@@ -162,7 +161,6 @@ func (n *Node) remove(pod *Pod) {
 
 // uncount is the part of remove that reaches beyond the node's NodeInfo.
 func (n *Node) uncount(pod *Pod) {
-	pod.placed--
 	for _, counts := range pod.selectorGroup.counts {
 		counts.add(n, -1)
 	}

@@ -11,7 +11,7 @@ import (
 
 // nodeFilters is the PreFilter state of the plugins that look at one node only.
 type nodeFilters struct {
-	// representative is the pod that the plugins see in place of any pod that shares the state.
+	// representative is the pod that the plugins see in place of any pod with the same Constraints.
 	representative *Pod
 	state          *framework.CycleState
 	active         []scopedFilter
@@ -20,25 +20,19 @@ type nodeFilters struct {
 }
 
 func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
-	class := pod.Class
-	cached := lo.Ternary(class.Constraints.hasVolumes, &class.filters, &class.Constraints.filters)
-	// A representative that has been placed would find its own volumes attached, and need no attach slot.
-	if f := *cached; f != nil && !class.sharesRWOPClaim && (!class.Constraints.hasVolumes || f.representative.placed == 0) {
-		return f
+	constraints := pod.Class.Constraints
+	if constraints.filters != nil && !pod.Class.sharesRWOPClaim {
+		return constraints.filters
 	}
-	representative := pod
-	if last := class.members[len(class.members)-1]; last.placed == 0 {
-		representative = last
-	}
-	f := &nodeFilters{representative: representative, state: newCycleState(representative), active: slices.Clone(s.scheduler.nodeFilters)}
+	f := &nodeFilters{representative: pod, state: newCycleState(pod), active: slices.Clone(s.scheduler.nodeFilters)}
 	skip := func(name string) {
 		f.active = slices.DeleteFunc(f.active, func(filter scopedFilter) bool { return filter.name == name })
 	}
-	if !representative.LocalVolumes.NeedsSpace() {
+	if !pod.LocalVolumes.NeedsSpace() {
 		skip(localStorageName)
 	}
 	for _, plugin := range s.scheduler.preFilters {
-		result, status := plugin.PreFilter(s.scheduler.ctx, f.state, representative.object, nil)
+		result, status := plugin.PreFilter(s.scheduler.ctx, f.state, pod.object, nil)
 		if status.IsSkip() {
 			skip(plugin.Name())
 		} else if !status.IsSuccess() {
@@ -48,7 +42,7 @@ func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 			f.nodes = f.nodes.Merge(result)
 		}
 	}
-	*cached = f
+	constraints.filters = f
 	return f
 }
 
@@ -88,5 +82,7 @@ func (f *nodeFilters) ask(s *Snapshot, filter scopedFilter, pod *Pod, node *Node
 	if filter.scope == nodePodsScope {
 		info = node.infoFor(pod)
 	}
-	return filter.Filter(s.scheduler.ctx, f.state, f.representative.object, info)
+	// The representative may be on this node, and would find its own volumes attached.
+	asked := lo.Ternary(filter.name == names.NodeVolumeLimits, pod, f.representative)
+	return filter.Filter(s.scheduler.ctx, f.state, asked.object, info)
 }

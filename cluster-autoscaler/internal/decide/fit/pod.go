@@ -27,8 +27,6 @@ type Pod struct {
 	// object is the pod as kube-scheduler's plugins see it.
 	object        *corev1.Pod
 	selectorGroup *selectorGroup
-	// placed counts the nodes that the pod is on. The simulated pod of a DaemonSet is on many.
-	placed int
 }
 
 // GetPod completes the scheduler's PodInfo interface.

@@ -63,7 +63,9 @@ type simulation struct {
 	devices *dra.Allocator
 	plain   bool
 
-	undoLog []undoEntry
+	// existing are the nodes that are not simulated.
+	existing NodeList
+	undoLog  []undoEntry
 	// nodeChanges are the entries of the undo log that add or change a node.
 	nodeChanges []nodeChange
 	// freed gets a node whenever it loses a pod or its object changes, and is never rolled back. epoch increases then too, and
@@ -223,7 +225,7 @@ func (s *Snapshot) Begin(storage *localstorage.Allocator) {
 	}
 	s.selectors.compact(s.nodes)
 	s.simulation = simulation{
-		storage: storage, plain: s.config.Plain, drivers: map[string]*storagev1.CSINode{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{},
+		existing: NodeList{nodes: s.ordered}, storage: storage, plain: s.config.Plain, drivers: map[string]*storagev1.CSINode{}, newClaims: map[cluster.Key]*corev1.PersistentVolumeClaim{},
 		classes: map[string]*EquivalenceClass{}, constraints: map[string]*Constraints{}, spreadDomains: map[string]*spreadDomains{},
 		volumeStates: map[templateKey]*volumeState{}, affinityRules: map[*selectorGroup]*topologyRules{},
 		counting: counting{counts: map[countsKey]*podCounts{}, bySelector: labelindex.Selectors[*podCounts]{}, byTerm: map[*antiAffinityTerm]*podCounts{}},

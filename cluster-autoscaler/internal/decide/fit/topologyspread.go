@@ -102,7 +102,12 @@ func (s *Snapshot) spreadDomainsOf(pod *Pod, target spreadConstraint) *spreadDom
 	name := fmt.Sprintln(d.key, d.keys, d.honorsTaints, string(encoded))
 	if s.spreadDomains[name] == nil {
 		d.affinity, d.nodes, d.changes = nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: eligibility}), map[string]int{}, len(s.nodeChanges)
-		for _, node := range s.ordered {
+		for block, positions := range s.indexOf(&s.existing).mayMatch(ownNodeSelectors(&eligibility)) {
+			for i := range positionsIn(block, positions) {
+				d.add(s.ordered[i].Object, 1)
+			}
+		}
+		for _, node := range s.ordered[len(s.existing.nodes):] {
 			d.add(node.Object, 1)
 		}
 		s.spreadDomains[name] = d

@@ -68,12 +68,14 @@ type estimateKey struct {
 	like     *nodeGroup
 	progress unique.Handle[string]
 	headroom int
+	// placed counts all pods that have been, if any of the node group's depend on others.
+	placed int
 }
 
 // estimateKeyOf returns the key of a node group with unlimited headroom, which is how many pods it has left.
 func (s *solver) estimateKeyOf(g *nodeGroup) estimateKey {
 	var progress []byte
-	pods := 0
+	pods, placed := 0, 0
 	for _, eq := range g.equivalenceGroups {
 		if eq.done() {
 			continue
@@ -81,13 +83,13 @@ func (s *solver) estimateKeyOf(g *nodeGroup) estimateKey {
 		pods += len(eq.pods) - eq.next
 		progress = binary.AppendUvarint(binary.AppendUvarint(progress, uint64(eq.id)), uint64(eq.next))
 		if eq.Class.DependsOnOtherPods() {
-			progress = binary.AppendUvarint(progress, uint64(len(s.placed)))
+			placed = len(s.placed)
 		}
 		if eq.Restrictions != nil || eq.unproven[g] != nil {
 			progress = strconv.AppendBool(progress, s.awaitsSingleNode(eq, g) != nil)
 		}
 	}
-	return estimateKey{g.like, unique.Make(string(progress)), pods}
+	return estimateKey{g.like, unique.Make(string(progress)), pods, placed}
 }
 
 // outdatedOption is an option whose estimate is to be made anew.
@@ -126,8 +128,13 @@ func (s *solver) clearOutdated(options []*expander.Option) map[*expander.Option]
 				unlimited[g.like] = s.estimateKeyOf(g)
 			}
 			key := unlimited[g.like]
-			if key.headroom = min(key.headroom, s.headroom(g)); key != g.estimateKey {
-				g.estimateKey, o.Estimate, outdated[o] = estimateKey{}, expander.Estimate{}, outdatedOption{g, key, unlimited[g.like].headroom}
+			pods := key.headroom
+			if key.headroom = min(pods, s.headroom(g)); o.Pods == pods || o.Nodes == key.headroom {
+				// No pod was waiting for others, so it matters little where those have gone since.
+				g.estimateKey.placed = key.placed
+			}
+			if key != g.estimateKey {
+				g.estimateKey, o.Estimate, outdated[o] = estimateKey{}, expander.Estimate{}, outdatedOption{g, key, pods}
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/samber/lo"
 
@@ -47,6 +48,8 @@ type matcher struct {
 	// distinct has one template node of each number.
 	distinct []*fit.Node
 
+	// numbers caches numberBy.
+	numbers    map[string][]int
 	byQuestion map[question]*match
 	byAnswers  map[string]*match
 	// reasons holds each distinct rejection once, after a nil. reasonByText has their positions.
@@ -81,7 +84,7 @@ func (s *solver) matchNodeGroups(attempts *workloadbackoff.Tracker) {
 }
 
 func (s *solver) newMatcher() *matcher {
-	m := &matcher{solver: s, byQuestion: map[question]*match{}, byAnswers: map[string]*match{}, reasons: []*why.Reason{nil}, reasonByText: map[string]int{}}
+	m := &matcher{solver: s, numbers: map[string][]int{}, byQuestion: map[question]*match{}, byAnswers: map[string]*match{}, reasons: []*why.Reason{nil}, reasonByText: map[string]int{}}
 	numbers := map[string]int{}
 	for _, g := range s.nodeGroups {
 		if !g.usable {
@@ -120,29 +123,44 @@ func (m *matcher) matchOf(pod *fit.Pod) *match {
 	}
 	key := question{pod.Class.Constraints, string(shortages)}
 	if m.byQuestion[key] == nil {
-		// Volumes and devices read labels, and settings of the node group.
-		if fit.HasClaims(&pod.Source.Pod) || pod.Devices != nil {
-			m.byQuestion[key] = m.matchWithClaims(pod)
+		// Devices and volumes that have yet to be made read any label, and settings of the node group.
+		if keys, known := m.snapshot.VolumeKeys(pod); known && pod.Devices == nil {
+			m.byQuestion[key] = m.matchAlike(pod, m.numberBy(keys))
 		} else {
-			m.byQuestion[key] = m.matchWithoutClaims(pod)
+			m.byQuestion[key] = m.matchEach(pod)
 		}
 	}
 	return m.byQuestion[key]
 }
 
-func (m *matcher) matchWithoutClaims(pod *fit.Pod) *match {
+// numberBy gives equal numbers to the template nodes that are alike, and agree in those labels.
+func (m *matcher) numberBy(keys []string) []int {
+	name := strings.Join(keys, " ")
+	if m.numbers[name] == nil {
+		first := map[string]int{}
+		m.numbers[name] = lo.Map(m.templates, func(t templateNode, _ int) int {
+			text := fmt.Sprint(t.alike, lo.PickByKeys(t.Object.Labels, keys))
+			first[text] = lo.ValueOr(first, text, len(first))
+			return first[text]
+		})
+	}
+	return m.numbers[name]
+}
+
+// matchAlike checks the pod once for all template nodes that have one number, and that its selectors treat alike.
+func (m *matcher) matchAlike(pod *fit.Pod, numbers []int) *match {
 	type check struct {
 		selectors string
 		answer    int
 	}
-	checked, answers, checkSelectors := make([][]check, len(m.distinct)), make([]int, len(m.templates)), m.snapshot.SelectorCheck(pod)
+	checked, answers, checkSelectors := make([][]check, lo.Max(numbers)+1), make([]int, len(m.templates)), m.snapshot.SelectorCheck(pod)
 	key := make([]byte, 0, len(m.templates))
 	for i, t := range m.templates {
 		selectors := checkSelectors(t.Node)
-		this, known := lo.Find(checked[t.alike], func(c check) bool { return c.selectors == selectors })
+		this, known := lo.Find(checked[numbers[i]], func(c check) bool { return c.selectors == selectors })
 		if !known {
 			this = check{selectors, m.positionOf(m.snapshot.CheckAlone(pod, t.Node))}
-			checked[t.alike] = append(checked[t.alike], this)
+			checked[numbers[i]] = append(checked[numbers[i]], this)
 		}
 		answers[i], key = this.answer, binary.AppendUvarint(key, uint64(this.answer))
 	}
@@ -152,7 +170,7 @@ func (m *matcher) matchWithoutClaims(pod *fit.Pod) *match {
 	return m.byAnswers[string(key)]
 }
 
-func (m *matcher) matchWithClaims(pod *fit.Pod) *match {
+func (m *matcher) matchEach(pod *fit.Pod) *match {
 	found := &match{deviceShares: map[*nodeGroup]float64{}, unproven: map[*nodeGroup]*why.Reason{}}
 	return m.collect(found, func(i int) (reason *why.Reason) {
 		t := m.templates[i]

@@ -35,10 +35,10 @@ func (s *solver) sampleIfMany(options []*expander.Option, outdated map[*expander
 	return append(others, sampled...)
 }
 
-// sampleKey lets a sample stand for the node groups that differ only in their domains, until half of its pods have been placed.
+// sampleKey lets a sample stand for the node groups that differ only in their domains, until most of its pods have been placed.
 type sampleKey struct {
 	like               *nodeGroup
-	log2Pods, maxNodes int
+	log4Pods, maxNodes int
 }
 
 // sample is how some of a node group's pods have packed.
@@ -53,7 +53,7 @@ type sample struct {
 
 // sampledEstimate returns the zero value if the node group takes none of the sample, which says nothing about the other pods.
 func (s *solver) sampledEstimate(g *nodeGroup, pods int) expander.Estimate {
-	key := sampleKey{g.likeInAnyDomain, bits.Len(uint(pods)), min(s.headroom(g), sampleSize)}
+	key := sampleKey{g.likeInAnyDomain, bits.Len(uint(pods/leastToSample*2)) / 2, min(s.headroom(g), sampleSize)}
 	if s.samples[key].nodes == 0 {
 		s.samples[key] = s.packSample(g, pods)
 	}
