@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -279,4 +280,20 @@ func TestPodsThatNeedANodeEachArePackedFirst(t *testing.T) {
 	s.Pods("large", 4, CPU("4"))
 	s.Pods("apart", 4, CPU("1"), Avoids("apart", Host))
 	require.Equal(t, Added{"a": 4}, s.Decide().Added())
+}
+
+func TestTheProfilesAddedAffinityTellsGroupsApart(t *testing.T) {
+	s := New(t)
+	s.Config.Profile = lo.Must(fit.ParseProfile(`
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+- pluginConfig:
+  - name: NodeAffinity
+    args: {addedAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: group, operator: In, values: [b]}]}]}}}
+`))
+	s.Group("a")
+	s.Group("b")
+	s.Pod("web")
+	require.Equal(t, Added{"b": 1}, s.Decide().Added())
 }

@@ -88,12 +88,7 @@ var filterObstacles = map[string]obstacle{
 	"taint":          groupWith(Taint("team", "ml"), Taint("spot", "")),
 	"label: missing": podWith(Selects("disk", "ssd")),
 	"label: other":   podWith(Selects("group", "h")),
-	"node affinity": podWith(func(p *corev1.Pod) {
-		p.Spec.Affinity = lo.CoalesceOrEmpty(p.Spec.Affinity, &corev1.Affinity{})
-		p.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: "tier", Operator: "In", Values: []string{"gold"}}}}},
-		}}
-	}),
+	"node affinity":  podWith(requiresNodes(corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: "tier", Operator: "In", Values: []string{"gold"}}}})),
 	"host port": func(c *troubledCluster) {
 		c.withPod(HostPort(80))
 		c.Put(NewDaemonSet("agent", CPU("0"), HostPort(80), Tolerates("")))

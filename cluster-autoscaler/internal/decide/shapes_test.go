@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -86,6 +87,18 @@ func (c *shapedCluster) bindAnywhere(claim *corev1.PersistentVolumeClaim, driver
 	volume := c.Bind(claim, driver, Zone, "")
 	volume.Spec.NodeAffinity = nil
 	c.Put(volume)
+}
+
+func requiresNodes(term corev1.NodeSelectorTerm) PodOption {
+	return func(p *corev1.Pod) {
+		p.Spec.Affinity = lo.CoalesceOrEmpty(p.Spec.Affinity, &corev1.Affinity{})
+		p.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}}}
+	}
+}
+
+// reservedInTurn leaves only one node group in three without a taint or the label spot.
+func reservedInTurn(c *shapedCluster, g *Group) {
+	g.Configure([]NodeOption{Untainted, Taint("gpu", ""), Label("spot", "true")}[len(c.groups)%3])
 }
 
 func ofOwnMemory(c *shapedCluster, g *Group) {
@@ -220,13 +233,9 @@ var shapes = []shape{
 		}
 	}},
 	{name: "pending-daemonset-pods", helpless: true, replicas: onePerNode, pod: func(p shapedPod) []PodOption {
-		return onlyIf(p.node == nil, OwnedBy("DaemonSet"), func(pod *corev1.Pod) {
-			pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
-					{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{p.nodes[p.replica].Name}},
-				}}},
-			}}}
-		})
+		return onlyIf(p.node == nil, OwnedBy("DaemonSet"), requiresNodes(corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{p.nodes[p.replica].Name}},
+		}}))
 	}},
 	{name: "a-tainted-group-for-each-workload", group: func(_ *shapedCluster, g *Group) { g.Configure(Taint(g.ID, "")) }, pod: func(p shapedPod) []PodOption {
 		group := p.groups[p.workload%len(p.groups)].ID
@@ -234,6 +243,11 @@ var shapes = []shape{
 			group = p.node.Labels["group"]
 		}
 		return with(Selects("group", group), Tolerates(group))
+	}},
+	{name: "pods-that-each-avoid-other-nodes", replicas: func(int) int { return 5 }, group: reservedInTurn, pod: func(p shapedPod) []PodOption {
+		return onlyIf(p.node == nil, CPU("1500m"), requiresNodes(corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
+			{Key: "spot", Operator: corev1.NodeSelectorOpDoesNotExist}, {Key: Host, Operator: corev1.NodeSelectorOpNotIn, Values: []string{p.nodes[p.workload%len(p.nodes)].Name}},
+		}}))
 	}},
 	{name: "groups-that-fill-up", group: func(c *shapedCluster, g *Group) { g.Max = c.nodesPerGroup + 2 }},
 	{name: "groups-that-all-differ", group: ofOwnMemory},

@@ -45,6 +45,12 @@ func (b bitSet) intersect(other bitSet) {
 	}
 }
 
+func (b bitSet) subtract(other bitSet) {
+	for i := range b {
+		b[i] &^= other.block(i)
+	}
+}
+
 // allPositions returns the set of the first so many.
 func allPositions(count int) bitSet {
 	all := slices.Repeat(bitSet{math.MaxUint64}, blocksFor(count))

@@ -109,6 +109,9 @@ func (s *Snapshot) searchFor(pod *Pod, list *NodeList) *search {
 		constrained := x.constrained[class.Constraints]
 		if constrained == nil {
 			constrained = &constrainedNodes{}
+			if s.scheduler.has(names.TaintToleration) {
+				constrained.byObject.bitSet = x.untolerated(pod.object.Spec.Tolerations)
+			}
 			x.constrained[class.Constraints] = constrained
 		}
 		// What is found for a class of one pod would serve no other.

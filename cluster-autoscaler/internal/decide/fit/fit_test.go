@@ -3,6 +3,7 @@ package fit_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,6 +44,18 @@ func TestFastPathAgreesWithThePlugins(t *testing.T) {
 			for i := range 150 {
 				groups[i%len(groups)].Nodes(1, scene.Cores(1+random.IntN(2)))
 			}
+		}
+
+		for _, operator := range []corev1.NodeSelectorOperator{"In", "NotIn", "Exists", "DoesNotExist"} {
+			requirement := corev1.NodeSelectorRequirement{Key: []string{"group", scene.Zone, scene.TopoLVMNode}[random.IntN(3)], Operator: operator}
+			if strings.HasSuffix(string(operator), "In") {
+				requirement.Values = []string{"g1", "z2"}
+			}
+			s.Pods(string(operator), 2, func(p *corev1.Pod) {
+				p.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+					NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{requirement}}},
+				}}}
+			})
 		}
 
 		view := &cluster.View{}
@@ -108,7 +121,7 @@ func walk(t *testing.T, seed uint64, random *rand.Rand, sides *[2]side, groups [
 			if nodes > 0 {
 				i := random.IntN(nodes)
 				tainted := fast.Nodes()[i].Object.DeepCopy()
-				tainted.Spec.Taints = []corev1.Taint{{Key: "leaving", Effect: corev1.TaintEffectNoSchedule}}
+				tainted.Spec.Taints = []corev1.Taint{{Key: "leaving", Effect: corev1.TaintEffectNoSchedule}}[:random.IntN(2)]
 				both(func(s *side) { s.RemovePods(s.Nodes()[i], tainted) })
 			}
 		default:
@@ -171,4 +184,16 @@ func TestATermKeepsItsPodsOffANodeWithAHolderThatItDoesNotSelect(t *testing.T) {
 	other.Labels = map[string]string{"app": "db"}
 	side.Place(side.Placeholder(other), node)
 	require.Contains(t, fmt.Sprint(side.Check(web, node)), "existing pods anti-affinity")
+}
+
+func TestANodeThatLosesItsTaintTakesPodsThatWereNotSearchedForBefore(t *testing.T) {
+	s := scene.New(t)
+	untainted := s.Group("a").Node("n")
+	s.Change(untainted, scene.Taint("starting", ""))
+	s.Pod("first")
+	s.Pod("second", scene.Selects("group", "a"))
+	side := newSide(t, s)
+	require.Nil(t, side.FirstFit(side.pods[0], &side.nodes))
+	side.RemovePods(side.Node("n"), untainted)
+	require.NotNil(t, side.FirstFit(side.pods[1], &side.nodes))
 }

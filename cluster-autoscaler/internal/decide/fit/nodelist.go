@@ -1,11 +1,8 @@
 package fit
 
 import (
-	"slices"
-
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -43,6 +40,7 @@ type nodeIndex struct {
 
 	mostFree []*blockMaxima
 	byLabel  map[string]*labelledNodes
+	tainted  taintedNodes
 	// labelKeys holds those of the first nodesWithKnownKeys nodes.
 	labelKeys          sets.Set[string]
 	nodesWithKnownKeys int
@@ -95,15 +93,19 @@ func (x *nodeIndex) noteFreed(node *Node) {
 type blockMaxima struct {
 	resource corev1.ResourceName
 	byBlock  []int64
+	// holders has the node that had the amount, if that is above 0.
+	holders []*Node
 }
 
 func (m *blockMaxima) raise(position int, node *Node) {
-	m.byBlock[position/blockSize] = max(m.byBlock[position/blockSize], node.Free(m.resource))
+	if block, free := position/blockSize, node.Free(m.resource); free > m.byBlock[block] {
+		m.byBlock[block], m.holders[block] = free, node
+	}
 }
 
 // cover takes in the nodes from that position on.
 func (m *blockMaxima) cover(nodes []*Node, from int) {
-	m.byBlock = extend(m.byBlock, blocksFor(len(nodes)))
+	m.byBlock, m.holders = extend(m.byBlock, blocksFor(len(nodes))), extend(m.holders, blocksFor(len(nodes)))
 	for i := from; i < len(nodes); i++ {
 		m.raise(i, nodes[i])
 	}
@@ -111,6 +113,9 @@ func (m *blockMaxima) cover(nodes []*Node, from int) {
 
 // tighten makes the block's amount exact.
 func (m *blockMaxima) tighten(nodes []*Node, block int) {
+	if m.byBlock[block] == 0 || m.holders[block].Free(m.resource) == m.byBlock[block] {
+		return
+	}
 	m.byBlock[block] = 0
 	m.cover(nodes[:min(len(nodes), (block+1)*blockSize)], block*blockSize)
 }
@@ -123,79 +128,4 @@ func (x *nodeIndex) maximaOf(resource corev1.ResourceName) *blockMaxima {
 		x.mostFree = append(x.mostFree, most)
 	}
 	return most
-}
-
-// labelledNodes has the positions of the nodes that have one label key.
-type labelledNodes struct {
-	all     bitSet
-	byValue map[string]sparseSet
-	covered int
-}
-
-// nameKey stands for a node's name among its labels. No real key has brackets.
-const nameKey = "(name)"
-
-func (x *nodeIndex) labelled(key string) *labelledNodes {
-	l := x.byLabel[key]
-	if l == nil {
-		// Each key costs a pass over the nodes, and every pod may name another that no node has.
-		if len(x.byLabel) >= 16 && key != nameKey && !x.hasLabelKey(key) {
-			return &labelledNodes{}
-		}
-		l = &labelledNodes{byValue: map[string]sparseSet{}}
-		x.byLabel[key] = l
-	}
-	for ; l.covered < len(x.nodes); l.covered++ {
-		node := x.nodes[l.covered]
-		if value, has := node.label(key); has || key == nameKey {
-			if !has {
-				value = node.Name()
-			}
-			l.byValue[value] = l.byValue[value].with(l.covered)
-			l.all.add(l.covered)
-		}
-	}
-	return l
-}
-
-func (x *nodeIndex) hasLabelKey(key string) bool {
-	for x.labelKeys = lo.CoalesceMapOrEmpty(x.labelKeys); x.nodesWithKnownKeys < len(x.nodes); x.nodesWithKnownKeys++ {
-		x.labelKeys.Insert(lo.Keys(x.nodes[x.nodesWithKnownKeys].Object.Labels)...)
-	}
-	return x.labelKeys.Has(key)
-}
-
-// mayMatch returns all nodes that match each of the selectors, and perhaps some others: it reads only the operator In.
-func (x *nodeIndex) mayMatch(selectors [][]corev1.NodeSelectorTerm) bitSet {
-	all := allPositions(len(x.nodes))
-	for _, terms := range selectors {
-		byAnyTerm := make(bitSet, len(all))
-		for _, term := range terms {
-			byTerm := slices.Clone(all)
-			for _, requirement := range term.MatchExpressions {
-				x.narrow(byTerm, requirement.Key, requirement)
-			}
-			for _, requirement := range term.MatchFields {
-				if requirement.Key == metav1.ObjectNameField {
-					x.narrow(byTerm, nameKey, requirement)
-				}
-			}
-			for block, positions := range byTerm {
-				byAnyTerm[block] |= positions
-			}
-		}
-		all = byAnyTerm
-	}
-	return all
-}
-
-func (x *nodeIndex) narrow(nodes bitSet, key string, requirement corev1.NodeSelectorRequirement) {
-	if requirement.Operator != corev1.NodeSelectorOpIn {
-		return
-	}
-	labelled, matching := x.labelled(key), make(bitSet, len(nodes))
-	for _, value := range requirement.Values {
-		labelled.byValue[value].addTo(matching)
-	}
-	nodes.intersect(matching)
 }

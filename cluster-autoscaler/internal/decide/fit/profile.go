@@ -50,6 +50,7 @@ type Profile struct {
 	SpreadsByDefault bool
 
 	defaultSpread []corev1.TopologySpreadConstraint
+	addedAffinity *corev1.NodeSelector
 	resources     *config.NodeResourcesFitArgs
 }
 
@@ -94,6 +95,8 @@ func ParseProfile(source string) (*Profile, error) {
 				return c.WhenUnsatisfiable == corev1.DoNotSchedule
 			})
 			parsed.SpreadsByDefault = len(parsed.defaultSpread) > 0
+		case *config.NodeAffinityArgs:
+			parsed.addedAffinity = lo.FromPtr(args.AddedAffinity).RequiredDuringSchedulingIgnoredDuringExecution
 		case *config.NodeResourcesFitArgs:
 			parsed.resources = args
 			// kube-scheduler does this outside the framework, from its list of extenders.

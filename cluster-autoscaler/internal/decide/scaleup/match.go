@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/fit"
@@ -48,13 +49,16 @@ type matcher struct {
 	// distinct has one template node of each number.
 	distinct []*fit.Node
 
-	// numbers caches numberBy.
+	// labelKeys are those of all template nodes, and numbers caches numberBy.
+	labelKeys  sets.Set[string]
 	numbers    map[string][]int
 	byQuestion map[question]*match
 	byAnswers  map[string]*match
 	// reasons holds each distinct rejection once, after a nil. reasonByText has their positions.
 	reasons      []*why.Reason
 	reasonByText map[string]int
+	// selectorVerdicts is scratch space.
+	selectorVerdicts []string
 }
 
 // question is equal for pods that every template node treats alike.
@@ -84,7 +88,7 @@ func (s *solver) matchNodeGroups(attempts *workloadbackoff.Tracker) {
 }
 
 func (s *solver) newMatcher() *matcher {
-	m := &matcher{solver: s, numbers: map[string][]int{}, byQuestion: map[question]*match{}, byAnswers: map[string]*match{}, reasons: []*why.Reason{nil}, reasonByText: map[string]int{}}
+	m := &matcher{solver: s, labelKeys: sets.New[string](), numbers: map[string][]int{}, byQuestion: map[question]*match{}, byAnswers: map[string]*match{}, reasons: []*why.Reason{nil}, reasonByText: map[string]int{}}
 	numbers := map[string]int{}
 	for _, g := range s.nodeGroups {
 		if !g.usable {
@@ -100,6 +104,7 @@ func (s *solver) newMatcher() *matcher {
 					numbers[key], m.distinct = len(m.distinct), append(m.distinct, templates[i].Node)
 				}
 				templates[i].alike = numbers[key]
+				m.labelKeys.Insert(lo.Keys(templates[i].Object.Labels)...)
 			}
 			m.templates = append(m.templates, templates...)
 		})
@@ -125,7 +130,7 @@ func (m *matcher) matchOf(pod *fit.Pod) *match {
 	if m.byQuestion[key] == nil {
 		// Devices and volumes that have yet to be made read any label, and settings of the node group.
 		if keys, known := m.snapshot.VolumeKeys(pod); known && pod.Devices == nil {
-			m.byQuestion[key] = m.matchAlike(pod, m.numberBy(keys))
+			m.byQuestion[key] = m.matchAlike(pod, keys)
 		} else {
 			m.byQuestion[key] = m.matchEach(pod)
 		}
@@ -133,13 +138,16 @@ func (m *matcher) matchOf(pod *fit.Pod) *match {
 	return m.byQuestion[key]
 }
 
-// numberBy gives equal numbers to the template nodes that are alike, and agree in those labels.
+// numberBy gives equal numbers, counting up from 0, to the template nodes that agree in those labels. No selector can name
+// a simulated node, so their hostnames count as equal.
 func (m *matcher) numberBy(keys []string) []int {
+	keys = slices.DeleteFunc(keys, func(key string) bool { return !m.labelKeys.Has(key) })
+	slices.Sort(keys)
 	name := strings.Join(keys, " ")
 	if m.numbers[name] == nil {
 		first := map[string]int{}
 		m.numbers[name] = lo.Map(m.templates, func(t templateNode, _ int) int {
-			text := fmt.Sprint(t.alike, lo.PickByKeys(t.Object.Labels, keys))
+			text := fmt.Sprint(lo.PickByKeys(t.zone.Template.Labels, keys))
 			first[text] = lo.ValueOr(first, text, len(first))
 			return first[text]
 		})
@@ -147,20 +155,28 @@ func (m *matcher) numberBy(keys []string) []int {
 	return m.numbers[name]
 }
 
-// matchAlike checks the pod once for all template nodes that have one number, and that its selectors treat alike.
-func (m *matcher) matchAlike(pod *fit.Pod, numbers []int) *match {
-	type check struct {
-		selectors string
-		answer    int
+// matchAlike checks the pod once for all template nodes that are alike, and that its selectors and volumes treat alike.
+func (m *matcher) matchAlike(pod *fit.Pod, volumeKeys []string) *match {
+	type labelVerdict struct {
+		selectors    string
+		volumeLabels int
 	}
-	checked, answers, checkSelectors := make([][]check, lo.Max(numbers)+1), make([]int, len(m.templates)), m.snapshot.SelectorCheck(pod)
-	key := make([]byte, 0, len(m.templates))
+	type check struct {
+		labelVerdict
+		answer int
+	}
+	bySelectorKeys, byVolumeKeys, checkSelectors := m.numberBy(m.snapshot.SelectorKeys(pod)), m.numberBy(volumeKeys), m.snapshot.SelectorCheck(pod)
+	checked, answers, key := make([][]check, len(m.distinct)), make([]int, len(m.templates)), make([]byte, 0, len(m.templates))
+	m.selectorVerdicts = m.selectorVerdicts[:0]
 	for i, t := range m.templates {
-		selectors := checkSelectors(t.Node)
-		this, known := lo.Find(checked[numbers[i]], func(c check) bool { return c.selectors == selectors })
+		if bySelectorKeys[i] == len(m.selectorVerdicts) {
+			m.selectorVerdicts = append(m.selectorVerdicts, checkSelectors(t.Node))
+		}
+		verdict := labelVerdict{m.selectorVerdicts[bySelectorKeys[i]], byVolumeKeys[i]}
+		this, known := lo.Find(checked[t.alike], func(c check) bool { return c.labelVerdict == verdict })
 		if !known {
-			this = check{selectors, m.positionOf(m.snapshot.CheckAlone(pod, t.Node))}
-			checked[numbers[i]] = append(checked[numbers[i]], this)
+			this = check{verdict, m.positionOf(m.snapshot.CheckAlone(pod, t.Node))}
+			checked[t.alike] = append(checked[t.alike], this)
 		}
 		answers[i], key = this.answer, binary.AppendUvarint(key, uint64(this.answer))
 	}
