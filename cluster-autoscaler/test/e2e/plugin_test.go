@@ -201,6 +201,9 @@ func dryRunVerdict(r *rig) {
 	})
 	assert.Contains(r.t, r.awaitAnswer("status", "Dry run: agreed 0").stderr, "is a dry run")
 
+	// The sandbox's nodes come at once, so the other could have the pods running before the dry run has decided on them.
+	r.awaitAnswer("status", "2 on new nodes of web")
+
 	// Like upstream, the other autoscaler answers no question.
 	other := r.start(web, idle, "--answer-questions=false")
 	r.awaitAnswer("verdict", `Scale-ups +1 +0 +0\n +Removals +0 +1 +0.*differed.*node `+node+` +keep +remove +[^\n]*minimum.*agreed.*group web +add 2 nodes +add 2 nodes`)
