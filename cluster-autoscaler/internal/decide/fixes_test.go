@@ -23,6 +23,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 	"tideline.internal/cluster-autoscaler/internal/options"
 )
 
@@ -170,6 +171,10 @@ func TestEveryReasonIsAmongTheObstacles(t *testing.T) {
 			pattern := regexp.MustCompile(`%[a-z]`).ReplaceAllString(regexp.QuoteMeta(format), ".*")
 			assert.True(t, regexp.MustCompile(pattern).MatchString(seen.String()), "no obstacle gives %q of %s", format, path)
 		}
+	}
+	// A pod that names its node is not pending, and the rejections of DynamicResources have codes of their own.
+	for _, plugin := range lo.Without(fit.Plugins(), "NodeName", "DynamicResources", lo.Ternary(options.KubernetesMinor < 36, "NodeDeclaredFeatures", "")) {
+		assert.True(t, strings.Contains(seen.String(), strconv.Quote(plugin)), "no obstacle is a rejection by %s", plugin)
 	}
 	for _, code := range regexp.MustCompile(`= ("\w+")`).FindAllStringSubmatch(string(lo.Must(os.ReadFile("../api/why/codes.go"))), -1) {
 		assert.True(t, strings.Contains(seen.String(), code[1]) || code[1] == strconv.Quote(why.InternalError), "no obstacle gives the code %s", code[1])

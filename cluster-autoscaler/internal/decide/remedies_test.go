@@ -117,9 +117,14 @@ var podRemedies = []remedy{
 	{`change the pod's selector`, `node affinity needs (\S+) in`, onPod(func(p *corev1.Pod) { p.Spec.Affinity.NodeAffinity = nil })},
 	{`use a host port that no DaemonSet holds`, `host port (\d+)/TCP is held by DaemonSet`, func(c *troubledCluster, f []string) { c.withPod(HostPort(int32(number(f[1]) + 1))) }},
 	{`relax the spread constraint`, `nodeTaintsPolicy: Honor`, onPod(func(p *corev1.Pod) { HonoursTaints(&p.Spec.TopologySpreadConstraints[0]) })},
-	{`relax the spread constraint`, `has (\d+) of the pods`, func(c *troubledCluster, f []string) {
+	{`relax the spread constraint`, `has (\d+) of the pods .*, and maxSkew`, func(c *troubledCluster, f []string) {
 		c.withPod(func(p *corev1.Pod) { p.Spec.TopologySpreadConstraints[0].MaxSkew = int32(number(f[1]) + 1) })
 	}},
+	{`relax the spread constraint`, `where minDomains is|has no label`, onPod(func(p *corev1.Pod) { p.Spec.TopologySpreadConstraints = nil })},
+	{`relax the pod affinity rule`, `anti-affinity of other pods`, func(c *troubledCluster, _ []string) { c.withApp("shy", func(p *corev1.Pod) { p.Spec.Affinity = nil }) }},
+	{`do without that feature`, ``, onPod(func(p *corev1.Pod) {
+		p.Spec.Containers[0] = corev1.Container{Resources: p.Spec.Containers[0].Resources}
+	})},
 	{`relax the pod affinity rule`, `it avoids pods`, onPod(func(p *corev1.Pod) { p.Spec.Affinity.PodAntiAffinity = nil })},
 	{`relax the pod affinity rule`, `it must run near`, onPod(func(p *corev1.Pod) { p.Spec.Affinity.PodAffinity = nil })},
 	{`give the pod fewer disks`, ``, onPod(withoutClaim("logs"))},
@@ -184,9 +189,21 @@ var groupRemedies = []remedy{
 	{`give the group that label`, selects, labelGroup},
 	{`give the group that label`, `node affinity needs (\S+) in \((\w+)`, labelGroup},
 	{`check the pod's claims, their classes and their zones`, `volume \S+ needs (\S+) in \((\w+)`, labelGroup},
+	{`check the pod's claims, their classes and their zones`, `class \S+ of its claim \S+ needs (\S+) in \((\w+)`, labelGroup},
+	{`check the pod's claims, their classes and their zones`, `"(\S+)" not found|claim (\S+) (?:is of the class|waits for the class)`, func(c *troubledCluster, f []string) {
+		c.Bind(NewClaim(f[1]+f[2], "disk", "1Gi"), DiskDriver, Zone, c.group.Template.Nodes[0].Labels[Zone])
+	}},
+	{`give the group that label`, `it is placed by (\S+), and a new node has no (label)`, labelGroup},
+	{`let a group grow in the least used domain`, `where minDomains is`, by(groupWith(Label(Zone, "z3")))},
+	{`raise the group's limit of pods`, ``, by(groupWith(Has(corev1.ResourcePods, "110")))},
+	{`run fewer DaemonSets`, ``, func(c *troubledCluster, _ []string) { c.Queue.Remove(NewDaemonSet("agent")) }},
+	{`upgrade the group's nodes`, `features`, func(c *troubledCluster, _ []string) {
+		c.node = sampleNode(c)
+		c.withNode(func(n *corev1.Node) { cluster.SetDeclaredFeatures(n, []string{"RestartAllContainersOnContainerExits"}) })
+	}},
 	{`let a group grow in the least used domain`, `the emptiest domain, ([^=]+)=(\w+),`, labelGroup},
 	{`add a group in another domain`, `it must run near .*, and ([^=]+)=\w+ has none, unlike (\w+)`, labelGroup},
-	{`add a group in another domain`, `it avoids pods .*, and ([^=]+)=(\w+) has`, func(c *troubledCluster, f []string) { c.withGroup(Label(f[1], f[2]+"b")) }},
+	{`add a group in another domain`, `(?:it avoids pods|anti-affinity of other pods) .*, and ([^=]+)=(\w+) has`, func(c *troubledCluster, f []string) { c.withGroup(Label(f[1], f[2]+"b")) }},
 	{`use one scale set per zone`, ``, func(c *troubledCluster, _ []string) { zonalGroups(c.Scene, 3) }},
 	{`raise the maximum of (\d+)`, ``, func(c *troubledCluster, f []string) { c.group.Max = number(f[1]) + 5 }},
 	{`lower the minimum`, `minimum of (\d+)`, func(c *troubledCluster, f []string) { c.group.Min = number(f[1]) - 1 }},

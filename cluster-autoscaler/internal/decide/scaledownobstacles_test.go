@@ -1,9 +1,11 @@
 package decide_test
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/samber/lo"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 
@@ -131,6 +133,7 @@ var scaleDownTrouble = trouble{
 		"alone: no other node":     func(c *troubledCluster) { c.Queue.Remove(c.view().Nodes.Named("spare")) },
 		"room: in use":             podWith(CPU("7")),
 		"room: cpu":                cramped(CPU("3"), Cores(1)),
+		"room: pods":               cramped(CPU("1"), withoutRoom),
 		"room: selector":           cramped(Selects("group", "g"), Cores(64)),
 		"room: taint":              cramped(CPU("1"), Taint("reserved", "")),
 		"pod: annotation":          podWith(pinned),
@@ -171,5 +174,11 @@ var scaleDownTrouble = trouble{
 func init() {
 	if options.KubernetesMinor >= 36 {
 		scaleDownTrouble.obstacles["pod: gang"] = all(flagged("--enable-pod-group-support", "true"), func(c *troubledCluster) { c.withPod(inPodGroup(c, "job")) })
+		scaleUpTrouble.obstacles["alone: newer kubelet"] = func(c *troubledCluster) {
+			c.withPod(func(p *corev1.Pod) {
+				const rule = `{"restartPolicy": "Never", "restartPolicyRules": [{"action": "RestartAllContainers"}]}`
+				require.NoError(c, json.Unmarshal([]byte(rule), &p.Spec.Containers[0]))
+			})
+		}
 	}
 }

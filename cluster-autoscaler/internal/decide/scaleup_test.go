@@ -282,8 +282,7 @@ func TestPodsThatNeedANodeEachArePackedFirst(t *testing.T) {
 	require.Equal(t, Added{"a": 4}, s.Decide().Added())
 }
 
-func TestTheProfilesAddedAffinityTellsGroupsApart(t *testing.T) {
-	s := New(t)
+func onlyInGroupB(s *Scene) {
 	s.Config.Profile = lo.Must(fit.ParseProfile(`
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
@@ -292,6 +291,11 @@ profiles:
   - name: NodeAffinity
     args: {addedAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: group, operator: In, values: [b]}]}]}}}
 `))
+}
+
+func TestTheProfilesAddedAffinityTellsGroupsApart(t *testing.T) {
+	s := New(t)
+	onlyInGroupB(s)
 	s.Group("a")
 	s.Group("b")
 	s.Pod("web")

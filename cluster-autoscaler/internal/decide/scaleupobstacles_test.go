@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/autoscaling"
@@ -81,6 +82,11 @@ func withDisks(zone string, names ...string) obstacle {
 	}
 }
 
+func onlyInZ3(class *storagev1.StorageClass) *storagev1.StorageClass {
+	class.AllowedTopologies = []corev1.TopologySelectorTerm{{MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: Zone, Values: []string{"z3"}}}}}
+	return class
+}
+
 var filterObstacles = map[string]obstacle{
 	"cpu":            podWith(CPU("12")),
 	"memory":         podWith(Request("memory", "48Gi")),
@@ -93,6 +99,8 @@ var filterObstacles = map[string]obstacle{
 		c.withPod(HostPort(80))
 		c.Put(NewDaemonSet("agent", CPU("0"), HostPort(80), Tolerates("")))
 	},
+	"alone: profile":       func(c *troubledCluster) { onlyInGroupB(c.Scene); c.Restart(true) },
+	"alone: pods":          all(groupWith(Has(corev1.ResourcePods, "1")), puts(NewDaemonSet("agent"))),
 	"past: cordon":         buyInVain(1, Cordoned),
 	"zone: disk":           withDisks("z3", "data"),
 	"zone: too many disks": all(withDisks("z1", "data", "logs"), func(c *troubledCluster) { c.group.Template.MaxDataDisks = 1 }),
@@ -103,6 +111,20 @@ var filterObstacles = map[string]obstacle{
 		c.withPod(Uses("data"))
 		c.addPod("holder", Uses("data"), On("system"))
 	},
+	"zone: labelled disk": func(c *troubledCluster) {
+		c.withPod(Uses("data"))
+		volume := c.Bind(NewClaim("data", "disk", "1Gi"), DiskDriver, Zone, "z1")
+		volume.Spec.NodeAffinity, volume.Labels = nil, map[string]string{Zone: "z3"}
+		c.Put(volume)
+	},
+	"zone: no claim":       podWith(Uses("data")),
+	"zone: no class":       all(podWith(Uses("data")), puts(NewClaim("data", "disk", "1Gi"))),
+	"zone: immediate":      all(podWith(Uses("data")), puts(NewClaim("data", "disk", "1Gi"), &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "disk"}, VolumeBindingMode: new(storagev1.VolumeBindingImmediate)})),
+	"zone: class":          all(podWith(Uses("data")), puts(NewClaim("data", "disk", "1Gi"), onlyInZ3(NewClass("disk", DiskDriver)))),
+	"alone: local class":   all(needs(localVolume{class: "lvm", size: "1Gi"}), declaresPool("50Gi"), puts(onlyInZ3(NewClass("lvm", topoLVM)))),
+	"zone: no such key":    podWith(Spreads("rack")),
+	"zone: too few":        beside("web", Spreads(Zone, func(c *corev1.TopologySpreadConstraint) { c.MinDomains = new(int32(3)) })),
+	"zone: avoided":        all(beside("db", CPU("100m")), func(c *troubledCluster) { c.addPod("shy", On("z1"), Avoids("web", Zone)) }),
 	"zone: spread":         beside("web", Spreads(Zone)),
 	"zone: tainted domain": beside("web", Spreads(Zone), Taint("reserved", "")),
 	"zone: anti-affinity":  beside("db", Avoids("db", Zone)),

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/checkpoint"
 	"tideline.internal/cluster-autoscaler/internal/api/plan"
@@ -250,6 +251,8 @@ func nodeWith(options ...NodeOption) obstacle {
 func groupWith(options ...NodeOption) obstacle {
 	return func(c *troubledCluster) { c.withGroup(options...) }
 }
+
+func puts(objects ...metav1.Object) obstacle { return func(c *troubledCluster) { c.Put(objects...) } }
 
 func azureSays(class cloud.Class) obstacle {
 	return func(c *troubledCluster) { c.group.Err = &cloud.Error{Class: class, Message: "no"} }

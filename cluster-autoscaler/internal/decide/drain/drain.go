@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -128,7 +127,7 @@ func (s *Simulator) noPlace(pod *fit.Pod, destinations *fit.NodeList) *why.Reaso
 	}
 	reason := why.Because(why.NoPlaceForPod, "pod %s fits on no other node: %s", pod.Source.Key(), obstacle)
 	reason.Detail = s.snapshot.Facts(pod, nearest)
-	return reason.WithFix("%s", lo.Ternary(obstacle.ByResources(), "lower its requests", "relax that constraint of the pod"))
+	return reason.WithFix("%s", obstacle.FixAmongExisting())
 }
 
 // Destinations returns all nodes that can take evicted pods, best first.

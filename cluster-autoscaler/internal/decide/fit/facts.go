@@ -10,7 +10,6 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -52,11 +51,15 @@ func (m mismatch) factsOf(plugin string, status *fwk.Status) []string {
 			return "it does not tolerate the taint " + taint.ToString(), !Tolerates(m.pod.object.Spec.Tolerations, []corev1.Taint{taint})
 		})
 	case names.NodeAffinity:
-		return m.unmetSelectors()
+		return append(m.unmetTerms("the scheduler's added node affinity", m.config.Profile.addedAffinity), m.unmetSelectors()...)
 	case names.NodePorts:
 		return m.heldPorts()
 	case names.VolumeBinding:
 		return m.unreachableVolumes()
+	case names.VolumeZone:
+		return m.volumesOfOtherZones()
+	case localStorageName:
+		return m.classesOfOtherZones()
 	}
 	return nil
 }
@@ -169,40 +172,4 @@ func (m mismatch) heldPorts() (facts []string) {
 	}
 	slices.Sort(facts)
 	return facts
-}
-
-func (m mismatch) unreachableVolumes() (facts []string) {
-	for i := range m.pod.object.Spec.Volumes {
-		key, isClaim := m.pod.Source.ClaimOf(&m.pod.object.Spec.Volumes[i])
-		claim := m.view.Claims[key]
-		if !isClaim || claim == nil {
-			continue
-		}
-		if volume := m.view.Volumes.Named(claim.Spec.VolumeName); volume != nil {
-			facts = append(facts, m.unmetTerms("its volume "+claim.Name, lo.FromPtr(volume.Spec.NodeAffinity).Required)...)
-			continue
-		}
-		className := lo.FromPtr(claim.Spec.StorageClassName)
-		class := m.view.StorageClasses.Named(className)
-		switch {
-		case className == "":
-			facts = append(facts, fmt.Sprintf("its claim %s has no volume and no class", claim.Name))
-		case class == nil:
-			facts = append(facts, fmt.Sprintf("its claim %s is of the class %s, which does not exist", claim.Name, className))
-		case lo.FromPtr(class.VolumeBindingMode) != storagev1.VolumeBindingWaitForFirstConsumer:
-			facts = append(facts, fmt.Sprintf("its claim %s waits for the class %s to make a volume", claim.Name, className))
-		default:
-			facts = append(facts, m.unmetTerms("the class "+className+" of its claim "+claim.Name, asNodeSelector(class.AllowedTopologies))...)
-		}
-	}
-	return facts
-}
-
-func asNodeSelector(topologies []corev1.TopologySelectorTerm) *corev1.NodeSelector {
-	return &corev1.NodeSelector{NodeSelectorTerms: lo.Map(topologies, func(topology corev1.TopologySelectorTerm, _ int) (term corev1.NodeSelectorTerm) {
-		for _, r := range topology.MatchLabelExpressions {
-			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: r.Key, Operator: corev1.NodeSelectorOpIn, Values: r.Values})
-		}
-		return term
-	})}
 }

@@ -32,47 +32,11 @@ func (e explained) Error() string { return e.Message }
 
 func (r *FilterStatus) String() string { return strings.Join(r.Reasons, ", ") }
 
-// Fix says what would let the pod fit.
-func (r *FilterStatus) Fix() string {
-	if len(r.Also) > 0 {
-		return r.firstFix() + "; but also: " + strings.Join(r.Also, ", ")
-	}
-	return r.firstFix()
-}
-
-func (r *FilterStatus) firstFix() string {
-	switch r.Plugin {
-	case names.DynamicResources:
-		return r.Explained.Fix
-	case names.NodeResourcesFit:
-		return "lower the pod's requests, or use a larger VM size"
-	case names.NodeAffinity, names.NodeName:
-		return "change the pod's selector, or give the group that label"
-	case names.NodeUnschedulable:
-		return "uncordon the group's nodes, or set --scale-from-unschedulable"
-	case names.TaintToleration:
-		return "add a toleration, or remove the group's taint"
-	case names.PodTopologySpread:
-		return "let a group grow in the least used domain, or relax the spread constraint"
-	case names.InterPodAffinity:
-		return "relax the pod affinity rule, or add a group in another domain"
-	case names.NodePorts:
-		return "use a host port that no DaemonSet holds"
-	case names.NodeVolumeLimits:
-		return "give the pod fewer disks, or use a VM size that attaches more"
-	case names.VolumeRestrictions:
-		return "wait until no other pod uses its volume, or give it a volume of its own"
-	case names.VolumeBinding, names.VolumeZone, localStorageName:
-		return "check the pod's claims, their classes and their zones"
-	}
-	return "change the pod or the group"
-}
+// Plugins returns the names of the scheduler's filters.
+func Plugins() []string { return lo.Keys(filters) }
 
 // IsPlugin reports whether a reason's code is the name of one of the scheduler's filters.
 func IsPlugin(code string) bool { return lo.HasKey(filters, code) }
-
-// ByResources reports whether the node has too little room.
-func (r *FilterStatus) ByResources() bool { return r.Plugin == names.NodeResourcesFit }
 
 // ByLocalStorage reports whether only the pod's local volumes do not fit.
 func (r *FilterStatus) ByLocalStorage() bool { return r.Plugin == localStorageName }
