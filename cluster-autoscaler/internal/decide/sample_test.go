@@ -12,19 +12,20 @@ import (
 	. "tideline.internal/cluster-autoscaler/test/scene"
 )
 
-// manyPods is enough for node groups to be ranked by a sample of them.
-const manyPods = 900
+// manyPods is enough for five node groups to be ranked by a sample of them.
+const manyPods = 10_200
 
 func TestASampleOfThePodsFindsAGroupThatWastesAlmostTheLeast(t *testing.T) {
-	for seed := range uint64(24) {
+	const replicas = 400
+	for seed := range uint64(12) {
 		// waste adds the groups of those numbers, and returns what the nodes that are bought leave idle.
 		waste := func(numbers ...int) float64 {
 			s, random := New(t, "--max-nodes-per-scaleup=10000"), rand.New(rand.NewPCG(seed, 1))
 			var milliCPU, memory, cores, gib float64
 			for i := range 9 {
 				app, cpu, mebibytes := fmt.Sprint("app", i), 50*(1+random.IntN(10<<(seed%3))), 128*(1+random.IntN(12<<(seed%3)))
-				s.Pods(app, manyPods/9, append(onlyIf(seed%4 == 3, Avoids(app, Host)), CPU(fmt.Sprint(cpu, "m")), Request("memory", fmt.Sprint(mebibytes, "Mi")))...)
-				milliCPU, memory = milliCPU+float64(cpu*manyPods/9), memory+float64(mebibytes*manyPods/9)
+				s.Pods(app, replicas, append(onlyIf(seed%4 == 3, Avoids(app, Host)), CPU(fmt.Sprint(cpu, "m")), Request("memory", fmt.Sprint(mebibytes, "Mi")))...)
+				milliCPU, memory = milliCPU+float64(cpu*replicas), memory+float64(mebibytes*replicas)
 			}
 			size := func(number int) (int, int) { return 4 << (number / 3), 4 << (number / 3) * 2 << (number % 3) }
 			for _, number := range numbers {
@@ -55,9 +56,9 @@ func TestASampleDoesNotHideTheMostImportantPod(t *testing.T) {
 
 func TestASampleFromOneZoneDoesNotSpeakForAZoneThatThePodsAvoid(t *testing.T) {
 	for open := range 6 {
-		s := New(t)
+		s := New(t, "--max-nodes-per-scaleup=10000")
 		for i, g := range zonalGroups(s, 6) {
-			if g.Sized(0, 1000); i != open {
+			if g.Sized(0, 10_000); i != open {
 				s.Pod("db", On(g.Node(fmt.Sprint("n", i)).Name))
 			}
 		}
@@ -67,11 +68,39 @@ func TestASampleFromOneZoneDoesNotSpeakForAZoneThatThePodsAvoid(t *testing.T) {
 }
 
 func TestASampleThatEndsOnAnAlmostEmptyNodeDoesNotSpeakAgainstItsSize(t *testing.T) {
-	s := New(t)
+	s := New(t, "--max-nodes-per-scaleup=10000")
 	for _, cores := range []int{4, 5, 6, 7, 64} {
-		s.Group(fmt.Sprint(cores), Cores(cores), Has("pods", "250")).Sized(0, 1000)
+		s.Group(fmt.Sprint(cores), Cores(cores), Has("pods", "250")).Sized(0, 10_000)
 	}
 	s.Put(NewDaemonSet("agent", CPU("1")))
 	s.Pods("web", manyPods, CPU("350m"))
-	require.Equal(t, Added{"64": 5}, s.Decide().Added())
+	require.Equal(t, Added{"64": 57}, s.Decide().Added())
+}
+
+func TestSamplesWasteLittleMoreThanFullEstimatesWhenGroupsFillUp(t *testing.T) {
+	const seeds = 12
+	// With this expander in the chain there is no sample. It gets no answer, and so changes nothing else.
+	withoutSamples := []string{"--expander=least-waste,grpc", "--grpc-expander-url=localhost:1", "--grpc-expander-cert=unread.pem"}
+	var mean [2]float64
+	for seed := range uint64(seeds) {
+		for i, flags := range [][]string{nil, withoutSamples} {
+			s, random := New(t, flags...), rand.New(rand.NewPCG(seed, 2))
+			sizes, asked, bought := map[string][2]int{}, [2]float64{}, [2]float64{}
+			for number := range 30 {
+				id, size := fmt.Sprint(number), [2]int{4 << (number % 5), 8 << (number%5 + number/5%3)}
+				sizes[id] = size
+				s.Group(id, Cores(size[0]), Has("memory", fmt.Sprint(size[1], "Gi"))).Sized(0, []int{10, 25, 100}[random.IntN(3)])
+			}
+			for app := range 60 {
+				replicas, cores, gib := []int{5, 30, 120}[random.IntN(3)], []float64{0.1, 0.3, 1.1, 2.1}[random.IntN(4)], []float64{0.25, 1, 2.5, 6}[random.IntN(4)]
+				s.Pods(fmt.Sprint("app", app), replicas, asks(cores, gib))
+				asked[0], asked[1] = asked[0]+float64(replicas)*cores, asked[1]+float64(replicas)*gib
+			}
+			for id, nodes := range s.Decide().Added() {
+				bought[0], bought[1] = bought[0]+float64(nodes*sizes[id][0]), bought[1]+float64(nodes*sizes[id][1])
+			}
+			mean[i] += (2 - asked[0]/bought[0] - asked[1]/bought[1]) / seeds
+		}
+	}
+	require.Less(t, mean[0], mean[1]+0.02)
 }

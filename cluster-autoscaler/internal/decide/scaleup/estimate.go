@@ -42,9 +42,10 @@ func (s *solver) assignEquivalenceGroups() {
 				key = append(key, g.ID...)
 			}
 			if other := first[string(key)]; other != nil {
-				g.equivalenceGroups = other.equivalenceGroups
+				g.equivalenceGroups, g.suitedPods = other.equivalenceGroups, other.suitedPods
 			} else {
 				g.equivalenceGroups = lo.Filter(s.equivalenceGroups, func(eq *equivalenceGroup, _ int) bool { return eq.suitsAnyZone(g) })
+				g.suitedPods = lo.SumBy(g.equivalenceGroups, func(eq *equivalenceGroup) int { return len(eq.pods) })
 				g.sortForBinpacking()
 			}
 			g.likeInAnyDomain = firstWith(key, g)

@@ -2,29 +2,36 @@ package scaleup
 
 import (
 	"math"
-	"math/bits"
-	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/decide/expander"
+	"tideline.internal/cluster-autoscaler/internal/decide/fit"
 )
 
 // Packing all pods once for each node group takes the one number times the other. So where both are large, a sample of the pods
 // ranks the node groups, and only the best few get a full estimate.
 const (
+	// maxPodsToPack is for all full estimates of one choice together. Below it, time matters less than a slightly better choice.
+	maxPodsToPack   = 50_000
 	sampleSize      = 200
 	leastToSample   = 3 * sampleSize
 	shortlistLength = 3
+	// leastSampleNodes makes the sample larger for a node group with little headroom, since that is scaled down with the pods.
+	leastSampleNodes = 5
+	// sampleRenewals is how often a sample is taken as the pods are placed. The largest go first, so the rest keep changing.
+	sampleRenewals = 8
 )
 
 // sampleIfMany returns the outdated options in the order in which to estimate them. Those with a sampled estimate come last, best first.
 func (s *solver) sampleIfMany(options []*expander.Option, outdated map[*expander.Option]outdatedOption) []*expander.Option {
 	options = lo.Filter(options, func(o *expander.Option, _ int) bool { return lo.HasKey(outdated, o) })
 	large := lo.Filter(options, func(o *expander.Option, _ int) bool { return outdated[o].pods >= leastToSample })
+	unlike := lo.UniqBy(large, func(o *expander.Option) estimateKey { return outdated[o].key })
+	isSmall := len(s.samples) == 0 && lo.SumBy(unlike, func(o *expander.Option) int { return outdated[o].pods }) <= maxPodsToPack
 	// The gRPC expander is told the very pods that each node group would take.
-	if s.expanders.UsesServer() || len(lo.UniqBy(large, func(o *expander.Option) estimateKey { return outdated[o].key })) <= shortlistLength {
+	if isSmall || len(unlike) <= shortlistLength || s.expanders.UsesServer() {
 		return options
 	}
 	for _, o := range large {
@@ -35,67 +42,70 @@ func (s *solver) sampleIfMany(options []*expander.Option, outdated map[*expander
 	return append(others, sampled...)
 }
 
-// sampleKey lets a sample stand for the node groups that differ only in their domains, until most of its pods have been placed.
+// sampleKey lets a sample stand for the node groups that differ only in their domains.
 type sampleKey struct {
-	like               *nodeGroup
-	log4Pods, maxNodes int
-}
-
-// sample is how some of a node group's pods have packed.
-type sample struct {
-	// nodes has the last one only in part. used is as usedBy returns it.
-	nodes, used float64
-	pods        int
-	// priority is the highest of all the pods, and oldest their earliest creation.
-	priority int32
-	oldest   time.Time
+	like              *nodeGroup
+	renewal, headroom int
 }
 
 // sampledEstimate returns the zero value if the node group takes none of the sample, which says nothing about the other pods.
 func (s *solver) sampledEstimate(g *nodeGroup, pods int) expander.Estimate {
-	key := sampleKey{g.likeInAnyDomain, bits.Len(uint(pods/leastToSample*2)) / 2, min(s.headroom(g), sampleSize)}
-	if s.samples[key].nodes == 0 {
+	key := sampleKey{g.likeInAnyDomain, sampleRenewals * pods / (g.suitedPods + 1), min(s.headroom(g), g.suitedPods)}
+	if !s.samples[key].Sampled {
 		s.samples[key] = s.packSample(g, pods)
 	}
-	packed := s.samples[key]
-	if packed.nodes == 0 {
-		return expander.Estimate{}
-	}
-	times := min(float64(pods)/sampleSize, float64(s.headroom(g))/packed.nodes)
-	nodes := math.Ceil(times * packed.nodes)
-	return expander.Estimate{
-		Nodes: int(nodes), Pods: int(math.Round(times * float64(packed.pods))), Waste: 2 - times*packed.used/nodes,
-		PodPriority: packed.priority, PodCreated: packed.oldest, Sampled: true,
-	}
+	return s.samples[key]
 }
 
-// packSample takes pods at even steps from the order of packing, so that each size has its share.
-func (s *solver) packSample(g *nodeGroup, pods int) sample {
-	packed := sample{priority: math.MinInt32, oldest: s.placement.State.Clock.Now}
-	var parts []*equivalenceGroup
+// packSample packs a share of the pods onto that share of the node group's headroom.
+func (s *solver) packSample(g *nodeGroup, pods int) expander.Estimate {
+	headroom := min(s.headroom(g), pods)
+	maxNodes := min(max(headroom*sampleSize/pods, leastSampleNodes), headroom)
+	size := pods * maxNodes / headroom
+	parts, e := s.sampleOf(g, size, pods)
+
+	before := s.savepoint()
+	defer s.rollback(before)
+	k := s.newPacker([]*nodeGroup{g}, nil)
+	k.budget = min(k.budget, maxNodes)
+	k.pack(parts)
+	placed, added := s.placed[before.placed:], s.newNodes[before.newNodes:]
+	if len(added) == 0 {
+		return expander.Estimate{}
+	}
+	nodes, times := float64(headroom), float64(headroom)/float64(len(added))
+	if len(added) < maxNodes || len(placed) == size {
+		// The other pods would fill the last node. Counting all of it would speak against large sizes.
+		times = float64(pods) / float64(size)
+		nodes = math.Ceil(times * (float64(len(added)-1) + usedShare(added[len(added)-1].fit, placed)))
+	}
+	e.Nodes, e.Pods, e.Waste = int(nodes), int(math.Round(times*float64(len(placed)))), 2-times*g.usedBy(placed)/nodes
+	return e
+}
+
+// sampleOf takes pods at even steps from the order of packing, so that each size has its share. The estimate has the priority and
+// the age of all the pods.
+func (s *solver) sampleOf(g *nodeGroup, size, pods int) (parts []*equivalenceGroup, e expander.Estimate) {
+	e = expander.Estimate{PodPriority: math.MinInt32, PodCreated: s.placement.State.Clock.Now, Sampled: true}
 	passed := 0
 	for _, eq := range g.equivalenceGroups {
 		if eq.done() {
 			continue
 		}
-		packed.priority, packed.oldest = max(packed.priority, eq.priority), lo.Earliest(packed.oldest, eq.oldest)
-		taken := passed * sampleSize / pods
-		if passed += len(eq.pods) - eq.next; passed*sampleSize/pods > taken {
+		e.PodPriority, e.PodCreated = max(e.PodPriority, eq.priority), lo.Earliest(e.PodCreated, eq.oldest)
+		taken := passed * size / pods
+		if passed += len(eq.pods) - eq.next; passed*size/pods > taken {
 			part := *eq
-			part.pods = eq.pods[:eq.next+passed*sampleSize/pods-taken]
+			part.pods = eq.pods[:eq.next+passed*size/pods-taken]
 			parts = append(parts, &part)
 		}
 	}
-	before := s.savepoint()
-	defer s.rollback(before)
-	s.newPacker([]*nodeGroup{g}, nil).pack(parts)
-	if added := s.newNodes[before.newNodes:]; len(added) > 0 {
-		// The other pods would fill the last node. Counting all of it would speak against large sizes.
-		placed, last := s.placed[before.placed:], added[len(added)-1].fit
-		onLast := float64(lo.CountBy(placed, func(pod placedPod) bool { return pod.node == last }))
-		cpuShare, memoryShare := last.RequestedShares(0, 0)
-		packed.nodes = float64(len(added)-1) + max(cpuShare, memoryShare, onLast/(onLast+float64(last.Free(corev1.ResourcePods))))
-		packed.pods, packed.used = len(placed), g.usedBy(placed)
-	}
-	return packed
+	return parts, e
+}
+
+// usedShare returns how full the node is of CPU, of memory or of pods, whichever is most.
+func usedShare(node *fit.Node, placed []placedPod) float64 {
+	pods := float64(lo.CountBy(placed, func(pod placedPod) bool { return pod.node == node }))
+	cpuShare, memoryShare := node.RequestedShares(0, 0)
+	return max(cpuShare, memoryShare, pods/(pods+float64(node.Free(corev1.ResourcePods))))
 }

@@ -41,7 +41,7 @@ type solver struct {
 	byID              map[string]*nodeGroup
 	equivalenceGroups []*equivalenceGroup
 
-	samples map[sampleKey]sample
+	samples map[sampleKey]expander.Estimate
 
 	// newNodes begins with those that have been committed. addedIn and usage count them too.
 	newNodes []newNode
@@ -68,8 +68,9 @@ type nodeGroup struct {
 	usable  bool
 	blocked *why.Reason
 	size    quota.Size
-	// equivalenceGroups are those that its template node can hold, in binpacking order.
+	// equivalenceGroups are those that its template node can hold, in binpacking order. They have suitedPods pods.
 	equivalenceGroups []*equivalenceGroup
+	suitedPods        int
 
 	added int
 	// deallocated counts the VMs that a scale-up starts first, which hold their quota already.
@@ -105,7 +106,7 @@ func newSolver(p *placement.Placement) *solver {
 		// The seed makes a decision repeatable.
 		random: rand.New(rand.NewPCG(uint64(p.State.Clock.Now.UnixNano()), 0)),
 		byID:   map[string]*nodeGroup{}, addedIn: map[*placement.Zone]int{}, coreQuotas: quota.CoreQuotas{}, searchSteps: searchSteps,
-		samples: map[sampleKey]sample{},
+		samples: map[sampleKey]expander.Estimate{},
 	}
 	for _, group := range p.NodeGroups {
 		g := &nodeGroup{NodeGroup: group, usable: len(group.Zones) > 0, blocked: cmp.Or(group.Skipped, group.Blocked)}
