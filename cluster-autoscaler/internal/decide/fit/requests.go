@@ -48,6 +48,11 @@ func (n *Node) hasRoomFor(requests []cluster.Amount) bool {
 	return true
 }
 
+// NeedsMoreCPU reports whether a node that has so many millicores free is sure to refuse the class.
+func (c *EquivalenceClass) NeedsMoreCPU(free int64) bool {
+	return len(c.requests) > 0 && c.requests[0].Resource == corev1.ResourceCPU && c.requests[0].Value > free
+}
+
 // isDecidedByRequests reports whether hasRoomFor gives the whole answer of NodeResourcesFit.
 func (n *Node) isDecidedByRequests(pod *Pod) bool {
 	return pod.Class.hasAllRequests && (len(n.Expendable) == 0 || pod.Source.CanPreempt())

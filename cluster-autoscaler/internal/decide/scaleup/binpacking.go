@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 
 	"tideline.internal/cluster-autoscaler/internal/api/why"
 	"tideline.internal/cluster-autoscaler/internal/decide/deadline"
@@ -25,6 +26,9 @@ type packer struct {
 	// cutShort is set once ownLimit, or that of the whole scale-up, has ended the packing.
 	ownLimit *deadline.TimeLimit
 	cutShort bool
+	// noMoreNodes is set once no node group can add one. None of the nodes then has more than mostFreeCPU.
+	noMoreNodes bool
+	mostFreeCPU int64
 }
 
 func (s *solver) newPacker(similar, others []*nodeGroup) *packer {
@@ -40,12 +44,27 @@ func (k *packer) pack(equivalenceGroups []*equivalenceGroup) {
 	for again := true; again; {
 		before, retry := len(k.placed), false
 		for _, eq := range equivalenceGroups {
-			if !eq.done() && !k.cutShort {
+			if !eq.done() && !k.cutShort && !k.isPlainlyFull(eq) {
 				k.guardPods(eq, func() { k.fill(eq) })
 				retry = retry || !eq.done() && eq.Class.DependsOnOtherPods()
 			}
 		}
 		again = retry && len(k.placed) > before
+	}
+}
+
+// isPlainlyFull spares a look at each of the many pods that are left once a small node group has reached its maximum.
+func (k *packer) isPlainlyFull(eq *equivalenceGroup) bool {
+	return k.noMoreNodes && eq.Class.NeedsMoreCPU(k.mostFreeCPU) && !eq.Class.DependsOnOtherPods()
+}
+
+func (k *packer) noteIfFull() {
+	hasHeadroom := func(g *nodeGroup) bool { return k.headroom(g) > 0 }
+	if k.noMoreNodes = k.budget <= 0 || !slices.ContainsFunc(k.similar, hasHeadroom) && !slices.ContainsFunc(k.others, hasHeadroom); k.noMoreNodes {
+		k.mostFreeCPU = 0
+		for _, node := range k.nodes.Nodes() {
+			k.mostFreeCPU = max(k.mostFreeCPU, node.Free(corev1.ResourceCPU))
+		}
 	}
 }
 
@@ -64,6 +83,7 @@ func (k *packer) fill(eq *equivalenceGroup) {
 			node = k.addNodeFor(eq, pod)
 		}
 		if node == nil {
+			k.noteIfFull()
 			return
 		}
 		k.placeNext(eq, node)

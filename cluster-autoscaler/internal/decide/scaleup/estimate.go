@@ -71,26 +71,29 @@ type estimateKey struct {
 	headroom int
 	// placed counts all pods that have been, if any of the node group's depend on others.
 	placed int
+	// priority is the highest of the pods that it has left.
+	priority int32
 }
 
 // estimateKeyOf returns the key of a node group with unlimited headroom, which is how many pods it has left.
 func (s *solver) estimateKeyOf(g *nodeGroup) estimateKey {
 	var progress []byte
-	pods, placed := 0, 0
+	key := estimateKey{like: g.like, priority: math.MinInt32}
 	for _, eq := range g.equivalenceGroups {
 		if eq.done() {
 			continue
 		}
-		pods += len(eq.pods) - eq.next
+		key.headroom, key.priority = key.headroom+len(eq.pods)-eq.next, max(key.priority, eq.priority)
 		progress = binary.AppendUvarint(binary.AppendUvarint(progress, uint64(eq.id)), uint64(eq.next))
 		if eq.Class.DependsOnOtherPods() {
-			placed = len(s.placed)
+			key.placed = len(s.placed)
 		}
 		if eq.Restrictions != nil || eq.unproven[g] != nil {
 			progress = strconv.AppendBool(progress, s.awaitsSingleNode(eq, g) != nil)
 		}
 	}
-	return estimateKey{g.like, unique.Make(string(progress)), pods, placed}
+	key.progress = unique.Make(string(progress))
+	return key
 }
 
 // outdatedOption is an option whose estimate is to be made anew.
@@ -112,8 +115,14 @@ func (s *solver) estimateAll(options []*expander.Option) {
 			if o.Sampled && shortlisted == shortlistLength || anyTakesPods && s.timeLimit.Reached() {
 				continue
 			}
+			if o.Sampled && g.shortlistedFor == s.sampleKeyOf(outdated[o]) {
+				o.Sampled, anyTakesPods, shortlisted = false, true, shortlisted+1
+				continue
+			}
 			s.guardNodeGroup(g, func() { estimates[key] = s.estimate(g) })
-			shortlisted += lo.Ternary(o.Sampled && estimates[key].Pods > 0, 1, 0)
+			if o.Sampled && estimates[key].Pods > 0 {
+				g.shortlistedFor, g.shortlistedWith, shortlisted = s.sampleKeyOf(outdated[o]), estimates[key], shortlisted+1
+			}
 		}
 		g.estimateKey, o.Estimate = key, estimates[key]
 		anyTakesPods = anyTakesPods || o.Pods > 0

@@ -1,6 +1,8 @@
 package scaleup
 
 import (
+	"slices"
+
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
@@ -77,10 +79,14 @@ func (s *solver) chooseAndPack(options []*expander.Option) {
 		}
 
 		chosen := narrowed[0]
-		preferred := lo.Map(s.expanders.ByPreference(narrowed), func(o *expander.Option, _ int) *nodeGroup { return s.byID[o.NodeGroup] })
-		if best := s.byID[chosen.NodeGroup]; !s.pack(best, preferred) {
+		best := s.byID[chosen.NodeGroup]
+		var preferred []*nodeGroup
+		if slices.ContainsFunc(best.equivalenceGroups, func(eq *equivalenceGroup) bool { return len(eq.keys) > 0 }) {
+			preferred = lo.Map(s.expanders.ByPreference(narrowed), func(o *expander.Option, _ int) *nodeGroup { return s.byID[o.NodeGroup] })
+		}
+		if !s.pack(best, preferred) {
 			// The estimate was another group's, or older than a placement that rules it out.
-			chosen.Estimate = expander.Estimate{}
+			chosen.Estimate, best.shortlistedFor = expander.Estimate{}, sampleKey{}
 			if best.blocked != nil {
 				options = lo.Without(options, chosen)
 			}

@@ -35,7 +35,7 @@ func (s *solver) sampleIfMany(options []*expander.Option, outdated map[*expander
 		return options
 	}
 	for _, o := range large {
-		s.guardNodeGroup(outdated[o].group, func() { o.Estimate = s.sampledEstimate(outdated[o].group, outdated[o].pods) })
+		s.guardNodeGroup(outdated[o].group, func() { o.Estimate = s.sampledEstimate(outdated[o]) })
 	}
 	sampled, others := lo.FilterReject(options, func(o *expander.Option, _ int) bool { return o.Sampled })
 	s.expanders.Rank(sampled)
@@ -46,13 +46,23 @@ func (s *solver) sampleIfMany(options []*expander.Option, outdated map[*expander
 type sampleKey struct {
 	like              *nodeGroup
 	renewal, headroom int
+	priority          int32
+}
+
+func (s *solver) sampleKeyOf(o outdatedOption) sampleKey {
+	g := o.group
+	return sampleKey{g.likeInAnyDomain, sampleRenewals * o.pods / (g.suitedPods + 1), min(s.headroom(g), g.suitedPods), o.key.priority}
 }
 
 // sampledEstimate returns the zero value if the node group takes none of the sample, which says nothing about the other pods.
-func (s *solver) sampledEstimate(g *nodeGroup, pods int) expander.Estimate {
-	key := sampleKey{g.likeInAnyDomain, sampleRenewals * pods / (g.suitedPods + 1), min(s.headroom(g), g.suitedPods)}
+func (s *solver) sampledEstimate(o outdatedOption) expander.Estimate {
+	key := s.sampleKeyOf(o)
+	if e := o.group.shortlistedWith; o.group.shortlistedFor == key {
+		e.Sampled = true
+		return e
+	}
 	if !s.samples[key].Sampled {
-		s.samples[key] = s.packSample(g, pods)
+		s.samples[key] = s.packSample(o.group, o.pods)
 	}
 	return s.samples[key]
 }

@@ -85,6 +85,9 @@ type nodeGroup struct {
 	// estimateKey names what its last estimate was made from, and nodeKey what its nodes can hold.
 	estimateKey estimateKey
 	nodeKey     string
+	// shortlistedWith is its last full estimate, which stands for as long as the sample shortlistedFor does.
+	shortlistedFor  sampleKey
+	shortlistedWith expander.Estimate
 }
 
 type newNode struct {
