@@ -16,7 +16,6 @@ const (
 	// maxPodsToPack is for all full estimates of one choice together. Below it, time matters less than a slightly better choice.
 	maxPodsToPack   = 50_000
 	sampleSize      = 200
-	leastToSample   = 3 * sampleSize
 	shortlistLength = 3
 	// leastSampleNodes makes the sample larger for a node group with little headroom, since that is scaled down with the pods.
 	leastSampleNodes = 5
@@ -27,7 +26,7 @@ const (
 // sampleIfMany returns the outdated options in the order in which to estimate them. Those with a sampled estimate come last, best first.
 func (s *solver) sampleIfMany(options []*expander.Option, outdated map[*expander.Option]outdatedOption) []*expander.Option {
 	options = lo.Filter(options, func(o *expander.Option, _ int) bool { return lo.HasKey(outdated, o) })
-	large := lo.Filter(options, func(o *expander.Option, _ int) bool { return outdated[o].pods >= leastToSample })
+	large := lo.Filter(options, func(o *expander.Option, _ int) bool { return outdated[o].pods > sampleSize })
 	unlike := lo.UniqBy(large, func(o *expander.Option) estimateKey { return outdated[o].key })
 	isSmall := len(s.samples) == 0 && lo.SumBy(unlike, func(o *expander.Option) int { return outdated[o].pods }) <= maxPodsToPack
 	// The gRPC expander is told the very pods that each node group would take.
