@@ -23,7 +23,7 @@ type Constraints struct {
 }
 
 // constraintsOf is given the part of the class's key that describes the pod's claims and volumes.
-func (s *Snapshot) constraintsOf(pod *Pod, claims []byte, hasRWOPClaim, sharesRWOPClaim bool) *Constraints {
+func (s *Snapshot) constraintsOf(pod *Pod, claims []byte, sharesRWOPClaim bool) *Constraints {
 	in := &pod.object.Spec
 	withoutRequests := func(c corev1.Container, _ int) corev1.Container {
 		c.Name, c.Resources = "", corev1.ResourceRequirements{}
@@ -42,10 +42,6 @@ func (s *Snapshot) constraintsOf(pod *Pod, claims []byte, hasRWOPClaim, sharesRW
 	key, _ := spec.Marshal()
 	if len(claims) > 0 {
 		key = append(append(key, pod.object.Namespace...), claims...)
-	}
-	if hasRWOPClaim {
-		// The filters' state says whether one pod's claim is in use, which must not speak for other workloads.
-		key = append(append(key, pod.Source.Shape.ID...), pod.selectorGroup.key...)
 	}
 	if s.constraints[string(key)] == nil {
 		c := &Constraints{

@@ -100,14 +100,17 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 	}
 	claimsFrom := len(key)
 	key = append(pod.LocalVolumes.AppendSignature(key), pod.Devices.Signature()...)
-	hasRWOPClaim, sharesRWOPClaim := false, false
+	sharesRWOPClaim := false
 	for i := range pod.object.Spec.Volumes {
 		volume := &pod.object.Spec.Volumes[i]
 		if name, ok := pod.Source.ClaimOf(volume); ok {
-			claim := cmp.Or(s.view.Claims[name], s.newClaims[name])
+			claim := s.claim(name)
 			key = s.appendClaim(append(key, 0), pod.Source, name, claim, volume.Ephemeral != nil)
-			if claim != nil && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) {
-				hasRWOPClaim, sharesRWOPClaim = true, sharesRWOPClaim || s.view.ClaimUsers(name) > 1
+			if isRWOP(claim) && s.view.ClaimUsers(name) > 1 {
+				sharesRWOPClaim = true
+			} else if isRWOP(claim) && s.view.ClaimUsers(name) == 1 && pod.Placeholder {
+				// This is a second user, which the view does not count.
+				key, sharesRWOPClaim = append(key, name.Name...), true
 			}
 		} else if isScheduled(*volume) {
 			key = append(key, volume.VolumeSource.String()...)
@@ -116,7 +119,7 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 	s.key = key
 	class := s.classes[string(key)]
 	if class == nil {
-		class = &EquivalenceClass{key: string(key), sharesRWOPClaim: sharesRWOPClaim, Constraints: s.constraintsOf(pod, key[claimsFrom:], hasRWOPClaim, sharesRWOPClaim)}
+		class = &EquivalenceClass{key: string(key), sharesRWOPClaim: sharesRWOPClaim, Constraints: s.constraintsOf(pod, key[claimsFrom:], sharesRWOPClaim)}
 		class.hasPodAffinity = len(pod.RequiredAffinityTerms) > 0
 		class.requests, class.hasAllRequests = s.requestsOf(pod)
 		spread, valid := ownSpreadConstraints(pod.object)
@@ -128,6 +131,14 @@ func (s *Snapshot) classOf(pod *Pod) *EquivalenceClass {
 	}
 	class.members = append(class.members, pod)
 	return class
+}
+
+func (s *Snapshot) claim(name cluster.Key) *corev1.PersistentVolumeClaim {
+	return cmp.Or(s.view.Claims[name], s.newClaims[name])
+}
+
+func isRWOP(claim *corev1.PersistentVolumeClaim) bool {
+	return claim != nil && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod)
 }
 
 // appendClaim appends what the volume plugins read of a claim. Its name counts only if pods

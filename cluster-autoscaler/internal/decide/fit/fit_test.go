@@ -172,6 +172,27 @@ func TestPlaceholdersThatShareADiskSayNothingOfPodsWithADiskEach(t *testing.T) {
 	require.Equal(t, 2, fitting("own", side.pods))
 }
 
+func TestAClaimThatAdmitsOnePodKeepsOutOnlyThoseThatNameIt(t *testing.T) {
+	s := scene.New(t)
+	s.Group("a").Node("n")
+	for _, name := range []string{"a", "b", "c"} {
+		claim := scene.NewClaim(name, "disk", "1Gi")
+		claim.Spec.AccessModes[0] = corev1.ReadWriteOncePod
+		s.Bind(claim, scene.DiskDriver, scene.Zone, "z1")
+		s.Pod("web", scene.Uses(name))
+	}
+	side := newSide(t, s)
+	node := side.Node("n")
+	placeholderLike := func(pod *fit.Pod) *fit.Pod { return side.Placeholder(pod.Source.Copy("spare-"+pod.Source.Name, nil)) }
+	side.Place(side.pods[0], node)
+	require.Contains(t, fmt.Sprint(side.Check(placeholderLike(side.pods[0]), node)), "ReadWriteOncePod")
+
+	// A placeholder takes no claim from a pod, nor from those that the pod speaks for.
+	side.Place(placeholderLike(side.pods[1]), node)
+	require.Nil(t, side.Check(side.pods[1], node))
+	require.Nil(t, side.Check(side.pods[2], node))
+}
+
 func TestATermKeepsItsPodsOffANodeWithAHolderThatItDoesNotSelect(t *testing.T) {
 	s := scene.New(t)
 	s.Group("a").Node("n")

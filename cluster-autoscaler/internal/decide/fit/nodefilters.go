@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
@@ -32,7 +33,11 @@ func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 		skip(localStorageName)
 	}
 	for _, plugin := range s.scheduler.preFilters {
-		result, status := plugin.PreFilter(s.scheduler.ctx, f.state, pod.object, nil)
+		asked := pod.object
+		if plugin.Name() == names.VolumeRestrictions && !pod.Class.sharesRWOPClaim {
+			asked = s.withoutRWOPClaims(pod)
+		}
+		result, status := plugin.PreFilter(s.scheduler.ctx, f.state, asked, nil)
 		if status.IsSkip() {
 			skip(plugin.Name())
 		} else if !status.IsSuccess() {
@@ -44,6 +49,16 @@ func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 	}
 	constraints.filters = f
 	return f
+}
+
+// withoutRWOPClaims is for a pod that is their only user. It always finds them free, as do the pods that it stands for.
+func (s *Snapshot) withoutRWOPClaims(pod *Pod) *corev1.Pod {
+	object := *pod.object
+	object.Spec.Volumes = lo.Reject(object.Spec.Volumes, func(volume corev1.Volume, _ int) bool {
+		name, isClaim := pod.Source.ClaimOf(&volume)
+		return isClaim && isRWOP(s.claim(name))
+	})
+	return &object
 }
 
 // run leaves out the filters of a wider scope.

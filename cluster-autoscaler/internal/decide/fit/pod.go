@@ -66,23 +66,28 @@ func (s *Snapshot) infoOf(pod *cluster.Pod) *sharedInfo {
 
 // Pending prepares a pod without a node for placing.
 func (s *Snapshot) Pending(source *cluster.Pod) *Pod {
-	return s.prepare(source, s.storage.Request(source), s.devices.Request(source), false)
+	return s.prepare(&Pod{Source: source, LocalVolumes: s.storage.Request(source), Devices: s.devices.Request(source)}, false)
 }
 
 // Replacement prepares the pod that the controller would create if this one were evicted.
 func (s *Snapshot) Replacement(source *cluster.Pod) *Pod {
-	return s.prepare(source, s.storage.ReplacementRequest(source), s.devices.ReplacementRequest(source), true)
+	return s.prepare(s.replacementOf(source), true)
+}
+
+func (s *Snapshot) replacementOf(source *cluster.Pod) *Pod {
+	return &Pod{Source: source, LocalVolumes: s.storage.ReplacementRequest(source), Devices: s.devices.ReplacementRequest(source)}
 }
 
 // Placeholder prepares a pod that does not exist, and so has no claims of its own yet.
 func (s *Snapshot) Placeholder(source *cluster.Pod) *Pod {
-	pod := s.Replacement(source)
+	pod := s.replacementOf(source)
 	pod.Placeholder = true
-	return pod
+	return s.prepare(pod, true)
 }
 
-func (s *Snapshot) prepare(source *cluster.Pod, request *localstorage.Request, devices *dra.Request, replacement bool) *Pod {
-	pod := &Pod{Source: source, LocalVolumes: request, Devices: devices, sharedInfo: s.infoOf(source), object: &source.Pod}
+func (s *Snapshot) prepare(pod *Pod, replacement bool) *Pod {
+	source, request := pod.Source, pod.LocalVolumes
+	pod.sharedInfo, pod.object = s.infoOf(source), &source.Pod
 	if replacement || request.NeedsSpace() {
 		pod.object = new(source.Pod)
 		pod.object.Spec.NodeName, pod.object.DeletionTimestamp = "", nil
