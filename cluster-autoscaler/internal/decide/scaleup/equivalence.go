@@ -25,6 +25,7 @@ type equivalenceGroup struct {
 	// domainKeys are those too, with the hostname and the keys of other pods' rules that select these.
 	domainKeys []string
 	// These are the oldest pod's. Each estimate reads them, and thousands of pods would be slow to reach.
+	podName          string
 	requests         []cluster.Amount
 	milliCPU, memory int64
 	priority         int32
@@ -56,7 +57,8 @@ func groupByEquivalence(pods []*demand.Pod) (groups []*equivalenceGroup) {
 	for _, eq := range groups {
 		slices.SortStableFunc(eq.pods, func(x, y *demand.Pod) int { return x.Source.CreationTimestamp.Compare(y.Source.CreationTimestamp.Time) })
 		first := eq.pods[0].Source
-		eq.requests, eq.milliCPU, eq.memory, eq.priority, eq.oldest = first.Shape.Amounts, first.Shape.MilliCPU, first.Shape.Memory, first.Priority(), first.CreationTimestamp.Time
+		eq.podName, eq.priority, eq.oldest = first.Name, first.Priority(), first.CreationTimestamp.Time
+		eq.requests, eq.milliCPU, eq.memory = first.Shape.Amounts, first.Shape.MilliCPU, first.Shape.Memory
 		if eq.Class.HasPodAffinity() {
 			eq.rank = -100
 		} else if eq.Class.NeedsOwnNode() {

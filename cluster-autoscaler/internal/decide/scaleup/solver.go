@@ -249,6 +249,6 @@ func (s *solver) guardNodeGroup(g *nodeGroup, work func()) {
 // guardPods skips the equivalent pods if the work panics.
 func (s *solver) guardPods(eq *equivalenceGroup, work func()) {
 	if eq.skipped == nil {
-		eq.skipped = s.placement.Journal.Guard("pod", eq.pods[0].Source.Name, work)
+		eq.skipped = s.placement.Journal.Guard("pod", eq.podName, work)
 	}
 }
