@@ -100,6 +100,9 @@ func runCase(ctx context.Context, c benchCase, extra []string) ([]result, error)
 		args = append(args, fmt.Sprintf("--nodes=0:%d:%s", group.Capacity+2*c.wantNodes, group.Name))
 	}
 	config := sandbox.AutoscalerConfig{Args: append(args, extra...)}
+	if config.Account, err = grantChartRole(ctx, box); err != nil {
+		return nil, err
+	}
 	results, err := measure(ctx, box, c, config)
 	if err != nil || !c.alsoUnstreamed {
 		return results, err
@@ -112,7 +115,7 @@ func runCase(ctx context.Context, c benchCase, extra []string) ([]result, error)
 
 func measure(ctx context.Context, box *sandbox.Sandbox, c benchCase, config sandbox.AutoscalerConfig) ([]result, error) {
 	earlierCalls := len(box.Azure.Calls())
-	autoscaler, err := startAutoscaler(ctx, box, config)
+	autoscaler, err := box.StartAutoscaler(ctx, config)
 	if err != nil {
 		return nil, err
 	}

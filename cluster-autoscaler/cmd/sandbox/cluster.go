@@ -102,10 +102,15 @@ func (c *cluster) populate(ctx context.Context, how setup) error {
 	return err
 }
 
-// startAutoscaler grants the permissions of upstream's chart. With those of its examples, upstream waits for ever to list devices.
-func startAutoscaler(ctx context.Context, box *sandbox.Sandbox, config sandbox.AutoscalerConfig) (*sandbox.Autoscaler, error) {
-	config.Account = sandbox.DefaultAccount
-	if err := box.Grant(ctx, config.Account, sandbox.ChartRBAC()); err != nil {
+// grantChartRole returns an account with the permissions of upstream's chart. With those of its examples, upstream waits for ever
+// to list devices.
+func grantChartRole(ctx context.Context, box *sandbox.Sandbox) (sandbox.Account, error) {
+	return sandbox.DefaultAccount, box.Grant(ctx, sandbox.DefaultAccount, sandbox.ChartRBAC())
+}
+
+// startAutoscaler is for the only one that a sandbox runs.
+func startAutoscaler(ctx context.Context, box *sandbox.Sandbox, config sandbox.AutoscalerConfig) (_ *sandbox.Autoscaler, err error) {
+	if config.Account, err = grantChartRole(ctx, box); err != nil {
 		return nil, err
 	}
 	return box.StartAutoscaler(ctx, config)
