@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: a68691ebf76c80c8e4547f7cd03f8a8a798aa815
-commit: a68691ebf76c80c8e4547f7cd03f8a8a798aa815
+ref: 5138cc7a80a420f67d00938a567650ef004f83be
+commit: 5138cc7a80a420f67d00938a567650ef004f83be
 regenerate: scripts/adapt-to-1.34.sh && scripts/repin.sh
 check: make build
