@@ -58,13 +58,17 @@ func (s *Snapshot) constraintsOf(pod *Pod, claims []byte, sharesRWOPClaim bool) 
 // isScheduled reports whether the volume can rule a node out.
 func isScheduled(volume corev1.Volume) bool { return volume.EmptyDir == nil && volume.HostPath == nil }
 
+func requiredNodeAffinity(spec *corev1.PodSpec) *corev1.NodeSelector {
+	return lo.FromPtr(lo.FromPtr(spec.Affinity).NodeAffinity).RequiredDuringSchedulingIgnoredDuringExecution
+}
+
 func ownNodeSelectors(spec *corev1.PodSpec) (selectors [][]corev1.NodeSelectorTerm) {
 	for key, value := range spec.NodeSelector {
 		selectors = append(selectors, []corev1.NodeSelectorTerm{{
 			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}},
 		}})
 	}
-	if required := lo.FromPtr(lo.FromPtr(spec.Affinity).NodeAffinity).RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+	if required := requiredNodeAffinity(spec); required != nil {
 		selectors = append(selectors, required.NodeSelectorTerms)
 	}
 	return selectors

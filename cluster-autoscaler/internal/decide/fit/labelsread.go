@@ -29,8 +29,7 @@ func (s *Snapshot) SelectorCheck(pod *Pod) func(*Node) string {
 // SelectorKeys returns the node labels that SelectorCheck reads.
 func (s *Snapshot) SelectorKeys(pod *Pod) []string {
 	spec := &pod.object.Spec
-	required := lo.FromPtr(lo.FromPtr(spec.Affinity).NodeAffinity).RequiredDuringSchedulingIgnoredDuringExecution
-	return slices.Concat(lo.Keys(spec.NodeSelector), nodeKeysOf(required), nodeKeysOf(s.config.Profile.addedAffinity))
+	return slices.Concat(lo.Keys(spec.NodeSelector), nodeKeysOf(requiredNodeAffinity(spec)), nodeKeysOf(s.config.Profile.addedAffinity))
 }
 
 func nodeKeysOf(selector *corev1.NodeSelector) (keys []string) {

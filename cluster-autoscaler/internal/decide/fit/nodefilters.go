@@ -34,7 +34,7 @@ func (s *Snapshot) filtersFor(pod *Pod) *nodeFilters {
 	}
 	for _, plugin := range s.scheduler.preFilters {
 		asked := pod.object
-		if plugin.Name() == names.VolumeRestrictions && !pod.Class.sharesRWOPClaim {
+		if plugin.Name() == names.VolumeRestrictions && constraints.hasVolumes && !pod.Class.sharesRWOPClaim {
 			asked = s.withoutRWOPClaims(pod)
 		}
 		result, status := plugin.PreFilter(s.scheduler.ctx, f.state, asked, nil)
