@@ -1,6 +1,6 @@
 version: 1
 upstream: ../..
-ref: 5138cc7a80a420f67d00938a567650ef004f83be
-commit: 5138cc7a80a420f67d00938a567650ef004f83be
+ref: a33c1c699f60d70c774b56b90553b184f5006c33
+commit: a33c1c699f60d70c774b56b90553b184f5006c33
 regenerate: scripts/adapt-to-1.34.sh && scripts/repin.sh
 check: make build
